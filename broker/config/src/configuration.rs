@@ -1,0 +1,68 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Bridge, ConnectionFactory, Destination, Limits, Listener, Quota, ServerTls, User};
+
+/// Everything that one broker serves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Configuration {
+    pub broker: BrokerSettings,
+    pub destinations: Vec<Destination>,
+    pub quotas: Vec<Quota>,
+    pub users: Vec<User>,
+    pub factories: Vec<ConnectionFactory>,
+    pub bridges: Vec<Bridge>,
+    pub listeners: Vec<Listener>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BrokerSettings {
+    pub name: String,
+    /// Resources of this namespace reach every destination; others reach only their own namespace's.
+    pub namespace: String,
+    pub message_buffer_bytes: u64,
+    pub swapping: bool,
+    pub bytes: Limits,
+    pub messages: Limits,
+    pub listener_threads: u32,
+    pub allow_anonymous: bool,
+    pub tls: Option<ServerTls>,
+    /// The uid of the factory for users and listeners that name none.
+    pub default_factory: Option<String>,
+    /// A transaction open for longer is rolled back.
+    pub transaction_timeout_ms: u64,
+}
+
+impl Default for BrokerSettings {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            namespace: String::new(),
+            message_buffer_bytes: 64 << 20,
+            swapping: true,
+            bytes: Limits::default(),
+            messages: Limits::default(),
+            listener_threads: 50,
+            allow_anonymous: false,
+            tls: None,
+            default_factory: None,
+            transaction_timeout_ms: 300_000,
+        }
+    }
+}
+
+impl BrokerSettings {
+    /// Whether a resource declared in `from` may use a destination declared in `to`.
+    pub fn reaches(&self, from: &str, to: &str) -> bool {
+        from == self.namespace || from == to
+    }
+}
+
+impl Configuration {
+    /// The factory with this uid, or else the broker's default one.
+    pub fn factory(&self, uid: Option<&str>) -> Option<&ConnectionFactory> {
+        let find = |uid: &str| self.factories.iter().find(|factory| factory.id.uid == uid);
+        uid.and_then(find).or_else(|| self.broker.default_factory.as_deref().and_then(find))
+    }
+}

@@ -1,0 +1,147 @@
+use serde::{Deserialize, Serialize};
+
+use crate::ResourceId;
+
+/// The largest message that any destination takes.
+pub const MESSAGE_BYTES_MAX: u64 = i32::MAX as u64;
+/// The longest address, in bytes.
+pub const ADDRESS_BYTES_MAX: usize = 255;
+/// Addresses that start like this are temporary destinations, and cannot be declared.
+pub const TEMPORARY_PREFIX: &str = "$temporary/";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum DestinationKind {
+    #[default]
+    Queue,
+    Topic,
+}
+
+/// A queue or a topic. Its messages are found by namespace, kind and address, so they outlive the resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Destination {
+    pub id: ResourceId,
+    pub kind: DestinationKind,
+    pub address: String,
+    /// The uid of a [`Quota`].
+    pub quota: Option<String>,
+    pub bytes: Limits,
+    pub messages: Limits,
+    pub maximum_message_size: u64,
+    pub redelivery: Redelivery,
+    pub error_destination: Option<String>,
+    pub expiration_policy: ExpirationPolicy,
+    pub overrides: Overrides,
+    pub paused: Paused,
+    pub order: Order,
+}
+
+impl Default for Destination {
+    fn default() -> Self {
+        Self {
+            id: ResourceId::default(),
+            kind: DestinationKind::Queue,
+            address: String::new(),
+            quota: None,
+            bytes: Limits::default(),
+            messages: Limits::default(),
+            maximum_message_size: MESSAGE_BYTES_MAX,
+            redelivery: Redelivery::default(),
+            error_destination: None,
+            expiration_policy: ExpirationPolicy::Discard,
+            overrides: Overrides::default(),
+            paused: Paused::default(),
+            order: Order::Priority,
+        }
+    }
+}
+
+/// Limits on one measure, bytes or messages. `None` is unlimited, or off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Limits {
+    pub maximum: Option<u64>,
+    pub thresholds: Option<Thresholds>,
+    /// Bodies leave memory while this measure is armed. Destinations only.
+    pub paging_enabled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thresholds {
+    pub high: u64,
+    pub low: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Redelivery {
+    pub limit: Option<u32>,
+    pub delay_ms: u64,
+    pub when_exhausted: WhenExhausted,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WhenExhausted {
+    #[default]
+    Hold,
+    Discard,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExpirationPolicy {
+    #[default]
+    Discard,
+    Log,
+    Redirect,
+}
+
+/// Values that replace the sender's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Overrides {
+    /// 0 to 9.
+    pub priority: Option<u8>,
+    /// Zero means that messages never expire.
+    pub time_to_live_ms: Option<u64>,
+    pub time_to_deliver_ms: Option<u64>,
+    pub delivery_mode: Option<DeliveryMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeliveryMode {
+    Persistent,
+    NonPersistent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Paused {
+    pub production: bool,
+    pub insertion: bool,
+    pub consumption: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    Priority,
+    Arrival,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    pub id: ResourceId,
+    pub bytes_maximum: Option<u64>,
+    pub messages_maximum: Option<u64>,
+    pub shared: bool,
+    pub policy: QuotaPolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QuotaPolicy {
+    #[default]
+    #[serde(rename = "FIFO")]
+    Fifo,
+    Preemptive,
+}

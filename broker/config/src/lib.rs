@@ -1,0 +1,23 @@
+//! What a broker is told and what it reports: its runtime configuration and the types of its admin API.
+//!
+//! Everything here is resolved: templates are merged, Secrets are read and references are addresses. The crate knows
+//! neither Kubernetes nor the engine. A broker stores its configuration as JSON, so a new field needs a default.
+
+mod bridge;
+mod configuration;
+mod destination;
+mod identity;
+mod listener;
+mod secret;
+pub mod status;
+mod update;
+mod user;
+
+pub use bridge::*;
+pub use configuration::*;
+pub use destination::*;
+pub use identity::*;
+pub use listener::*;
+pub use secret::*;
+pub use update::*;
+pub use user::*;

@@ -1,0 +1,265 @@
+//! What a broker reports about itself: the body of `GET /v1/status`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DestinationKind, Limits, QualityOfService, ResourceId};
+
+/// Which broker this is and which configuration it serves: the reply to an update, and `GET /v1/revision`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Revision {
+    /// Changes at every start.
+    pub boot_id: String,
+    /// Changes only with the data folder.
+    pub store_id: String,
+    /// Counts updates. Zero is a broker that was never configured.
+    pub revision: u64,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    #[serde(flatten)]
+    pub revision: Revision,
+    pub name: String,
+    pub namespace: String,
+    pub version: String,
+    pub connections: u64,
+    pub stored: Usage,
+    pub armed: Armed,
+    pub store: StoreStatus,
+    /// Declared, temporary and retained destinations.
+    pub destinations: Vec<DestinationStatus>,
+    pub quotas: Vec<QuotaStatus>,
+    pub factories: Vec<FactoryStatus>,
+    pub bridges: Vec<BridgeStatus>,
+    pub listeners: Vec<ListenerStatus>,
+    pub listener_threads_used: u32,
+    /// The latest events of this boot, oldest first.
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+/// Which thresholds are armed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Armed {
+    pub messages: bool,
+    pub bytes: bool,
+}
+
+impl Armed {
+    pub fn any(self) -> bool {
+        self.messages || self.bytes
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StoreStatus {
+    pub volume_bytes: u64,
+    pub free_bytes: u64,
+    /// Sends are being refused for lack of disk space.
+    pub full: bool,
+    pub buffer_bytes: u64,
+    pub buffer_used_bytes: u64,
+    /// Files in which a checksum failed.
+    pub damaged_files: Vec<String>,
+    /// Disk reads since the start, by cause.
+    pub reads: BTreeMap<String, u64>,
+    pub checkpoints: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DestinationStatus {
+    pub id: ResourceId,
+    pub address: String,
+    pub kind: DestinationKind,
+    /// Its resource is gone; its messages are kept, out of service.
+    pub retained: bool,
+    pub temporary: bool,
+    pub stored: Usage,
+    /// Stored, but not available to a consumer now.
+    pub pending: u64,
+    pub consumers: u64,
+    pub producers: u64,
+    pub subscriptions: u64,
+    /// A topic counts a message once for each subscription that holds it.
+    pub states: BTreeMap<MessageState, u64>,
+    pub paged_messages: u64,
+    pub oldest_message_age_seconds: u64,
+    pub armed: Armed,
+    pub bytes: Limits,
+    pub messages: Limits,
+    /// The uid of its quota.
+    pub quota: Option<String>,
+    pub error_destination: Option<String>,
+    /// Counted since the broker started, like the next three.
+    pub accepted: u64,
+    pub delivered: u64,
+    /// Messages that left, by reason.
+    pub removed: BTreeMap<String, u64>,
+    /// Sends that were refused, by reason.
+    pub rejected: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageState {
+    Visible,
+    Ordered,
+    Delayed,
+    Receive,
+    Send,
+    Transaction,
+    Paused,
+    RedeliveryCountExceeded,
+}
+
+impl MessageState {
+    pub const ALL: [Self; 8] = [
+        Self::Visible,
+        Self::Ordered,
+        Self::Delayed,
+        Self::Receive,
+        Self::Send,
+        Self::Transaction,
+        Self::Paused,
+        Self::RedeliveryCountExceeded,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Visible => "visible",
+            Self::Ordered => "ordered",
+            Self::Delayed => "delayed",
+            Self::Receive => "receive",
+            Self::Send => "send",
+            Self::Transaction => "transaction",
+            Self::Paused => "paused",
+            Self::RedeliveryCountExceeded => "redelivery_count_exceeded",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct QuotaStatus {
+    pub id: ResourceId,
+    /// The pool's use; for an unshared quota, the highest use of any one destination.
+    pub used: Usage,
+    pub bytes_maximum: Option<u64>,
+    pub messages_maximum: Option<u64>,
+    pub destinations: u64,
+    pub waiting_sends: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FactoryStatus {
+    pub id: ResourceId,
+    pub connections: u32,
+    pub waiting: u32,
+    pub sessions: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BridgeStatus {
+    pub id: ResourceId,
+    pub state: BridgeState,
+    /// One CamelCase word, such as `TargetUnreachable`.
+    pub reason: String,
+    pub message: String,
+    /// Known once both ends have answered.
+    pub effective_quality_of_service: Option<QualityOfService>,
+    pub effective_mode: Option<BridgeMode>,
+    pub degraded: bool,
+    /// Since the broker started.
+    pub forwarded: u64,
+    /// Messages that wait at a source on this broker; for any other source, those that the bridge holds.
+    pub lag: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BridgeState {
+    #[default]
+    Connecting,
+    Running,
+    /// An end is unreachable, missing or refusing. The bridge resumes unaided.
+    Retrying,
+    /// `started` is false.
+    Stopped,
+    /// It cannot run as configured.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BridgeMode {
+    Asynchronous,
+    Synchronous,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ListenerStatus {
+    pub id: ResourceId,
+    pub state: ListenerState,
+    /// One CamelCase word, such as `EndpointUnreachable`.
+    pub reason: String,
+    pub message: String,
+    pub active_sessions: u32,
+    pub limited_by: Option<ListenerLimit>,
+    /// Since the broker started, like `failed`.
+    pub delivered: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ListenerState {
+    /// For a connection of its factory, or for its source.
+    #[default]
+    Waiting,
+    Running,
+    /// The endpoint cannot be reached. The listener resumes unaided.
+    BackingOff,
+    /// Stopping once its deliveries end.
+    Draining,
+    /// `started` is false.
+    Stopped,
+    /// It stopped itself, or cannot run as configured.
+    Halted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ListenerLimit {
+    MaxSessions,
+    /// The factory's sessions for each connection.
+    Sessions,
+    Threads,
+    Connections,
+}
+
+/// A change that people should hear of. The operator repeats each as a Kubernetes Event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    /// Rises by one for each event of a boot.
+    pub number: u64,
+    pub at_ms: u64,
+    /// `None` is the Broker itself.
+    pub resource: Option<ResourceId>,
+    pub warning: bool,
+    /// One CamelCase word, such as `ThresholdArmed`.
+    pub reason: String,
+    pub message: String,
+}

@@ -1,0 +1,106 @@
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ADDRESS_BYTES_MAX, Configuration, ResourceId, TEMPORARY_PREFIX};
+
+/// The largest update, as JSON.
+pub const UPDATE_BYTES_MAX: usize = 16 << 20;
+
+/// The body of `PUT /v1/configuration`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Update {
+    /// The update is refused unless the broker is at this revision. `None` takes any.
+    pub expected_revision: Option<u64>,
+    /// The sender's name for this update. The broker stores it and reports it, so that drift is cheap to see.
+    pub digest: String,
+    pub configuration: Configuration,
+    /// The Broker resource is faulty: keep the settings that the broker has.
+    pub keep_settings: bool,
+    /// Uids of faulty resources, for which the broker keeps what it has.
+    pub keep: BTreeSet<String>,
+    /// Uids of resources deleted with `deletionPolicy: Delete`. The destination that one owns is destroyed, and so is
+    /// the durable subscription of a bridge or a listener. Absence alone destroys nothing.
+    pub destroy: BTreeSet<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UpdateError {
+    #[error("the broker is at revision {actual}, not {expected}")]
+    Conflict { expected: u64, actual: u64 },
+    #[error("address {0:?} is declared twice")]
+    RepeatedAddress(String),
+    #[error("address {0:?} is empty, longer than {ADDRESS_BYTES_MAX} bytes or starts with {TEMPORARY_PREFIX}")]
+    BadAddress(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Update {
+    /// The configuration that results from applying this update to `current`.
+    pub fn resolve(&self, current: &Configuration) -> Result<Configuration, UpdateError> {
+        let mut next = self.configuration.clone();
+        let mut addresses = HashSet::new();
+        for destination in &self.configuration.destinations {
+            let address = &destination.address;
+            if address.is_empty() || address.len() > ADDRESS_BYTES_MAX || address.starts_with(TEMPORARY_PREFIX) {
+                return Err(UpdateError::BadAddress(address.clone()));
+            }
+            if !addresses.insert(address) {
+                return Err(UpdateError::RepeatedAddress(address.clone()));
+            }
+        }
+        if self.keep_settings {
+            next.broker = current.broker.clone();
+        }
+        let unclaimed = current.destinations.iter().filter(|old| !addresses.contains(&old.address));
+        self.carry_over(&mut next.destinations, unclaimed, |item| &item.id);
+        self.carry_over(&mut next.quotas, &current.quotas, |item| &item.id);
+        self.carry_over(&mut next.users, &current.users, |item| &item.id);
+        self.carry_over(&mut next.factories, &current.factories, |item| &item.id);
+        self.carry_over(&mut next.bridges, &current.bridges, |item| &item.id);
+        self.carry_over(&mut next.listeners, &current.listeners, |item| &item.id);
+        Ok(next)
+    }
+
+    fn carry_over<'a, T: Clone + 'a>(
+        &self,
+        next: &mut Vec<T>,
+        current: impl IntoIterator<Item = &'a T>,
+        id: fn(&T) -> &ResourceId,
+    ) {
+        for old in current.into_iter().filter(|old| self.keep.contains(&id(old).uid)) {
+            if !next.iter().any(|new| id(new) == id(old)) {
+                next.push(old.clone());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Destination;
+
+    fn queues(items: &[(&str, &str)]) -> Configuration {
+        let queue = |&(uid, address): &(&str, &str)| Destination {
+            id: ResourceId { uid: uid.into(), ..ResourceId::default() },
+            address: address.into(),
+            ..Destination::default()
+        };
+        Configuration { destinations: items.iter().map(queue).collect(), ..Configuration::default() }
+    }
+
+    #[test]
+    fn faulty_resource_keeps_what_it_had_and_an_absent_one_does_not() {
+        let update = Update { configuration: queues(&[("3", "c")]), keep: ["1".into()].into(), ..Update::default() };
+        assert_eq!(update.resolve(&queues(&[("1", "a"), ("2", "b")])), Ok(queues(&[("3", "c"), ("1", "a")])));
+    }
+
+    #[test]
+    fn repeated_address_is_refused() {
+        let update = Update { configuration: queues(&[("1", "a"), ("2", "a")]), ..Update::default() };
+        assert_eq!(update.resolve(&Configuration::default()), Err(UpdateError::RepeatedAddress("a".into())));
+    }
+}

@@ -1,0 +1,116 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{ResourceId, Secret};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    pub id: ResourceId,
+    /// The name to log in with.
+    pub login: String,
+    pub verifier: Verifier,
+    /// The uid of a [`ConnectionFactory`].
+    pub factory: Option<String>,
+    pub permissions: Vec<Permission>,
+}
+
+impl User {
+    pub fn may(&self, action: Action, address: &str) -> bool {
+        self.permissions.iter().any(|permission| permission.allow.contains(&action) && permission.covers(address))
+    }
+}
+
+/// What SCRAM-SHA-256 (RFC 7677) keeps of a password. PLAIN is checked against it too. Bytes are standard base64.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verifier {
+    pub iterations: u32,
+    pub salt: String,
+    pub stored_key: Secret,
+    pub server_key: Secret,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permission {
+    /// An address in which each `*` stands for any text.
+    pub address: String,
+    pub allow: Vec<Action>,
+}
+
+impl Permission {
+    pub fn covers(&self, address: &str) -> bool {
+        let Some((prefix, pattern)) = self.address.split_once('*') else { return self.address == address };
+        let (middle, suffix) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+        let Some(rest) = address.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else { return false };
+        middle.split('*').try_fold(rest, |rest, part| rest.split_once(part).map(|(_, after)| after)).is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Send,
+    Receive,
+    Browse,
+    Manage,
+    Impersonate,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConnectionFactory {
+    pub id: ResourceId,
+    pub max_connections: Option<u32>,
+    /// For each connection.
+    pub max_sessions: Option<u32>,
+    pub connection_timeout_ms: u64,
+    pub send_timeout_ms: u64,
+    pub flow_control: FlowControl,
+}
+
+impl Default for ConnectionFactory {
+    fn default() -> Self {
+        Self {
+            id: ResourceId::default(),
+            max_connections: None,
+            max_sessions: None,
+            connection_timeout_ms: 180_000,
+            send_timeout_ms: 10,
+            flow_control: FlowControl::default(),
+        }
+    }
+}
+
+/// How producers are paced while a threshold is armed. Rates are messages a second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FlowControl {
+    pub enabled: bool,
+    pub maximum: u32,
+    pub minimum: u32,
+    pub interval_ms: u64,
+    pub steps: u32,
+}
+
+impl Default for FlowControl {
+    fn default() -> Self {
+        Self { enabled: true, maximum: 500, minimum: 50, interval_ms: 60_000, steps: 10 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn star_stands_for_any_text_and_nothing_else_is_special() {
+        let covers = |pattern: &str, address| Permission { address: pattern.into(), allow: vec![] }.covers(address);
+        for (pattern, address) in [("*", ""), ("orders*", "orders"), ("*.eu", "a.eu"), ("a*b*c", "a-b-b-c"), ("a", "a")]
+        {
+            assert!(covers(pattern, address), "{pattern} {address}");
+        }
+        for (pattern, address) in [("a", "ab"), ("a*a", "a"), ("a*b*c", "a-c"), ("a.c", "abc"), ("orders*", "xorders")]
+        {
+            assert!(!covers(pattern, address), "{pattern} {address}");
+        }
+    }
+}
