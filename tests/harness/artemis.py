@@ -1,0 +1,69 @@
+"""Apache Artemis, embedded by java/ArtemisPeer.java, with a synced journal and one AMQP acceptor on loopback."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from harness.cache import HARNESS, cached, install, run
+from harness.certificates import Certificate
+from harness.server import HOST, Server
+
+POM = HARNESS / "java/pom.xml"
+LAUNCHER = HARNESS / "java/ArtemisPeer.java"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+
+
+def _build(folder: Path) -> None:
+    if not (shutil.which("javac") and shutil.which("mvn")):
+        install("default-jdk-headless", "maven")
+    run("mvn", "--quiet", "--batch-mode", "--file", POM, COPY_JARS, f"-DoutputDirectory={folder}")
+    run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, LAUNCHER)
+
+
+class Artemis(Server):
+    """Takes any client. Only the given queues and topics exist.
+
+    `properties` are Artemis's broker properties, such as `{"addressSettings.orders.maxSizeMessages": 10}`.
+    `acceptor` is added to the acceptors' URLs, such as `amqpCredits=2000`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        queues: Sequence[str] = (),
+        topics: Sequence[str] = (),
+        properties: Mapping[str, object] | None = None,
+        certificate: Certificate | None = None,
+        acceptor: str = "",
+        java_options: Sequence[str] = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+    ) -> None:
+        super().__init__(folder)
+        self._home = cached("artemis", _build, POM, LAUNCHER)
+        self._java_options = java_options
+        self.port, self.tls_port = self._hold_port(), self._hold_port()
+        options = f"protocols=AMQP;{acceptor}".rstrip(";")
+        self._acceptors = [f"tcp://{HOST}:{self.port}?{options}"]
+        if certificate:
+            store = folder / "keys.p12"
+            keys = ["-in", str(certificate.file), "-inkey", str(certificate.key_file)]
+            run("openssl", "pkcs12", "-export", *keys, "-out", store, "-passout", "pass:throwaway")
+            tls = f"sslEnabled=true;keyStorePath={store};keyStorePassword=throwaway"
+            self._acceptors.append(f"tcp://{HOST}:{self.tls_port}?{options};{tls}")
+        settings: dict[str, object] = {
+            'addressSettings."#".autoCreateAddresses': "false",
+            'addressSettings."#".autoCreateQueues': "false",
+        }
+        for name in queues:
+            settings[f'addressConfigurations."{name}".routingTypes'] = "ANYCAST"
+            settings[f'addressConfigurations."{name}".queueConfigs."{name}".routingType'] = "ANYCAST"
+        for name in topics:
+            settings[f'addressConfigurations."{name}".routingTypes'] = "MULTICAST"
+        settings |= properties or {}
+        (folder / "broker.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+    def start(self) -> Self:
+        java = ["java", *self._java_options, "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off"]
+        arguments = [str(self.data), str(self.folder / "broker.properties"), *self._acceptors]
+        self._launch([*java, "-cp", f"{self._home}:{self._home}/*", "ArtemisPeer", *arguments], "artemis: ready")
+        return self

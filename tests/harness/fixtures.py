@@ -1,0 +1,29 @@
+"""pytest fixtures, loaded for every suite by tests/pyproject.toml."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness.weir import Resources, Weir
+
+LOG_TAIL_CHARACTERS = 4000
+
+
+@pytest.fixture
+def start(tmp_path: Path) -> Iterator[Callable[..., Weir]]:
+    """`start(*resources)` gives a running Weir. It is killed after the test, which fails if the broker panicked."""
+    started: list[Weir] = []
+
+    def start_weir(*resources: Resources, data: Path | None = None, trust: Path | None = None) -> Weir:
+        started.append(Weir(tmp_path / f"weir-{len(started)}", *resources, data=data))
+        started[-1].admin_trust = trust
+        return started[-1].start()
+
+    yield start_weir
+    for weir in started:
+        weir.close()
+        shutil.rmtree(weir.folder / "data", ignore_errors=True)
+        print(f"--- {weir.log_file}\n{weir.log()[-LOG_TAIL_CHARACTERS:]}")
+    assert not any("panicked at" in weir.log() for weir in started)

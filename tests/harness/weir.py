@@ -1,0 +1,177 @@
+"""`weir run` as a child process, with manifests that can be edited while it serves."""
+
+import base64
+import http.client
+import json
+import os
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlencode
+
+from harness.manifests import Resource, broker, user
+from harness.metrics import Metrics
+from harness.server import HOST, Server
+from harness.waiting import TIMEOUT_S, wait_until
+
+# The harness declares this User for itself, so that it can read the admin API of a broker that wants a login.
+OBSERVER = ("harness", "harness-password")
+
+Resources = Resource | list[Resource]
+
+
+def binary(name: str) -> Path:
+    if "WEIR_BIN" not in os.environ:
+        raise RuntimeError("set WEIR_BIN to the folder that holds weir and weir-broker, or use tests/run")
+    return Path(os.environ["WEIR_BIN"], name).absolute()
+
+
+def _flatten(resources: tuple[Resources, ...]) -> Iterator[Resource]:
+    for item in resources:
+        yield from item if isinstance(item, list) else [item]
+
+
+def _key(resource: Resource) -> tuple[str, str, str]:
+    return resource["kind"], resource["metadata"]["namespace"], resource["metadata"]["name"]
+
+
+class Weir(Server):
+    """Serves the given resources, and `broker()` if there is no Broker among them."""
+
+    def __init__(self, folder: Path, *resources: Resources, data: Path | None = None) -> None:
+        super().__init__(folder)
+        self.data = data or self.data
+        self.manifests = folder / "manifests"
+        self.manifests.mkdir(exist_ok=True)
+        self.port = self.admin_port = self.metrics_port = 0
+        self.tls_port = self._hold_port()
+        # Set this to the authority's certificate once the admin port speaks TLS.
+        self.admin_trust: Path | None = None
+        self._resources: dict[tuple[str, str, str], Resource] = {}
+        self.write(broker(), *resources)
+
+    def start(self) -> Self:
+        ports = {"amqp": self.port, "amqps": self.tls_port, "admin": self.admin_port, "metrics": self.metrics_port}
+        flags = [word for name, port in ports.items() for word in (f"--{name}", f"{HOST}:{port}")]
+        line = self._launch([binary("weir"), "run", "-f", self.manifests, "--data", self.data, *flags], "weir: ready")
+        bound = {name: int(port) for name, port in re.findall(r"(\w+)=[\d.]+:(\d+)", line)}
+        self.port, self.admin_port, self.metrics_port = bound["amqp"], bound["admin"], bound["metrics"]
+        return self
+
+    def kill(self) -> None:
+        was_running = self.running
+        super().kill()
+        if was_running:
+            self._hold_ports()
+
+    def stop(self) -> int:
+        code = super().stop()
+        self._hold_ports()
+        return code
+
+    def _hold_ports(self) -> None:
+        for port in filter(None, (self.port, self.admin_port, self.metrics_port)):
+            self._hold_port(port)
+
+    def write(self, *resources: Resources) -> None:
+        """Adds or replaces resources in the manifest, without waiting: for bad edits, or while the broker is down."""
+        self._resources.update((_key(resource), resource) for resource in _flatten(resources))
+        observer = [] if self._anonymous() else user(*OBSERVER, {"*": ["Browse", "Manage"]})
+        documents = [json.dumps(resource, indent=1) for resource in [*self._resources.values(), *observer]]
+        self.write_file("weir.yaml", "\n---\n".join(documents) + "\n")
+
+    def write_file(self, name: str, text: str) -> None:
+        draft = self.folder / "draft"
+        draft.write_text(text)
+        draft.replace(self.manifests / name)
+
+    def apply(self, *resources: Resources) -> None:
+        """Adds or replaces resources, and returns once that is in force. It must change the configuration."""
+        before = self.revision()
+        self.write(*resources)
+        wait_until(lambda: self.revision() > before, "the edit to be applied")
+
+    def delete(self, kind: str, name: str) -> None:
+        """Removes a resource from the manifest, and returns once that is in force. `name` may be `namespace/name`."""
+        namespace, _, bare = name.rpartition("/")
+        del self._resources[kind, namespace or "default", bare]
+        self.apply()
+
+    def _anonymous(self) -> bool:
+        return any(item["spec"].get("allowAnonymous") for item in self._resources.values() if item["kind"] == "Broker")
+
+    def request(
+        self, method: str, path: str, login: tuple[str, str] | None = None, body: object = None
+    ) -> tuple[int, Any]:
+        """Calls the admin API. Returns the HTTP status and the decoded JSON."""
+        headers = {"Content-Type": "application/json"} if body is not None else {}
+        if login:
+            headers["Authorization"] = "Basic " + base64.b64encode(":".join(login).encode()).decode()
+        payload = None if body is None else json.dumps(body)
+        status, text = _http(self.admin_port, method, path, headers, payload, self.admin_trust)
+        return status, json.loads(text) if text else None
+
+    def get(self, path: str, **query: object) -> Any:
+        target = f"{path}?{urlencode(query)}" if query else path
+        status, body = self.request("GET", target, None if self._anonymous() else OBSERVER)
+        if status == 401:  # An edit of allowAnonymous is on its way.
+            status, body = self.request("GET", target, OBSERVER if self._anonymous() else None)
+        assert status == 200, f"GET {target}: {status} {body}"
+        return body
+
+    def revision(self) -> int:
+        return int(self.get("/v1/revision")["revision"])
+
+    def status(self) -> dict[str, Any]:
+        return dict(self.get("/v1/status"))
+
+    def status_of(self, section: str, name: str) -> dict[str, Any]:
+        """One entry of `quotas`, `factories`, `bridges` or `listeners`."""
+        (entry,) = (entry for entry in self.status()[section] if entry["id"]["name"] == name)
+        return dict(entry)
+
+    def destination(self, address: str) -> dict[str, Any]:
+        (entry,) = (entry for entry in self.status()["destinations"] if entry["address"] == address)
+        return dict(entry)
+
+    def depth(self, address: str) -> int:
+        """Every stored message, whatever its state."""
+        return int(self.destination(address)["stored"]["messages"])
+
+    def list_messages(self, address: str, **query: object) -> list[dict[str, Any]]:
+        """All pages of `GET /v1/messages`."""
+        page = self.get("/v1/messages", address=address, **query)
+        found = list(page["messages"])
+        while page["next"] is not None:
+            page = self.get("/v1/messages", address=address, after=page["next"], **query)
+            found += page["messages"]
+        return found
+
+    def probe(self, path: str) -> tuple[int, str]:
+        """GETs a path of the metrics port."""
+        return _http(self.metrics_port, "GET", path, {})
+
+    def metrics(self) -> Metrics:
+        status, text = self.probe("/metrics")
+        assert status == 200, text
+        return Metrics(text)
+
+    def metric(self, name: str, **labels: str) -> float:
+        return self.metrics().total(name, **labels)
+
+
+def _http(
+    port: int, method: str, path: str, headers: Mapping[str, str], body: str | None = None, trust: Path | None = None
+) -> tuple[int, str]:
+    connection = (
+        http.client.HTTPSConnection(HOST, port, timeout=TIMEOUT_S, context=ssl.create_default_context(cafile=trust))
+        if trust
+        else http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_S)
+    )
+    with closing(connection):
+        connection.request(method, path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
