@@ -1,0 +1,69 @@
+use super::{LinkId, SessionId};
+use crate::Error;
+use crate::frame::{Attach, DeliveryState, Open, Sasl};
+
+/// What the peer did.
+#[derive(Debug)]
+pub enum Event<'a> {
+    Sasl(Sasl),
+    /// Answer with `open`, unless ours was sent first.
+    Open(Box<Open>),
+    /// The peer began a session, and has been answered.
+    Begin(SessionId),
+    /// The peer's attach: either its answer to ours, or one to answer with `accept` or `refuse`.
+    Attach {
+        session: SessionId,
+        link: LinkId,
+        attach: Box<Attach>,
+    },
+    /// A link's credit may have changed, or its session's window have opened.
+    Flow {
+        link: Option<LinkId>,
+        window_opened: bool,
+    },
+    Transfer(Part<'a>),
+    /// The peer ended these deliveries of ours, given by link and token. They are now settled.
+    Disposition {
+        deliveries: Vec<(LinkId, u64)>,
+        state: Option<DeliveryState>,
+    },
+    /// Answer with `detach`.
+    Detach {
+        link: LinkId,
+        closed: bool,
+        error: Option<Error>,
+    },
+    /// The session is gone, with its links and its unsettled deliveries.
+    End {
+        session: SessionId,
+        error: Option<Error>,
+    },
+    /// Answer with `close`.
+    Close(Option<Error>),
+    /// The peer broke the protocol, and the connection has been closed with this error.
+    Failed(Error),
+}
+
+/// Names a delivery that we received, for settling it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub(super) session: SessionId,
+    pub(super) id: u32,
+}
+
+/// One frame's worth of an incoming message.
+#[derive(Debug)]
+pub struct Part<'a> {
+    pub link: LinkId,
+    pub delivery: Delivery,
+    pub first: bool,
+    pub last: bool,
+    /// Drop what came of this message. It is the last part, and needs no outcome.
+    pub aborted: bool,
+    pub settled: bool,
+    /// Only sure to be given on the first part, like `format` and `state`.
+    pub tag: &'a [u8],
+    pub format: u32,
+    pub state: Option<DeliveryState>,
+    pub payload: &'a [u8],
+}

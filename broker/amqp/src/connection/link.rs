@@ -1,0 +1,219 @@
+use super::session::{Session, WINDOW};
+use super::{Connection, Event, LINKS_MAX, SessionId};
+use crate::frame::{AMQP_FRAME, Attach, Detach, Flow, Role};
+use crate::{Error, condition};
+
+/// Never reused within a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LinkId(u64);
+
+pub(super) struct Link {
+    pub session: SessionId,
+    pub name: String,
+    pub handle: u32,
+    /// Ours.
+    pub role: Role,
+    pub attach_sent: bool,
+    pub attach_received: bool,
+    pub detach_sent: bool,
+    pub detach_received: bool,
+    pub delivery_count: u32,
+    pub credit: u32,
+    /// For a receiver, what the peer may still send without being at fault. Credit that we take back stays in it,
+    /// because the transfers may be on their way.
+    pub tolerated: u32,
+    pub drain: bool,
+    /// The id of a delivery whose last frame is still to come, and whether it is settled.
+    pub unfinished: Option<(u32, bool)>,
+}
+
+impl Connection {
+    /// Attaches a link of our own. The peer's answer comes as [`Event::Attach`].
+    pub fn attach(&mut self, session: SessionId, attach: Attach) -> Result<LinkId, Error> {
+        let id = self.add_link(session, &attach.name, attach.role)?;
+        self.accept(id, attach);
+        Ok(id)
+    }
+
+    /// Answers the peer's attach.
+    pub fn accept(&mut self, id: LinkId, attach: Attach) {
+        let Some(link) = self.links.get_mut(&id).filter(|link| !link.attach_sent) else { return };
+        let Some(session) = self.sessions.get(&link.session) else { return };
+        link.attach_sent = true;
+        let attach = Attach { handle: link.handle, initial_delivery_count: 0, ..attach };
+        self.output.frame(AMQP_FRAME, session.channel, |writer| attach.encode(writer));
+    }
+
+    /// Answers the peer's attach with no terminus, and closes the link.
+    pub fn refuse(&mut self, id: LinkId, error: Error) {
+        self.detach(id, true, Some(error));
+    }
+
+    /// Detaches a link, or answers the peer's detach. Its unsettled deliveries stay, so that late outcomes count.
+    pub fn detach(&mut self, id: LinkId, closed: bool, error: Option<Error>) {
+        if let Some(link) = self.links.get(&id).filter(|link| !link.attach_sent) {
+            self.accept(id, Attach { name: link.name.clone(), role: link.role, ..Attach::default() });
+        }
+        let Some(link) = self.links.get_mut(&id).filter(|link| !link.detach_sent) else { return };
+        let Some(session) = self.sessions.get(&link.session) else { return };
+        link.detach_sent = true;
+        let detach = Detach { handle: link.handle, closed, error };
+        self.output.frame(AMQP_FRAME, session.channel, |writer| detach.encode(writer));
+        self.forget_if_detached(id);
+    }
+
+    pub fn credit(&self, id: LinkId) -> u32 {
+        self.links.get(&id).map_or(0, |link| link.credit)
+    }
+
+    /// Whether the receiver wants the credit used up now.
+    pub fn is_draining(&self, id: LinkId) -> bool {
+        self.links.get(&id).is_some_and(|link| link.drain && link.credit > 0)
+    }
+
+    /// As the receiver, sets the sender's credit, which may be less than it had.
+    pub fn grant(&mut self, id: LinkId, credit: u32, drain: bool) {
+        if let Some(link) = self.links.get_mut(&id) {
+            (link.credit, link.tolerated, link.drain) = (credit, link.tolerated.max(credit), drain);
+            self.send_flow(id);
+        }
+    }
+
+    /// As the sender, gives up the credit of a drain.
+    pub fn finish_drain(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(&id).filter(|link| link.drain && link.credit > 0) {
+            link.delivery_count = link.delivery_count.wrapping_add(std::mem::take(&mut link.credit));
+            self.send_flow(id);
+        }
+    }
+
+    fn send_flow(&mut self, id: LinkId) {
+        let Some(link) = self.links.get(&id).filter(|link| link.attach_sent && !link.detach_sent) else { return };
+        let Some(session) = self.sessions.get_mut(&link.session) else { return };
+        let flow = Flow {
+            handle: Some(link.handle),
+            delivery_count: (link.attach_received || link.role == Role::Sender).then_some(link.delivery_count),
+            link_credit: Some(link.credit),
+            drain: link.drain,
+            ..session.flow()
+        };
+        self.output.frame(AMQP_FRAME, session.channel, |writer| flow.encode(writer));
+    }
+
+    fn add_link(&mut self, session: SessionId, name: &str, role: Role) -> Result<LinkId, Error> {
+        let room = self.links.len() < LINKS_MAX as usize;
+        let owner = self.sessions.get_mut(&session).filter(|_| room);
+        let Some(handle) = owner.and_then(|owner| owner.handles.take(owner.handle_max)) else {
+            let description = format!("no handle is free; a connection may have {LINKS_MAX} links");
+            return Err(Error::new(condition::RESOURCE_LIMIT_EXCEEDED, description));
+        };
+        let link = Link {
+            session,
+            name: name.to_owned(),
+            handle,
+            role,
+            attach_sent: false,
+            attach_received: false,
+            detach_sent: false,
+            detach_received: false,
+            delivery_count: 0,
+            credit: 0,
+            tolerated: 0,
+            drain: false,
+            unfinished: None,
+        };
+        let id = LinkId(self.next_id());
+        self.links.insert(id, link);
+        Ok(id)
+    }
+
+    fn forget_if_detached(&mut self, id: LinkId) {
+        if self.links.get(&id).is_some_and(|link| link.detach_sent && link.detach_received)
+            && let Some(link) = self.links.remove(&id)
+            && let Some(session) = self.sessions.get_mut(&link.session)
+        {
+            session.handles.give_back(link.handle);
+        }
+    }
+
+    pub(super) fn handle_attach(&mut self, channel: u16, attach: Box<Attach>) -> Result<Option<Event<'static>>, Error> {
+        let Some((session, state)) = self.session_on(channel)? else { return Ok(None) };
+        if state.remote_handles.contains_key(&attach.handle) {
+            return Err(Error::new(condition::HANDLE_IN_USE, format!("handle {} is attached", attach.handle)));
+        }
+        let role = attach.role.opposite();
+        let answers = |link: &Link| {
+            !link.attach_received && link.session == session && link.role == role && link.name == attach.name
+        };
+        // A server starts no links, so it need not look.
+        let ours = self.mechanisms.is_none().then(|| self.links.iter().find(|(_, link)| answers(link))).flatten();
+        let id = match ours {
+            Some((id, _)) => *id,
+            None => self.add_link(session, &attach.name, role)?,
+        };
+        if let (Some(link), Some(state)) = (self.links.get_mut(&id), self.sessions.get_mut(&session)) {
+            state.remote_handles.insert(attach.handle, id);
+            link.attach_received = true;
+            if role == Role::Receiver {
+                link.delivery_count = attach.initial_delivery_count;
+            }
+        }
+        Ok(Some(Event::Attach { session, link: id, attach }))
+    }
+
+    pub(super) fn handle_detach(&mut self, channel: u16, detach: Detach) -> Result<Option<Event<'static>>, Error> {
+        let Some((_, session)) = self.session_on(channel)? else { return Ok(None) };
+        let id = session.link_on(detach.handle)?;
+        session.remote_handles.remove(&detach.handle);
+        let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
+        link.detach_received = true;
+        let event =
+            (!link.detach_sent).then_some(Event::Detach { link: id, closed: detach.closed, error: detach.error });
+        self.forget_if_detached(id);
+        Ok(event)
+    }
+
+    pub(super) fn handle_flow(&mut self, channel: u16, flow: &Flow) -> Result<Option<Event<'static>>, Error> {
+        let Some((_, session)) = self.session_on(channel)? else { return Ok(None) };
+        let was_shut = session.remote_window == 0;
+        let on_their_way = session.next_outgoing_id.wrapping_sub(flow.next_incoming_id.unwrap_or(0));
+        session.remote_window = flow.incoming_window.saturating_sub(on_their_way);
+        let window_opened = was_shut && session.remote_window > 0;
+        let Some(handle) = flow.handle else {
+            if flow.echo {
+                let (channel, echo) = (session.channel, session.flow());
+                self.output.frame(AMQP_FRAME, channel, |writer| echo.encode(writer));
+            }
+            return Ok(window_opened.then_some(Event::Flow { link: None, window_opened }));
+        };
+        let id = session.link_on(handle)?;
+        let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
+        match link.role {
+            Role::Sender => {
+                let on_their_way = link.delivery_count.wrapping_sub(flow.delivery_count.unwrap_or(0));
+                link.credit = flow.link_credit.map_or(link.credit, |credit| credit.saturating_sub(on_their_way));
+                link.drain = flow.drain;
+            }
+            Role::Receiver => {
+                let count = flow.delivery_count.unwrap_or(link.delivery_count);
+                let given_up = count.wrapping_sub(link.delivery_count);
+                if given_up <= WINDOW {
+                    link.credit = link.credit.saturating_sub(given_up);
+                    link.tolerated = link.tolerated.saturating_sub(given_up);
+                    link.delivery_count = count;
+                }
+            }
+        }
+        if flow.echo {
+            self.send_flow(id);
+        }
+        Ok(Some(Event::Flow { link: Some(id), window_opened }))
+    }
+}
+
+impl Session {
+    pub(super) fn link_on(&self, handle: u32) -> Result<LinkId, Error> {
+        let missing = || Error::new(condition::UNATTACHED_HANDLE, format!("handle {handle} is not attached"));
+        self.remote_handles.get(&handle).copied().ok_or_else(missing)
+    }
+}

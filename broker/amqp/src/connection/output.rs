@@ -1,0 +1,96 @@
+use crate::codec::Writer;
+use crate::frame::{self, AMQP_FRAME, Disposition};
+
+/// The bytes that wait for the socket. Settlements of consecutive deliveries are merged into one frame.
+#[derive(Default)]
+pub(super) struct Output {
+    bytes: Vec<u8>,
+    written: usize,
+    /// A channel's disposition that may still grow.
+    open_range: Option<(u16, Disposition)>,
+    active: bool,
+    sealed: bool,
+}
+
+impl Output {
+    pub(super) fn raw(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub(super) fn frame(&mut self, kind: u8, channel: u16, write: impl FnOnce(&mut Writer<'_>)) {
+        self.frame_with_payload(kind, channel, write, |_| ());
+    }
+
+    #[inline]
+    pub(super) fn frame_with_payload(
+        &mut self,
+        kind: u8,
+        channel: u16,
+        write: impl FnOnce(&mut Writer<'_>),
+        payload: impl FnOnce(&mut Vec<u8>),
+    ) {
+        if self.sealed {
+            return;
+        }
+        self.close_range();
+        let start = frame::start(&mut self.bytes, kind, channel, write);
+        payload(&mut self.bytes);
+        frame::finish(&mut self.bytes, start);
+        self.active = true;
+    }
+
+    pub(super) fn disposition(&mut self, channel: u16, next: Disposition) {
+        match &mut self.open_range {
+            Some((open_channel, open))
+                if (*open_channel, open.role, &open.state) == (channel, next.role, &next.state)
+                    && open.last.checked_add(1) == Some(next.first) =>
+            {
+                open.last = next.last;
+            }
+            _ => {
+                self.close_range();
+                self.open_range = Some((channel, next));
+            }
+        }
+    }
+
+    fn close_range(&mut self) {
+        if let Some((channel, disposition)) = self.open_range.take() {
+            self.frame(AMQP_FRAME, channel, |writer| disposition.encode(writer));
+        }
+    }
+
+    /// Nothing may follow a close.
+    pub(super) fn seal(&mut self) {
+        self.sealed = true;
+    }
+
+    pub(super) fn pending(&mut self) -> &[u8] {
+        self.close_range();
+        &self.bytes[self.written..]
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.bytes.len() - self.written
+    }
+
+    pub(super) fn consume(&mut self, written: usize) {
+        self.written += written;
+        if self.written >= self.length() {
+            self.bytes.drain(..self.written);
+            self.written = 0;
+        }
+    }
+
+    pub(super) fn swap(&mut self, spare: &mut Vec<u8>) {
+        if self.bytes.is_empty() {
+            spare.clear();
+            std::mem::swap(&mut self.bytes, spare);
+        }
+    }
+
+    /// Whether a frame was added since the last call.
+    pub(super) fn take_activity(&mut self) -> bool {
+        std::mem::take(&mut self.active)
+    }
+}

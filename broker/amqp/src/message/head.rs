@@ -1,0 +1,168 @@
+use super::section;
+use crate::codec::{DecodeError, Fields, Item, Items, Reader, Writer};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub durable: bool,
+    pub priority: Option<u8>,
+    pub ttl_ms: Option<u32>,
+    pub first_acquirer: bool,
+    pub delivery_count: u32,
+}
+
+impl Header {
+    /// Splits the header, if there is one, from the front of a message.
+    pub fn split(message: &[u8]) -> Result<(Self, &[u8]), DecodeError> {
+        let mut reader = Reader::new(message);
+        if message.is_empty() || reader.descriptor()? != section::HEADER {
+            return Ok((Self::default(), message));
+        }
+        Ok((Self::decode(reader.item()?)?, reader.rest()))
+    }
+
+    fn decode(list: Item<'_>) -> Result<Self, DecodeError> {
+        let mut fields = Fields::list(list)?;
+        Ok(Self {
+            durable: fields.bool()?,
+            priority: fields.number()?,
+            ttl_ms: fields.number()?,
+            first_acquirer: fields.bool()?,
+            delivery_count: fields.number()?.unwrap_or(0),
+        })
+    }
+
+    pub fn encode(&self, output: &mut Vec<u8>) {
+        Writer::new(output).composite(section::HEADER, |fields| {
+            fields.flag(self.durable).option(self.priority, Writer::ubyte).option(self.ttl_ms, Writer::uint);
+            fields.flag(self.first_acquirer).option(Some(self.delivery_count).filter(|count| *count > 0), Writer::uint);
+        });
+    }
+}
+
+/// The fields of the properties section, by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Property {
+    MessageId,
+    UserId,
+    To,
+    Subject,
+    ReplyTo,
+    CorrelationId,
+    ContentType,
+    ContentEncoding,
+    AbsoluteExpiryTime,
+    CreationTime,
+    GroupId,
+    GroupSequence,
+    ReplyToGroupId,
+}
+
+impl Property {
+    pub const COUNT: usize = 13;
+}
+
+/// The sections before a message's body, found but not decoded. After [`Self::validate`] no accessor meets a fault;
+/// before it, a faulty field reads as absent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Head<'a> {
+    /// The encoded value of each section, from header to application properties. Empty where absent.
+    values: [&'a [u8]; 5],
+    length: usize,
+}
+
+impl<'a> Head<'a> {
+    /// Reads up to the body, or to the end of `message`.
+    pub fn parse(message: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut head = Self::default();
+        let mut reader = Reader::new(message);
+        let mut next = section::HEADER;
+        while !reader.rest().is_empty() {
+            let code = reader.descriptor()?;
+            if (section::DATA..=section::FOOTER).contains(&code) {
+                break;
+            }
+            if !(next..section::DATA).contains(&code) {
+                return Err(DecodeError::Expected("message sections, each once and in the standard's order"));
+            }
+            head.values[(code - section::HEADER) as usize] = reader.raw()?;
+            head.length = message.len() - reader.rest().len();
+            next = code + 1;
+        }
+        Ok(head)
+    }
+
+    pub fn validate(&self) -> Result<(), DecodeError> {
+        for (code, value) in (section::HEADER..).zip(self.values).filter(|(_, value)| !value.is_empty()) {
+            match (code, Reader::new(value).item()?) {
+                (section::HEADER, list) => Header::decode(list).map(drop)?,
+                (section::PROPERTIES, list) => Fields::list(list).and(list.validate())?,
+                (_, map @ (Item::Map(_) | Item::Null)) => map.validate()?,
+                _ => return Err(DecodeError::Expected("a map of annotations or application properties")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the body starts.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// The encoded value of a section, or nothing.
+    pub fn section(&self, code: u64) -> &'a [u8] {
+        self.values[(code - section::HEADER) as usize]
+    }
+
+    pub fn header(&self) -> Header {
+        Header::decode(self.item(section::HEADER)).unwrap_or_default()
+    }
+
+    pub fn property(&self, property: Property) -> Item<'a> {
+        let Item::List(list) = self.item(section::PROPERTIES) else { return Item::Null };
+        let field = Fields::list(Item::List(list)).and_then(|mut fields| fields.skip(property as usize)?.item());
+        field.unwrap_or(Item::Null)
+    }
+
+    /// Every field of the properties section, indexed by [`Property`].
+    pub fn properties(&self) -> [Item<'a>; Property::COUNT] {
+        let mut fields = self.members(section::PROPERTIES);
+        std::array::from_fn(|_| fields.next().and_then(Result::ok).unwrap_or(Item::Null))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<Item<'a>> {
+        self.members(section::MESSAGE_ANNOTATIONS).find(key)
+    }
+
+    pub fn application_property(&self, key: &str) -> Option<Item<'a>> {
+        self.members(section::APPLICATION_PROPERTIES).find(key)
+    }
+
+    pub fn application_properties(&self) -> impl Iterator<Item = (&'a str, Item<'a>)> + use<'a> {
+        let mut members = self.members(section::APPLICATION_PROPERTIES);
+        let entries = std::iter::from_fn(move || Some((members.next()?.ok()?, members.next()?.ok()?)));
+        entries.filter_map(|(key, value)| Some((key.text()?, value)))
+    }
+
+    /// What the head adds to the message's size: application properties, correlation id and subject.
+    pub fn counted_bytes(&self) -> u64 {
+        let content = |item: Item<'_>| match item {
+            Item::Null => 0,
+            Item::String(text) | Item::Symbol(text) => text.len(),
+            Item::Binary(bytes) | Item::Uuid(bytes) => bytes.len(),
+            _ => 8,
+        };
+        let named = [Property::CorrelationId, Property::Subject].map(|property| content(self.property(property)));
+        (self.section(section::APPLICATION_PROPERTIES).len() + named[0] + named[1]) as u64
+    }
+
+    pub(super) fn item(&self, code: u64) -> Item<'a> {
+        Reader::new(self.section(code)).item().unwrap_or(Item::Null)
+    }
+
+    pub(super) fn members(&self, code: u64) -> Items<'a> {
+        match self.item(code) {
+            Item::List(items) | Item::Map(items) => items,
+            _ => Items::default(),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+use super::*;
+use crate::codec::{DecodeError, Encoded, Item};
+
+fn measure(body: &[u8], step: usize) -> Result<u64, DecodeError> {
+    let mut meter = BodyMeter::default();
+    body.chunks(step).try_for_each(|chunk| meter.feed(chunk))?;
+    meter.finish().map(|()| meter.payload_bytes())
+}
+
+#[test]
+fn payload_is_the_same_however_the_body_is_cut() {
+    let data = |length: usize| Encoded::new(|writer| writer.descriptor(section::DATA).binary(&vec![7; length]));
+    let footer = Encoded::new(|writer| writer.descriptor(section::FOOTER).map(|map| _ = map.symbol("a").int(1)));
+    let text = Encoded::new(|writer| writer.descriptor(section::VALUE).string("hello"));
+    let described = Encoded::new(|writer| writer.descriptor(section::VALUE).descriptor(9).string("hello"));
+    let sections = [data(300).bytes(), data(5).bytes(), footer.bytes()].concat();
+    for step in 1..20 {
+        assert_eq!(measure(&sections, step), Ok(305));
+        assert_eq!(measure(text.bytes(), step), Ok(5));
+        assert_eq!(measure(described.bytes(), step), Ok(10));
+        assert_eq!(measure(&sections[..100], step), Err(DecodeError::Truncated));
+        assert!(measure(&[text.bytes(), text.bytes()].concat(), step).is_err());
+    }
+}
+
+#[test]
+fn draft_reads_back_and_counts_what_the_size_rule_names() {
+    let mut draft = Draft::default();
+    draft.header.priority = Some(7);
+    draft.set(Property::Subject, Encoded::string("type"));
+    draft.set(Property::CorrelationId, Encoded::string("abc"));
+    draft.set(Property::To, Encoded::string("not counted"));
+    draft.application.set("n", Encoded::long(5));
+    let bytes = draft.encode();
+    let head = Head::parse(&bytes).unwrap();
+    assert_eq!(head.validate(), Ok(()));
+    assert_eq!(head.application_property("n"), Some(Item::Long(5)));
+    assert_eq!(head.counted_bytes(), 4 + 3 + (9 + 3 + 9));
+    assert_eq!(Draft::new(&head), draft);
+}
+
+#[test]
+fn ids_are_spelled_as_jms_does() {
+    let spell = |id: Encoded| {
+        let mut draft = Draft::default();
+        draft.set(Property::MessageId, id.clone());
+        draft.set(Property::CorrelationId, id);
+        let bytes = draft.encode();
+        let head = Head::parse(&bytes).unwrap();
+        [jms::message_id(&head), jms::correlation_id(&head)].map(|id| id.unwrap().into_owned())
+    };
+    assert_eq!(spell(Encoded::string("a")), ["ID:AMQP_NO_PREFIX:a", "a"]);
+    assert_eq!(spell(Encoded::string("ID:a")), ["ID:a"; 2]);
+    assert_eq!(spell(Encoded::string("ID:AMQP_ULONG:1")), ["ID:AMQP_STRING:ID:AMQP_ULONG:1"; 2]);
+    assert_eq!(spell(Encoded::new(|writer| writer.binary(&[0xab]))), ["ID:AMQP_BINARY:AB"; 2]);
+}
