@@ -1,0 +1,181 @@
+# Generated from operator/api by: WEIR_REGENERATE=1 cargo test -p weir-api
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: users.weir.dev
+spec:
+  group: weir.dev
+  names:
+    categories:
+    - weir
+    kind: User
+    plural: users
+    shortNames:
+    - wu
+    singular: user
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.login
+      name: Login
+      type: string
+    - jsonPath: .status.secretName
+      name: Secret
+      type: string
+    - jsonPath: .spec.brokerRef.name
+      name: Broker
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Someone who may log in to a broker, and what they may do there.
+        properties:
+          spec:
+            description: A user's password and permissions. Changes also affect open connections.
+            properties:
+              brokerRef:
+                description: The Broker to log in to. Immutable.
+                properties:
+                  name:
+                    description: The Broker's name.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The Broker's namespace, by default this resource's. Another must list this one
+                      in `allowedNamespaces`.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: brokerRef is immutable
+                  rule: self == oldSelf
+              connectionFactoryRef:
+                description: >-
+                  The ConnectionFactory whose limits bind this user's connections, by default the
+                  Broker's.
+                properties:
+                  name:
+                    description: Its name, in this resource's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              permissions:
+                default: []
+                description: What the user may do. Anything not listed is refused.
+                items:
+                  properties:
+                    address:
+                      description: An address in which each `*` stands for any text.
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    allow:
+                      description: >-
+                        The actions allowed there. Manage covers repairs such as purging; Impersonate
+                        is sending another's user id.
+                      items:
+                        enum:
+                        - Send
+                        - Receive
+                        - Browse
+                        - Manage
+                        - Impersonate
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                  required:
+                  - address
+                  - allow
+                  type: object
+                maxItems: 256
+                type: array
+              secretName:
+                description: >-
+                  The Secret whose `password` is this user's, by default the resource's name. If
+                  it is absent the operator creates it, with `username`, `password`, `host`, `port`
+                  and `uri`.
+                maxLength: 253
+                minLength: 1
+                type: string
+            required:
+            - brokerRef
+            type: object
+          status:
+            description: What the broker last reported.
+            properties:
+              conditions:
+                description: "`Ready` is true once the running broker has confirmed this generation. Otherwise it says what to fix."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause in words.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              login:
+                description: "The name to log in with: the resource's, or `namespace/name` outside the Broker's namespace."
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              secretName:
+                description: The Secret that holds the password.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

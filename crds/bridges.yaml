@@ -1,0 +1,466 @@
+# Generated from operator/api by: WEIR_REGENERATE=1 cargo test -p weir-api
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: bridges.weir.dev
+spec:
+  group: weir.dev
+  names:
+    categories:
+    - weir
+    kind: Bridge
+    plural: bridges
+    shortNames:
+    - wbr
+    singular: bridge
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.effectiveQualityOfService
+      name: Quality
+      type: string
+    - jsonPath: .status.forwarded
+      name: Forwarded
+      type: integer
+    - jsonPath: .status.lag
+      name: Lag
+      type: integer
+    - jsonPath: .status.effectiveMode
+      name: Mode
+      priority: 1
+      type: string
+    - jsonPath: .spec.brokerRef.name
+      name: Broker
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Forwards messages, in order, from a source to a target on this or any AMQP 1.0
+          broker.
+        properties:
+          spec:
+            description: What to forward, where to, and with what guarantee.
+            properties:
+              asyncEnabled:
+                default: true
+                description: >-
+                  Whether the source pushes messages as they come. If not, the bridge pulls them
+                  by `batch`.
+                type: boolean
+              batch:
+                default: {}
+                description: The batches of synchronous mode.
+                properties:
+                  interval:
+                    default: 100ms
+                    description: The longest that a batch waits to fill.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  size:
+                    default: 100
+                    description: The most messages in one batch.
+                    format: int64
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                type: object
+              brokerRef:
+                description: The Broker that runs it. Immutable.
+                properties:
+                  name:
+                    description: The Broker's name.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The Broker's namespace, by default this resource's. Another must list this one
+                      in `allowedNamespaces`.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: brokerRef is immutable
+                  rule: self == oldSelf
+              deletionPolicy:
+                default: Retain
+                description: >-
+                  Whether deleting the resource keeps its durable subscription to a topic, or
+                  destroys it with its messages.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              durabilityEnabled:
+                default: true
+                description: >-
+                  Whether a topic source is read through a durable subscription. It is ignored
+                  for a queue.
+                type: boolean
+              idleTimeMaximum:
+                default: 60s
+                description: >-
+                  The quiet time after which it checks its connection, and the longest that a
+                  synchronous pull blocks. With 0s there is no check and no limit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+              preserveMessageProperties:
+                default: false
+                description: >-
+                  Whether id, timestamp, user id, delivery mode, priority, expiry, redelivery
+                  limit and unit of order cross. If not, each message is sent as a new one.
+                type: boolean
+              qosDegradationAllowed:
+                default: false
+                description: >-
+                  Whether to run at the best quality available when the ends cannot give the one
+                  asked for.
+                type: boolean
+              qualityOfService:
+                default: ExactlyOnce
+                description: >-
+                  ExactlyOnce loses nothing and repeats nothing. DuplicateOkay loses nothing.
+                  AtMostOnce repeats nothing.
+                enum:
+                - ExactlyOnce
+                - DuplicateOkay
+                - AtMostOnce
+                type: string
+              reconnect:
+                default: {}
+                description: The waits between attempts to reach an end.
+                properties:
+                  increase:
+                    default: 5s
+                    description: How much each further wait adds.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  maximum:
+                    default: 60s
+                    description: The longest wait.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  minimum:
+                    default: 1s
+                    description: The first wait.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                type: object
+              selector:
+                default: ""
+                description: A JMS selector. A queue keeps what does not match, and a topic drops it.
+                maxLength: 16384
+                type: string
+              source:
+                description: "Where messages come from: this broker, unless it has `brokerRef` or `url`."
+                properties:
+                  address:
+                    description: The address, as that broker spells it.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  brokerRef:
+                    description: >-
+                      Another Broker. Without `credentialsSecretRef` the operator gives the bridge a
+                      login there for this address only.
+                    properties:
+                      name:
+                        description: The Broker's name.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: >-
+                          The Broker's namespace, by default this resource's. Another must list this one
+                          in `allowedNamespaces`.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  credentialsSecretRef:
+                    description: A Secret with the `username` and `password` for another broker.
+                    properties:
+                      name:
+                        description: Its name, in this resource's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  kind:
+                    description: >-
+                      By default, the kind of the resource that declares the address. With `url`,
+                      Queue.
+                    enum:
+                    - Queue
+                    - Topic
+                    type: string
+                  tls:
+                    description: >-
+                      TLS settings for an `amqps://` URL. With `brokerRef` it turns TLS on, as that
+                      Broker's `tls.required` does too.
+                    properties:
+                      secretName:
+                        description: >-
+                          A Secret. Its `ca.crt`, if any, is trusted instead of the system's authorities.
+                          Its `tls.crt` and `tls.key`, if any, are presented as the client certificate.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      serverName:
+                        description: The name to expect in the server's certificate, by default the host of the URL.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    type: object
+                  url:
+                    description: "Any AMQP 1.0 broker: `amqp://host[:port][/virtual-host]` or `amqps://...`, without credentials."
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be amqp://host[:port][/virtual-host] or amqps://..., with credentials in
+                        credentialsSecretRef
+                      rule: self.matches('^amqps?://[^/@?#]+(/[^?#]*)?$')
+                required:
+                - address
+                type: object
+                x-kubernetes-validations:
+                - message: give url or brokerRef, not both
+                  rule: "!(has(self.url) && has(self.brokerRef))"
+              sourceMessageIdsUnique:
+                default: false
+                description: >-
+                  Your word that no two messages of a source which is not Weir share an id. It
+                  makes ExactlyOnce available from it.
+                type: boolean
+              started:
+                default: true
+                description: False stops it.
+                type: boolean
+              target:
+                description: "Where messages go: this broker, unless it has `brokerRef` or `url`."
+                properties:
+                  address:
+                    description: The address, as that broker spells it.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  brokerRef:
+                    description: >-
+                      Another Broker. Without `credentialsSecretRef` the operator gives the bridge a
+                      login there for this address only.
+                    properties:
+                      name:
+                        description: The Broker's name.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: >-
+                          The Broker's namespace, by default this resource's. Another must list this one
+                          in `allowedNamespaces`.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  credentialsSecretRef:
+                    description: A Secret with the `username` and `password` for another broker.
+                    properties:
+                      name:
+                        description: Its name, in this resource's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  kind:
+                    description: >-
+                      By default, the kind of the resource that declares the address. With `url`,
+                      Queue.
+                    enum:
+                    - Queue
+                    - Topic
+                    type: string
+                  tls:
+                    description: >-
+                      TLS settings for an `amqps://` URL. With `brokerRef` it turns TLS on, as that
+                      Broker's `tls.required` does too.
+                    properties:
+                      secretName:
+                        description: >-
+                          A Secret. Its `ca.crt`, if any, is trusted instead of the system's authorities.
+                          Its `tls.crt` and `tls.key`, if any, are presented as the client certificate.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      serverName:
+                        description: The name to expect in the server's certificate, by default the host of the URL.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    type: object
+                  url:
+                    description: "Any AMQP 1.0 broker: `amqp://host[:port][/virtual-host]` or `amqps://...`, without credentials."
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be amqp://host[:port][/virtual-host] or amqps://..., with credentials in
+                        credentialsSecretRef
+                      rule: self.matches('^amqps?://[^/@?#]+(/[^?#]*)?$')
+                required:
+                - address
+                type: object
+                x-kubernetes-validations:
+                - message: give url or brokerRef, not both
+                  rule: "!(has(self.url) && has(self.brokerRef))"
+              targetDuplicateDetection:
+                description: >-
+                  Your word that a target which is not Weir drops repeats. It makes ExactlyOnce
+                  available toward that target.
+                properties:
+                  property:
+                    description: >-
+                      The application property by which the target knows a repeat, such as
+                      `_AMQ_DUPL_ID` for Artemis.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  window:
+                    description: How many ids the target remembers for the address.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                required:
+                - property
+                - window
+                type: object
+            required:
+            - brokerRef
+            - source
+            - target
+            type: object
+          status:
+            description: What the broker last reported.
+            properties:
+              conditions:
+                description: "`Ready` is true once the running broker has confirmed this generation. Otherwise it says what to fix."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause in words.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              degraded:
+                description: Whether that quality is below the one asked for.
+                type: boolean
+              effectiveMode:
+                description: Asynchronous or Synchronous.
+                type: string
+              effectiveQualityOfService:
+                description: The quality that it runs at, known once both ends have answered.
+                type: string
+              forwarded:
+                description: Messages forwarded since the broker started.
+                format: int64
+                minimum: 0
+                type: integer
+              lag:
+                description: >-
+                  Messages that wait at a source on this broker. For any other source, those that
+                  the bridge holds.
+                format: int64
+                minimum: 0
+                type: integer
+              message:
+                description: The same in words.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              reason:
+                description: Why it is in that state, as one CamelCase word.
+                type: string
+              state:
+                description: Connecting, Running, Retrying, Stopped or Refused.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,1140 @@
+# Generated from operator/api by: WEIR_REGENERATE=1 cargo test -p weir-api
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: brokers.weir.dev
+spec:
+  group: weir.dev
+  names:
+    categories:
+    - weir
+    kind: Broker
+    plural: brokers
+    shortNames:
+    - wb
+    singular: broker
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.messages
+      name: Messages
+      type: integer
+    - jsonPath: .status.connections
+      name: Connections
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A message broker, with its pod, volume and Service.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 46
+                type: string
+                x-kubernetes-validations:
+                - message: must start with a letter and hold only lower-case letters, digits and hyphens
+                  rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+            type: object
+          spec:
+            default: {}
+            description: >-
+              A broker's settings. Those that shape its pod restart it when they change; all
+              others change live.
+            properties:
+              allowAnonymous:
+                default: false
+                description: >-
+                  Gives clients that do not log in every permission, in every namespace, but
+                  changing configuration.
+                type: boolean
+              allowedNamespaces:
+                default: []
+                description: >-
+                  Other namespaces whose resources may attach. Each reaches only its own
+                  destinations.
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 1000
+                type: array
+              bytes:
+                default: {}
+                description: Limits on the bytes stored in the whole broker.
+                properties:
+                  maximum:
+                    description: >-
+                      A send that would pass this is refused. Omitted or -1 is unlimited; 0 admits
+                      nothing.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
+                      rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
+                  thresholdHigh:
+                    description: Rising above this arms flow control. Omitted or -1 is off.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
+                      rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
+                  thresholdLow:
+                    description: Falling below this disarms it. Omitted or -1 is off.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
+                      rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
+                type: object
+                x-kubernetes-validations:
+                - message: thresholdLow must be below thresholdHigh
+                  rule: "!has(self.thresholdLow) || !has(self.thresholdHigh) || (type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh)).isLessThan(quantity('0')) || (type(self.thresholdLow) == int ? quantity('0').add(self.thresholdLow) : quantity(self.thresholdLow)).compareTo((type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh))) < 0"
+                - message: thresholdHigh must not be above maximum
+                  rule: "!has(self.thresholdHigh) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) <= 0"
+                - message: thresholdLow must be below maximum
+                  rule: "!has(self.thresholdLow) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdLow) == int ? quantity('0').add(self.thresholdLow) : quantity(self.thresholdLow)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) < 0"
+              defaultConnectionFactoryRef:
+                description: The ConnectionFactory for Users and Listeners that name none.
+                properties:
+                  name:
+                    description: Its name, in this resource's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              disruptionBudget:
+                default: {}
+                description: The PodDisruptionBudget.
+                properties:
+                  maxUnavailable:
+                    default: 1
+                    description: >-
+                      With 1 a node drain may move the broker. With 0 the drain waits until someone
+                      deletes the pod.
+                    format: int64
+                    maximum: 1
+                    minimum: 0
+                    type: integer
+                type: object
+              image:
+                description: The broker's image, by default the one that the operator was installed with.
+                maxLength: 512
+                minLength: 1
+                type: string
+              listenerThreads:
+                default: 50
+                description: The most deliveries that all Listeners together make at once.
+                format: int64
+                maximum: 10000
+                minimum: 1
+                type: integer
+              members:
+                default: 1
+                description: Servers that share the load. Only 1 is supported.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: "must be 1: this release runs a broker as one server"
+                  rule: self == 1
+              messageBuffer:
+                description: >-
+                  Memory for message bodies. By default a quarter of the memory limit, or 64Mi
+                  where there is none.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
+                  rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
+              messages:
+                default: {}
+                description: Limits on the messages stored in the whole broker.
+                properties:
+                  maximum:
+                    description: >-
+                      A send that would pass this is refused. Omitted or -1 is unlimited; 0 admits
+                      nothing.
+                    format: int64
+                    minimum: -1
+                    type: integer
+                  thresholdHigh:
+                    description: Rising above this arms flow control. Omitted or -1 is off.
+                    format: int64
+                    minimum: -1
+                    type: integer
+                  thresholdLow:
+                    description: Falling below this disarms it. Omitted or -1 is off.
+                    format: int64
+                    minimum: -1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: thresholdLow must be below thresholdHigh
+                  rule: "!has(self.thresholdLow) || !has(self.thresholdHigh) || self.thresholdHigh < 0 || self.thresholdLow < self.thresholdHigh"
+                - message: thresholdHigh must not be above maximum
+                  rule: "!has(self.thresholdHigh) || !has(self.maximum) || self.maximum < 0 || self.thresholdHigh <= self.maximum"
+                - message: thresholdLow must be below maximum
+                  rule: "!has(self.thresholdLow) || !has(self.maximum) || self.maximum < 0 || self.thresholdLow < self.maximum"
+              networkPolicy:
+                default: {}
+                description: A NetworkPolicy that limits who may connect.
+                properties:
+                  clients:
+                    description: >-
+                      NetworkPolicy peers that may reach AMQP and the admin API. By default, all pods
+                      in the Broker's namespace and in `allowedNamespaces`.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  enabled:
+                    default: false
+                    description: >-
+                      Whether to write the policy. It always admits the operator, and the brokers
+                      that run Bridges to this one.
+                    type: boolean
+                  monitoring:
+                    description: NetworkPolicy peers that may read metrics. By default, anyone.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
+              pod:
+                default: {}
+                description: Further settings for the broker's pod.
+                properties:
+                  affinity:
+                    description: As in a Pod.
+                    properties:
+                      nodeAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                preference:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - preference
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            properties:
+                              nodeSelectorTerms:
+                                items:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                      podAntiAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations to add.
+                    type: object
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables for the broker, such as `RUST_LOG`.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          description: Its name, in this resource's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels to add. Those that the operator sets cannot be replaced.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a Pod.
+                    type: object
+                  priorityClassName:
+                    description: As in a Pod.
+                    type: string
+                  securityContext:
+                    description: >-
+                      As in a Pod. It replaces the default, which runs as user and group 65532;
+                      `runAsNonRoot` and the runtime's seccomp profile stay unless it sets them. Give `{}`
+                      where the platform assigns the user.
+                    properties:
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      fsGroup:
+                        format: int64
+                        type: integer
+                      fsGroupChangePolicy:
+                        type: string
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxChangePolicy:
+                        type: string
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      supplementalGroups:
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                      supplementalGroupsPolicy:
+                        type: string
+                      sysctls:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - name
+                          - value
+                          type: object
+                        type: array
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  serviceAccountName:
+                    description: As in a Pod. The broker never calls Kubernetes, so no token is mounted.
+                    type: string
+                  terminationGracePeriodSeconds:
+                    description: How long a clean stop may take, by default 60.
+                    format: int64
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  tolerations:
+                    description: As in a Pod.
+                    items:
+                      properties:
+                        effect:
+                          type: string
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        tolerationSeconds:
+                          format: int64
+                          type: integer
+                        value:
+                          type: string
+                      type: object
+                    type: array
+                  topologySpreadConstraints:
+                    description: As in a Pod.
+                    items:
+                      properties:
+                        labelSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        matchLabelKeys:
+                          items:
+                            type: string
+                          type: array
+                        maxSkew:
+                          format: int32
+                          type: integer
+                        minDomains:
+                          format: int32
+                          type: integer
+                        nodeAffinityPolicy:
+                          type: string
+                        nodeTaintsPolicy:
+                          type: string
+                        topologyKey:
+                          type: string
+                        whenUnsatisfiable:
+                          type: string
+                      required:
+                      - maxSkew
+                      - topologyKey
+                      - whenUnsatisfiable
+                      type: object
+                    type: array
+                type: object
+              replicas:
+                default: 1
+                description: Copies of each member. Only 1 is supported.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: "must be 1: this release does not replicate a broker"
+                  rule: self == 1
+              resources:
+                default: {}
+                description: Processor and memory for the broker's container.
+                properties:
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: What the container may use at most.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: What the container is guaranteed, such as `cpu` and `memory`.
+                    type: object
+                type: object
+              service:
+                default: {}
+                description: The Service that clients connect to. It has the Broker's name.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations to add.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels to add.
+                    type: object
+                  loadBalancerSourceRanges:
+                    description: The client addresses that a LoadBalancer admits, as CIDR ranges.
+                    items:
+                      type: string
+                    type: array
+                  type:
+                    default: ClusterIP
+                    description: >-
+                      A Service that is reachable from outside the cluster carries only the AMQP
+                      ports.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+              storage:
+                default: {}
+                description: The volume that holds the messages.
+                properties:
+                  className:
+                    description: The StorageClass, by default the cluster's. Immutable.
+                    maxLength: 253
+                    type: string
+                  deletionPolicy:
+                    default: Retain
+                    description: >-
+                      Whether deleting the Broker keeps the volume, for a Broker of the same name to
+                      find, or deletes it.
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                  size:
+                    default: 10Gi
+                    description: >-
+                      The volume's size. Raising it grows the volume where its class allows that. A
+                      volume never shrinks.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
+                      rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
+                type: object
+                x-kubernetes-validations:
+                - message: className is immutable
+                  rule: "has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)"
+              swapping:
+                default: true
+                description: >-
+                  Whether bodies leave memory when `messageBuffer` fills. If not, a full buffer
+                  refuses sends.
+                type: boolean
+              tls:
+                description: TLS for AMQP, on port 5671, and for the admin API.
+                properties:
+                  clientAuthoritySecretName:
+                    description: >-
+                      A Secret whose `ca.crt` signs client certificates. A client that has one may
+                      log in by SASL EXTERNAL, as the User that the certificate's common name gives.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  required:
+                    default: false
+                    description: Refuses AMQP connections that do not use TLS.
+                    type: boolean
+                  secretName:
+                    description: >-
+                      A Secret with `tls.crt` and `tls.key`, as cert-manager writes it. A change
+                      takes effect with no restart.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
+              transactionTimeout:
+                default: 5m
+                description: A transaction that stays open for longer is rolled back.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+            type: object
+          status:
+            description: What the broker last reported.
+            properties:
+              armed:
+                description: Whether one of the broker's own thresholds is armed.
+                type: boolean
+              bytes:
+                description: Their size in bytes.
+                format: int64
+                minimum: 0
+                type: integer
+              conditions:
+                description: "`Ready` is true once the running broker has confirmed this generation. Otherwise it says what to fix."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause in words.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              connections:
+                description: Open AMQP connections.
+                format: int64
+                minimum: 0
+                type: integer
+              host:
+                description: The DNS name that clients connect to.
+                type: string
+              messages:
+                description: Messages stored, retained ones included.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              retained:
+                description: The first 100 of them.
+                items:
+                  properties:
+                    address:
+                      description: >-
+                        Declaring this address again, with this kind and in this namespace, brings the
+                        messages back.
+                      type: string
+                    kind:
+                      description: Queue or Topic.
+                      type: string
+                    messages:
+                      description: Messages kept.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    namespace:
+                      description: The namespace that declared it.
+                      type: string
+                  type: object
+                type: array
+              retainedCount:
+                description: How many destinations have lost their resource and still keep messages.
+                format: int64
+                minimum: 0
+                type: integer
+              version:
+                description: The running broker's version.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,188 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, LocalRef, NetworkPolicySettings, PodSettings,
+    ServiceSettings, Storage,
+    schema::{ordered_limits, rule},
+};
+
+/// A broker's settings. Those that shape its pod restart it when they change; all others change live.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1",
+    kind = "Broker",
+    namespaced,
+    shortname = "wb",
+    category = "weir",
+    status = "BrokerStatus",
+    doc = "A message broker, with its pod, volume and Service.",
+    printcolumn(name = "Messages", type_ = "integer", json_path = ".status.messages"),
+    printcolumn(name = "Connections", type_ = "integer", json_path = ".status.connections"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version")
+)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BrokerSpec {
+    /// Copies of each member. Only 1 is supported.
+    #[schemars(transform = rule("self == 1", "must be 1: this release does not replicate a broker"))]
+    pub replicas: i64,
+    /// Servers that share the load. Only 1 is supported.
+    #[schemars(transform = rule("self == 1", "must be 1: this release runs a broker as one server"))]
+    pub members: i64,
+    /// The volume that holds the messages.
+    pub storage: Storage,
+    /// The broker's image, by default the one that the operator was installed with.
+    #[schemars(length(min = 1, max = 512))]
+    pub image: Option<String>,
+    /// Processor and memory for the broker's container.
+    pub resources: ComputeResources,
+    /// Further settings for the broker's pod.
+    pub pod: PodSettings,
+    /// The Service that clients connect to. It has the Broker's name.
+    pub service: ServiceSettings,
+    /// The PodDisruptionBudget.
+    pub disruption_budget: DisruptionBudget,
+    /// A NetworkPolicy that limits who may connect.
+    pub network_policy: NetworkPolicySettings,
+    /// Memory for message bodies. By default a quarter of the memory limit, or 64Mi where there is none.
+    pub message_buffer: Option<ByteSize>,
+    /// Whether bodies leave memory when `messageBuffer` fills. If not, a full buffer refuses sends.
+    pub swapping: bool,
+    /// Limits on the bytes stored in the whole broker.
+    pub bytes: ByteLimits,
+    /// Limits on the messages stored in the whole broker.
+    pub messages: MessageLimits,
+    /// The most deliveries that all Listeners together make at once.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub listener_threads: u32,
+    /// A transaction that stays open for longer is rolled back.
+    pub transaction_timeout: Duration,
+    /// Gives clients that do not log in every permission, in every namespace, but changing configuration.
+    pub allow_anonymous: bool,
+    /// TLS for AMQP, on port 5671, and for the admin API.
+    pub tls: Option<ServerTls>,
+    /// The ConnectionFactory for Users and Listeners that name none.
+    pub default_connection_factory_ref: Option<LocalRef>,
+    /// Other namespaces whose resources may attach. Each reaches only its own destinations.
+    #[schemars(length(max = 1000), inner(length(min = 1, max = 63)))]
+    pub allowed_namespaces: Vec<String>,
+}
+
+impl Default for BrokerSpec {
+    fn default() -> Self {
+        Self {
+            replicas: 1,
+            members: 1,
+            storage: Storage::default(),
+            image: None,
+            resources: ComputeResources::default(),
+            pod: PodSettings::default(),
+            service: ServiceSettings::default(),
+            disruption_budget: DisruptionBudget::default(),
+            network_policy: NetworkPolicySettings::default(),
+            message_buffer: None,
+            swapping: true,
+            bytes: ByteLimits::default(),
+            messages: MessageLimits::default(),
+            listener_threads: 50,
+            transaction_timeout: "5m".into(),
+            allow_anonymous: false,
+            tls: None,
+            default_connection_factory_ref: None,
+            allowed_namespaces: Vec::new(),
+        }
+    }
+}
+
+impl Broker {
+    /// Whether resources of this namespace may attach.
+    pub fn admits(&self, namespace: &str) -> bool {
+        self.metadata.namespace.as_deref() == Some(namespace)
+            || self.spec.allowed_namespaces.iter().any(|allowed| allowed == namespace)
+    }
+
+    pub fn requires_tls(&self) -> bool {
+        self.spec.tls.as_ref().is_some_and(|tls| tls.required)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = ordered_limits(true))]
+pub struct ByteLimits {
+    /// A send that would pass this is refused. Omitted or -1 is unlimited; 0 admits nothing.
+    pub maximum: Option<ByteSize>,
+    /// Rising above this arms flow control. Omitted or -1 is off.
+    pub threshold_high: Option<ByteSize>,
+    /// Falling below this disarms it. Omitted or -1 is off.
+    pub threshold_low: Option<ByteSize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = ordered_limits(false))]
+pub struct MessageLimits {
+    /// A send that would pass this is refused. Omitted or -1 is unlimited; 0 admits nothing.
+    #[schemars(range(min = -1))]
+    pub maximum: Option<i64>,
+    /// Rising above this arms flow control. Omitted or -1 is off.
+    #[schemars(range(min = -1))]
+    pub threshold_high: Option<i64>,
+    /// Falling below this disarms it. Omitted or -1 is off.
+    #[schemars(range(min = -1))]
+    pub threshold_low: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerTls {
+    /// A Secret with `tls.crt` and `tls.key`, as cert-manager writes it. A change takes effect with no restart.
+    #[schemars(length(min = 1, max = 253))]
+    pub secret_name: String,
+    /// A Secret whose `ca.crt` signs client certificates. A client that has one may log in by SASL EXTERNAL, as the
+    /// User that the certificate's common name gives.
+    #[schemars(length(min = 1, max = 253))]
+    pub client_authority_secret_name: Option<String>,
+    /// Refuses AMQP connections that do not use TLS.
+    #[serde(default)]
+    pub required: bool,
+}
+
+/// What the broker last reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BrokerStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The DNS name that clients connect to.
+    pub host: String,
+    /// The running broker's version.
+    pub version: Option<String>,
+    /// Messages stored, retained ones included.
+    pub messages: Option<u64>,
+    /// Their size in bytes.
+    pub bytes: Option<u64>,
+    /// Open AMQP connections.
+    pub connections: Option<u64>,
+    /// Whether one of the broker's own thresholds is armed.
+    pub armed: Option<bool>,
+    /// How many destinations have lost their resource and still keep messages.
+    pub retained_count: Option<u64>,
+    /// The first 100 of them.
+    pub retained: Vec<RetainedDestination>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RetainedDestination {
+    /// The namespace that declared it.
+    pub namespace: String,
+    /// Queue or Topic.
+    pub kind: String,
+    /// Declaring this address again, with this kind and in this namespace, brings the messages back.
+    pub address: String,
+    /// Messages kept.
+    pub messages: u64,
+}

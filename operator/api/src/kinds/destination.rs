@@ -1,0 +1,251 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BrokerRef, ByteSize, Conditions, DeletionPolicy, Duration, LocalRef,
+    schema::{immutable, ordered_limits, rule},
+};
+
+/// A queue's settings. An omitted field takes the template's value.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1",
+    kind = "Queue",
+    namespaced,
+    shortname = "wq",
+    category = "weir",
+    status = "DestinationStatus",
+    doc = "A destination that gives each message to one consumer.",
+    printcolumn(name = "Depth", type_ = "integer", json_path = ".status.depth"),
+    printcolumn(name = "Pending", type_ = "integer", json_path = ".status.pending"),
+    printcolumn(name = "Consumers", type_ = "integer", json_path = ".status.consumers"),
+    printcolumn(name = "Broker", type_ = "string", json_path = ".spec.brokerRef.name"),
+    printcolumn(name = "Address", type_ = "string", json_path = ".status.address", priority = 1),
+    printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.bytes", priority = 1),
+    printcolumn(name = "Armed", type_ = "boolean", json_path = ".status.armed", priority = 1)
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = immutable("address"))]
+pub struct QueueSpec {
+    /// The Broker that holds it. Immutable.
+    #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
+    pub broker_ref: BrokerRef,
+    /// The name that clients use, by default the resource's. Immutable.
+    #[schemars(length(min = 1, max = 255))]
+    pub address: Option<String>,
+    /// A DestinationTemplate that gives the values omitted here.
+    pub template_ref: Option<LocalRef>,
+    #[serde(flatten)]
+    pub settings: DestinationSettings,
+    /// Whether a queue delivers higher priorities first, the default, or strictly by arrival.
+    pub order: Option<Order>,
+}
+
+/// A topic's settings. An omitted field takes the template's value.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1",
+    kind = "Topic",
+    namespaced,
+    shortname = "wt",
+    category = "weir",
+    status = "DestinationStatus",
+    doc = "A destination that gives each message to every subscription.",
+    printcolumn(name = "Depth", type_ = "integer", json_path = ".status.depth"),
+    printcolumn(name = "Pending", type_ = "integer", json_path = ".status.pending"),
+    printcolumn(name = "Consumers", type_ = "integer", json_path = ".status.consumers"),
+    printcolumn(name = "Broker", type_ = "string", json_path = ".spec.brokerRef.name"),
+    printcolumn(name = "Address", type_ = "string", json_path = ".status.address", priority = 1),
+    printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.bytes", priority = 1),
+    printcolumn(name = "Armed", type_ = "boolean", json_path = ".status.armed", priority = 1)
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = immutable("address"))]
+pub struct TopicSpec {
+    /// The Broker that holds it. Immutable.
+    #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
+    pub broker_ref: BrokerRef,
+    /// The name that clients use, by default the resource's. Immutable.
+    #[schemars(length(min = 1, max = 255))]
+    pub address: Option<String>,
+    /// A DestinationTemplate that gives the values omitted here.
+    pub template_ref: Option<LocalRef>,
+    #[serde(flatten)]
+    pub settings: DestinationSettings,
+}
+
+/// Values for the Queues and Topics that name this template. They merge field by field, at every depth.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1",
+    kind = "DestinationTemplate",
+    namespaced,
+    shortname = "wdt",
+    category = "weir",
+    doc = "Settings that Queues and Topics of one namespace share. It belongs to no broker.",
+    printcolumn(name = "Quota", type_ = "string", json_path = ".spec.quotaRef.name"),
+    printcolumn(name = "Error Destination", type_ = "string", json_path = ".spec.errorDestination")
+)]
+pub struct DestinationTemplateSpec {
+    #[serde(flatten)]
+    pub settings: DestinationSettings,
+    /// Whether a queue delivers higher priorities first, the default, or strictly by arrival.
+    pub order: Option<Order>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DestinationSettings {
+    /// A MessageQuota on the same broker that its messages count toward.
+    pub quota_ref: Option<LocalRef>,
+    /// Limits on the bytes stored.
+    pub bytes: Option<DestinationLimits<ByteSize>>,
+    /// Limits on the messages stored.
+    pub messages: Option<DestinationLimits<MessageCount>>,
+    /// A larger message is refused. The default, 2147483647, is also the most.
+    pub maximum_message_size: Option<ByteSize>,
+    /// What follows a failed delivery.
+    pub redelivery: Option<Redelivery>,
+    /// The address, on the same broker, for messages past the redelivery limit and for redirected expired ones. An
+    /// empty text means none, whatever the template says.
+    #[schemars(length(max = 255))]
+    pub error_destination: Option<String>,
+    /// What happens to an expired message, by default Discard. Redirect needs `errorDestination`.
+    pub expiration_policy: Option<ExpirationPolicy>,
+    /// Values that replace the sender's.
+    pub overrides: Option<Overrides>,
+    /// Stops parts of the traffic.
+    pub paused: Option<Paused>,
+    /// Whether deleting the resource keeps its messages, the default, or destroys them.
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// The unit of a pair of thresholds and a maximum.
+pub trait Measure {
+    /// Whether values may have suffixes.
+    const QUANTITY: bool;
+}
+
+impl Measure for ByteSize {
+    const QUANTITY: bool = true;
+}
+
+impl Measure for MessageCount {
+    const QUANTITY: bool = false;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MessageCount(#[schemars(range(min = -1))] pub i64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = ordered_limits(M::QUANTITY))]
+pub struct DestinationLimits<M: Measure> {
+    /// A send that would pass this is refused. The default, -1, is unlimited whatever the template says; 0 admits
+    /// nothing.
+    pub maximum: Option<M>,
+    /// Rising above this arms flow control and paging. -1 takes the template's value, and is off without one.
+    pub threshold_high: Option<M>,
+    /// Falling below this disarms them. -1 takes the template's value, and is off without one.
+    pub threshold_low: Option<M>,
+    /// Whether bodies leave memory while this threshold is armed. Off by default.
+    pub paging_enabled: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Redelivery {
+    /// Redeliveries allowed, so N gives N + 1 deliveries. The default, -1, is unlimited.
+    #[schemars(range(min = -1, max = 2_147_483_647))]
+    pub limit: Option<i64>,
+    /// The wait after a failed delivery, by default 0s.
+    pub delay: Option<Duration>,
+    /// What happens past the limit where there is no `errorDestination`, by default Hold.
+    pub when_exhausted: Option<WhenExhausted>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenExhausted {
+    #[default]
+    Hold,
+    Discard,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ExpirationPolicy {
+    #[default]
+    Discard,
+    Log,
+    Redirect,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overrides {
+    /// The priority of every message.
+    #[schemars(range(min = 0, max = 9))]
+    pub priority: Option<u8>,
+    /// How long every message lives. With 0s none expires.
+    pub time_to_live: Option<Duration>,
+    /// How long every message waits before it can be delivered.
+    pub time_to_deliver: Option<Duration>,
+    /// The delivery mode of every message.
+    pub delivery_mode: Option<DeliveryMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeliveryMode {
+    Persistent,
+    NonPersistent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Paused {
+    /// Refuses sends.
+    pub production: Option<bool>,
+    /// Refuses sends, and also hides what work in flight adds.
+    pub insertion: Option<bool>,
+    /// Stops delivery. Browsing still works.
+    pub consumption: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    #[default]
+    Priority,
+    Arrival,
+}
+
+/// What the broker last reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DestinationStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The address that it holds on the broker.
+    pub address: Option<String>,
+    /// Messages stored.
+    pub depth: Option<u64>,
+    /// Their size in bytes.
+    pub bytes: Option<u64>,
+    /// Messages that are stored but not available to a consumer now.
+    pub pending: Option<u64>,
+    /// Attached consumers.
+    pub consumers: Option<u64>,
+    /// Whether a threshold is armed.
+    pub armed: Option<bool>,
+    /// The settings in force, with the template's values and the defaults filled in.
+    #[schemars(transform = crate::schema::borrowed)]
+    pub effective: Option<std::sync::Arc<Effective>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Effective {
+    #[serde(flatten)]
+    pub settings: DestinationSettings,
+    pub order: Option<Order>,
+}

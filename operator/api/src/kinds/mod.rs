@@ -1,0 +1,31 @@
+//! The resource types, one file for each kind or family.
+
+mod bridge;
+mod broker;
+mod condition;
+mod destination;
+mod factory;
+mod listener;
+mod quota;
+mod reference;
+mod user;
+mod workload;
+
+pub use bridge::*;
+pub use broker::*;
+pub use condition::*;
+pub use destination::*;
+pub use factory::*;
+pub use listener::*;
+pub use quota::*;
+pub use reference::*;
+pub use user::*;
+pub use workload::*;
+
+fn enabled() -> bool {
+    true
+}
+
+fn unlimited() -> i64 {
+    -1
+}

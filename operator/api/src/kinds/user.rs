@@ -1,0 +1,81 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{BrokerRef, Conditions, Key, LocalRef, schema::rule};
+
+/// A user's password and permissions. Changes also affect open connections.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1",
+    kind = "User",
+    namespaced,
+    shortname = "wu",
+    category = "weir",
+    status = "UserStatus",
+    doc = "Someone who may log in to a broker, and what they may do there.",
+    printcolumn(name = "Login", type_ = "string", json_path = ".status.login"),
+    printcolumn(name = "Secret", type_ = "string", json_path = ".status.secretName"),
+    printcolumn(name = "Broker", type_ = "string", json_path = ".spec.brokerRef.name")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct UserSpec {
+    /// The Broker to log in to. Immutable.
+    #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
+    pub broker_ref: BrokerRef,
+    /// The Secret whose `password` is this user's, by default the resource's name. If it is absent the operator creates
+    /// it, with `username`, `password`, `host`, `port` and `uri`.
+    #[schemars(length(min = 1, max = 253))]
+    pub secret_name: Option<String>,
+    /// The ConnectionFactory whose limits bind this user's connections, by default the Broker's.
+    pub connection_factory_ref: Option<LocalRef>,
+    /// What the user may do. Anything not listed is refused.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub permissions: Vec<Permission>,
+}
+
+impl User {
+    pub fn secret(&self) -> Key {
+        let own = Key::of(&self.metadata);
+        Key { name: self.spec.secret_name.clone().unwrap_or(own.name), namespace: own.namespace }
+    }
+
+    /// The name to log in with.
+    pub fn login(&self, broker: &Key) -> String {
+        let own = Key::of(&self.metadata);
+        if own.namespace == broker.namespace { own.name } else { own.to_string() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Permission {
+    /// An address in which each `*` stands for any text.
+    #[schemars(length(min = 1, max = 255))]
+    pub address: String,
+    /// The actions allowed there. Manage covers repairs such as purging; Impersonate is sending another's user id.
+    #[schemars(length(min = 1, max = 16))]
+    pub allow: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Send,
+    Receive,
+    Browse,
+    Manage,
+    Impersonate,
+}
+
+/// What the broker last reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct UserStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The name to log in with: the resource's, or `namespace/name` outside the Broker's namespace.
+    pub login: String,
+    /// The Secret that holds the password.
+    pub secret_name: String,
+}

@@ -1,0 +1,132 @@
+//! The fields of a Broker that shape its Kubernetes objects.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{
+    core::v1::{Affinity, PodSecurityContext, Toleration, TopologySpreadConstraint},
+    networking::v1::NetworkPolicyPeer,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ByteSize, DeletionPolicy, LocalRef, Quantity,
+    schema::{borrowed, immutable},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = immutable("className"))]
+pub struct Storage {
+    /// The volume's size. Raising it grows the volume where its class allows that. A volume never shrinks.
+    pub size: ByteSize,
+    /// The StorageClass, by default the cluster's. Immutable.
+    #[schemars(length(max = 253))]
+    pub class_name: Option<String>,
+    /// Whether deleting the Broker keeps the volume, for a Broker of the same name to find, or deletes it.
+    pub deletion_policy: DeletionPolicy,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self {
+            size: ByteSize(Quantity::Text("10Gi".into())),
+            class_name: None,
+            deletion_policy: DeletionPolicy::Retain,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ComputeResources {
+    /// What the container is guaranteed, such as `cpu` and `memory`.
+    pub requests: Option<BTreeMap<String, Quantity>>,
+    /// What the container may use at most.
+    pub limits: Option<BTreeMap<String, Quantity>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSettings {
+    /// Labels to add. Those that the operator sets cannot be replaced.
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations to add.
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// Environment variables for the broker, such as `RUST_LOG`.
+    pub env: Option<BTreeMap<String, String>>,
+    /// As in a Pod.
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// As in a Pod.
+    #[schemars(transform = borrowed)]
+    pub affinity: Option<Affinity>,
+    /// As in a Pod.
+    #[schemars(transform = borrowed)]
+    pub tolerations: Option<Vec<Toleration>>,
+    /// As in a Pod.
+    #[schemars(transform = borrowed)]
+    pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
+    /// As in a Pod. It replaces the default, which runs as user and group 65532; `runAsNonRoot` and the runtime's
+    /// seccomp profile stay unless it sets them. Give `{}` where the platform assigns the user.
+    #[schemars(transform = borrowed)]
+    pub security_context: Option<PodSecurityContext>,
+    /// As in a Pod.
+    pub priority_class_name: Option<String>,
+    /// As in a Pod. The broker never calls Kubernetes, so no token is mounted.
+    pub service_account_name: Option<String>,
+    /// Secrets for pulling the image.
+    pub image_pull_secrets: Option<Vec<LocalRef>>,
+    /// How long a clean stop may take, by default 60.
+    #[schemars(range(min = 0, max = 86_400))]
+    pub termination_grace_period_seconds: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ServiceSettings {
+    /// A Service that is reachable from outside the cluster carries only the AMQP ports.
+    #[serde(rename = "type")]
+    pub type_: ServiceType,
+    /// Labels to add.
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations to add.
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// The client addresses that a LoadBalancer admits, as CIDR ranges.
+    pub load_balancer_source_ranges: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    #[default]
+    #[serde(rename = "ClusterIP")]
+    ClusterIp,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DisruptionBudget {
+    /// With 1 a node drain may move the broker. With 0 the drain waits until someone deletes the pod.
+    #[schemars(range(min = 0, max = 1))]
+    pub max_unavailable: u32,
+}
+
+impl Default for DisruptionBudget {
+    fn default() -> Self {
+        Self { max_unavailable: 1 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NetworkPolicySettings {
+    /// Whether to write the policy. It always admits the operator, and the brokers that run Bridges to this one.
+    pub enabled: bool,
+    /// NetworkPolicy peers that may reach AMQP and the admin API. By default, all pods in the Broker's namespace and in
+    /// `allowedNamespaces`.
+    #[schemars(transform = borrowed)]
+    pub clients: Option<Vec<NetworkPolicyPeer>>,
+    /// NetworkPolicy peers that may read metrics. By default, anyone.
+    #[schemars(transform = borrowed)]
+    pub monitoring: Option<Vec<NetworkPolicyPeer>>,
+}

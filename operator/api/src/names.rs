@@ -1,0 +1,48 @@
+//! Names and ports that the operator, the command line and users all rely on.
+
+use crate::Key;
+
+pub const GROUP: &str = "weir.dev";
+pub const API_VERSION: &str = "weir.dev/v1";
+
+/// The label on every object that the operator makes. Its value is the Broker's name.
+pub const BROKER_LABEL: &str = "weir.dev/broker";
+/// With the value `true`, the operator leaves the resource's running state as it is.
+pub const PAUSED_ANNOTATION: &str = "weir.dev/paused";
+/// Holds a resource with `deletionPolicy: Delete` until the broker has destroyed its messages.
+pub const FINALIZER: &str = "weir.dev/destroy";
+
+pub const AMQP_PORT: u16 = 5672;
+pub const AMQPS_PORT: u16 = 5671;
+pub const ADMIN_PORT: u16 = 8080;
+pub const CONTROL_PORT: u16 = 8443;
+pub const METRICS_PORT: u16 = 9090;
+
+/// The key of the bearer token in the control Secret.
+pub const TOKEN_KEY: &str = "token";
+
+/// The DNS name of a Broker's Service. The certificate of its control port carries the same name.
+pub fn host(broker: &Key) -> String {
+    format!("{}.{}.svc", broker.name, broker.namespace)
+}
+
+/// The Secret with the certificate and the token of a broker's control port.
+pub fn control_secret(broker: &Key) -> Key {
+    Key::new(&broker.namespace, &format!("{}-control", broker.name))
+}
+
+pub fn headless_service(broker: &str) -> String {
+    format!("{broker}-pods")
+}
+
+pub fn stateful_set(broker: &str) -> String {
+    format!("{broker}-m0")
+}
+
+pub fn pod(broker: &str) -> String {
+    format!("{}-0", stateful_set(broker))
+}
+
+pub fn volume_claim(broker: &str) -> String {
+    format!("data-{}", pod(broker))
+}

@@ -1,0 +1,247 @@
+//! Bridges, and the logins that they get on the other Brokers that they name.
+//!
+//! Such a guest's password is derived from the other broker's control token. So both brokers' configurations come to
+//! the same one separately, and nothing more is stored.
+
+use std::collections::BTreeSet;
+
+use weir_config::{self as config, Action, ResourceId};
+
+use super::{
+    Fault, Verifiers, is_paused,
+    scope::{Scope, broker_not_found, destination_not_found, not_admitted},
+    values::{self, milliseconds, positive_milliseconds},
+    verdict::id_of,
+    verifier::sign,
+};
+use crate::{Bridge, BridgeEnd, Broker, DestinationKind, Key, QualityOfService, names, resources::namespace_of};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Source,
+    Target,
+}
+
+/// One end of one bridge.
+#[derive(Clone, Copy)]
+struct End<'a> {
+    bridge: &'a Bridge,
+    side: Side,
+}
+
+impl<'a> End<'a> {
+    fn both(bridge: &'a Bridge) -> [Self; 2] {
+        [Side::Source, Side::Target].map(|side| Self { bridge, side })
+    }
+
+    fn spec(self) -> &'a BridgeEnd {
+        if self.side == Side::Source { &self.bridge.spec.source } else { &self.bridge.spec.target }
+    }
+
+    fn name(self) -> &'static str {
+        if self.side == Side::Source { "source" } else { "target" }
+    }
+
+    fn namespace(self) -> &'a str {
+        namespace_of(&self.bridge.metadata)
+    }
+
+    fn field(self, leaf: &str) -> String {
+        format!("spec.{}.{leaf}", self.name())
+    }
+
+    /// The guest belongs to the bridge's namespace, so the other broker's tenancy rules bind it.
+    fn guest_id(self) -> ResourceId {
+        let id = id_of(&self.bridge.metadata);
+        ResourceId { uid: format!("{}/{}", id.uid, self.name()), ..id }
+    }
+
+    /// No User's login has a colon, so this one is free.
+    fn guest_credentials(self, token: &[u8]) -> config::Credentials {
+        let id = self.guest_id();
+        let password = values::hex(sign(token, &format!("weir bridge {}", id.uid)).as_ref());
+        config::Credentials {
+            username: format!("bridge:{id}:{}", self.name()),
+            password: config::Secret::new(password),
+        }
+    }
+}
+
+/// The bridge, and a fault if an end on a Broker is not declared there.
+pub(super) fn resolve(scope: &Scope, bridge: &Bridge) -> Result<(config::Bridge, Option<Fault>), Fault> {
+    let spec = &bridge.spec;
+    let [source, target] = End::both(bridge).map(|end| resolve_end(scope, end));
+    let ((source, source_missing), (target, target_missing)) = (source?, target?);
+    if is_same_destination(scope, bridge, &source, &target) {
+        return Err(Fault::new("SelfBridge", "spec.target", "is the same destination as the source"));
+    }
+    let reconnect = config::Reconnect {
+        minimum_ms: positive_milliseconds(&spec.reconnect.minimum, "spec.reconnect.minimum")?,
+        increase_ms: milliseconds(&spec.reconnect.increase, "spec.reconnect.increase")?,
+        maximum_ms: milliseconds(&spec.reconnect.maximum, "spec.reconnect.maximum")?,
+    };
+    if reconnect.minimum_ms > reconnect.maximum_ms {
+        return Err(Fault::invalid("spec.reconnect.minimum", "must not be above maximum"));
+    }
+    let detection = spec.target_duplicate_detection.as_ref();
+    let resolved = config::Bridge {
+        id: id_of(&bridge.metadata),
+        source,
+        target,
+        selector: values::selector(&spec.selector)?,
+        quality_of_service: match spec.quality_of_service {
+            QualityOfService::ExactlyOnce => config::QualityOfService::ExactlyOnce,
+            QualityOfService::DuplicateOkay => config::QualityOfService::DuplicateOkay,
+            QualityOfService::AtMostOnce => config::QualityOfService::AtMostOnce,
+        },
+        qos_degradation_allowed: spec.qos_degradation_allowed,
+        target_duplicate_detection: detection
+            .map(|it| config::DuplicateDetection { property: it.property.clone(), window: it.window }),
+        source_message_ids_unique: spec.source_message_ids_unique,
+        idle_time_maximum_ms: milliseconds(&spec.idle_time_maximum, "spec.idleTimeMaximum")?,
+        async_enabled: spec.async_enabled,
+        durability_enabled: spec.durability_enabled,
+        started: spec.started,
+        preserve_message_properties: spec.preserve_message_properties,
+        batch: config::Batch {
+            size: spec.batch.size,
+            interval_ms: milliseconds(&spec.batch.interval, "spec.batch.interval")?,
+        },
+        reconnect,
+    };
+    Ok((resolved, source_missing.or(target_missing)))
+}
+
+/// Whether two ends are one, as far as their spelling shows. A URL with the name of a Broker's Service is that Broker.
+fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEnd, target: &config::BridgeEnd) -> bool {
+    let place = |end: &config::BridgeEnd| {
+        let Some(remote) = &end.remote else { return names::host(scope.key) };
+        let url = remote.url.to_ascii_lowercase();
+        let place = url.split_once("://").map_or(&*url, |(_, rest)| rest).trim_end_matches('/');
+        let host = place.strip_suffix(":5672").or(place.strip_suffix(":5671")).unwrap_or(place);
+        match host.trim_end_matches(".cluster.local") {
+            short if short == scope.key.name || short == format!("{}.{}", scope.key.name, scope.key.namespace) => {
+                names::host(scope.key)
+            }
+            other => other.into(),
+        }
+    };
+    // A foreign broker may have a queue and a topic of one name.
+    let foreign = bridge.spec.source.url.is_some() && bridge.spec.target.url.is_some();
+    source.address == target.address && place(source) == place(target) && (!foreign || source.kind == target.kind)
+}
+
+fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fault>), Fault> {
+    let spec = end.spec();
+    let stated = spec.kind.map(|kind| match kind {
+        DestinationKind::Queue => config::DestinationKind::Queue,
+        DestinationKind::Topic => config::DestinationKind::Topic,
+    });
+    let address = spec.address.clone();
+    if let Some(url) = &spec.url {
+        let secure = values::url_is_secure(url, "amqp", &end.field("url"))?;
+        let tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;
+        let remote = config::Remote { url: url.clone(), credentials: stated_credentials(scope, end)?, tls };
+        return Ok((config::BridgeEnd { address, kind: stated.unwrap_or_default(), remote: Some(remote) }, None));
+    }
+
+    let (broker, remote) = match end.bridge.other_broker(spec) {
+        Some(key) => {
+            let field = end.field("brokerRef");
+            let other = scope.resources.live::<Broker>(&key.namespace, &key.name);
+            let other = other.ok_or_else(|| broker_not_found(&field, &key))?;
+            if !other.admits(end.namespace()) {
+                return Err(not_admitted(&field, other, end.namespace()));
+            }
+            (other, Some(remote_broker(scope, end, other, &key)?))
+        }
+        None if spec.credentials_secret_ref.is_some() || spec.tls.is_some() => {
+            let field = end.field(if spec.tls.is_some() { "tls" } else { "credentialsSecretRef" });
+            return Err(Fault::invalid(field, "is set, but this end is on the bridge's own broker"));
+        }
+        None => (scope.broker, None),
+    };
+    let field = end.field("address");
+    values::address(&address, &field)?;
+    let declared = scope.destination(broker, end.namespace(), &address, &field)?;
+    if let (Some(stated), Some(declared)) = (stated, declared)
+        && stated != declared
+    {
+        return Err(Fault::invalid(end.field("kind"), format!("is {stated:?}, but {address:?} is a {declared:?}")));
+    }
+    let missing = declared.is_none().then(|| destination_not_found(&field, broker, &address));
+    Ok((config::BridgeEnd { address, kind: declared.or(stated).unwrap_or_default(), remote }, missing))
+}
+
+fn stated_credentials(scope: &Scope, end: End) -> Result<Option<config::Credentials>, Fault> {
+    let Some(reference) = &end.spec().credentials_secret_ref else { return Ok(None) };
+    let secret = scope.secret(end.namespace(), &reference.name, &end.field("credentialsSecretRef"))?;
+    let (username, password) = (secret.credential("username")?, secret.credential("password")?);
+    Ok(Some(config::Credentials { username: username.into(), password: config::Secret::new(password) }))
+}
+
+fn remote_broker(scope: &Scope, end: End, other: &Broker, key: &Key) -> Result<config::Remote, Fault> {
+    let spec = end.spec();
+    let credentials = match stated_credentials(scope, end)? {
+        Some(credentials) => credentials,
+        None if spec.address.contains('*') => {
+            let message = "holds a *, which a permission would read as any text; give credentialsSecretRef";
+            return Err(Fault::invalid(end.field("address"), message));
+        }
+        None => end.guest_credentials(scope.token(key).ok_or_else(|| {
+            Fault::new("BrokerUnavailable", end.field("brokerRef"), format!("Broker {key} has no control Secret yet"))
+        })?),
+    };
+
+    let secure = spec.tls.is_some() || other.requires_tls();
+    let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;
+    if secure {
+        let theirs = other.spec.tls.as_ref();
+        let theirs =
+            theirs.ok_or_else(|| Fault::invalid(end.field("tls"), format!("is set, but Broker {key} has no tls")))?;
+        if tls.authority.is_none() {
+            // Only its authority's certificate is taken from that Secret, and that is public.
+            let secret = scope.secret(&key.namespace, &theirs.secret_name, &end.field("brokerRef"))?;
+            tls.authority = secret.has("ca.crt").then(|| secret.authority()).transpose()?;
+        }
+    }
+    let (scheme, port) = if secure { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
+    Ok(config::Remote { url: format!("{scheme}://{}:{port}", names::host(key)), credentials: Some(credentials), tls })
+}
+
+/// The users that bridges on other brokers need on this one. Guests to leave as they are go into `keep`.
+pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeSet<String>) -> Vec<config::User> {
+    let mut guests = Vec::new();
+    for end in scope.resources.bridges.iter().flat_map(End::both) {
+        let spec = end.spec();
+        if end.bridge.other_broker(spec).as_ref() != Some(scope.key)
+            || spec.credentials_secret_ref.is_some()
+            || !scope.broker.admits(end.namespace())
+        {
+            continue;
+        }
+        let id = end.guest_id();
+        let usable = !is_paused(&end.bridge.metadata)
+            && !spec.address.contains('*')
+            && scope.destination(scope.broker, end.namespace(), &spec.address, "").is_ok();
+        let Some(token) = scope.token(scope.key).filter(|_| usable) else {
+            // The bridge stays as it was, so its login does too.
+            keep.insert(id.uid);
+            continue;
+        };
+        let allow = match end.side {
+            Side::Source => vec![Action::Receive],
+            Side::Target if end.bridge.spec.preserve_message_properties => vec![Action::Send, Action::Impersonate],
+            Side::Target => vec![Action::Send],
+        };
+        let credentials = end.guest_credentials(token);
+        guests.push(config::User {
+            login: credentials.username,
+            verifier: verifiers.get(&id.uid, credentials.password.expose()),
+            factory: None,
+            permissions: vec![config::Permission { address: spec.address.clone(), allow }],
+            id,
+        });
+    }
+    guests
+}

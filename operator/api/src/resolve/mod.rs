@@ -1,0 +1,198 @@
+//! Resources in; one broker's configuration, and a verdict for each of its resources, out.
+//!
+//! A fault stays with its resource: the broker is told to keep what it has for that one, and gets all the others.
+
+mod bridge;
+mod claims;
+mod destination;
+mod error_routes;
+mod listener;
+mod scope;
+mod secrets;
+mod settings;
+mod user;
+mod values;
+mod verdict;
+mod verifier;
+
+use std::io;
+
+use kube::api::ObjectMeta;
+use ring::hmac;
+use weir_config::Update;
+
+use self::scope::Scope;
+pub use self::{
+    secrets::{Secrets, secrets_needed},
+    verdict::{Deletion, Fault, Verdict},
+    verifier::{Verifiers, new_password},
+};
+use crate::{
+    Attached, Bridge, Broker, ConnectionFactory, DeletionPolicy, Key, Kind, Listener, MessageQuota, Queue, Resources,
+    Topic, User, names, resources::namespace_of,
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Resolution {
+    /// `None` where the Broker does not exist.
+    pub update: Option<Update>,
+    /// The Broker's, if it exists, then one for each resource that names it.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// Resolves everything that belongs to the Broker `key`. The result depends on `resources` and `secrets` alone;
+/// `verifiers` only saves the time of hashing passwords again.
+pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &mut Verifiers) -> Resolution {
+    let Some(broker) = resources.live::<Broker>(&key.namespace, &key.name) else {
+        return Resolution { update: None, verdicts: orphans(key, resources) };
+    };
+    let scope = Scope::new(key, broker, resources, secrets);
+    let mut output = Output { broker, update: Update::default(), verdicts: Vec::new() };
+    output.update.keep.clone_from(&resources.unreadable);
+
+    let mut verdict = Verdict::new(Kind::Broker, &broker.metadata);
+    match settings::broker(&scope) {
+        Ok(settings) => output.update.configuration.broker = settings,
+        Err(fault) => (output.update.keep_settings, verdict.fault) = (true, Some(fault)),
+    }
+    output.verdicts.push(verdict);
+
+    output.update.configuration.destinations = destination::resolve_all(&scope, &mut output);
+    let retains = Deletion::Retains;
+    for quota in resources.attached::<MessageQuota>(key) {
+        let quota = output.judge(Kind::MessageQuota, &quota.metadata, retains, || settings::quota(quota));
+        output.update.configuration.quotas.extend(quota);
+    }
+    for factory in resources.attached::<ConnectionFactory>(key) {
+        let factory = output.judge(Kind::ConnectionFactory, &factory.metadata, retains, || settings::factory(factory));
+        output.update.configuration.factories.extend(factory);
+    }
+    for user in resources.attached::<User>(key) {
+        let user = output.judge(Kind::User, &user.metadata, retains, || user::resolve(&scope, user, verifiers));
+        output.update.configuration.users.extend(user);
+    }
+    output.update.configuration.users.extend(bridge::guests(&scope, verifiers, &mut output.update.keep));
+    verifiers.forget_unused();
+    for bridge in resources.attached::<Bridge>(key) {
+        let deletion = bridge.spec.deletion_policy.into();
+        let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || bridge::resolve(&scope, bridge));
+        let bridge = output.note_missing(judged);
+        output.update.configuration.bridges.extend(bridge);
+    }
+    for listener in resources.attached::<Listener>(key) {
+        let deletion = listener.spec.deletion_policy.into();
+        let judged = output.judge(Kind::Listener, &listener.metadata, deletion, || listener::resolve(&scope, listener));
+        let listener = output.note_missing(judged);
+        output.update.configuration.listeners.extend(listener);
+    }
+
+    let Output { mut update, verdicts, .. } = output;
+    update.digest = digest(&update, scope.token(key).unwrap_or_default());
+    Resolution { update: Some(update), verdicts }
+}
+
+struct Output<'a> {
+    broker: &'a Broker,
+    update: Update,
+    verdicts: Vec<Verdict>,
+}
+
+impl Output<'_> {
+    /// Applies the rules that all kinds share, then the kind's own, and records the verdict.
+    fn judge<T>(
+        &mut self,
+        kind: Kind,
+        metadata: &ObjectMeta,
+        deletion: Deletion,
+        resolve: impl FnOnce() -> Result<T, Fault>,
+    ) -> Option<T> {
+        let mut verdict = Verdict { deletion, ..Verdict::new(kind, metadata) };
+        let namespace = namespace_of(metadata);
+        let outcome = if metadata.deletion_timestamp.is_some() {
+            if deletion == Deletion::Destroys {
+                self.update.destroy.insert(verdict.id.uid.clone());
+            }
+            Err(Fault::new("Deleting", "metadata.deletionTimestamp", "it is being deleted"))
+        } else if !self.broker.admits(namespace) {
+            // Not kept: taking a namespace off the list must take its resources out of service.
+            Err(scope::not_admitted("spec.brokerRef", self.broker, namespace))
+        } else {
+            let outcome = if is_paused(metadata) { Err(paused()) } else { resolve() };
+            if outcome.is_err() {
+                self.update.keep.insert(verdict.id.uid.clone());
+            }
+            outcome
+        };
+        let resolved = outcome.map_err(|fault| verdict.fault = Some(fault)).ok();
+        self.verdicts.push(verdict);
+        resolved
+    }
+
+    /// A bridge or a listener whose destination is missing is configured, so that it resumes unaided, and also faulted.
+    fn note_missing<T>(&mut self, judged: Option<(T, Option<Fault>)>) -> Option<T> {
+        let (resolved, missing) = judged?;
+        self.verdicts.last_mut()?.fault = missing;
+        Some(resolved)
+    }
+}
+
+fn is_paused(metadata: &ObjectMeta) -> bool {
+    let annotation = metadata.annotations.as_ref().and_then(|all| all.get(names::PAUSED_ANNOTATION));
+    annotation.is_some_and(|value| value == "true")
+}
+
+fn paused() -> Fault {
+    let message = format!("{} is true, so the broker keeps what it has", names::PAUSED_ANNOTATION);
+    Fault::new("Paused", "metadata.annotations", message)
+}
+
+impl Broker {
+    /// Whether the operator has been told to leave this broker as it is.
+    pub fn is_paused(&self) -> bool {
+        is_paused(&self.metadata)
+    }
+}
+
+impl From<DeletionPolicy> for Deletion {
+    fn from(policy: DeletionPolicy) -> Self {
+        match policy {
+            DeletionPolicy::Retain => Self::Retains,
+            DeletionPolicy::Delete => Self::Destroys,
+        }
+    }
+}
+
+fn orphans(key: &Key, resources: &Resources) -> Vec<Verdict> {
+    fn of<T: Attached>(key: &Key, resources: &Resources) -> Vec<Verdict> {
+        let fault = || Some(scope::broker_not_found("spec.brokerRef", key));
+        resources.attached::<T>(key).map(|it| Verdict { fault: fault(), ..Verdict::new(T::KIND, it.meta()) }).collect()
+    }
+    let kinds = [
+        of::<Queue>,
+        of::<Topic>,
+        of::<MessageQuota>,
+        of::<ConnectionFactory>,
+        of::<User>,
+        of::<Bridge>,
+        of::<Listener>,
+    ];
+    kinds.into_iter().flat_map(|of| of(key, resources)).collect()
+}
+
+/// Keyed, because the broker shows the digest to its users and the update holds passwords.
+fn digest(update: &Update, key: &[u8]) -> String {
+    struct Signer(hmac::Context);
+    impl io::Write for Signer {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut signer = Signer(hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key)));
+    serde_json::to_writer(io::BufWriter::new(&mut signer), update).expect("an update is plain JSON");
+    values::hex(&signer.0.sign().as_ref()[..16])
+}

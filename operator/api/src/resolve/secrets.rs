@@ -1,0 +1,188 @@
+//! Reading Secrets. A resource can name only those of its own namespace, and no fault quotes their contents.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use k8s_openapi::api::core::v1::Secret;
+use rustls::{
+    RootCertStore,
+    crypto::ring::sign::any_supported_type,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    sign::CertifiedKey,
+};
+use weir_config as config;
+
+use super::{Fault, scope::Scope};
+use crate::{
+    Attached, Bridge, Broker, ClientTls, Key, Listener, Resources, ServerTls, User, names, resources::namespace_of,
+};
+
+/// Room for a full bundle of public authorities.
+const VALUE_BYTES_MAX: usize = 256 << 10;
+const CREDENTIAL_BYTES_MAX: usize = 1024;
+
+pub type Secrets = BTreeMap<Key, Arc<Secret>>;
+
+/// The Secrets that resolving this broker may read.
+pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
+    let mut needed = BTreeSet::new();
+    let Some(broker) = resources.live::<Broker>(&key.namespace, &key.name) else { return needed };
+    needed.insert(names::control_secret(key));
+    if let Some(tls) = &broker.spec.tls {
+        let names = [Some(&tls.secret_name), tls.client_authority_secret_name.as_ref()];
+        needed.extend(names.into_iter().flatten().map(|name| Key::new(&key.namespace, name)));
+    }
+    fn admitted<'a, T: Attached>(key: &'a Key, broker: &'a Broker, all: &'a Resources) -> impl Iterator<Item = &'a T> {
+        all.attached::<T>(key).filter(|it| broker.admits(namespace_of(it.meta())))
+    }
+    needed.extend(admitted::<User>(key, broker, resources).map(User::secret));
+    for listener in admitted::<Listener>(key, broker, resources) {
+        let endpoint = &listener.spec.endpoint;
+        let names = [endpoint.headers_secret_ref.as_ref().map(|it| &it.name), tls_secret(&endpoint.tls)];
+        needed.extend(names.into_iter().flatten().map(|name| Key::new(namespace_of(&listener.metadata), name)));
+    }
+    for bridge in admitted::<Bridge>(key, broker, resources) {
+        let namespace = namespace_of(&bridge.metadata);
+        for end in [&bridge.spec.source, &bridge.spec.target] {
+            let names = [end.credentials_secret_ref.as_ref().map(|it| &it.name), tls_secret(&end.tls)];
+            needed.extend(names.into_iter().flatten().map(|name| Key::new(namespace, name)));
+        }
+        for key in bridge.other_brokers() {
+            if let Some(other) = resources.live::<Broker>(&key.namespace, &key.name).filter(|it| it.admits(namespace)) {
+                needed.insert(names::control_secret(&key));
+                needed.extend(other.spec.tls.iter().map(|tls| Key::new(&key.namespace, &tls.secret_name)));
+            }
+        }
+    }
+    needed
+}
+
+fn tls_secret(tls: &Option<ClientTls>) -> Option<&String> {
+    tls.as_ref()?.secret_name.as_ref()
+}
+
+/// A Secret that a field names.
+pub(super) struct Named<'a> {
+    secret: &'a Secret,
+    field: String,
+}
+
+impl<'a> Scope<'a> {
+    pub fn secret(&self, namespace: &str, name: &str, field: &str) -> Result<Named<'a>, Fault> {
+        match self.secrets.get(&Key::new(namespace, name)) {
+            Some(secret) => Ok(Named { secret, field: field.into() }),
+            None => Err(Fault::new(
+                "SecretNotFound",
+                field,
+                format!("there is no Secret {name:?} in namespace {namespace}"),
+            )),
+        }
+    }
+
+    /// The token of a broker's control port.
+    pub fn token(&self, broker: &Key) -> Option<&'a [u8]> {
+        Some(&self.secrets.get(&names::control_secret(broker))?.data.as_ref()?.get(names::TOKEN_KEY)?.0)
+    }
+
+    pub fn server_tls(&self, tls: &ServerTls) -> Result<config::ServerTls, Fault> {
+        let namespace = &self.key.namespace;
+        let authority = |name: &String| self.secret(namespace, name, "spec.tls.clientAuthoritySecretName")?.authority();
+        Ok(config::ServerTls {
+            key_pair: self.secret(namespace, &tls.secret_name, "spec.tls.secretName")?.key_pair()?,
+            client_authority: tls.client_authority_secret_name.as_ref().map(authority).transpose()?,
+            required: tls.required,
+        })
+    }
+
+    /// The settings under `field` for a connection, which is `secure` if it uses TLS at all.
+    pub fn client_tls(
+        &self,
+        namespace: &str,
+        tls: Option<&ClientTls>,
+        secure: bool,
+        field: &str,
+    ) -> Result<config::ClientTls, Fault> {
+        let Some(tls) = tls else { return Ok(config::ClientTls::default()) };
+        if !secure {
+            return Err(Fault::invalid(field, "is set, but the URL's scheme does not use TLS"));
+        }
+        if tls.server_name.as_deref().is_some_and(|name| ServerName::try_from(name).is_err()) {
+            return Err(Fault::invalid(format!("{field}.serverName"), "is not a DNS name or an IP address"));
+        }
+        let mut resolved = config::ClientTls { server_name: tls.server_name.clone(), ..config::ClientTls::default() };
+        if let Some(name) = &tls.secret_name {
+            let secret = self.secret(namespace, name, &format!("{field}.secretName"))?;
+            if secret.has("tls.crt") || secret.has("tls.key") {
+                resolved.key_pair = Some(secret.key_pair()?);
+            }
+            if secret.has("ca.crt") || resolved.key_pair.is_none() {
+                resolved.authority = Some(secret.authority()?);
+            }
+        }
+        Ok(resolved)
+    }
+}
+
+impl<'a> Named<'a> {
+    pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
+        let name = self.secret.metadata.name.as_deref().unwrap_or_default();
+        Fault::new("InvalidSecret", &self.field, format!("in Secret {name:?}, {cause}"))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        self.secret.data.iter().flat_map(BTreeMap::keys)
+    }
+
+    fn bytes(&self, key: &str) -> Option<&'a [u8]> {
+        self.secret.data.as_ref()?.get(key).map(|value| value.0.as_slice()).filter(|value| !value.is_empty())
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.bytes(key).is_some()
+    }
+
+    pub fn text(&self, key: &str) -> Result<&'a str, Fault> {
+        let bytes = self.bytes(key).ok_or_else(|| self.fault(format_args!("{key} is missing or empty")))?;
+        if bytes.len() > VALUE_BYTES_MAX {
+            return Err(self.fault(format_args!("{key} is longer than {VALUE_BYTES_MAX} bytes")));
+        }
+        str::from_utf8(bytes).map_err(|_| self.fault(format_args!("{key} is not UTF-8 text")))
+    }
+
+    /// A user name or a password, which SASL PLAIN must be able to carry.
+    pub fn credential(&self, key: &str) -> Result<&'a str, Fault> {
+        let text = self.text(key)?;
+        if text.len() > CREDENTIAL_BYTES_MAX || text.contains('\0') {
+            return Err(self.fault(format_args!("{key} is longer than {CREDENTIAL_BYTES_MAX} bytes or holds a NUL")));
+        }
+        Ok(text)
+    }
+
+    fn certificates(&self, key: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
+        let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.text(key)?.as_bytes()).collect();
+        parsed
+            .ok()
+            .filter(|all| !all.is_empty())
+            .ok_or_else(|| self.fault(format_args!("{key} holds no PEM certificate")))
+    }
+
+    pub fn authority(&self) -> Result<String, Fault> {
+        for certificate in self.certificates("ca.crt")? {
+            let added = RootCertStore::empty().add(certificate);
+            added.map_err(|error| self.fault(format_args!("ca.crt holds a certificate that is unusable: {error}")))?;
+        }
+        Ok(self.text("ca.crt")?.into())
+    }
+
+    fn key_pair(&self) -> Result<config::KeyPair, Fault> {
+        let (chain, key) = (self.certificates("tls.crt")?, self.text("tls.key")?);
+        let parsed = PrivateKeyDer::from_pem_slice(key.as_bytes())
+            .map_err(|_| self.fault("tls.key holds no PEM private key"))?;
+        any_supported_type(&parsed)
+            .and_then(|key| CertifiedKey::new(chain, key).keys_match())
+            .map_err(|error| self.fault(format_args!("tls.crt and tls.key are not a usable pair: {error}")))?;
+        Ok(config::KeyPair { certificate: self.text("tls.crt")?.into(), key: config::Secret::new(key) })
+    }
+}

@@ -1,0 +1,99 @@
+//! The Broker's own settings, and the kinds that refer to nothing: quotas and connection factories.
+
+use weir_config as config;
+
+use super::{
+    Fault,
+    scope::Scope,
+    values::{self, bounded, milliseconds, positive_milliseconds},
+    verdict::id_of,
+};
+use crate::{BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy};
+
+pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
+    let (spec, namespace) = (&scope.broker.spec, &scope.key.namespace);
+    for (field, count) in [("spec.replicas", spec.replicas), ("spec.members", spec.members)] {
+        if count != 1 {
+            return Err(Fault::invalid(field, "must be 1 in this release"));
+        }
+    }
+    if values::bytes(&spec.storage.size, "spec.storage.size")? < 1 {
+        return Err(Fault::invalid("spec.storage.size", "must be above 0"));
+    }
+    let size = |size: &Option<ByteSize>, leaf| {
+        size.as_ref().map_or(Ok(-1), |it| values::bytes(it, &format!("spec.bytes.{leaf}")))
+    };
+    let bytes = [
+        size(&spec.bytes.maximum, "maximum")?,
+        size(&spec.bytes.threshold_high, "thresholdHigh")?,
+        size(&spec.bytes.threshold_low, "thresholdLow")?,
+    ];
+    let messages = [spec.messages.maximum, spec.messages.threshold_high, spec.messages.threshold_low];
+    Ok(config::BrokerSettings {
+        name: scope.key.name.clone(),
+        namespace: namespace.clone(),
+        message_buffer_bytes: message_buffer(spec)?,
+        swapping: spec.swapping,
+        bytes: values::limits(bytes, false, "spec.bytes")?,
+        messages: values::limits(messages.map(|count| count.unwrap_or(-1)), false, "spec.messages")?,
+        listener_threads: spec.listener_threads,
+        allow_anonymous: spec.allow_anonymous,
+        tls: spec.tls.as_ref().map(|tls| scope.server_tls(tls)).transpose()?,
+        default_factory: scope.uid_of::<ConnectionFactory>(
+            namespace,
+            spec.default_connection_factory_ref.as_ref(),
+            "FactoryNotFound",
+            "spec.defaultConnectionFactoryRef",
+        )?,
+        transaction_timeout_ms: positive_milliseconds(&spec.transaction_timeout, "spec.transactionTimeout")?,
+    })
+}
+
+fn message_buffer(spec: &BrokerSpec) -> Result<u64, Fault> {
+    const FIELD: &str = "spec.messageBuffer";
+    let limit = spec.resources.limits.as_ref().and_then(|limits| limits.get("memory"));
+    let limit = limit.map(|it| it.whole().map_err(|cause| Fault::invalid("spec.resources.limits.memory", cause)));
+    let limit = limit.transpose()?.and_then(bounded::<u64>).filter(|limit| *limit > 0);
+    let Some(buffer) = &spec.message_buffer else {
+        return Ok(limit.map_or(config::BrokerSettings::default().message_buffer_bytes, |limit| limit / 4));
+    };
+    match (bounded::<u64>(values::bytes(buffer, FIELD)?), limit) {
+        (None | Some(0), _) => Err(Fault::invalid(FIELD, "must be above 0")),
+        (Some(buffer), Some(limit)) if buffer >= limit => {
+            Err(Fault::invalid(FIELD, format!("{buffer} must be below the memory limit, which is {limit}")))
+        }
+        (Some(buffer), _) => Ok(buffer),
+    }
+}
+
+pub(super) fn quota(quota: &MessageQuota) -> Result<config::Quota, Fault> {
+    let spec = &quota.spec;
+    Ok(config::Quota {
+        id: id_of(&quota.metadata),
+        bytes_maximum: bounded(values::bytes(&spec.bytes_maximum, "spec.bytesMaximum")?),
+        messages_maximum: bounded(spec.messages_maximum),
+        shared: spec.shared,
+        policy: match spec.policy {
+            QuotaPolicy::Fifo => config::QuotaPolicy::Fifo,
+            QuotaPolicy::Preemptive => config::QuotaPolicy::Preemptive,
+        },
+    })
+}
+
+pub(super) fn factory(factory: &ConnectionFactory) -> Result<config::ConnectionFactory, Fault> {
+    let (spec, flow) = (&factory.spec, &factory.spec.flow_control);
+    Ok(config::ConnectionFactory {
+        id: id_of(&factory.metadata),
+        max_connections: bounded(spec.max_connections),
+        max_sessions: bounded(spec.max_sessions),
+        connection_timeout_ms: milliseconds(&spec.connection_timeout, "spec.connectionTimeout")?,
+        send_timeout_ms: milliseconds(&spec.send_timeout, "spec.sendTimeout")?,
+        flow_control: config::FlowControl {
+            enabled: flow.enabled,
+            maximum: flow.maximum,
+            minimum: flow.minimum,
+            interval_ms: positive_milliseconds(&flow.interval, "spec.flowControl.interval")?,
+            steps: flow.steps,
+        },
+    })
+}

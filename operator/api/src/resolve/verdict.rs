@@ -1,0 +1,69 @@
+use std::{fmt, sync::Arc};
+
+use kube::api::ObjectMeta;
+use weir_config::ResourceId;
+
+use crate::{
+    Effective, Kind,
+    resources::{name_of, namespace_of},
+};
+
+/// What is wrong with a resource, in words that say what to fix. It never holds a Secret's contents.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// One CamelCase word, for a condition's reason.
+    pub reason: &'static str,
+    /// The path of the field to look at.
+    pub field: String,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(reason: &'static str, field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason, field: field.into(), message: message.into() }
+    }
+
+    pub(super) fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new("InvalidSpec", field, message)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.field, self.message)
+    }
+}
+
+/// What deleting a resource does to the messages that it owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Retains,
+    Destroys,
+}
+
+/// How one resource resolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub kind: Kind,
+    pub id: ResourceId,
+    pub generation: i64,
+    pub fault: Option<Fault>,
+    pub deletion: Deletion,
+    /// For a destination without a fault.
+    pub effective: Option<Arc<Effective>>,
+}
+
+impl Verdict {
+    pub(super) fn new(kind: Kind, metadata: &ObjectMeta) -> Self {
+        let generation = metadata.generation.unwrap_or_default();
+        Self { kind, id: id_of(metadata), generation, fault: None, deletion: Deletion::Retains, effective: None }
+    }
+}
+
+pub(super) fn id_of(metadata: &ObjectMeta) -> ResourceId {
+    ResourceId {
+        namespace: namespace_of(metadata).into(),
+        name: name_of(metadata).into(),
+        uid: metadata.uid.clone().unwrap_or_default(),
+    }
+}

@@ -1,0 +1,111 @@
+use weir_api::Kind::*;
+use weir_config::{self as config, Action};
+
+use crate::world::World;
+
+const TO_OTHER: &str = "source: {address: a}, target: {address: b, brokerRef: {name: other, namespace: far}}";
+
+fn two_brokers() -> World {
+    let mut world = World::new();
+    world.add(Broker, "far/other", "allowedNamespaces: [home, blue]").secret("far/other-control", &[("token", "o")]);
+    world.add(Queue, "a", "").add(Topic, "b", "brokerRef: {name: other, namespace: far}");
+    world
+}
+
+fn guests(world: &World) -> Vec<config::User> {
+    world.resolve("far/other").update.unwrap().configuration.users
+}
+
+#[test]
+fn bare_bridge_has_the_brokers_defaults() {
+    let mut world = World::new();
+    world.add(Queue, "a", "").add(Queue, "b", "").add(Bridge, "x", "source: {address: a}, target: {address: b}");
+    let bridge = world.configuration().bridges.remove(0);
+    let end = |address: &str| config::BridgeEnd { address: address.into(), ..Default::default() };
+    assert_eq!(
+        bridge,
+        config::Bridge { id: bridge.id.clone(), source: end("a"), target: end("b"), ..Default::default() }
+    );
+}
+
+#[test]
+fn end_on_another_broker_gets_a_login_for_that_address_only() {
+    let mut world = two_brokers();
+    let target = world.add(Bridge, "x", TO_OTHER).configuration().bridges.remove(0).target;
+    let remote = target.remote.unwrap();
+    assert_eq!((target.kind, &*remote.url), (config::DestinationKind::Topic, "amqp://other.far.svc:5672"));
+    let [guest] = &guests(&world)[..] else { panic!("one guest is wanted") };
+    assert_eq!((&guest.login, &*guest.id.namespace), (&remote.credentials.unwrap().username, "home"));
+    assert_eq!(guest.permissions, [config::Permission { address: "b".into(), allow: vec![Action::Send] }]);
+}
+
+#[test]
+fn stated_credentials_need_no_guest() {
+    let mut world = two_brokers();
+    world.add(Bridge, "x", &TO_OTHER.replace("address: b", "address: b, credentialsSecretRef: {name: login}"));
+    world.secret("login", &[("username", "u"), ("password", "p")]);
+    let credentials = world.configuration().bridges.remove(0).target.remote.unwrap().credentials.unwrap();
+    assert_eq!((&*credentials.username, credentials.password.expose()), ("u", "p"));
+    assert_eq!(guests(&world), []);
+}
+
+#[test]
+fn other_brokers_tenancy_binds_the_bridge() {
+    let spec = "source: {address: b, brokerRef: {name: other, namespace: far}}, target: {address: x, url: 'amqp://a'}";
+    let mut world = two_brokers();
+    world.add(Bridge, "red/x", spec).add(Bridge, "blue/x", spec);
+    assert_eq!(world.outcome("red/x"), "NamespaceNotAllowed spec.source.brokerRef");
+    assert_eq!(world.outcome("blue/x"), "Forbidden spec.source.address");
+    assert_eq!(guests(&world), []);
+}
+
+#[test]
+fn star_in_an_address_does_not_widen_a_guests_permission() {
+    let mut world = two_brokers();
+    world.add(Bridge, "x", &TO_OTHER.replace("address: b", "address: '*'"));
+    assert_eq!(world.outcome("x"), "InvalidSpec spec.target.address");
+    assert_eq!(guests(&world), []);
+}
+
+#[test]
+fn bridge_to_its_own_source_is_refused_however_it_is_spelt() {
+    for ends in [
+        "source: {address: a}, target: {address: a}",
+        "source: {address: a}, target: {address: a, brokerRef: {name: main}}",
+        "source: {address: a}, target: {address: a, url: 'amqp://main.home.svc.cluster.local:5672'}",
+        "source: {address: a}, target: {address: a, url: 'amqp://main'}",
+        "source: {address: a, url: 'amqp://x'}, target: {address: a, url: 'amqp://X:5672/'}",
+    ] {
+        assert_eq!(two_brokers().add(Bridge, "x", ends).outcome("x"), "SelfBridge spec.target", "{ends}");
+    }
+    assert_eq!(
+        two_brokers().add(Bridge, "x", "source: {address: a}, target: {address: a, url: 'amqp://x'}").outcome("x"),
+        "ok"
+    );
+}
+
+#[test]
+fn missing_end_is_reported_but_configured_so_that_it_resumes_unaided() {
+    let mut world = two_brokers();
+    world.add(Bridge, "x", "source: {address: a}, target: {address: later}");
+    assert_eq!(world.outcome("x"), "DestinationNotFound spec.target.address");
+    assert_eq!(world.configuration().bridges.len(), 1);
+}
+
+#[test]
+fn faulty_bridge_names_its_field() {
+    for (rest, outcome) in [
+        ("target: {address: b, url: 'amqp://x'}, selector: 'a ='", "InvalidSelector spec.selector"),
+        ("target: {address: b, url: 'amqp://x:99999'}", "InvalidSpec spec.target.url"),
+        ("target: {address: b, url: 'amqp://u:p@x'}", "InvalidSpec spec.target.url"),
+        ("target: {address: b, url: 'amqp://x', tls: {}}", "InvalidSpec spec.target.tls"),
+        ("target: {address: b, credentialsSecretRef: {name: s}}", "InvalidSpec spec.target.credentialsSecretRef"),
+        ("target: {address: b, brokerRef: {name: none}}", "BrokerNotFound spec.target.brokerRef"),
+        ("target: {address: b, kind: Queue, brokerRef: {name: other, namespace: far}}", "InvalidSpec spec.target.kind"),
+        ("target: {address: b}, reconnect: {minimum: 2m}", "InvalidSpec spec.reconnect.minimum"),
+    ] {
+        let mut world = two_brokers();
+        assert_eq!(world.add(Bridge, "x", &format!("source: {{address: a}}, {rest}")).outcome("x"), outcome, "{rest}");
+        assert!(world.configuration().bridges.is_empty());
+    }
+}

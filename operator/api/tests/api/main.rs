@@ -1,0 +1,9 @@
+//! What sets of resources resolve to, and the files generated from the types.
+
+mod bridges;
+mod destinations;
+mod generated;
+mod lifecycle;
+mod settings;
+mod tenancy;
+mod world;
