@@ -1,0 +1,3 @@
+//! The `weir` program, run as a user runs it.
+
+mod check;
