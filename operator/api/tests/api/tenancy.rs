@@ -23,9 +23,9 @@ fn tenant_reaches_only_its_own_destinations_and_the_brokers_namespace_reaches_al
     ] {
         for owner in ["blue/theirs", "home/theirs"] {
             let mut world = World::new();
-            world.add(Queue, owner, "").add(kind, "red/y", spec).add(kind, "home/y", spec);
+            world.add(Queue, owner, "").add(kind, "red/y", spec).add(kind, "home/z", spec);
             assert_eq!(world.outcome("red/y"), format!("Forbidden {field}"));
-            assert_eq!(world.outcome("home/y"), "ok");
+            assert_eq!(world.outcome("home/z"), "ok");
         }
     }
 }
