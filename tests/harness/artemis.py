@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
+from zipfile import ZipFile
 
 from harness.cache import HARNESS, cached, install, run
 from harness.certificates import Certificate
@@ -11,6 +12,7 @@ from harness.server import HOST, Server
 
 POM = HARNESS / "java/pom.xml"
 LAUNCHER = HARNESS / "java/ArtemisPeer.java"
+NATIVE_JOURNAL = "libartemis-native-64.so"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
@@ -19,6 +21,9 @@ def _build(folder: Path) -> None:
         install("default-jdk-headless", "maven")
     run("mvn", "--quiet", "--batch-mode", "--file", POM, COPY_JARS, f"-DoutputDirectory={folder}")
     run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, LAUNCHER)
+    # The asynchronous journal is native code. Where it does not load, Artemis falls back to Java's NIO and logs that.
+    with ZipFile(next(folder.glob("activemq-artemis-native-*.jar"))) as jar:
+        (folder / NATIVE_JOURNAL).write_bytes(jar.read(f"lib/linux-x86_64/{NATIVE_JOURNAL}"))
 
 
 class Artemis(Server):
@@ -39,7 +44,7 @@ class Artemis(Server):
         java_options: Sequence[str] = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
     ) -> None:
         super().__init__(folder)
-        self._home = cached("artemis", _build, POM, LAUNCHER)
+        self._home = cached("artemis", _build, POM, LAUNCHER, Path(__file__))
         self._java_options = java_options
         self.port, self.tls_port = self._hold_port(), self._hold_port()
         options = f"protocols=AMQP;{acceptor}".rstrip(";")
@@ -63,7 +68,8 @@ class Artemis(Server):
         (folder / "broker.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
     def start(self) -> Self:
-        java = ["java", *self._java_options, "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off"]
+        java = ["java", *self._java_options, f"-Djava.library.path={self._home}"]
+        java += ["-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off"]
         arguments = [str(self.data), str(self.folder / "broker.properties"), *self._acceptors]
         self._launch([*java, "-cp", f"{self._home}:{self._home}/*", "ArtemisPeer", *arguments], "artemis: ready")
         return self

@@ -1,13 +1,18 @@
 """Real limits for a server: a volume of a fixed size, and a memory cgroup. Both need root."""
 
+import fcntl
 import os
+import struct
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from harness.cache import install, run
 from harness.waiting import wait_until
+
+LOOP_MAJOR = 7
+EXT4_IOC_SHUTDOWN = 0x8004587D
+EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 
 
 def _need_root(what: str) -> None:
@@ -15,25 +20,45 @@ def _need_root(what: str) -> None:
         raise PermissionError(f"{what} needs root")
 
 
-@contextmanager
-def volume(folder: Path, size_bytes: int) -> Iterator[Path]:
-    """An empty ext4 file system on a loop device, mounted in `folder`."""
-    _need_root("a loop mount")
-    install("e2fsprogs", "mount")
-    image, mounted = folder / "volume.img", folder / "volume"
-    mounted.mkdir(parents=True)
-    with image.open("wb") as file:
-        file.truncate(size_bytes)
-    try:
+class Volume:
+    """An empty ext4 file system on a loop device, mounted at `path`. Use it with `with`."""
+
+    def __init__(self, folder: Path, size_bytes: int) -> None:
+        _need_root("a loop mount")
+        install("e2fsprogs", "mount")
+        self.path = folder / "volume"
+        self._image = folder / "volume.img"
+        self._size_bytes = size_bytes
+
+    def __enter__(self) -> Self:
+        self.path.mkdir(parents=True)
+        with self._image.open("wb") as file:
+            file.truncate(self._size_bytes)
         # No blocks are kept for root: the broker runs as root here, and must not get more than a pod would.
-        run("mkfs.ext4", "-q", "-b", "4096", "-m", "0", image)
-        run("mount", "-o", "loop", image, mounted)
+        run("mkfs.ext4", "-q", "-b", "4096", "-m", "0", self._image)
+        self._mount()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        run("umount", "--lazy", self.path)
+        self._image.unlink()
+
+    def cut_power(self) -> None:
+        """Drops all that was not synced, and fails every later write until `restore_power`."""
+        descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            yield mounted
+            if os.major(os.fstat(descriptor).st_dev) != LOOP_MAJOR or not self.path.is_mount():
+                raise RuntimeError(f"{self.path} is not this volume's loop mount")
+            fcntl.ioctl(descriptor, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
         finally:
-            run("umount", mounted)
-    finally:
-        image.unlink()
+            os.close(descriptor)
+
+    def restore_power(self) -> None:
+        run("umount", self.path)
+        self._mount()
+
+    def _mount(self) -> None:
+        run("mount", "-o", "loop,errors=remount-ro", self._image, self.path)
 
 
 class MemoryCgroup:
@@ -52,7 +77,7 @@ class MemoryCgroup:
         self._limits = limits
         self.launcher = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(self._folder / "cgroup.procs")]
 
-    def __enter__(self) -> "MemoryCgroup":
+    def __enter__(self) -> Self:
         self._folder.mkdir()
         for index, (name, value) in enumerate(self._limits.items()):
             # A kernel without swap has no swap setting.

@@ -45,13 +45,13 @@ def idle(seconds: float) -> None:
 
 def wait_until(probe: Callable[[], T | None], what: str = "a condition", timeout: float = TIMEOUT_S) -> T:
     """Returns the first true value of `probe`."""
-    deadline = time.monotonic() + timeout
-    pause = 0.002
+    began = time.monotonic()
     while not (value := probe()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - began
+        if waited > timeout:
             raise TimeoutError(f"waited {timeout} s for {what}")
-        turn(pause)
-        pause = min(pause * 1.5, 0.1)
+        # Overshooting by a tenth at most keeps both the polling cheap and a measured wait true.
+        turn(min(max(waited / 10, 0.002), 0.1))
     return value
 
 

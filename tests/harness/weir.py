@@ -6,6 +6,7 @@ import json
 import os
 import re
 import ssl
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -99,6 +100,11 @@ class Weir(Server):
         namespace, _, bare = name.rpartition("/")
         del self._resources[kind, namespace or "default", bare]
         self.apply()
+
+    def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+        """Runs `weir` to its end. Its two outputs come together in `stdout`."""
+        words = [binary("weir"), *arguments]
+        return subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=TIMEOUT_S)
 
     def _anonymous(self) -> bool:
         return any(item["spec"].get("allowAnonymous") for item in self._resources.values() if item["kind"] == "Broker")
