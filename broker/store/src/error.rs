@@ -1,0 +1,42 @@
+use std::io;
+
+use crate::FORMAT_VERSION;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{folder} is in use by another process; one process at a time can open a data folder")]
+    Locked { folder: String },
+    #[error("{file} is damaged: {fault}; `weir-broker salvage` keeps what can still be read")]
+    Damaged { file: String, fault: String },
+    #[error("{file} has format version {version}, but this release reads only version {FORMAT_VERSION}")]
+    Version { file: String, version: u32 },
+    #[error("no space is left to write {file}")]
+    Full { file: String },
+    /// After a failed sync nothing says which writes reached the disk, so the process must stop.
+    #[error("cannot sync {file}: {source}")]
+    Sync { file: String, source: io::Error },
+    #[error("cannot use {file}: {source}")]
+    Io { file: String, source: io::Error },
+}
+
+impl StoreError {
+    pub(crate) fn io(file: String, source: io::Error) -> Self {
+        match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full { file },
+            io::ErrorKind::UnexpectedEof => Self::Damaged { file, fault: "it ends early".into() },
+            io::ErrorKind::NotFound => Self::Damaged { file, fault: "it is missing".into() },
+            _ => Self::Io { file, source },
+        }
+    }
+
+    pub fn file(&self) -> &str {
+        match self {
+            Self::Locked { folder: file }
+            | Self::Damaged { file, .. }
+            | Self::Version { file, .. }
+            | Self::Full { file }
+            | Self::Sync { file, .. }
+            | Self::Io { file, .. } => file,
+        }
+    }
+}

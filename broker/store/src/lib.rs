@@ -1,0 +1,32 @@
+//! Durable storage: a short log, and segments that checkpoints move surviving messages into.
+//!
+//! The store knows bytes and numbers. A *shelf* is a numbered sequence of messages, a *page* a run of one shelf's
+//! messages in a segment, and the *manifest* lists the pages beside an opaque snapshot of the caller's state. The
+//! parts ([`Log`], [`Checkpointer`], [`Segments`]) block on the disk and are meant for separate threads.
+//! `docs/disk-format.md` describes the files.
+
+mod checkpoint;
+pub mod disk;
+mod error;
+mod format;
+mod log;
+mod manifest;
+mod open;
+mod page;
+mod plan;
+mod segment;
+mod sequences;
+mod volume;
+
+pub use checkpoint::{Checkpointed, Checkpointer, Shelf, Snapshot};
+pub use error::StoreError;
+pub use format::FORMAT_VERSION;
+pub use log::{Entry, EntryKind, Log};
+pub use open::{Opening, Store};
+pub use page::{Heads, Page, PageTable, Stored};
+pub use segment::Segments;
+pub use sequences::Sequences;
+pub use volume::{Room, Sizes, Volume};
+
+#[cfg(test)]
+mod tests;

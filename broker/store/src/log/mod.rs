@@ -1,0 +1,166 @@
+//! The log: checksummed records in files of a fixed size, each named for its first index.
+//!
+//! A file's records end where the next file's begin, whatever else it holds. That is how a torn tail is cut and a
+//! suffix truncated: by starting a new file. Retired files are kept as spares and overwritten, because a sync that
+//! allocates nothing is faster.
+
+mod record;
+mod replay;
+
+pub use record::{Entry, EntryKind};
+pub(crate) use replay::Replay;
+
+use self::record::ALIGNMENT;
+use crate::format::{FileHeader, HEADER_BYTES, LOGS, SPARES};
+use crate::volume::Handle;
+use crate::{StoreError, Volume};
+
+const MAGIC: &[u8; 8] = b"WEIR-LOG";
+/// As many as one checkpoint retires, and one over.
+const SPARES_MAX: usize = 5;
+/// In a new file, small records are preceded by this many zeros, so that only one sync in many allocates.
+const PREPARE_BYTES: u64 = 256 << 10;
+
+pub struct Log {
+    volume: Volume,
+    random: fastrand::Rng,
+    /// First indexes, rising. The last is being written.
+    files: Vec<u64>,
+    spares: Vec<u64>,
+    current: Option<Current>,
+    last_index: u64,
+    synced_index: u64,
+}
+
+struct Current {
+    file: Handle,
+    salt: u32,
+    offset: u64,
+    /// Everything before this has been written before.
+    prepared: u64,
+}
+
+impl Log {
+    /// Continues after `last_index`, which is synced. The first append starts a file.
+    pub(crate) fn resume(volume: Volume, last_index: u64, seed: u64) -> Result<Self, StoreError> {
+        let names = volume.list()?;
+        let (files, spares) = (LOGS.among(&names), SPARES.among(&names));
+        let random = fastrand::Rng::with_seed(seed);
+        Ok(Self { volume, random, files, spares, current: None, last_index, synced_index: last_index })
+    }
+
+    pub fn last_index(&self) -> u64 {
+        self.last_index
+    }
+
+    pub fn synced_index(&self) -> u64 {
+        self.synced_index
+    }
+
+    /// Writes the entry after the last. After [`StoreError::Full`] the same entry may be tried again.
+    pub fn append(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
+        assert_eq!(entry.index, self.last_index + 1, "log entries are consecutive");
+        self.volume.clone().with_reserve(|| self.write(entry))?;
+        self.last_index = entry.index;
+        Ok(())
+    }
+
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if let Some(current) = self.current.as_ref().filter(|_| self.synced_index < self.last_index) {
+            current.file.sync()?;
+        }
+        self.synced_index = self.last_index;
+        Ok(())
+    }
+
+    /// Drops every entry after `index`, durably.
+    pub fn truncate_after(&mut self, index: u64) -> Result<(), StoreError> {
+        self.sync()?;
+        self.current = None;
+        while let Some(first) = self.files.pop_if(|first| *first > index + 1) {
+            self.volume.remove(&LOGS.name(first))?;
+            self.volume.sync()?;
+        }
+        self.last_index = self.last_index.min(index);
+        self.synced_index = self.last_index;
+        self.current = Some(self.start_file()?);
+        Ok(())
+    }
+
+    /// Gives up the files that hold nothing after `index`, which a checkpoint covers.
+    pub fn retire(&mut self, index: u64) -> Result<(), StoreError> {
+        while self.files.get(1).is_some_and(|next| *next <= index + 1) {
+            self.retire_oldest()?;
+        }
+        Ok(())
+    }
+
+    /// Gives up every file, once a checkpoint covers the last entry. A clean stop so leaves no tail to doubt.
+    pub fn seal(&mut self) -> Result<(), StoreError> {
+        self.current = None;
+        while !self.files.is_empty() {
+            self.retire_oldest()?;
+        }
+        self.spares.drain(..).try_for_each(|spare| self.volume.remove(&SPARES.name(spare)))?;
+        self.volume.sync()
+    }
+
+    fn retire_oldest(&mut self) -> Result<(), StoreError> {
+        let (name, spare) = (LOGS.name(self.files[0]), self.free_spare_number());
+        if self.spares.len() < SPARES_MAX && self.volume.rename(&name, &SPARES.name(spare)).is_ok() {
+            self.spares.push(spare);
+        } else {
+            self.volume.remove(&name)?;
+        }
+        self.files.remove(0);
+        // The file must not come back under its old name once it holds a new header.
+        self.volume.sync()
+    }
+
+    fn free_spare_number(&self) -> u64 {
+        self.spares.iter().max().map_or(0, |highest| highest + 1)
+    }
+
+    fn write(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
+        let (length, file_bytes) = (entry.length() as u64, self.volume.sizes().log_file_bytes);
+        let fits = |current: &Current| current.offset == HEADER_BYTES as u64 || current.offset + length <= file_bytes;
+        if !self.current.as_ref().is_some_and(fits) {
+            self.sync()?;
+            self.current = None;
+        }
+        let current = match &mut self.current {
+            Some(current) => current,
+            None => {
+                let started = self.start_file()?;
+                self.current.insert(started)
+            }
+        };
+        let end = current.offset + length;
+        if end > current.prepared && length < PREPARE_BYTES / 16 && end < file_bytes {
+            current.prepared = (end + PREPARE_BYTES).min(file_bytes);
+            current.file.write(end, &vec![0; (current.prepared - end) as usize])?;
+        }
+        current.file.write(current.offset, entry.seal(current.salt, self.synced_index))?;
+        current.offset = end.next_multiple_of(ALIGNMENT as u64);
+        Ok(())
+    }
+
+    /// A file gets its name in the log only once its header is synced.
+    fn start_file(&mut self) -> Result<Current, StoreError> {
+        let file_bytes = self.volume.sizes().log_file_bytes;
+        let name = SPARES.name(self.spares.last().copied().unwrap_or(0));
+        let reused = !self.spares.is_empty();
+        let file = if reused { self.volume.open(&name)? } else { self.volume.create(&name)? };
+        let prepared = if reused { file.length()? } else { 0 };
+        file.allocate(file_bytes)?;
+        let (salt, first) = (self.random.u32(..), self.last_index + 1);
+        file.write(0, &FileHeader { magic: MAGIC, check: salt, number: first }.encode())?;
+        file.sync()?;
+        self.volume.rename(&name, &LOGS.name(first))?;
+        self.spares.pop();
+        self.files.retain(|existing| *existing != first);
+        self.files.push(first);
+        self.volume.sync()?;
+        Ok(Current { file: self.volume.open(&LOGS.name(first))?, salt, offset: HEADER_BYTES as u64, prepared })
+    }
+}

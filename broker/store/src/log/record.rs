@@ -1,0 +1,104 @@
+use crate::format::{u32_at, u64_at};
+
+pub(super) const RECORD_HEADER_BYTES: usize = 40;
+/// Records start at multiples of this, so that a search past damage need not try every byte.
+pub(super) const ALIGNMENT: usize = 8;
+
+/// Only `Commands` is written today. The others are the records that a replicated log needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    Commands = 1,
+    Blank = 2,
+    Membership = 3,
+    Vote = 4,
+}
+
+/// One atomic unit of the log, built in place so that writing it copies nothing.
+#[derive(Debug)]
+pub struct Entry {
+    pub kind: EntryKind,
+    pub term: u64,
+    pub index: u64,
+    bytes: Vec<u8>,
+}
+
+impl Entry {
+    /// `buffer` is only lent for its capacity.
+    pub fn new(kind: EntryKind, term: u64, index: u64, mut buffer: Vec<u8>) -> Self {
+        buffer.clear();
+        buffer.resize(RECORD_HEADER_BYTES, 0);
+        Self { kind, term, index, bytes: buffer }
+    }
+
+    /// Append the payload to this.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    pub fn length(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn into_buffer(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// The record, with its header filled in.
+    pub(super) fn seal(&mut self, salt: u32, synced_index: u64) -> &[u8] {
+        let (header, payload) = self.bytes.split_at_mut(RECORD_HEADER_BYTES);
+        header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
+        header[4] = self.kind as u8;
+        header[8..16].copy_from_slice(&self.term.to_le_bytes());
+        header[16..24].copy_from_slice(&self.index.to_le_bytes());
+        header[24..32].copy_from_slice(&synced_index.to_le_bytes());
+        header[32..36].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        let checksum = header_checksum(salt, header);
+        header[36..].copy_from_slice(&checksum.to_le_bytes());
+        &self.bytes
+    }
+}
+
+/// Log files are reused, and hold what users send. The salt keeps an old or a forged record from passing as new.
+fn header_checksum(salt: u32, header: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(salt);
+    hasher.update(&header[..36]);
+    hasher.finalize()
+}
+
+/// A record that passed both its checksums.
+pub(super) struct Record<'a> {
+    pub is_commands: bool,
+    pub term: u64,
+    pub index: u64,
+    /// The last index that was synced when this one was written.
+    pub synced_index: u64,
+    pub payload: &'a [u8],
+    pub end: usize,
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn at(file: &'a [u8], offset: usize, salt: u32) -> Option<Self> {
+        let (header, rest) = file.get(offset..)?.split_at_checked(RECORD_HEADER_BYTES)?;
+        if !matches!(header[4..8], [1..=4, 0, 0, 0]) || u32_at(header, 36) != header_checksum(salt, header) {
+            return None;
+        }
+        let payload = rest.get(..u32_at(header, 0) as usize)?;
+        (crc32fast::hash(payload) == u32_at(header, 32)).then(|| Self {
+            is_commands: header[4] == EntryKind::Commands as u8,
+            term: u64_at(header, 8),
+            index: u64_at(header, 16),
+            synced_index: u64_at(header, 24),
+            payload,
+            end: (offset + RECORD_HEADER_BYTES + payload.len()).next_multiple_of(ALIGNMENT),
+        })
+    }
+
+    /// Every good record from `offset` on, passing over whatever lies between them.
+    pub(super) fn search(file: &'a [u8], mut offset: usize, salt: u32) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let record = (offset..file.len()).step_by(ALIGNMENT).find_map(|offset| Self::at(file, offset, salt))?;
+            offset = record.end;
+            Some(record)
+        })
+    }
+}

@@ -1,0 +1,93 @@
+use super::MAGIC;
+use super::record::Record;
+use crate::format::{FileHeader, HEADER_BYTES, LOGS};
+use crate::{StoreError, Volume};
+
+/// Reads the log from a checkpoint to its end.
+pub(crate) struct Replay<'a> {
+    pub volume: &'a Volume,
+    /// The checkpoint's, and then the last entry's.
+    pub last_index: u64,
+    pub last_term: u64,
+    /// Where to note damage and go on past it. Without it, damage is an error.
+    pub salvage: Option<&'a mut Vec<String>>,
+    pub files_read: u64,
+}
+
+impl Replay<'_> {
+    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&[u8]) -> Result<(), String>) -> Result<(), StoreError> {
+        let files = LOGS.among(&self.volume.list()?);
+        for (position, &first) in files.iter().enumerate() {
+            let next = files.get(position + 1).copied();
+            if next.is_none_or(|next| next > self.last_index + 1) {
+                match self.read_file(first, next, apply) {
+                    Err(error @ StoreError::Damaged { .. }) => self.report(error)?,
+                    result => result?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_file(
+        &mut self,
+        first: u64,
+        next_file: Option<u64>,
+        apply: &mut dyn FnMut(&[u8]) -> Result<(), String>,
+    ) -> Result<(), StoreError> {
+        let file = self.volume.open(&LOGS.name(first))?;
+        let bytes = file.read_all()?;
+        self.files_read += 1;
+        let header = FileHeader::decode(MAGIC, &bytes, &file)?;
+        if header.number != first {
+            return Err(file.damaged(format!("its header says that it starts at entry {}", header.number)));
+        }
+        if first > self.last_index + 1 {
+            self.report(file.damaged(format!(
+                "entries {} to {} before it are missing",
+                self.last_index + 1,
+                first - 1
+            )))?;
+        }
+        let records: Vec<Record<'_>> = Record::search(&bytes, HEADER_BYTES, header.check)
+            .filter(|record| record.index >= first && next_file.is_none_or(|next| record.index < next))
+            .collect();
+        let synced = next_file.map(|next| next - 1).or(records.iter().map(|record| record.synced_index).max());
+        let mut end = HEADER_BYTES;
+        self.last_index = self.last_index.max(first.saturating_sub(1));
+        for record in &records {
+            let wanted = self.last_index + 1;
+            if record.index > wanted && synced < Some(wanted) {
+                tracing::warn!(file = file.path(), entry = wanted, "cut a torn tail from the log; it was never synced");
+                break;
+            } else if record.index > wanted {
+                self.report(file.damaged(format!("entry {wanted} fails its checksum")))?;
+            }
+            if record.index >= wanted {
+                if let Some(Err(fault)) = record.is_commands.then(|| apply(record.payload)) {
+                    self.report(file.damaged(format!("entry {} cannot be read: {fault}", record.index)))?;
+                }
+                (self.last_index, self.last_term) = (record.index, record.term);
+            }
+            end = record.end.min(bytes.len());
+        }
+        if synced > Some(self.last_index) {
+            return Err(file.damaged(format!("entry {} fails its checksum", self.last_index + 1)));
+        }
+        if next_file.is_none() {
+            // What was read may so far be only in the page cache, and after a failed sync the kernel takes it for
+            // written. It is about to be acted on, so write it again.
+            self.volume.with_reserve(|| file.write(0, &bytes[..end]))?;
+            file.sync()?;
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, error: StoreError) -> Result<(), StoreError> {
+        match (&mut self.salvage, error) {
+            (Some(findings), StoreError::Damaged { file, fault }) => findings.push(format!("{file}: {fault}")),
+            (_, error) => return Err(error),
+        }
+        Ok(())
+    }
+}

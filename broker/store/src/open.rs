@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use crate::format::{LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS};
+use crate::log::Replay;
+use crate::manifest::Manifest;
+use crate::{Checkpointer, Log, PageTable, Segments, StoreError, Volume};
+
+/// A store whose last checkpoint has been read. Restore [`Self::state`], then [`Self::replay`] the log over it.
+pub struct Opening {
+    volume: Volume,
+    manifest: Manifest,
+    random: fastrand::Rng,
+}
+
+/// An open store, in the parts that work apart.
+pub struct Store {
+    pub id: u128,
+    pub log: Log,
+    pub checkpointer: Checkpointer,
+    pub segments: Segments,
+    pub pages: Arc<PageTable>,
+    pub last_term: u64,
+    pub files_read: u64,
+}
+
+impl Opening {
+    /// Creates the store if the folder holds none. `seed` must be unpredictable: the store's id and salts come from it.
+    pub fn new(volume: Volume, seed: u64) -> Result<Self, StoreError> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let names = volume.list()?;
+        let empty = !names.iter().any(|name| name == MANIFEST)
+            && [LOGS, SEGMENTS].iter().all(|kind| kind.among(&names).is_empty());
+        // The last process may have died between a rename and the sync that makes it last.
+        volume.sync()?;
+        volume.remove(NEXT_MANIFEST)?;
+        let (manifest, sound) = if empty {
+            (Manifest { store_id: random.u128(..), ..Manifest::default() }, false)
+        } else {
+            Manifest::read(&volume)?
+        };
+        if !sound {
+            volume.with_reserve(|| manifest.prepare(&volume))?;
+            Manifest::commit(&volume)?;
+            if !empty {
+                tracing::warn!(file = volume.path(MANIFEST), "repaired the damaged manifest from its second copy");
+            }
+        }
+        Ok(Self { volume, manifest, random })
+    }
+
+    /// Empty for a new store.
+    pub fn state(&self) -> &[u8] {
+        &self.manifest.state
+    }
+
+    pub fn damaged(&self, fault: String) -> StoreError {
+        StoreError::Damaged { file: self.volume.path(MANIFEST), fault }
+    }
+
+    /// Gives `apply` the payload of every entry after the checkpoint. With `salvage`, damage is noted there and passed.
+    pub fn replay(
+        mut self,
+        salvage: Option<&mut Vec<String>>,
+        mut apply: impl FnMut(&[u8]) -> Result<(), String>,
+    ) -> Result<Store, StoreError> {
+        let (volume, manifest) = (self.volume, Manifest { state: bytes::Bytes::new(), ..self.manifest });
+        if salvage.is_none() {
+            let present = SEGMENTS.among(&volume.list()?);
+            if let Some(missing) = manifest.segments.keys().find(|number| present.binary_search(number).is_err()) {
+                return Err(StoreError::io(volume.path(&SEGMENTS.name(*missing)), std::io::ErrorKind::NotFound.into()));
+            }
+        }
+        let mut replay =
+            Replay { volume: &volume, last_index: manifest.index, last_term: manifest.term, salvage, files_read: 1 };
+        replay.run(&mut apply)?;
+        let store = Store {
+            id: manifest.store_id,
+            log: Log::resume(volume.clone(), replay.last_index, self.random.u64(..))?,
+            segments: Segments(volume.clone()),
+            pages: manifest.pages.clone(),
+            last_term: replay.last_term,
+            files_read: replay.files_read,
+            checkpointer: Checkpointer { volume: volume.clone(), manifest, compactor: Default::default() },
+        };
+        store.checkpointer.collect()?;
+        Ok(store)
+    }
+}

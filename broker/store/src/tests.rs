@@ -1,0 +1,177 @@
+use std::sync::Arc;
+
+use crate::disk::{Disk, RealDisk, SimulatedDisk};
+use crate::*;
+
+fn disk(seed: u64) -> SimulatedDisk {
+    SimulatedDisk::new(seed, 4 << 20)
+}
+
+fn open_with(disk: &SimulatedDisk, salvage: Option<&mut Vec<String>>) -> Result<(Store, Vec<u8>), StoreError> {
+    let mut marks = Vec::new();
+    let seed = disk.list().unwrap().len() as u64;
+    let store = Opening::new(Volume::new(Arc::new(disk.clone()))?, seed)?.replay(salvage, |payload| {
+        marks.push(payload[0]);
+        Ok(())
+    })?;
+    Ok((store, marks))
+}
+
+fn open(disk: &SimulatedDisk) -> (Store, Vec<u8>) {
+    open_with(disk, None).unwrap()
+}
+
+fn append(log: &mut Log, mark: u8, length: usize) {
+    let mut entry = Entry::new(EntryKind::Commands, 1, log.last_index() + 1, Vec::new());
+    entry.buffer().extend(vec![mark; length]);
+    log.append(&mut entry).unwrap();
+}
+
+fn files(disk: &SimulatedDisk, prefix: &str) -> Vec<String> {
+    disk.list().unwrap().into_iter().filter(|name| name.starts_with(prefix)).collect()
+}
+
+fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
+    let (file, mut byte) = (disk.open(name).unwrap(), [0]);
+    file.read_at(offset, &mut byte).unwrap();
+    file.write_at(offset, &[byte[0] ^ 4]).unwrap();
+}
+
+fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
+    let fresh = fresh.into_iter().map(|sequence| (sequence, Stored::new(vec![sequence as u8; 200], 20))).collect();
+    let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), fresh }];
+    let snapshot = Snapshot { term: 1, index: store.log.last_index(), state: vec![9], shelves, short_of_space: false };
+    store.pages = store.checkpointer.run(&snapshot).unwrap().pages;
+    store.checkpointer.collect().unwrap();
+}
+
+fn read(store: &Store, sequence: u64) -> Option<Stored> {
+    let page = store.pages.find(1, sequence)?;
+    let heads = store.segments.read_heads(page).ok()?;
+    store.segments.read_messages(page, &heads, &[sequence], 0).unwrap().remove(0).1
+}
+
+#[test]
+fn power_cut_keeps_every_synced_entry_and_a_prefix_of_the_rest() {
+    for seed in 0..50 {
+        let disk = disk(seed);
+        let mut log = open(&disk).0.log;
+        (0..30).for_each(|mark| append(&mut log, mark, 5000));
+        log.sync().unwrap();
+        (30..34).for_each(|mark| append(&mut log, mark, 700));
+        disk.cut_power();
+        let (mut store, marks) = open(&disk);
+        assert!(marks.len() >= 30 && marks.iter().copied().eq(0..marks.len() as u8), "seed {seed}: {marks:?}");
+        append(&mut store.log, 99, 10);
+        assert_eq!(open(&disk).1, [marks, vec![99]].concat(), "seed {seed}");
+    }
+}
+
+#[test]
+fn damage_before_the_synced_mark_names_the_file_and_salvage_passes_it() {
+    let disk = disk(0);
+    let mut log = open(&disk).0.log;
+    for mark in 0..3 {
+        append(&mut log, mark, 100);
+        log.sync().unwrap();
+    }
+    let name = files(&disk, "log-").remove(0);
+    flip(&disk, &name, 250);
+    assert!(matches!(open_with(&disk, None), Err(StoreError::Damaged { file, .. }) if file == name));
+    let mut findings = Vec::new();
+    assert_eq!(open_with(&disk, Some(&mut findings)).unwrap().1, [0, 2]);
+    assert_eq!(findings, [format!("{name}: entry 2 fails its checksum")]);
+}
+
+#[test]
+fn truncated_suffix_does_not_come_back() {
+    let disk = disk(0);
+    let mut log = open(&disk).0.log;
+    (0..40).for_each(|mark| append(&mut log, mark, 5000));
+    log.truncate_after(3).unwrap();
+    disk.cut_power();
+    assert_eq!(open(&disk).1, [0, 1, 2]);
+}
+
+#[test]
+fn reused_log_file_shows_none_of_its_old_entries() {
+    let disk = disk(0);
+    let mut store = open(&disk).0;
+    (0..40).for_each(|mark| append(&mut store.log, mark, 5000));
+    checkpoint(&mut store, [], []);
+    store.log.retire(40).unwrap();
+    let spares = files(&disk, "spare-").len();
+    (40..55).for_each(|mark| append(&mut store.log, mark, 5000));
+    assert!(files(&disk, "spare-").len() < spares);
+    assert_eq!(open(&disk).1, (40..55).collect::<Vec<u8>>());
+}
+
+#[test]
+fn one_stuck_message_keeps_no_disk_but_its_own() {
+    let disk = disk(0);
+    let mut store = open(&disk).0;
+    checkpoint(&mut store, 0..2000, 0..2000);
+    (0..2).for_each(|_| checkpoint(&mut store, [7], []));
+    let lengths: Vec<u64> =
+        files(&disk, "segment-").iter().map(|name| disk.open(name).unwrap().length().unwrap()).collect();
+    assert_eq!(lengths, [32 + 20 + 200]);
+    assert_eq!(read(&store, 7).unwrap().body(), [7; 180]);
+}
+
+#[test]
+fn trickle_does_not_grow_a_page_for_each_message() {
+    let disk = disk(0);
+    let mut store = open(&disk).0;
+    (0..100).for_each(|sequence| checkpoint(&mut store, 0..=sequence, [sequence]));
+    assert!(store.pages.shelf(1).len() <= 4 && files(&disk, "segment-").len() <= 4);
+    assert!((0..100).all(|sequence| read(&store, sequence).unwrap().head() == [sequence as u8; 20]));
+}
+
+#[test]
+fn no_flipped_bit_reads_back_as_data() {
+    let disk = disk(0);
+    checkpoint(&mut open(&disk).0, 0..3, 0..3);
+    for name in ["manifest", &files(&disk, "segment-")[0]] {
+        for offset in 0..disk.open(name).unwrap().length().unwrap() {
+            flip(&disk, name, offset);
+            let store = open(&disk).0;
+            let sound =
+                (0..3).filter_map(|at| read(&store, at).inspect(|read| assert_eq!(read.bytes()[..], [at as u8; 200])));
+            let repaired = name == "manifest" || offset < 32;
+            assert_eq!(sound.count() == 3, repaired, "{name} at {offset}");
+            if !repaired {
+                flip(&disk, name, offset);
+            }
+        }
+    }
+}
+
+#[test]
+fn full_volume_gives_up_its_reserve_and_takes_it_back() {
+    let disk = disk(0);
+    let volume = Volume::new(Arc::new(disk.clone())).unwrap();
+    let mut store = Opening::new(volume.clone(), 0).unwrap().replay(None, |_| Ok(())).unwrap();
+    let free = volume.room().unwrap().space.free_bytes;
+    disk.create("ballast").unwrap().allocate(free).unwrap();
+    append(&mut store.log, 1, 100);
+    assert_eq!(volume.room().unwrap().usable_bytes, 0);
+    disk.remove("ballast").unwrap();
+    assert!(volume.room().unwrap().usable_bytes > 0);
+}
+
+#[test]
+fn folder_is_locked_against_a_second_opener() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = RealDisk::lock(&folder.path().join("a/b")).unwrap();
+    assert!(matches!(RealDisk::lock(&folder.path().join("a/b")), Err(StoreError::Locked { .. })));
+    drop(first);
+    assert!(RealDisk::lock(&folder.path().join("a/b")).is_ok());
+}
+
+#[test]
+fn sequences_are_counted_and_walked_across_the_32_bit_boundary() {
+    let edge = 1 << 32;
+    let set: Sequences = [5, edge - 1, edge, edge + 9].into_iter().collect();
+    assert_eq!(set.from(6).collect::<Vec<_>>(), [edge - 1, edge, edge + 9]);
+    assert_eq!(set.count_within(edge - 1..=edge + 8), 2);
+}

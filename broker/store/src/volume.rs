@@ -1,0 +1,173 @@
+//! The disk as the rest of the store uses it: errors that name their file, and a reserve of space.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::StoreError;
+use crate::disk::{Disk, File, Space};
+use crate::format::RESERVE;
+
+/// The sizes that follow from a volume's, so that the store's own needs stay a small share of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    pub log_file_bytes: u64,
+}
+
+impl Sizes {
+    pub fn for_volume(total_bytes: u64) -> Self {
+        Self { log_file_bytes: (total_bytes / 64).clamp(16 << 10, 8 << 20) }
+    }
+
+    /// Log written between checkpoints. It bounds the time of a restart, and what one checkpoint compacts.
+    pub fn checkpoint_bytes(self) -> u64 {
+        4 * self.log_file_bytes
+    }
+
+    /// Enough for one checkpoint of a full log, and the log that acknowledgements need meanwhile.
+    pub fn reserve_bytes(self) -> u64 {
+        8 * self.log_file_bytes
+    }
+
+    fn margin_bytes(self) -> u64 {
+        2 * self.log_file_bytes
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Room {
+    pub space: Space,
+    /// What new messages may still take. Zero while the reserve is in use.
+    pub usable_bytes: u64,
+}
+
+#[derive(Clone)]
+pub struct Volume {
+    disk: Arc<dyn Disk>,
+    sizes: Sizes,
+    reserve_held: Arc<Mutex<bool>>,
+}
+
+impl Volume {
+    pub fn new(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+        let space = disk.space().map_err(|error| StoreError::io(disk.path(""), error))?;
+        let sizes = Sizes::for_volume(space.total_bytes);
+        let held =
+            disk.open(RESERVE).and_then(|file| file.length()).is_ok_and(|length| length >= sizes.reserve_bytes());
+        Ok(Self { disk, sizes, reserve_held: Arc::new(Mutex::new(held)) })
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    /// Measures the free space, and takes the reserve back once there is room for it.
+    pub fn room(&self) -> Result<Room, StoreError> {
+        let space = || self.disk.space().map_err(|error| self.failed("", error));
+        let mut held = self.reserve_held.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*held && space()?.free_bytes >= self.sizes.reserve_bytes() + self.sizes.margin_bytes() {
+            *held = self.create(RESERVE).and_then(|file| file.allocate(self.sizes.reserve_bytes())).is_ok();
+        }
+        let space = space()?;
+        Ok(Room {
+            space,
+            usable_bytes: if *held { space.free_bytes.saturating_sub(self.sizes.margin_bytes()) } else { 0 },
+        })
+    }
+
+    /// Runs `write`, and if the disk is full gives up the reserve and runs it again.
+    pub(crate) fn with_reserve<T>(&self, mut write: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        match write() {
+            Err(StoreError::Full { .. }) => {
+                let mut held = self.reserve_held.lock().unwrap_or_else(PoisonError::into_inner);
+                *held = false;
+                if self.disk.remove(RESERVE).is_ok() {
+                    tracing::warn!("the volume is full, so its reserve is now in use");
+                    self.sync()?;
+                }
+                drop(held);
+                write()
+            }
+            result => result,
+        }
+    }
+
+    pub(crate) fn list(&self) -> Result<Vec<String>, StoreError> {
+        self.disk.list().map_err(|error| self.failed("", error))
+    }
+
+    pub(crate) fn open(&self, name: &str) -> Result<Handle, StoreError> {
+        Ok(Handle { file: self.disk.open(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
+    }
+
+    pub(crate) fn create(&self, name: &str) -> Result<Handle, StoreError> {
+        Ok(Handle { file: self.disk.create(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
+    }
+
+    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<(), StoreError> {
+        self.disk.rename(from, to).map_err(|error| self.failed(to, error))
+    }
+
+    /// A file that is already gone is no error.
+    pub(crate) fn remove(&self, name: &str) -> Result<(), StoreError> {
+        match self.disk.remove(name) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(self.failed(name, error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), StoreError> {
+        self.disk.sync().map_err(|source| StoreError::Sync { file: self.path(""), source })
+    }
+
+    pub(crate) fn path(&self, name: &str) -> String {
+        self.disk.path(name)
+    }
+
+    fn failed(&self, name: &str, error: std::io::Error) -> StoreError {
+        StoreError::io(self.path(name), error)
+    }
+}
+
+/// An open file that knows its name.
+pub(crate) struct Handle {
+    file: Box<dyn File>,
+    path: String,
+}
+
+impl Handle {
+    pub(crate) fn path(&self) -> String {
+        self.path.clone()
+    }
+
+    pub(crate) fn damaged(&self, fault: impl Into<String>) -> StoreError {
+        StoreError::Damaged { file: self.path(), fault: fault.into() }
+    }
+
+    pub(crate) fn length(&self) -> Result<u64, StoreError> {
+        self.file.length().map_err(|error| StoreError::io(self.path(), error))
+    }
+
+    pub(crate) fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>, StoreError> {
+        if offset.saturating_add(length as u64) > self.length()? {
+            return Err(self.damaged("it ends early"));
+        }
+        let mut bytes = vec![0; length];
+        self.file.read_at(offset, &mut bytes).map_err(|error| StoreError::io(self.path(), error))?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn read_all(&self) -> Result<Vec<u8>, StoreError> {
+        self.read(0, self.length()? as usize)
+    }
+
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
+        self.file.write_at(offset, bytes).map_err(|error| StoreError::io(self.path(), error))
+    }
+
+    pub(crate) fn allocate(&self, length: u64) -> Result<(), StoreError> {
+        self.file.allocate(length).map_err(|error| StoreError::io(self.path(), error))
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), StoreError> {
+        self.file.sync().map_err(|source| StoreError::Sync { file: self.path(), source })
+    }
+}
