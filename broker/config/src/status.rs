@@ -75,6 +75,8 @@ pub struct StoreStatus {
     /// Disk reads since the start, by cause.
     pub reads: BTreeMap<String, u64>,
     pub checkpoints: u64,
+    /// Messages that went with a destroyed or temporary destination, since the start.
+    pub destroyed_messages: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

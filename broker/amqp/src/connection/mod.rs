@@ -156,9 +156,14 @@ impl Connection {
         self.output.consume(written);
     }
 
-    /// Trades the output buffer, if it is empty, for `spare`. Many connections can so share a few large buffers.
-    pub fn swap_output_buffer(&mut self, spare: &mut Vec<u8>) {
-        self.output.swap(spare);
+    /// Frees the memory that a burst of output left behind.
+    pub fn shrink(&mut self) {
+        self.output.shrink();
+    }
+
+    /// Adds a mechanism, in first place, for a server that has not had its first input.
+    pub fn prefer_mechanism(&mut self, name: &str) {
+        self.mechanisms.iter_mut().for_each(|mechanisms| mechanisms.insert(0, name.into()));
     }
 
     /// Nothing more will be read, and nothing but the present output written.

@@ -82,11 +82,8 @@ impl Output {
         }
     }
 
-    pub(super) fn swap(&mut self, spare: &mut Vec<u8>) {
-        if self.bytes.is_empty() {
-            spare.clear();
-            std::mem::swap(&mut self.bytes, spare);
-        }
+    pub(super) fn shrink(&mut self) {
+        self.bytes.shrink_to_fit();
     }
 
     /// Whether a frame was added since the last call.

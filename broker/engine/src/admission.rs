@@ -1,0 +1,212 @@
+//! Whether a send fits, and the sends that wait until they do.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use weir_config::QuotaPolicy;
+use weir_config::status::Usage;
+
+use crate::{Abort, DestinationId, Engine, Event, Limit, Refusal, Send, Ticket};
+
+/// Waiting sends are held in memory, so past either of these a send that does not fit is refused at once.
+const WAITING_MAX: usize = 10_000;
+const WAITING_BYTES_MAX: u64 = 16 << 20;
+
+/// Whom a waiting send holds back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Scope {
+    Destination(DestinationId),
+    Pool(usize),
+    Broker,
+}
+
+/// The limit that a send does not fit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shortfall {
+    limit: Limit,
+    maximum: u64,
+    scope: Scope,
+}
+
+struct Waiter {
+    send: Send,
+    deadline_ms: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Waiting {
+    waiters: VecDeque<Waiter>,
+    bytes: u64,
+    blocked: FxHashMap<Scope, Shortfall>,
+    pub deadline_ms: Option<u64>,
+    room_changed: bool,
+}
+
+impl Waiting {
+    pub(crate) fn room_changed(&mut self) {
+        self.room_changed = true;
+    }
+
+    pub(crate) fn needs_review(&self) -> bool {
+        self.room_changed && !self.waiters.is_empty()
+    }
+
+    pub(crate) fn sends(&self) -> impl Iterator<Item = &Send> {
+        self.waiters.iter().map(|waiter| &waiter.send)
+    }
+
+    fn add(&mut self, waiter: Waiter, shortfall: Shortfall) {
+        self.blocked.entry(shortfall.scope).or_insert(shortfall);
+        self.blocked.entry(Scope::Destination(waiter.send.destination)).or_insert(shortfall);
+        self.bytes += waiter.send.message.memory_bytes();
+        self.deadline_ms =
+            Some(self.deadline_ms.map_or(waiter.deadline_ms, |earliest| earliest.min(waiter.deadline_ms)));
+        self.waiters.push_back(waiter);
+    }
+}
+
+impl Engine {
+    /// Drops the waiting sends of producers that have gone. They get no event.
+    pub fn withdraw(&mut self, gone: impl Fn(Ticket) -> bool) {
+        let (withdrawn, kept): (VecDeque<_>, _) =
+            self.waiting.waiters.drain(..).partition(|waiter| gone(waiter.send.ticket));
+        self.waiting.waiters = kept;
+        for Waiter { send, .. } in withdrawn {
+            self.waiting.room_changed();
+            self.give_up(&send, Abort::SendRefused);
+            self.waiter_left(send.transaction);
+        }
+        if self.waiting.waiters.is_empty() {
+            self.waiting = Waiting::default();
+        }
+    }
+
+    /// Publishes the send, holds it until `deadline_ms`, or refuses it. Returns whether it is waiting.
+    pub(crate) fn admit(&mut self, send: Send, deadline_ms: u64) -> Result<bool, Refusal> {
+        let refusal = match self.check_open(&send).map(|()| self.shortfall(&send)) {
+            Ok(None) => {
+                self.accept(send);
+                return Ok(false);
+            }
+            Ok(Some(shortfall)) => {
+                let waiting = &mut self.waiting;
+                if deadline_ms > self.now_ms && waiting.waiters.len() < WAITING_MAX && waiting.bytes < WAITING_BYTES_MAX
+                {
+                    waiting.add(Waiter { send, deadline_ms }, shortfall);
+                    return Ok(true);
+                }
+                self.explain(shortfall, send.destination, send.message.facts().size)
+            }
+            Err(refusal) => refusal,
+        };
+        self.count_refusal(send.destination, &refusal);
+        self.give_up(&send, if let Refusal::Aborted(abort) = refusal { abort } else { Abort::SendRefused });
+        Err(refusal)
+    }
+
+    pub(crate) fn review_waiting(&mut self) {
+        if !self.waiting.needs_review() && self.waiting.deadline_ms.is_none_or(|deadline| deadline > self.now_ms) {
+            return;
+        }
+        for Waiter { send, deadline_ms } in std::mem::take(&mut self.waiting).waiters {
+            let (ticket, transaction) = (send.ticket, send.transaction);
+            match self.admit(send, deadline_ms) {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(refusal) => self.events.push_back(Event::Refused(ticket, refusal)),
+            }
+            self.waiter_left(transaction);
+        }
+    }
+
+    /// Counts a refusal, also one that the caller made itself.
+    pub fn count_refusal(&mut self, destination: DestinationId, refusal: &Refusal) {
+        self.views.entry(destination).and_modify(|view| *view.rejected.entry(refusal.reason()).or_default() += 1);
+    }
+
+    fn check_open(&self, send: &Send) -> Result<(), Refusal> {
+        let destination = self.ledger.destinations.get(&send.destination).filter(|found| found.in_service());
+        let (settings, size) = (&destination.ok_or(Refusal::Missing)?.settings, send.message.facts().size);
+        if size > settings.maximum_message_size {
+            return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
+        }
+        if settings.paused.production || settings.paused.insertion {
+            return Err(Refusal::Paused(settings.address.clone()));
+        }
+        send.transaction.map_or(Ok(()), |id| self.check_transaction(id).map_err(Refusal::Aborted))
+    }
+
+    fn shortfall(&self, send: &Send) -> Option<Shortfall> {
+        let (view, facts) = (self.views.get(&send.destination)?, send.message.facts());
+        let configuration = &self.ledger.configuration;
+        let over = |scope, used: Usage, [bytes, messages]: [(Limit, Option<u64>); 2]| {
+            // A maximum of zero admits nothing, not even a message of no size.
+            let exceeded = |(limit, maximum): (Limit, Option<u64>), next: u64| {
+                maximum.filter(|maximum| next > *maximum || *maximum == 0).map(|maximum| Shortfall {
+                    limit,
+                    maximum,
+                    scope,
+                })
+            };
+            exceeded(messages, used.messages + 1).or_else(|| exceeded(bytes, used.bytes.saturating_add(facts.size)))
+        };
+        let own = Scope::Destination(send.destination);
+        let quota = view.quota.map(|position| (position, &configuration.quotas[position]));
+        let (settings, broker) = (&view.settings, &configuration.broker);
+        let of_quota = || {
+            let (position, quota) = quota?;
+            let (scope, used) =
+                if quota.shared { (Scope::Pool(position), self.pools[position]) } else { (own, view.charged) };
+            over(
+                scope,
+                used,
+                [(Limit::QuotaBytes, quota.bytes_maximum), (Limit::QuotaMessages, quota.messages_maximum)],
+            )
+        };
+        let of_broker = [(Limit::BrokerBytes, broker.bytes.maximum), (Limit::BrokerMessages, broker.messages.maximum)];
+        let behind_a_waiter = || {
+            // Even a preemptive quota keeps a unit of order in order.
+            let preempts = quota.is_some_and(|(_, quota)| quota.policy == QuotaPolicy::Preemptive) && !facts.ordered;
+            let scopes = [Some(own), view.quota.map(Scope::Pool), Some(Scope::Broker)];
+            let blocked = Some(&self.waiting.blocked).filter(|blocked| !blocked.is_empty() && !preempts)?;
+            scopes.into_iter().flatten().find_map(|scope| blocked.get(&scope).copied())
+        };
+        over(own, view.charged, [(Limit::Bytes, settings.bytes.maximum), (Limit::Messages, settings.messages.maximum)])
+            .or_else(of_quota)
+            .or_else(|| over(Scope::Broker, self.charged, of_broker))
+            .or_else(|| self.storage_shortfall(send.message.memory_bytes(), facts.size))
+            .or_else(behind_a_waiter)
+    }
+
+    /// Whether the disk, or with swapping off the memory, lacks room for `bytes` more of a message of `size`.
+    pub(crate) fn storage_shortfall(&self, bytes: u64, size: u64) -> Option<Shortfall> {
+        let (buffer, pending) = (&self.buffer, self.journal.pending_bytes());
+        let needed = (buffer.message_bytes() + pending + bytes).max(self.charged.bytes + size);
+        if !buffer.swapping && needed > buffer.budget_bytes {
+            Some(Shortfall { limit: Limit::MessageBuffer, maximum: buffer.budget_bytes, scope: Scope::Broker })
+        } else {
+            (!self.disk_has_room(bytes)).then_some(Shortfall { limit: Limit::Disk, maximum: 0, scope: Scope::Broker })
+        }
+    }
+
+    pub(crate) fn explain(&self, shortfall: Shortfall, destination: DestinationId, size: u64) -> Refusal {
+        let Shortfall { limit, maximum, .. } = shortfall;
+        let view = self.views.get(&destination);
+        let address = view.map_or("", |view| view.settings.address.as_str());
+        let quota =
+            view.and_then(|view| view.quota).map_or("", |quota| &self.ledger.configuration.quotas[quota].id.name);
+        let name = limit.name();
+        let description = match limit {
+            Limit::QuotaBytes | Limit::QuotaMessages => {
+                format!("MessageQuota {quota:?} of {address:?} is full: {name} is {maximum}")
+            }
+            Limit::BrokerBytes | Limit::BrokerMessages => format!("the broker is full: {name} is {maximum}"),
+            Limit::MessageBuffer => format!("the broker is full: swapping is off and {name} is {maximum}"),
+            Limit::Disk => "the broker's disk is full".into(),
+            _ => format!("{address:?} is full: {name} is {maximum}"),
+        };
+        let counts_bytes =
+            matches!(limit, Limit::Bytes | Limit::QuotaBytes | Limit::BrokerBytes | Limit::MessageBuffer);
+        Refusal::Limit { limit, retryable: !counts_bytes || maximum == 0 || size <= maximum, description }
+    }
+}

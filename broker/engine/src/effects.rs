@@ -1,0 +1,134 @@
+//! Keeps the engine's views in step with the ledger.
+
+use weir_config::status::Usage;
+
+use crate::lane::Lane;
+use crate::ledger::{At, BUCKET_BITS, Command, Effect};
+use crate::timers::Timer;
+use crate::view::View;
+use crate::{ConsumerId, CursorId, DestinationId, Engine, Event, Message};
+
+/// A subscription that is not durable ends if no consumer has come for it by then.
+const UNCLAIMED_SUBSCRIPTION_MS: u64 = 10_000;
+
+impl Engine {
+    pub(crate) fn apply(&mut self, command: Command) {
+        self.ledger.apply(command);
+        let mut effects = std::mem::take(&mut self.ledger.effects);
+        effects.drain(..).for_each(|effect| self.react(effect));
+        effects.shrink_to(64);
+        self.ledger.effects = effects;
+    }
+
+    fn react(&mut self, effect: Effect) {
+        match effect {
+            Effect::Stored { destination, sequence, message } => self.stored(destination, sequence, message),
+            Effect::Changed { at, sequence } => self.reconsider(at, sequence),
+            Effect::Left { cursor, sequence } => self.left(cursor, sequence),
+            Effect::Freed { destination, sequence, size } => self.freed(destination, sequence, size),
+            Effect::Returned { at, sequence } => {
+                self.lift_hold(at.cursor);
+                self.schedule_retry(at);
+                self.release(at, sequence);
+            }
+            Effect::Exposed(cursor) => {
+                self.lanes.entry(cursor).and_modify(|lane| lane.exposing = false);
+                self.wake(cursor);
+            }
+            Effect::Concealed(cursor) => self.lift_hold(cursor),
+            Effect::Rested(at) => self.schedule_retry(at),
+            Effect::Configured => self.configured(),
+            Effect::DestinationAdded(id) => self.add_view(id),
+            Effect::DestinationDropped { id, messages } => self.drop_view(id, messages),
+            Effect::CursorAdded(at) => self.add_lane(at),
+            Effect::CursorClosing(at) => {
+                self.cancel_consumers(at.cursor);
+                self.rebuild(at);
+            }
+            Effect::CursorDropped(cursor) => {
+                self.cancel_consumers(cursor);
+                self.lanes.remove(&cursor).inspect(|lane| self.consumers -= lane.consumers.len() as u64);
+            }
+        }
+    }
+
+    fn stored(&mut self, destination: DestinationId, sequence: u64, message: Message) {
+        let facts = message.facts();
+        self.buffer.insert(destination, sequence, message);
+        facts.due_at_ms.inspect(|time| self.add_deadline(destination, sequence, *time, false));
+        facts.expires_at_ms.inspect(|time| self.add_deadline(destination, sequence, *time, true));
+    }
+
+    fn left(&mut self, cursor: CursorId, sequence: u64) {
+        let Some(lane) = self.lanes.get_mut(&cursor) else { return };
+        let at = lane.at;
+        if let Some(unit) = lane.forget(sequence) {
+            lane.wake(&mut self.awake);
+            self.promote(at, unit);
+        }
+    }
+
+    fn freed(&mut self, destination: DestinationId, sequence: u64, size: u64) {
+        self.buffer.remove(destination, sequence);
+        self.waiting.room_changed();
+        let Some(view) = self.views.get_mut(&destination).filter(|_| destination != DestinationId::CHUNKS) else {
+            return;
+        };
+        view.expired.remove(sequence);
+        let bucket = sequence >> BUCKET_BITS;
+        if view.buckets.contains_key(&bucket)
+            && self.ledger.destinations.get(&destination).is_none_or(|found| !found.deadlines.contains_key(&bucket))
+        {
+            self.drop_bucket(destination, bucket);
+        }
+        self.discharge(destination, Usage { messages: 1, bytes: size });
+    }
+
+    pub(crate) fn add_view(&mut self, id: DestinationId) {
+        let Some(destination) = self.ledger.destinations.get(&id) else { return };
+        if destination.in_service() {
+            self.addresses.insert(destination.address.clone(), id);
+        }
+        self.views.insert(id, View::new(destination));
+        if id != DestinationId::CHUNKS {
+            self.charged.messages += destination.messages;
+            self.charged.bytes += destination.bytes;
+        }
+        self.restore_deadlines(id);
+    }
+
+    fn drop_view(&mut self, id: DestinationId, messages: u64) {
+        let Some(view) = self.views.get(&id) else { return };
+        let (charged, buckets) = (view.charged, view.buckets.keys().copied().collect::<Vec<_>>());
+        if self.addresses.get(&view.settings.address) == Some(&id) {
+            self.addresses.remove(&view.settings.address);
+        }
+        self.discharge(id, charged);
+        buckets.into_iter().for_each(|bucket| self.drop_bucket(id, bucket));
+        self.views.remove(&id);
+        self.subscriptions.retain(|_, at| at.destination != id);
+        self.buffer.drop_shelf(id);
+        self.waiting.room_changed();
+        self.destroyed_messages += messages;
+    }
+
+    pub(crate) fn add_lane(&mut self, at: At) {
+        let Some((_, cursor)) = self.ledger.get(at) else { return };
+        if cursor.subscription.as_ref().is_some_and(|subscription| !subscription.key.durable) {
+            self.timers.insert((self.now_ms + UNCLAIMED_SUBSCRIPTION_MS, Timer::Unclaimed(at.cursor)));
+        }
+        self.lanes.insert(at.cursor, Lane::new(at, cursor));
+        self.schedule_retry(at);
+        self.rebuild(at);
+    }
+
+    pub(crate) fn cancel_consumers(&mut self, cursor: CursorId) {
+        let numbers = self.lanes.get(&cursor).into_iter().flat_map(|lane| lane.consumers.keys());
+        self.events.extend(numbers.map(|&number| Event::Cancelled(ConsumerId { cursor, number })));
+    }
+
+    fn lift_hold(&mut self, cursor: CursorId) {
+        self.lanes.entry(cursor).and_modify(|lane| lane.holds -= 1);
+        self.wake(cursor);
+    }
+}

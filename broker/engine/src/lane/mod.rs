@@ -1,0 +1,190 @@
+//! A lane is what the engine keeps for a cursor beside the ledger: who is consuming, and what is ready for them.
+
+mod levels;
+mod readiness;
+mod scans;
+mod units;
+
+use std::collections::{BTreeMap, VecDeque};
+
+pub(crate) use levels::{LEVELS, Levels};
+use rustc_hash::FxHashMap;
+pub(crate) use units::{UnitId, Units};
+use weir_selector::Selector;
+use weir_store::Sequences;
+
+use crate::ledger::{At, Cursor};
+use crate::{Allowance, CursorId};
+
+/// A consumer that has taken this many messages is evidently streaming, and gets messages exposed ahead of its credit.
+const STREAMING_AFTER: u64 = 16;
+const AHEAD_OF_CREDIT_MAX: u64 = 1024;
+
+pub(crate) struct Lane {
+    pub at: At,
+    /// A subscription's, applied as messages are published.
+    pub selector: Option<Selector>,
+    pub ready: Levels,
+    /// With a consumer or a transaction, changed by a command on its way, or damaged.
+    pub busy: Sequences,
+    pub transacted: Sequences,
+    pub damaged: Sequences,
+    /// To be expired, redirected or discarded.
+    pub leaving: Sequences,
+    pub units: Units,
+    pub consumers: BTreeMap<u64, Consumer>,
+    /// Consumers that have credit, in turn.
+    pub hungry: VecDeque<u64>,
+    pub draining: Vec<u64>,
+    /// Of the consumers that have selectors.
+    pub filters: BTreeMap<u64, Filter>,
+    pub browsers: usize,
+    /// Commands on their way that must be applied before anything more is delivered.
+    pub holds: u64,
+    /// An `Expose` is on its way.
+    pub exposing: bool,
+    /// Deliveries until it is time to expose and read ahead again.
+    pub until_lookahead: u64,
+    /// Messages published as exposed since the log stood at this index.
+    promised: (u64, u64),
+    pub awake: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Consumer {
+    pub allowance: Allowance,
+    /// A drain ends no sooner than this entry is applied.
+    pub drain_after: u64,
+    pub hungry: bool,
+    /// Its link is gone, but outcomes may still come.
+    pub stopped: bool,
+    pub delivered: u64,
+    pub unsettled: FxHashMap<u64, Unsettled>,
+    /// Messages that it said it cannot take.
+    pub refused: Sequences,
+    /// For a browser, how far it has come on each level.
+    pub browse: Option<[u64; LEVELS]>,
+    pub stream: Option<Stream>,
+    pub skips_delay: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Unsettled {
+    pub size: u64,
+    pub redelivery_limit: Option<u32>,
+    pub since_ms: u64,
+    pub skips_delay: bool,
+}
+
+/// A bridge's numbering of the messages that it takes.
+pub(crate) struct Stream {
+    pub bridge: u128,
+    pub target: u128,
+    pub last_number: u64,
+    /// Deliveries that wait for their number to be synced.
+    pub deferred: u32,
+}
+
+pub(crate) struct Filter {
+    pub selector: Selector,
+    pub text: String,
+    pub scanned_to: u64,
+    /// The scan has reached the end at least once.
+    pub caught_up: bool,
+    pub matched: Sequences,
+    pub ready: Levels,
+    /// Messages to evaluate again, for a selector that looks at the delivery count.
+    pub recheck: Option<Sequences>,
+}
+
+impl Consumer {
+    /// How many messages it is likely to take before long.
+    pub(crate) fn appetite(&self) -> u64 {
+        let ahead = if self.delivered < STREAMING_AFTER { 0 } else { self.delivered.min(AHEAD_OF_CREDIT_MAX) };
+        if self.stopped { 0 } else { u64::from(self.allowance.credit) + ahead }
+    }
+}
+
+impl Lane {
+    pub(crate) fn new(at: At, cursor: &Cursor) -> Self {
+        let selector = cursor
+            .subscription
+            .as_ref()
+            .map(|subscription| subscription.selector.trim())
+            .filter(|text| !text.is_empty());
+        Self {
+            at,
+            selector: selector.and_then(|text| Selector::parse(text).ok()),
+            ready: Levels::default(),
+            busy: Sequences::default(),
+            transacted: Sequences::default(),
+            damaged: Sequences::default(),
+            leaving: Sequences::default(),
+            units: Units::default(),
+            consumers: BTreeMap::new(),
+            hungry: VecDeque::new(),
+            draining: Vec::new(),
+            filters: BTreeMap::new(),
+            browsers: 0,
+            holds: 0,
+            exposing: false,
+            until_lookahead: 0,
+            promised: (0, 0),
+            awake: false,
+        }
+    }
+
+    pub(crate) fn wake(&mut self, awake: &mut Vec<CursorId>) {
+        if !std::mem::replace(&mut self.awake, true) {
+            awake.push(self.at.cursor);
+        }
+    }
+
+    /// Consumers, not browsers, whose links are attached.
+    pub(crate) fn active_consumers(&self) -> impl Iterator<Item = (u64, &Consumer)> {
+        let active = self.consumers.iter().filter(|(_, consumer)| !consumer.stopped && consumer.browse.is_none());
+        active.map(|(number, consumer)| (*number, consumer))
+    }
+
+    /// Whether a message published now is about to be delivered. It is then exposed in the entry that publishes it,
+    /// which saves its delivery a sync.
+    pub(crate) fn promise(&mut self, applied_index: u64) -> bool {
+        let promised = if self.promised.0 == applied_index { self.promised.1 } else { 0 };
+        let next = self.hungry.iter().take(4).filter_map(|number| self.consumers.get_key_value(number));
+        let takes_any = |(number, consumer): &(&u64, &Consumer)| {
+            consumer.browse.is_none() && consumer.stream.is_none() && !self.filters.contains_key(number)
+        };
+        let appetite =
+            next.chain(self.consumers.first_key_value()).filter(takes_any).map(|(_, found)| found.appetite()).max();
+        let promise = promised + self.ready.count() < appetite.unwrap_or(0);
+        self.promised = (applied_index, promised + u64::from(promise));
+        promise
+    }
+
+    pub(crate) fn make_ready(&mut self, level: u8, sequence: u64) {
+        self.ready.insert(level, sequence);
+        for filter in self.filters.values_mut().filter(|filter| filter.matched.contains(sequence)) {
+            filter.ready.insert(level, sequence);
+        }
+    }
+
+    pub(crate) fn unready(&mut self, sequence: u64) {
+        self.ready.remove(sequence);
+        self.filters.values_mut().for_each(|filter| filter.ready.remove(sequence));
+    }
+
+    pub(crate) fn take(&mut self, sequence: u64) {
+        self.unready(sequence);
+        self.busy.insert(sequence);
+    }
+
+    /// The message has left the cursor. Returns its unit of order, if it had its turn in one.
+    pub(crate) fn forget(&mut self, sequence: u64) -> Option<UnitId> {
+        if !self.busy.remove(sequence) {
+            self.unready(sequence);
+        }
+        self.leaving.remove(sequence);
+        self.filters.values_mut().for_each(|filter| _ = filter.matched.remove(sequence));
+        self.units.remove(sequence)
+    }
+}

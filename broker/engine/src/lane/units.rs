@@ -1,0 +1,121 @@
+//! Units of order. Only a unit's first message has its *turn*; the others wait in a set.
+//!
+//! Units are found by scanning the heads of ordered messages, so they need no index on disk. A consumer that has
+//! acknowledged a unit's message in an open transaction is lent the next, since a batch could otherwise never fill.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use weir_store::Sequences;
+
+/// The scan pauses at this many unfinished units, and messages of later ones wait until one finishes.
+const UNITS_MAX: usize = 100_000;
+
+/// A hash of the group id.
+pub(crate) type UnitId = u64;
+
+#[derive(Default)]
+struct Unit {
+    /// The messages that have their turn. There are several only while the unit is lent.
+    front: VecDeque<u64>,
+    rest: Sequences,
+    /// The consumer that it is lent to, and the last message which that acknowledged.
+    loan: Option<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Units {
+    /// Every ordered message before this is in its unit.
+    pub scanned_to: u64,
+    open: FxHashMap<UnitId, Unit>,
+    turns: FxHashMap<u64, UnitId>,
+    loans: usize,
+}
+
+impl Units {
+    pub(crate) fn is_full(&self) -> bool {
+        self.open.len() >= UNITS_MAX
+    }
+
+    pub(crate) fn has_turn(&self, sequence: u64) -> bool {
+        self.turns.contains_key(&sequence)
+    }
+
+    pub(crate) fn turns(&self) -> Sequences {
+        self.turns.keys().copied().collect()
+    }
+
+    pub(crate) fn has_loans(&self) -> bool {
+        self.loans > 0
+    }
+
+    pub(crate) fn is_lent_to_another(&self, sequence: u64, consumer: u64) -> bool {
+        let unit = self.turns.get(&sequence).and_then(|id| self.open.get(id));
+        unit.and_then(|unit| unit.loan).is_some_and(|(borrower, _)| borrower != consumer)
+    }
+
+    /// Adds a scanned message, and says whether it has its turn at once. `None` means that there is no room.
+    pub(crate) fn add(&mut self, id: UnitId, sequence: u64) -> Option<bool> {
+        if self.is_full() && !self.open.contains_key(&id) {
+            return None;
+        }
+        let unit = self.open.entry(id).or_default();
+        let next = unit.rest.is_empty() && unit.wants_next();
+        if next {
+            unit.front.push_back(sequence);
+            self.turns.insert(sequence, id);
+        } else {
+            unit.rest.insert(sequence);
+        }
+        Some(next)
+    }
+
+    /// The message has left. Returns its unit if that may have a turn to give.
+    pub(crate) fn remove(&mut self, sequence: u64) -> Option<UnitId> {
+        let id = self.turns.remove(&sequence)?;
+        let unit = self.open.get_mut(&id)?;
+        unit.front.iter().position(|member| *member == sequence).map(|position| unit.front.remove(position));
+        self.loans -= usize::from(unit.loan.take_if(|(_, last)| *last == sequence).is_some());
+        Some(id)
+    }
+
+    /// Gives the turn to the unit's next message, if it is time to, and returns that.
+    pub(crate) fn promote(&mut self, id: UnitId, live: &Sequences) -> Option<u64> {
+        let unit = self.open.get_mut(&id).filter(|unit| unit.wants_next())?;
+        while let Some(next) = unit.rest.first() {
+            unit.rest.remove(next);
+            if live.contains(next) {
+                unit.front.push_back(next);
+                self.turns.insert(next, id);
+                return Some(next);
+            }
+        }
+        if unit.front.is_empty() {
+            self.open.remove(&id);
+        }
+        None
+    }
+
+    /// The consumer acknowledged the message in a transaction.
+    pub(crate) fn lend(&mut self, sequence: u64, consumer: u64) -> Option<UnitId> {
+        let id = *self.turns.get(&sequence)?;
+        self.loans += usize::from(self.open.get_mut(&id)?.loan.replace((consumer, sequence)).is_none());
+        Some(id)
+    }
+
+    /// The transaction that acknowledged the message did not consume it. Returns the messages that lose their turn.
+    pub(crate) fn end_loan(&mut self, sequence: u64) -> Vec<u64> {
+        let Some(unit) = self.turns.get(&sequence).and_then(|id| self.open.get_mut(id)) else { return Vec::new() };
+        self.loans -= usize::from(unit.loan.take().is_some());
+        let demoted: Vec<u64> = unit.front.drain(1..).collect();
+        unit.rest.extend(demoted.iter().copied());
+        demoted.iter().for_each(|member| _ = self.turns.remove(member));
+        demoted
+    }
+}
+
+impl Unit {
+    fn wants_next(&self) -> bool {
+        self.front.back().is_none_or(|last| self.loan.is_some_and(|(_, acknowledged)| acknowledged == *last))
+    }
+}

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weir_store::Sequences;
+
+use super::Return;
+
+/// What names a subscription, across all topics.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SubscriptionKey {
+    /// Of the subscriber, so that tenants' names never meet.
+    pub namespace: String,
+    pub client: Option<String>,
+    pub name: String,
+    pub durable: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub key: SubscriptionKey,
+    pub shared: bool,
+    pub selector: String,
+    /// Leaves out what this container sends.
+    pub no_local: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub bridge: u128,
+    pub target: u128,
+    pub number: u64,
+    pub size: u64,
+}
+
+/// The messages that one queue or subscription still has to deliver, and what has happened to each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    pub subscription: Option<Subscription>,
+    pub closing: bool,
+    pub live: Sequences,
+    pub exposed: Sequences,
+    /// Exposed before a restart, or returned as seen.
+    seen: Sequences,
+    /// Counts of failed deliveries, one set for each binary digit, so that they cost bits and not objects.
+    failures: Vec<Sequences>,
+    /// Past the redelivery limit, or rejected.
+    pub held: Sequences,
+    pub rejected: Sequences,
+    /// In a redelivery delay.
+    pub resting: Sequences,
+    pub retries: BTreeMap<u64, Sequences>,
+    pub assigned: BTreeMap<u64, Assignment>,
+}
+
+impl Cursor {
+    pub(super) fn for_subscription(subscription: Subscription) -> Self {
+        Self { subscription: Some(subscription), ..Self::default() }
+    }
+
+    pub(crate) fn failures(&self, sequence: u64) -> u32 {
+        self.failures.iter().enumerate().map(|(digit, set)| u32::from(set.contains(sequence)) << digit).sum()
+    }
+
+    /// Earlier deliveries, as a consumer is told.
+    pub(crate) fn delivery_count(&self, sequence: u64) -> u32 {
+        self.failures(sequence).saturating_add(self.seen.contains(sequence).into())
+    }
+
+    pub(super) fn take_back(&mut self, sequence: u64, how: Return) {
+        match how {
+            Return::Seen => {
+                self.seen.insert(sequence);
+                return;
+            }
+            Return::Failed { retry_at_ms: None } => {}
+            Return::Failed { retry_at_ms: Some(time) } => {
+                self.resting.insert(sequence);
+                self.retries.entry(time).or_default().insert(sequence);
+            }
+            Return::Exhausted => _ = self.held.insert(sequence),
+            Return::Rejected => {
+                self.held.insert(sequence);
+                self.rejected.insert(sequence);
+                self.assigned.remove(&sequence);
+            }
+        }
+        // Adds one: clear the ones up to the first zero, and set that.
+        if !self.failures.iter_mut().any(|digit| !digit.remove(sequence) && digit.insert(sequence))
+            && self.failures.len() < 32
+        {
+            self.failures.push([sequence].into_iter().collect());
+        }
+    }
+
+    /// Returns the messages whose delay is over.
+    pub(super) fn rest_until(&mut self, until_ms: u64) -> Sequences {
+        let mut rested = Sequences::default();
+        self.retries.extract_if(..=until_ms, |_, _| true).for_each(|(_, due)| rested.add_all(&due));
+        let rested = rested.common(&self.resting);
+        self.resting.remove_all(&rested);
+        rested
+    }
+
+    pub(super) fn revive(&mut self, sequence: u64) {
+        for set in [&mut self.held, &mut self.rejected, &mut self.resting].into_iter().chain(&mut self.failures) {
+            set.remove(sequence);
+        }
+        self.assigned.remove(&sequence);
+    }
+
+    pub(super) fn remove(&mut self, sequence: u64) -> bool {
+        self.revive(sequence);
+        self.exposed.remove(sequence);
+        self.seen.remove(sequence);
+        self.live.remove(sequence)
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.seen.add_all(&std::mem::take(&mut self.exposed));
+    }
+
+    pub(super) fn shrink(&mut self) {
+        let sets = [&mut self.live, &mut self.exposed, &mut self.seen, &mut self.held, &mut self.resting];
+        sets.into_iter().chain(&mut self.failures).for_each(Sequences::shrink);
+    }
+}

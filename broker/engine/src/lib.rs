@@ -1,0 +1,51 @@
+//! The broker without its I/O: destinations, quotas, thresholds, dispatch, transactions and timers.
+//!
+//! The *ledger* is a deterministic state machine over the log, and all that survives a restart. The rest of the
+//! [`Engine`] decides what to propose to it, and can be rebuilt from it. The crate opens no socket, reads no clock and,
+//! once recovered, touches no disk: it hands out entries to write, reads to make and snapshots to save.
+
+mod admission;
+mod buffer;
+mod checkpoints;
+mod configure;
+mod consumers;
+mod dispatch;
+mod effects;
+mod engine;
+mod event;
+mod ids;
+mod jobs;
+mod journal;
+mod lane;
+mod ledger;
+mod message;
+mod publish;
+mod recovery;
+mod refusal;
+mod report;
+mod salvage;
+mod selection;
+mod settlement;
+mod subscriptions;
+mod sweep;
+mod thresholds;
+mod timers;
+mod transactions;
+mod view;
+
+pub use buffer::{Cause, Read, ReadResult};
+pub use consumers::{Allowance, Chunk, Consume, Resume};
+pub use engine::{Engine, Place};
+pub use event::{Delivery, Event, Notice};
+pub use ids::{BlobId, ConsumerId, CursorId, DestinationId, Ticket, TransactionId};
+pub use jobs::{Job, JobAction, JobReport, Listed};
+pub use ledger::{Arrivals, Mark, REMEMBERED_IDS, Subscription, SubscriptionKey};
+pub use message::{Blob, Facts, Message, ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON};
+pub use publish::Send;
+pub use refusal::{Limit, Refusal};
+pub use report::{ConsumerReport, CursorReport, TransactionReport};
+pub use salvage::{Salvaged, salvage};
+pub use selection::matches;
+pub use settlement::Settlement;
+pub use subscriptions::SubscribeError;
+pub use transactions::{Abort, TRANSACTION_OPERATIONS_MAX};

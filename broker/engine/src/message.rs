@@ -1,0 +1,193 @@
+//! A stored message: the facts that the broker acts on, then the AMQP head, then the body.
+
+use serde::{Deserialize, Serialize};
+use weir_amqp::codec::{Encoded, Item};
+use weir_amqp::message::{Draft, Head, Property, jms, section};
+use weir_config::{DeliveryMode, Overrides};
+use weir_store::Stored;
+
+use crate::BlobId;
+
+/// The application property that holds a message's own redelivery limit.
+pub const REDELIVERY_LIMIT: &str = "weir_redelivery_limit";
+/// The application properties that a redirected message gains.
+pub const ORIGINAL_DESTINATION: &str = "weir_original_destination";
+pub const REDIRECT_REASON: &str = "weir_redirect_reason";
+pub(crate) const ORIGINAL_SUBSCRIPTION: &str = "weir_original_subscription";
+
+/// The year 10000. Later times mean "never" to everyone, and this leaves timers bits to spare.
+const TIME_MS_MAX: u64 = 253_402_300_800_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Facts {
+    /// What byte limits count.
+    pub size: u64,
+    pub durable: bool,
+    pub priority: u8,
+    /// It belongs to a unit of order.
+    pub ordered: bool,
+    pub stored_at_ms: u64,
+    pub expires_at_ms: Option<u64>,
+    pub due_at_ms: Option<u64>,
+    pub redelivery_limit: Option<u32>,
+    pub blob: Option<Blob>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    pub id: BlobId,
+    pub bytes: u64,
+}
+
+impl Facts {
+    /// Splits a stored head into its facts and its AMQP sections.
+    pub(crate) fn split(stored_head: &[u8]) -> (Self, &[u8]) {
+        postcard::take_from_bytes(stored_head).unwrap_or_default()
+    }
+
+    pub(crate) fn has_expired(&self, now_ms: u64) -> bool {
+        self.expires_at_ms.is_some_and(|expiry| expiry <= now_ms)
+    }
+
+    fn read(head: &Head<'_>, size: u64, blob: Option<Blob>, now_ms: u64) -> Self {
+        let (header, properties) = (head.header(), head.properties());
+        // Several clients write zero for "none".
+        let positive = |item: Item<'_>| u64::try_from(item.integer()?).ok().filter(|value| *value > 0);
+        let after = |delay_ms: u64| now_ms.saturating_add(delay_ms);
+        let ttl = header.ttl_ms.filter(|ttl| *ttl > 0).map(|ttl| after(ttl.into()));
+        let delay = || head.annotation(jms::DELIVERY_DELAY).and_then(positive).map(after);
+        let due = head.annotation(jms::DELIVERY_TIME).and_then(positive).or_else(delay);
+        Self {
+            size,
+            durable: header.durable,
+            priority: jms::priority(header.priority),
+            ordered: properties[Property::GroupId as usize].text().is_some_and(|group| !group.is_empty()),
+            stored_at_ms: now_ms,
+            expires_at_ms: positive(properties[Property::AbsoluteExpiryTime as usize])
+                .or(ttl)
+                .map(|at| at.min(TIME_MS_MAX)),
+            due_at_ms: due.filter(|due| *due > now_ms).map(|at| at.min(TIME_MS_MAX)),
+            redelivery_limit: head
+                .application_property(REDELIVERY_LIMIT)
+                .and_then(|limit| limit.integer()?.try_into().ok()),
+            blob,
+        }
+    }
+}
+
+/// Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Message(pub(crate) Stored);
+
+impl Message {
+    /// Makes a message of what a client sent. `bytes` starts with `head`; a body that is in `blob` is not in `bytes`.
+    pub fn compose(
+        head: &Head<'_>,
+        bytes: &[u8],
+        blob: Option<Blob>,
+        size: u64,
+        overrides: &Overrides,
+        now_ms: u64,
+    ) -> Self {
+        let (head_bytes, body) = bytes.split_at(head.length());
+        if *overrides == Overrides::default() && head.section(section::DELIVERY_ANNOTATIONS).is_empty() {
+            return Self::assemble(&Facts::read(head, size, blob, now_ms), head_bytes, body);
+        }
+        let mut draft = Draft::new(head);
+        draft.header.priority = overrides.priority.or(draft.header.priority);
+        if let Some(mode) = overrides.delivery_mode {
+            draft.header.durable = mode == DeliveryMode::Persistent;
+        }
+        if let Some(ttl_ms) = overrides.time_to_live_ms {
+            clear_expiry(&mut draft);
+            if ttl_ms > 0 {
+                draft.header.ttl_ms = ttl_ms.try_into().ok();
+                draft.set(Property::AbsoluteExpiryTime, Encoded::timestamp(now_ms.saturating_add(ttl_ms)));
+            }
+        }
+        if let Some(delay_ms) = overrides.time_to_deliver_ms {
+            clear_delay(&mut draft);
+            draft.annotations.set(jms::DELIVERY_TIME, Encoded::timestamp(now_ms.saturating_add(delay_ms)));
+        }
+        Self::from_draft(&draft, body, blob, size, now_ms)
+    }
+
+    pub(crate) fn chunk(bytes: &[u8]) -> Self {
+        Self::assemble(&Facts::default(), &[], bytes)
+    }
+
+    /// This message for an error destination: it loses its expiry and delay, and says where it came from and why.
+    pub(crate) fn redirected(&self, address: &str, subscription: Option<&str>, reason: &str, now_ms: u64) -> Self {
+        self.edited(now_ms, |draft| {
+            clear_expiry(draft);
+            clear_delay(draft);
+            clear_redirection(draft);
+            draft.application.set(ORIGINAL_DESTINATION, Encoded::string(address));
+            draft.application.set(REDIRECT_REASON, Encoded::string(reason));
+            subscription.inspect(|name| draft.application.set(ORIGINAL_SUBSCRIPTION, Encoded::string(name)));
+        })
+    }
+
+    /// A redirected message, to go back where it came from.
+    pub(crate) fn returned(&self, now_ms: u64) -> Self {
+        self.edited(now_ms, clear_redirection)
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts::split(self.0.head()).0
+    }
+
+    /// The AMQP sections before the body.
+    pub fn head(&self) -> &[u8] {
+        Facts::split(self.0.head()).1
+    }
+
+    /// Empty where the body is in a blob.
+    pub fn body(&self) -> &[u8] {
+        self.0.body()
+    }
+
+    /// The head and the body together.
+    pub fn sections(&self) -> &[u8] {
+        Facts::split(self.0.bytes()).1
+    }
+
+    /// What holding it costs, with the allocator's and the index's share.
+    pub fn memory_bytes(&self) -> u64 {
+        self.0.bytes().len() as u64 + 160
+    }
+
+    fn edited(&self, now_ms: u64, edit: impl FnOnce(&mut Draft)) -> Self {
+        let (facts, head) = (self.facts(), Head::parse(self.head()).unwrap_or_default());
+        let mut draft = Draft::new(&head);
+        edit(&mut draft);
+        let counted = Head::parse(&draft.encode()).unwrap_or_default().counted_bytes();
+        let size = facts.size.saturating_sub(head.counted_bytes()) + counted;
+        Self::from_draft(&draft, self.body(), facts.blob, size, now_ms)
+    }
+
+    fn from_draft(draft: &Draft, body: &[u8], blob: Option<Blob>, size: u64, now_ms: u64) -> Self {
+        let head = draft.encode();
+        Self::assemble(&Facts::read(&Head::parse(&head).unwrap_or_default(), size, blob, now_ms), &head, body)
+    }
+
+    fn assemble(facts: &Facts, head: &[u8], body: &[u8]) -> Self {
+        let mut room = [0; 96];
+        let facts = postcard::to_slice(facts, &mut room).expect("facts take less than 96 bytes");
+        Self(Stored::new([facts, head, body].concat(), facts.len() + head.len()))
+    }
+}
+
+fn clear_expiry(draft: &mut Draft) {
+    draft.header.ttl_ms = None;
+    draft.clear(Property::AbsoluteExpiryTime);
+}
+
+fn clear_delay(draft: &mut Draft) {
+    draft.annotations.retain(|key, _| key != jms::DELIVERY_TIME && key != jms::DELIVERY_DELAY);
+}
+
+fn clear_redirection(draft: &mut Draft) {
+    draft.application.retain(|key, _| ![ORIGINAL_DESTINATION, ORIGINAL_SUBSCRIPTION, REDIRECT_REASON].contains(&key));
+}

@@ -1,0 +1,157 @@
+//! How a message enters a destination.
+
+use std::sync::Arc;
+
+use weir_config::DestinationKind;
+
+use crate::ledger::Command;
+use crate::view::Removal;
+use crate::{
+    Abort, Arrivals, BlobId, CursorId, DestinationId, Engine, Event, Mark, Message, Refusal, Ticket, TransactionId,
+    matches,
+};
+
+/// Bridges' streams that one destination keeps track of. None is ever forgotten.
+const STREAMS_MAX: usize = 1024;
+
+#[derive(Debug)]
+pub struct Send {
+    pub ticket: Ticket,
+    pub destination: DestinationId,
+    pub message: Message,
+    pub transaction: Option<TransactionId>,
+    /// How long it may wait for room.
+    pub timeout_ms: u64,
+    /// The sender's container, for subscriptions that leave out their own.
+    pub container: Option<Arc<str>>,
+    /// A bridge's stream and the message's mark in it, to be recorded with the message.
+    pub stream: Option<(u128, Mark)>,
+}
+
+/// Who among a topic's subscriptions may get a message.
+#[derive(Clone, Copy)]
+pub(crate) enum Audience<'a> {
+    AllBut(Option<&'a str>),
+    Only(CursorId),
+}
+
+impl Engine {
+    /// Refuses the send, or else answers later with [`Event::Done`] or [`Event::Refused`]. Returns whether it has to
+    /// wait for room. The message's blob, if it has one, is the engine's from here on.
+    pub fn send(&mut self, send: Send) -> Result<bool, Refusal> {
+        let (transaction, deadline_ms) = (send.transaction, self.now_ms.saturating_add(send.timeout_ms));
+        let waits = self.admit(send, deadline_ms)?;
+        if let Some(transaction) = transaction.filter(|_| waits).and_then(|id| self.transactions.get_mut(&id)) {
+            transaction.waiting_sends += 1;
+        }
+        Ok(waits)
+    }
+
+    /// Starts the body of a large message. End it with [`Self::send`] or [`Self::abandon`].
+    pub fn begin_blob(&mut self) -> BlobId {
+        BlobId(self.new_id())
+    }
+
+    /// Adds to a body whose message has `size` so far.
+    pub fn add_chunk(
+        &mut self,
+        destination: DestinationId,
+        blob: BlobId,
+        bytes: &[u8],
+        size: u64,
+    ) -> Result<(), Refusal> {
+        let chunk = Message::chunk(bytes);
+        if let Some(shortfall) = self.storage_shortfall(chunk.memory_bytes(), size) {
+            return Err(self.explain(shortfall, destination, size));
+        }
+        let sequence = self.next_sequence(DestinationId::CHUNKS);
+        self.journal.boundary();
+        self.journal.propose(Command::Chunk { blob, sequence, chunk });
+        Ok(())
+    }
+
+    pub fn abandon(&mut self, blob: BlobId) {
+        self.journal.propose(Command::Abandon { blob });
+    }
+
+    /// What has come in a bridge's stream, or `None` for a new stream where there is no room for one.
+    pub fn arrivals(&self, destination: DestinationId, stream: u128) -> Option<Arrivals> {
+        let streams = &self.ledger.destinations.get(&destination)?.streams;
+        streams.get(&stream).cloned().or_else(|| (streams.len() < STREAMS_MAX).then(Arrivals::default))
+    }
+
+    pub(crate) fn accept(&mut self, send: Send) {
+        let Send { ticket, destination, message, transaction, container, stream, .. } = send;
+        let durable = message.facts().durable;
+        self.journal.boundary();
+        let taken = self.publish(destination, message, transaction, Audience::AllBut(container.as_deref()));
+        self.views.entry(destination).and_modify(|view| view.accepted += 1);
+        if let Some((stream, mark)) = stream {
+            self.journal.propose(Command::Arrive { destination, stream, mark });
+        }
+        if let Some(transaction) = transaction.and_then(|id| self.operate(id)) {
+            // Only the commit promises anything.
+            *transaction.sends.entry(destination).or_default() += u64::from(taken);
+            self.events.push_back(Event::Done(ticket));
+        } else {
+            self.barrier(ticket, (durable && taken) || stream.is_some());
+        }
+    }
+
+    /// The send will not be published.
+    pub(crate) fn give_up(&mut self, send: &Send, abort: Abort) {
+        send.message.facts().blob.inspect(|blob| self.abandon(blob.id));
+        send.transaction.map(|id| self.abort(id, abort));
+    }
+
+    /// Proposes the message, whatever the limits. Returns false for a topic where nobody wants it.
+    pub(crate) fn publish(
+        &mut self,
+        destination: DestinationId,
+        message: Message,
+        transaction: Option<TransactionId>,
+        audience: Audience<'_>,
+    ) -> bool {
+        let Some(state) = self.ledger.destinations.get(&destination) else { return false };
+        let facts = message.facts();
+        let flows = facts.due_at_ms.is_none() && !facts.ordered && !state.settings.paused.consumption;
+        let (mut exposed, mut subscriptions) = (false, Vec::new());
+        for (&id, cursor) in &state.cursors {
+            let Some(lane) = self.lanes.get_mut(&id) else { continue };
+            let Some(subscription) = &cursor.subscription else {
+                exposed = flows && lane.promise(self.journal.applied_index);
+                continue;
+            };
+            let wanted = match audience {
+                Audience::Only(only) => only == id,
+                Audience::AllBut(sender) => {
+                    (sender.is_none() || subscription.no_local.as_deref() != sender)
+                        && lane.selector.as_ref().is_none_or(|selector| matches(selector, message.head(), 0))
+                }
+            };
+            if wanted && !cursor.closing {
+                subscriptions.push((id, flows && lane.promise(self.journal.applied_index)));
+            }
+        }
+        if state.kind == DestinationKind::Topic && subscriptions.is_empty() {
+            self.count_removal(destination, Removal::NoSubscriber, 1);
+            facts.blob.inspect(|blob| self.abandon(blob.id));
+            return false;
+        }
+        let sequence = self.next_sequence(destination);
+        self.charge(destination, facts.size);
+        self.views.entry(destination).and_modify(|view| view.has_durable |= facts.durable);
+        self.journal.propose(Command::Publish { destination, sequence, message, transaction, exposed, subscriptions });
+        true
+    }
+
+    pub(crate) fn count_removal(&mut self, destination: DestinationId, reason: Removal, count: u64) {
+        self.views.entry(destination).and_modify(|view| view.removed[reason as usize] += count);
+    }
+
+    fn next_sequence(&mut self, destination: DestinationId) -> u64 {
+        let view = self.views.entry(destination).or_default();
+        view.next_sequence += 1;
+        view.next_sequence - 1
+    }
+}

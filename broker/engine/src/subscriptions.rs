@@ -1,0 +1,85 @@
+//! A topic's subscriptions.
+
+use crate::ledger::{At, Command};
+use crate::{CursorId, DestinationId, Engine, Subscription, SubscriptionKey};
+
+/// For one topic. Every publish looks at each.
+const SUBSCRIPTIONS_MAX: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SubscribeError {
+    #[error("the subscription has an active consumer")]
+    InUse,
+    #[error("the subscription has active consumers with another topic, selector or no-local setting")]
+    Differs,
+    #[error("a subscription of that name exists, and only one of the two is shared")]
+    SharingDiffers,
+    #[error("no such subscription exists")]
+    Unknown,
+    #[error("a topic may have {SUBSCRIPTIONS_MAX} subscriptions")]
+    TooMany,
+}
+
+impl Engine {
+    /// Returns the subscription's cursor, or `None` while it is being made: call again after a barrier. An idle
+    /// subscription of the same name with another topic or selector is replaced.
+    pub fn subscribe(
+        &mut self,
+        topic: DestinationId,
+        wanted: &Subscription,
+    ) -> Result<Option<CursorId>, SubscribeError> {
+        if let Some(&at) = self.subscriptions.get(&wanted.key) {
+            let Some(existing) = self.ledger.get(at).and_then(|(_, cursor)| cursor.subscription.as_ref()) else {
+                return Ok(None);
+            };
+            match (at.destination == topic && existing == wanted, self.is_claimed(at.cursor)) {
+                _ if existing.shared != wanted.shared => return Err(SubscribeError::SharingDiffers),
+                (_, true) if !wanted.shared => return Err(SubscribeError::InUse),
+                (true, _) => return Ok(Some(at.cursor)),
+                (false, true) => return Err(SubscribeError::Differs),
+                (false, false) => self.unsubscribe(&wanted.key)?,
+            }
+        }
+        let existing = self.ledger.destinations.get(&topic).ok_or(SubscribeError::Unknown)?.cursors.len();
+        if existing >= SUBSCRIPTIONS_MAX {
+            return Err(SubscribeError::TooMany);
+        }
+        let at = At { destination: topic, cursor: CursorId(self.new_id()) };
+        self.subscriptions.insert(wanted.key.clone(), at);
+        self.journal.propose(Command::Subscribe { at, subscription: Box::new(wanted.clone()) });
+        if wanted.key.durable {
+            self.journal.require_sync();
+        }
+        Ok(None)
+    }
+
+    /// Proposes to end a subscription that has no consumer, and to drop its messages.
+    pub fn unsubscribe(&mut self, key: &SubscriptionKey) -> Result<(), SubscribeError> {
+        let at = *self.subscriptions.get(key).ok_or(SubscribeError::Unknown)?;
+        if self.is_claimed(at.cursor) {
+            return Err(SubscribeError::InUse);
+        }
+        self.subscriptions.remove(key);
+        self.journal.propose(Command::Unsubscribe { at });
+        Ok(())
+    }
+
+    /// A subscription, and its topic's address and namespace.
+    pub fn subscription(&self, key: &SubscriptionKey) -> Option<(&Subscription, &weir_config::Destination)> {
+        let (destination, cursor) = self.ledger.get(*self.subscriptions.get(key)?)?;
+        Some((cursor.subscription.as_ref()?, &destination.settings))
+    }
+
+    pub(crate) fn end_if_unclaimed(&mut self, cursor: CursorId) {
+        let Some(at) = self.lanes.get(&cursor).map(|lane| lane.at) else { return };
+        let subscription = self.ledger.get(at).and_then(|(_, cursor)| cursor.subscription.as_ref());
+        let key = subscription
+            .map(|found| &found.key)
+            .filter(|key| !key.durable && self.subscriptions.get(*key) == Some(&at));
+        key.cloned().map(|key| self.unsubscribe(&key));
+    }
+
+    fn is_claimed(&self, cursor: CursorId) -> bool {
+        self.lanes.get(&cursor).is_some_and(|lane| lane.active_consumers().next().is_some())
+    }
+}

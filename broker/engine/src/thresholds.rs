@@ -1,0 +1,79 @@
+//! What is charged to each destination, quota and the broker, and the thresholds that watch it.
+
+use weir_config::status::{Armed, Usage};
+use weir_config::{Limits, ResourceId};
+
+use crate::{DestinationId, Engine, Event};
+
+impl Engine {
+    /// Whether a threshold of the destination's or of the broker's is armed.
+    pub fn is_armed(&self, destination: DestinationId) -> bool {
+        self.armed.any() || self.views.get(&destination).is_some_and(|view| view.armed.any())
+    }
+
+    pub(crate) fn charge(&mut self, destination: DestinationId, size: u64) {
+        self.adjust(destination, |usage| (usage.messages, usage.bytes) = (usage.messages + 1, usage.bytes + size));
+    }
+
+    pub(crate) fn discharge(&mut self, destination: DestinationId, amount: Usage) {
+        self.adjust(destination, |usage| {
+            usage.messages = usage.messages.saturating_sub(amount.messages);
+            usage.bytes = usage.bytes.saturating_sub(amount.bytes);
+        });
+    }
+
+    fn adjust(&mut self, destination: DestinationId, change: impl Fn(&mut Usage)) {
+        let Some(view) = self.views.get_mut(&destination) else { return };
+        change(&mut view.charged);
+        change(&mut self.charged);
+        view.quota.and_then(|quota| self.pools.get_mut(quota)).map(&change);
+        view.has_durable &= view.charged.messages > 0;
+        self.check_thresholds(destination);
+    }
+
+    pub(crate) fn check_thresholds(&mut self, destination: DestinationId) {
+        let broker = &self.ledger.configuration.broker;
+        let events = self.events.len();
+        let mut watch = Watch { events: &mut self.events, subject: None };
+        watch.update(&mut self.armed, self.charged, &broker.bytes, &broker.messages);
+        if let Some(view) = self.views.get_mut(&destination) {
+            watch.subject = Some((&view.settings.id, &view.settings.address));
+            watch.update(&mut view.armed, view.charged, &view.settings.bytes, &view.settings.messages);
+        }
+        if self.events.len() > events {
+            self.events.push_back(Event::ArmedChanged);
+            self.page_out_if_armed(destination);
+        }
+    }
+
+    pub(crate) fn page_out_if_armed(&mut self, destination: DestinationId) {
+        let paging = self.views.get(&destination).is_some_and(|view| view.is_paging());
+        self.buffer.set_paging(destination, paging);
+    }
+}
+
+struct Watch<'a> {
+    events: &'a mut std::collections::VecDeque<Event>,
+    /// A destination's resource and address, or else the broker.
+    subject: Option<(&'a ResourceId, &'a str)>,
+}
+
+impl Watch<'_> {
+    fn update(&mut self, armed: &mut Armed, usage: Usage, bytes: &Limits, messages: &Limits) {
+        for (armed, value, limits, measure) in [
+            (&mut armed.bytes, usage.bytes, bytes, "bytes"),
+            (&mut armed.messages, usage.messages, messages, "messages"),
+        ] {
+            let next = limits.thresholds.is_some_and(|thresholds| {
+                if *armed { value >= thresholds.low && usage.messages > 0 } else { value > thresholds.high }
+            });
+            if next != std::mem::replace(armed, next) {
+                let name = self.subject.map_or("the broker".into(), |(_, address)| format!("{address:?}"));
+                let (reason, change) =
+                    if next { ("ThresholdArmed", "armed") } else { ("ThresholdDisarmed", "disarmed") };
+                let message = format!("the {measure} threshold of {name} is {change}, at {value} {measure}");
+                self.events.push_back(Event::notice(self.subject.map(|(id, _)| id), next, reason, message));
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Local transactions. Sends are staged in the log as they come; acknowledgements wait here. A commit is one entry.
+
+use std::collections::BTreeMap;
+
+use crate::lane::Unsettled;
+use crate::ledger::{At, Command};
+use crate::timers::Timer;
+use crate::view::Removal;
+use crate::{DestinationId, Engine, Event, Settlement, Ticket, TransactionId};
+
+/// Sends and acknowledgements in one transaction.
+pub const TRANSACTION_OPERATIONS_MAX: u64 = 100_000;
+
+/// Why a transaction was rolled back without its client asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Abort {
+    #[error("the transaction was rolled back because one of its sends was refused")]
+    SendRefused,
+    #[error("the transaction was rolled back because it was open for longer than transactionTimeout")]
+    TimedOut,
+    #[error("the transaction was rolled back because it has more than {TRANSACTION_OPERATIONS_MAX} operations")]
+    TooLarge,
+    #[error("the transaction was rolled back by an administrator")]
+    Administrator,
+    #[error("the transaction is not known")]
+    Unknown,
+}
+
+pub(crate) struct Acknowledgement {
+    pub at: At,
+    sequence: u64,
+    unsettled: Unsettled,
+    settlement: Settlement,
+}
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    /// Of its first operation. JMS sessions keep an empty transaction open at all times.
+    pub started_ms: Option<u64>,
+    deadline_ms: u64,
+    pub operations: u64,
+    pub sends: BTreeMap<DestinationId, u64>,
+    pub acknowledgements: Vec<Acknowledgement>,
+    pub waiting_sends: u32,
+    /// A commit that waits for those sends.
+    commit: Option<Ticket>,
+    /// Its work has been undone, and its client is yet to hear.
+    aborted: Option<Abort>,
+}
+
+impl Engine {
+    pub fn begin(&mut self) -> TransactionId {
+        let id = TransactionId(self.new_id());
+        self.transactions.insert(id, Transaction::default());
+        id
+    }
+
+    /// Answers with [`Event::Done`] once the commit is on the disk, or with [`Event::Aborted`].
+    pub fn commit(&mut self, id: TransactionId, ticket: Ticket) {
+        if let Some(transaction) = self.transactions.get_mut(&id).filter(|found| found.waiting_sends > 0) {
+            transaction.commit = Some(ticket);
+            return;
+        }
+        let Some(transaction) = self.take_transaction(id) else {
+            return self.events.push_back(Event::Aborted(ticket, Abort::Unknown));
+        };
+        if let Some(abort) = transaction.aborted {
+            return self.journal.defer(Event::Aborted(ticket, abort));
+        }
+        if transaction.operations == 0 {
+            return self.events.push_back(Event::Done(ticket));
+        }
+        self.journal.boundary();
+        if !transaction.sends.is_empty() {
+            self.journal.propose(Command::Commit { transaction: id });
+        }
+        for acknowledgement in transaction.acknowledgements {
+            let settlement = acknowledgement.settlement;
+            self.discharge_acknowledgement(acknowledgement, settlement);
+        }
+        self.barrier(ticket, true);
+    }
+
+    /// Undoes the sends, and settles the acknowledged messages as `how`.
+    pub fn rollback(&mut self, id: TransactionId, how: Settlement) {
+        if let Some(mut transaction) = self.take_transaction(id) {
+            self.events.extend(transaction.commit.map(|ticket| Event::Aborted(ticket, Abort::Unknown)));
+            self.undo(id, &mut transaction, how);
+        }
+    }
+
+    /// Rolls the transaction back, and leaves its commit to fail. Returns whether it had anything to undo.
+    pub fn abort(&mut self, id: TransactionId, abort: Abort) -> bool {
+        let Some(mut transaction) = self.take_transaction(id) else { return false };
+        let had_work = transaction.started_ms.take().is_some();
+        self.undo(id, &mut transaction, Settlement::Fail);
+        transaction.aborted.get_or_insert(abort);
+        self.transactions.insert(id, transaction);
+        had_work
+    }
+
+    pub(crate) fn check_transaction(&self, id: TransactionId) -> Result<(), Abort> {
+        let transaction = self.transactions.get(&id).ok_or(Abort::Unknown)?;
+        let too_large = (transaction.operations >= TRANSACTION_OPERATIONS_MAX).then_some(Abort::TooLarge);
+        transaction.aborted.or(too_large).map_or(Ok(()), Err)
+    }
+
+    /// Counts an operation. The first starts the time-out.
+    pub(crate) fn operate(&mut self, id: TransactionId) -> Option<&mut Transaction> {
+        let transaction = self.transactions.get_mut(&id)?;
+        transaction.operations += 1;
+        if transaction.started_ms.is_none() {
+            transaction.started_ms = Some(self.now_ms);
+            transaction.deadline_ms =
+                self.now_ms.saturating_add(self.ledger.configuration.broker.transaction_timeout_ms);
+            self.timers.insert((transaction.deadline_ms, Timer::Transaction(id)));
+        }
+        Some(transaction)
+    }
+
+    pub(crate) fn enlist(
+        &mut self,
+        id: TransactionId,
+        at: At,
+        consumer: u64,
+        sequence: u64,
+        unsettled: Unsettled,
+        settlement: Settlement,
+    ) {
+        if let Err(abort) = self.check_transaction(id) {
+            self.abort(id, abort);
+            return self.conclude(at, sequence, unsettled, Settlement::Fail);
+        }
+        if let Some(transaction) = self.operate(id) {
+            transaction.acknowledgements.push(Acknowledgement { at, sequence, unsettled, settlement });
+        }
+        let Some(lane) = self.lanes.get_mut(&at.cursor) else { return };
+        lane.transacted.insert(sequence);
+        if let Some(unit) = (settlement == Settlement::Accept).then(|| lane.units.lend(sequence, consumer)).flatten() {
+            self.promote(at, unit);
+        }
+    }
+
+    /// A send of the transaction has stopped waiting, one way or the other.
+    pub(crate) fn waiter_left(&mut self, id: Option<TransactionId>) {
+        let Some((id, transaction)) = id.and_then(|id| Some((id, self.transactions.get_mut(&id)?))) else { return };
+        transaction.waiting_sends -= 1;
+        transaction.commit.take().inspect(|ticket| self.commit(id, *ticket));
+    }
+
+    fn take_transaction(&mut self, id: TransactionId) -> Option<Transaction> {
+        let transaction = self.transactions.remove(&id)?;
+        self.timers.remove(&(transaction.deadline_ms, Timer::Transaction(id)));
+        if transaction.waiting_sends > 0 {
+            self.waiting.room_changed();
+        }
+        Some(transaction)
+    }
+
+    fn undo(&mut self, id: TransactionId, transaction: &mut Transaction, how: Settlement) {
+        if !transaction.sends.is_empty() {
+            self.journal.propose(Command::Rollback { transaction: id });
+        }
+        for (destination, count) in std::mem::take(&mut transaction.sends) {
+            self.count_removal(destination, Removal::RolledBack, count);
+        }
+        for acknowledgement in std::mem::take(&mut transaction.acknowledgements) {
+            let settlement = if acknowledgement.settlement == Settlement::Release { Settlement::Release } else { how };
+            self.discharge_acknowledgement(acknowledgement, settlement);
+        }
+    }
+
+    fn discharge_acknowledgement(&mut self, acknowledgement: Acknowledgement, settlement: Settlement) {
+        let Acknowledgement { at, sequence, unsettled, .. } = acknowledgement;
+        if let Some(lane) = self.lanes.get_mut(&at.cursor) {
+            lane.transacted.remove(sequence);
+            if settlement != Settlement::Accept {
+                lane.units.end_loan(sequence).into_iter().for_each(|demoted| lane.unready(demoted));
+            }
+        }
+        self.conclude(at, sequence, unsettled, settlement);
+    }
+}
