@@ -1127,6 +1127,9 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              storeId:
+                description: Names the broker's data. It changes only if the volume is lost or replaced.
+                type: string
               version:
                 description: The running broker's version.
                 type: string

@@ -1,10 +1,6 @@
 //! A set of resources, found by kind, namespace and name.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use kube::{Resource, api::ObjectMeta};
 use serde::de::DeserializeOwned;
@@ -125,7 +121,7 @@ macro_rules! kinds {
         pub struct Resources {
             $(pub $table: Table<$kind>,)*
             /// Uids of resources that exist but could not be decoded. Brokers keep what they have for them.
-            pub unreadable: BTreeSet<String>,
+            pub unreadable: BTreeMap<(Kind, Key), String>,
             arrivals: u64,
         }
 

@@ -160,6 +160,8 @@ pub struct BrokerStatus {
     pub host: String,
     /// The running broker's version.
     pub version: Option<String>,
+    /// Names the broker's data. It changes only if the volume is lost or replaced.
+    pub store_id: Option<String>,
     /// Messages stored, retained ones included.
     pub messages: Option<u64>,
     /// Their size in bytes.

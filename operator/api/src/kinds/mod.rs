@@ -1,5 +1,7 @@
 //! The resource types, one file for each kind or family.
 
+#![allow(clippy::duplicated_attributes, reason = "two printer columns of one type are not a duplicate")]
+
 mod bridge;
 mod broker;
 mod condition;

@@ -48,7 +48,7 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     };
     let scope = Scope::new(key, broker, resources, secrets);
     let mut output = Output { broker, update: Update::default(), verdicts: Vec::new() };
-    output.update.keep.clone_from(&resources.unreadable);
+    output.update.keep.extend(resources.unreadable.values().cloned());
 
     let mut verdict = Verdict::new(Kind::Broker, &broker.metadata);
     match settings::broker(&scope) {

@@ -1,0 +1,84 @@
+{{- define "weir.name" -}}
+{{ .Release.Name }}-operator
+{{- end }}
+
+{{/* Cluster-wide names carry the namespace, so that two releases of one name do not collide. */}}
+{{- define "weir.clusterName" -}}
+{{ include "weir.name" . }}-{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "weir.image" -}}
+{{ .Values.image.repository }}:
+{{- if kindIs "string" .Values.image.tag }}{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- else }}{{ .Values.image.tag | int64 }}{{ end }}
+{{- end }}
+
+{{/* A broker's NetworkPolicy admits the operator by the first of these labels. */}}
+{{- define "weir.selector" -}}
+app.kubernetes.io/name: weir-operator
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "weir.labels" -}}
+{{ include "weir.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{- define "weir.kinds" -}}
+[brokers, queues, topics, destinationtemplates, messagequotas, users, connectionfactories, bridges, listeners]
+{{- end }}
+
+{{/* What the operator may do in each namespace that it serves. */}}
+{{- define "weir.rules" -}}
+- apiGroups: [weir.dev]
+  resources: {{ include "weir.kinds" . }}
+  verbs: [list, watch]
+# For the finalizer of deletionPolicy: Delete.
+- apiGroups: [weir.dev]
+  resources: [queues, topics, bridges, listeners]
+  verbs: [patch]
+- apiGroups: [weir.dev]
+  resources:
+    - brokers/status
+    - queues/status
+    - topics/status
+    - messagequotas/status
+    - users/status
+    - connectionfactories/status
+    - bridges/status
+    - listeners/status
+  verbs: [update]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+# Kubernetes asks for the right to delete an object from anyone who changes its owner.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "weir.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "weir.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}

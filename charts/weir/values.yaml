@@ -1,0 +1,53 @@
+# The one image that holds the operator and the broker.
+image:
+  repository: weir
+  # By default, the chart's appVersion.
+  tag: ""
+  # For the operator and for brokers.
+  pullPolicy: IfNotPresent
+# For the operator. A Broker has its own spec.pod.imagePullSecrets.
+imagePullSecrets: []
+
+# The image for Brokers that name none, by default the one above. Set it to upgrade the operator and restart no broker.
+brokerImage: ""
+
+# The namespaces to serve, by default all. With a list, the operator gets rights in those namespaces only.
+watchNamespaces: []
+
+# One replica works; the others stand by.
+replicaCount: 1
+# How often each broker is asked for its figures.
+statusInterval: 5s
+# A filter such as `debug` or `info,weir_operator=debug`.
+logLevel: info
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+# Set runAsUser and runAsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+crds:
+  # Installs and upgrades the CRDs with the chart. They survive an uninstall. Turn it off for a second release.
+  install: true
+
+rbac:
+  # Adds Weir's resources to the cluster's view, edit and admin roles.
+  aggregate: true
+
+# PodMonitors for the operator and for all brokers. They need the Prometheus Operator's CRDs.
+podMonitors:
+  enabled: false
+  interval: 30s
+  # Labels by which your Prometheus selects PodMonitors.
+  labels: {}

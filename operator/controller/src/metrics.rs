@@ -1,0 +1,127 @@
+//! The operator's own metrics and probes.
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use http::StatusCode;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+use warp::Filter;
+use weir_api::Key;
+
+use crate::context::Context;
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type BrokerLabels = [(&'static str, String); 2];
+
+pub struct Metrics {
+    registry: Registry,
+    pub leader: Gauge,
+    pub caches_synced: Gauge,
+    pub watch_errors: Counter,
+    pub events_dropped: Counter,
+    pub reconcile_seconds: Histogram,
+    pushes: Family<Labels<1>, Counter>,
+    writes: Family<Labels<2>, Counter>,
+    /// Whether it answers, its resources, and those of them that are not Ready.
+    brokers: [Family<BrokerLabels, Gauge>; 3],
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("weir_operator");
+        let reconcile_seconds = Histogram::new(exponential_buckets(0.005, 2.0, 12));
+        let help = "Time to resolve a broker's resources, configure it and plan their statuses";
+        registry.register("reconcile_duration_seconds", help, reconcile_seconds.clone());
+        let all = &mut registry;
+        Self {
+            leader: add(all, "leader", "Whether this replica is the leader"),
+            caches_synced: add(all, "caches_synced", "Whether every watch has had its first full list"),
+            watch_errors: add(all, "watch_errors", "Failed lists and watches"),
+            events_dropped: add(all, "events_dropped", "Kubernetes Events that could not be written"),
+            pushes: add(all, "configuration_pushes", "Configurations sent to brokers"),
+            writes: add(all, "api_writes", "Writes to the API server, apart from Events and the Lease"),
+            brokers: [
+                add(all, "broker_up", "Whether the broker answers the operator"),
+                add(all, "resources", "Resources of the broker, itself included"),
+                add(all, "resources_not_ready", "Those of them that are not Ready"),
+            ],
+            reconcile_seconds,
+            registry,
+        }
+    }
+
+    pub fn count_push(&self, succeeded: bool) {
+        self.pushes.get_or_create(&[result(succeeded)]).inc();
+    }
+
+    pub fn count_write(&self, what: &'static str, succeeded: bool) {
+        self.writes.get_or_create(&[("what", what), result(succeeded)]).inc();
+    }
+
+    pub fn show_broker(&self, broker: &Key, up: bool, resources: usize, not_ready: usize) {
+        for (family, value) in self.brokers.iter().zip([up.into(), resources, not_ready]) {
+            family.get_or_create(&labels(broker)).set(value as i64);
+        }
+    }
+
+    pub fn forget_broker(&self, broker: &Key) {
+        self.brokers.iter().for_each(|family| _ = family.remove(&labels(broker)));
+    }
+
+    /// The classic text format, which promtool and every Prometheus read. It names a counter's family with `_total`.
+    fn text(&self) -> String {
+        let mut open_metrics = String::new();
+        encode(&mut open_metrics, &self.registry).expect("writing to a string cannot fail");
+        let counters: Vec<&str> =
+            open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
+        let lines = open_metrics.lines().filter(|line| *line != "# EOF").map(|line| match line.split(' ').nth(2) {
+            Some(name) if line.starts_with('#') && counters.contains(&name) => {
+                line.replacen(name, &format!("{name}_total"), 1)
+            }
+            _ => line.into(),
+        });
+        lines.map(|line| line + "\n").collect()
+    }
+}
+
+fn result(succeeded: bool) -> (&'static str, &'static str) {
+    ("result", if succeeded { "success" } else { "error" })
+}
+
+/// Not `namespace`, which Prometheus sets to that of the operator's pod.
+fn labels(broker: &Key) -> BrokerLabels {
+    [("broker_namespace", broker.namespace.clone()), ("broker", broker.name.clone())]
+}
+
+pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
+    let address = context.options.metrics;
+    let listener =
+        tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let routes = warp::get().and(warp::path::full()).map(move |path: warp::path::FullPath| {
+        let (status, body) = match path.as_str() {
+            "/metrics" => (StatusCode::OK, context.metrics.text()),
+            "/readyz" if context.metrics.caches_synced.get() == 0 => {
+                (StatusCode::SERVICE_UNAVAILABLE, "the caches are not synced\n".into())
+            }
+            "/livez" | "/readyz" => (StatusCode::OK, "ok\n".into()),
+            _ => (StatusCode::NOT_FOUND, "not found\n".into()),
+        };
+        warp::reply::with_header(warp::reply::with_status(body, status), "content-type", "text/plain; version=0.0.4")
+    });
+    tokio::spawn(warp::serve(routes).incoming(listener).run());
+    Ok(())
+}

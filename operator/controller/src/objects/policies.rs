@@ -1,0 +1,65 @@
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use weir_api::{Attached, Broker, Key, Resources, names};
+
+use super::{MANAGER, Owned, object, selector};
+
+const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub fn disruption_budget(broker: &Broker) -> Value {
+    let name = broker.name_any();
+    let spec = json!({
+        "selector": {"matchLabels": selector(&name)},
+        "maxUnavailable": broker.spec.disruption_budget.max_unavailable,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    });
+    object(Owned::PodDisruptionBudget, broker, &name, spec)
+}
+
+/// `None` unless the Broker asks for one. It limits only incoming connections.
+pub fn network_policy(broker: &Broker, resources: &Resources, operator_namespace: &str) -> Option<Value> {
+    let (key, settings) = (Key::of(&broker.metadata), &broker.spec.network_policy);
+    if !settings.enabled {
+        return None;
+    }
+    let pods = |namespace: &str, labels: Value| json!({"namespaceSelector": {"matchLabels": {NAMESPACE_LABEL: namespace}}, "podSelector": {"matchLabels": labels}});
+    let namespaces: BTreeSet<&String> = broker.spec.allowed_namespaces.iter().chain([&key.namespace]).collect();
+    let admitted = json!({"matchExpressions": [{"key": NAMESPACE_LABEL, "operator": "In", "values": namespaces}]});
+    let clients = settings.clients.as_ref().map_or(json!([{"namespaceSelector": admitted}]), |peers| json!(peers));
+    let bridges = resources.bridges.iter().filter(|it| broker.admits(&Key::of(&it.metadata).namespace));
+    let hosts: BTreeSet<Key> =
+        bridges.filter(|it| it.other_brokers().any(|other| other == key)).map(Attached::broker).collect();
+    let hosts: Value = hosts.iter().map(|host| pods(&host.namespace, selector(&host.name))).collect();
+
+    let rules = [
+        (json!([pods(operator_namespace, json!({"app.kubernetes.io/name": MANAGER}))]), &[names::CONTROL_PORT][..]),
+        (clients, &[names::AMQP_PORT, names::AMQPS_PORT, names::ADMIN_PORT]),
+        (hosts, &[names::AMQP_PORT, names::AMQPS_PORT]),
+        (json!(settings.monitoring), &[names::METRICS_PORT]),
+    ];
+    // To Kubernetes an empty list of peers means everyone, so a rule for nobody is left out.
+    let rules = rules.into_iter().filter(|(peers, _)| *peers != json!([])).map(|(peers, ports)| {
+        let ports: Value = ports.iter().map(|port| json!({"protocol": "TCP", "port": port})).collect();
+        json!({"from": peers, "ports": ports})
+    });
+    let ingress: Value = rules.collect();
+    let spec =
+        json!({"podSelector": {"matchLabels": selector(&key.name)}, "policyTypes": ["Ingress"], "ingress": ingress});
+    Some(object(Owned::NetworkPolicy, broker, &key.name, spec))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::tests::broker;
+
+    #[test]
+    fn empty_list_of_peers_admits_nobody() {
+        let broker = broker(json!({"networkPolicy": {"enabled": true, "clients": [], "monitoring": []}}));
+        let policy = network_policy(&broker, &Resources::default(), "weir-system").unwrap();
+        let [rule] = &policy["spec"]["ingress"].as_array().unwrap()[..] else { panic!("{policy}") };
+        assert_eq!(rule["ports"], json!([{"protocol": "TCP", "port": 8443}]));
+    }
+}

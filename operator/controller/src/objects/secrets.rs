@@ -1,0 +1,69 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde_json::json;
+use weir_api::{Broker, Key, Stored, User, names};
+
+use super::{labels, owner_references};
+
+pub type Entries = BTreeMap<String, ByteString>;
+
+/// An entry that is text and not empty.
+pub fn entry<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
+    str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok().filter(|text| !text.is_empty())
+}
+
+pub fn secret(key: &Key, owner: &impl Stored, broker: &str, data: Entries) -> Secret {
+    let (labels, owners) = (labels(broker, None), owner_references(owner));
+    let metadata = json!({"namespace": key.namespace, "name": key.name, "labels": labels, "ownerReferences": owners});
+    let metadata = serde_json::from_value(metadata).expect("the fields above are metadata");
+    Secret { metadata, data: Some(data), ..Secret::default() }
+}
+
+fn entries<const N: usize>(entries: [(&str, String); N]) -> Entries {
+    entries.into_iter().map(|(key, value)| (key.into(), ByteString(value.into()))).collect()
+}
+
+/// A new token and certificate for a control port. The operator trusts that one certificate, so it need never expire.
+pub fn control_entries(broker: &Key) -> Result<Entries, rcgen::Error> {
+    let pair = rcgen::generate_simple_self_signed([names::host(broker)])?;
+    let token = weir_api::new_password();
+    Ok(entries([
+        ("tls.crt", pair.cert.pem()),
+        ("tls.key", pair.signing_key.serialize_pem()),
+        (names::TOKEN_KEY, token),
+    ]))
+}
+
+/// All that a client needs to connect.
+pub fn user_entries(user: &User, broker: &Broker, password: &str) -> Entries {
+    let key = Key::of(&broker.metadata);
+    let (login, host) = (user.login(&key), names::host(&key));
+    let (scheme, port) = if broker.requires_tls() { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
+    let uri = format!("{scheme}://{}:{}@{host}:{port}", escape(&login), escape(password));
+    entries([
+        ("username", login),
+        ("password", password.into()),
+        ("host", host),
+        ("port", port.to_string()),
+        ("uri", uri),
+    ])
+}
+
+fn escape(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::tests::broker;
+
+    #[test]
+    fn uri_escapes_a_tenants_login_and_any_password() {
+        let user = json!({"metadata": {"namespace": "red", "name": "app"}, "spec": {"brokerRef": {"name": "main"}}});
+        let entries = user_entries(&serde_json::from_value(user).unwrap(), &broker(json!({})), "p@ss:é");
+        assert_eq!(entries["uri"].0, b"amqp://red%2Fapp:p%40ss%3A%C3%A9@main.home.svc:5672");
+    }
+}

@@ -1,0 +1,37 @@
+use std::{net::SocketAddr, time::Duration};
+
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "weir-operator", version, about = "Reconciles Weir's resources into brokers")]
+pub struct Options {
+    /// The image for Brokers that name none
+    #[arg(long, value_name = "IMAGE")]
+    pub broker_image: String,
+    /// The pull policy for brokers' images
+    #[arg(long, value_name = "POLICY", default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
+    pub broker_image_pull_policy: String,
+    /// A namespace to serve. May be repeated. Without it, all are served
+    #[arg(long = "watch-namespace", value_name = "NAMESPACE")]
+    pub watch_namespaces: Vec<String>,
+    /// How often each broker is asked for its figures
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = interval)]
+    pub status_interval: Duration,
+    /// Where to serve /metrics, /livez and /readyz
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:9090")]
+    pub metrics: SocketAddr,
+    /// The Lease by which replicas choose a leader
+    #[arg(long, value_name = "NAME", default_value = "weir-operator")]
+    pub lease: String,
+    /// The namespace that the operator runs in
+    #[arg(long, env = "POD_NAMESPACE")]
+    pub namespace: String,
+    /// This replica's name
+    #[arg(long, env = "POD_NAME")]
+    pub identity: String,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    match weir_api::Duration::from(text).milliseconds()? {
+        ..1000 => Err("must be at least 1s".into()),
+        milliseconds => Ok(Duration::from_millis(milliseconds)),
+    }
+}

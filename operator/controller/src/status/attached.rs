@@ -1,0 +1,208 @@
+//! The statuses of the resources that belong to a broker.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use weir_api::{
+    Bridge, BridgeStatus, ConditionStatus, Conditions, ConnectionFactory, ConnectionFactoryStatus, DestinationStatus,
+    Kind, Listener, ListenerStatus, MessageQuota, MessageQuotaStatus, Queue, READY, Topic, User, UserStatus, Verdict,
+};
+use weir_config::status::{self as reported, BridgeState, ListenerState};
+
+use super::{Observation, Planner, Standing, Subject, Trouble, observation::Destination};
+
+/// What the broker reports, by uid.
+#[derive(Default)]
+pub(super) struct Figures<'a> {
+    destinations: HashMap<&'a str, &'a Destination>,
+    quotas: HashMap<&'a str, &'a reported::QuotaStatus>,
+    factories: HashMap<&'a str, &'a reported::FactoryStatus>,
+    bridges: HashMap<&'a str, &'a reported::BridgeStatus>,
+    listeners: HashMap<&'a str, &'a reported::ListenerStatus>,
+}
+
+impl<'a> Figures<'a> {
+    pub fn new(observation: Option<&'a Observation>) -> Self {
+        observation.map_or_else(Self::default, |all| Self {
+            destinations: all.destinations.iter().filter(|it| !it.retained).map(|it| (&*it.id.uid, it)).collect(),
+            quotas: all.quotas.iter().map(|it| (&*it.id.uid, it)).collect(),
+            factories: all.factories.iter().map(|it| (&*it.id.uid, it)).collect(),
+            bridges: all.bridges.iter().map(|it| (&*it.id.uid, it)).collect(),
+            listeners: all.listeners.iter().map(|it| (&*it.id.uid, it)).collect(),
+        })
+    }
+}
+
+pub(super) fn plan<'a>(planner: &mut Planner<'a>, figures: &Figures, verdict: &'a Verdict) -> Option<()> {
+    let uid = &*verdict.id.uid;
+    match verdict.kind {
+        Kind::Queue => {
+            let (queue, subject) = planner.open::<Queue>(verdict)?;
+            planner.destination(subject, queue.status.as_ref(), figures.destinations.get(uid).copied());
+        }
+        Kind::Topic => {
+            let (topic, subject) = planner.open::<Topic>(verdict)?;
+            planner.destination(subject, topic.status.as_ref(), figures.destinations.get(uid).copied());
+        }
+        Kind::MessageQuota => {
+            let (quota, subject) = planner.open::<MessageQuota>(verdict)?;
+            planner.quota(subject, quota.status.as_ref(), figures.quotas.get(uid).copied());
+        }
+        Kind::ConnectionFactory => {
+            let (factory, subject) = planner.open::<ConnectionFactory>(verdict)?;
+            planner.factory(subject, factory.status.as_ref(), figures.factories.get(uid).copied());
+        }
+        Kind::User => {
+            let (user, subject) = planner.open::<User>(verdict)?;
+            planner.user(subject, user);
+        }
+        Kind::Bridge => {
+            let (bridge, subject) = planner.open::<Bridge>(verdict)?;
+            planner.bridge(subject, bridge.status.as_ref(), figures.bridges.get(uid).copied());
+        }
+        Kind::Listener => {
+            let (listener, subject) = planner.open::<Listener>(verdict)?;
+            planner.listener(subject, listener.status.as_ref(), figures.listeners.get(uid).copied());
+        }
+        Kind::Broker | Kind::DestinationTemplate => {}
+    }
+    Some(())
+}
+
+fn was_ready(subject: Subject, old: Option<&Conditions>) -> bool {
+    let ready = old.and_then(|old| old.get(READY));
+    ready.is_some_and(|it| it.status == ConditionStatus::True && it.observed_generation == subject.verdict.generation)
+}
+
+/// The name that the admin API gives a state.
+fn word(state: impl Serialize) -> Option<String> {
+    serde_json::to_value(state).ok()?.as_str().map(Into::into)
+}
+
+fn unless_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| super::shorten(text))
+}
+
+impl Planner<'_> {
+    /// `refusal` is what the broker itself has against the resource.
+    fn conditions(&mut self, subject: Subject, old: Option<&Conditions>, refusal: Option<Trouble>) -> Conditions {
+        let broker = self.situation.broker;
+        // These messages leave the cause to the Broker's status, so that a new cause does not rewrite every queue.
+        let trouble = match (&subject.verdict.fault, self.situation.standing) {
+            (Some(fault), _) => Some(fault.into()),
+            (None, Standing::Absent | Standing::Unavailable(_)) => {
+                Some(Trouble::new("BrokerUnavailable", format!("Broker {broker} is not serving; its status says why")))
+            }
+            (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => {
+                Some(Trouble::new(&trouble.reason, format!("Broker {broker} takes no changes; its status says why")))
+            }
+            (None, Standing::Held(..) | Standing::Confirmed(_)) => refusal,
+        };
+        self.ready(subject, old, trouble)
+    }
+
+    fn destination(&mut self, subject: Subject, old: Option<&DestinationStatus>, figures: Option<&Destination>) {
+        let last_good = || old.and_then(|old| old.effective.clone());
+        let (address, effective) = match (self.situation.standing, figures) {
+            (Standing::Confirmed(_), Some(it)) => {
+                (Some(it.address.clone()), subject.verdict.effective.clone().or_else(last_good))
+            }
+            (_, Some(it)) => (Some(it.address.clone()), last_good()),
+            (Standing::Absent | Standing::Unavailable(_), None) => {
+                (old.and_then(|old| old.address.clone()), last_good())
+            }
+            (_, None) => (None, None),
+        };
+        let urgent = old.is_none_or(|old| old.address != address || old.effective != effective);
+        let status = DestinationStatus {
+            conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
+            address,
+            effective,
+            depth: figures.map(|it| it.stored.messages),
+            bytes: figures.map(|it| it.stored.bytes),
+            pending: figures.map(|it| it.pending),
+            consumers: figures.map(|it| it.consumers),
+            armed: figures.map(|it| it.armed),
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, urgent);
+    }
+
+    fn quota(&mut self, subject: Subject, old: Option<&MessageQuotaStatus>, figures: Option<&reported::QuotaStatus>) {
+        let status = MessageQuotaStatus {
+            conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
+            messages: figures.map(|it| it.used.messages),
+            bytes: figures.map(|it| it.used.bytes),
+            destinations: figures.map(|it| it.destinations),
+            waiting_sends: figures.map(|it| it.waiting_sends),
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, false);
+    }
+
+    fn factory(
+        &mut self,
+        subject: Subject,
+        old: Option<&ConnectionFactoryStatus>,
+        figures: Option<&reported::FactoryStatus>,
+    ) {
+        let status = ConnectionFactoryStatus {
+            conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
+            connections: figures.map(|it| it.connections.into()),
+            waiting: figures.map(|it| it.waiting.into()),
+            sessions: figures.map(|it| it.sessions.into()),
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, false);
+    }
+
+    fn user(&mut self, subject: Subject, user: &User) {
+        let old = user.status.as_ref();
+        let status = UserStatus {
+            conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
+            login: user.login(self.situation.broker),
+            secret_name: user.secret().name,
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, true);
+    }
+
+    fn bridge(&mut self, subject: Subject, old: Option<&BridgeStatus>, figures: Option<&reported::BridgeStatus>) {
+        let old_conditions = old.map(|old| &old.conditions);
+        let refusal = match figures {
+            Some(it) if it.state == BridgeState::Refused => Some(refusal(&it.reason, &it.message)),
+            // Whether the ends can give the quality asked for is known only once they have answered.
+            Some(it) if it.state == BridgeState::Connecting && !was_ready(subject, old_conditions) => {
+                Some(Trouble::new("Connecting", "its ends have not answered yet"))
+            }
+            _ => None,
+        };
+        let status = BridgeStatus {
+            conditions: self.conditions(subject, old_conditions, refusal),
+            state: figures.and_then(|it| word(it.state)),
+            reason: figures.and_then(|it| unless_empty(&it.reason)),
+            message: figures.and_then(|it| unless_empty(&it.message)),
+            effective_quality_of_service: figures.and_then(|it| word(it.effective_quality_of_service)),
+            effective_mode: figures.and_then(|it| word(it.effective_mode)),
+            degraded: figures.map(|it| it.degraded),
+            forwarded: figures.map(|it| it.forwarded),
+            lag: figures.map(|it| it.lag),
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, old.is_none_or(|old| old.state != status.state));
+    }
+
+    fn listener(&mut self, subject: Subject, old: Option<&ListenerStatus>, figures: Option<&reported::ListenerStatus>) {
+        let halted = figures.filter(|it| it.state == ListenerState::Halted).map(|it| refusal(&it.reason, &it.message));
+        let status = ListenerStatus {
+            conditions: self.conditions(subject, old.map(|old| &old.conditions), halted),
+            state: figures.and_then(|it| word(it.state)),
+            reason: figures.and_then(|it| unless_empty(&it.reason)),
+            message: figures.and_then(|it| unless_empty(&it.message)),
+            active_sessions: figures.map(|it| it.active_sessions.into()),
+            limited_by: figures.and_then(|it| word(it.limited_by)),
+            delivered: figures.map(|it| it.delivered),
+            failed: figures.map(|it| it.failed),
+        };
+        self.propose(subject, old, &status, |it| &it.conditions, old.is_none_or(|old| old.state != status.state));
+    }
+}
+
+fn refusal(reason: &str, message: &str) -> Trouble {
+    Trouble::new(if reason.is_empty() { "Refused" } else { reason }, message)
+}

@@ -1,0 +1,259 @@
+//! Decides which statuses and finalizers to write, from the verdicts and from what the broker confirms. No I/O.
+
+mod attached;
+mod broker;
+mod observation;
+#[cfg(test)]
+mod tests;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::api::ObjectMeta;
+use serde::Serialize;
+use serde_json::json;
+use weir_api::{
+    Condition, ConditionStatus, Conditions, Deletion, Fault, Key, Kind, READY, Resources, Stored, Verdict, names,
+};
+use weir_config::ResourceId;
+
+pub use self::observation::Observation;
+use crate::events::Notice;
+
+/// How long a deletion waits for a broker that does not answer, before it goes ahead and the messages stay.
+const DESTROY_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+/// The most that an Event's note may hold.
+const MESSAGE_BYTES_MAX: usize = 1024;
+
+/// Why something is not Ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Trouble {
+    pub fn new(reason: &str, message: impl AsRef<str>) -> Self {
+        Self { reason: reason.into(), message: shorten(message.as_ref()) }
+    }
+}
+
+impl From<&Fault> for Trouble {
+    fn from(fault: &Fault) -> Self {
+        Self::new(fault.reason, fault.to_string())
+    }
+}
+
+pub fn shorten(message: &str) -> String {
+    message[..message.floor_char_boundary(MESSAGE_BYTES_MAX)].into()
+}
+
+/// How the running broker stands to the resources as they were last resolved.
+#[derive(Debug)]
+pub enum Standing {
+    /// There is no Broker.
+    Absent,
+    Unavailable(Trouble),
+    /// It serves an earlier configuration: it is paused, or refused this one.
+    Held(Trouble, Box<Observation>),
+    Confirmed(Box<Observation>),
+}
+
+impl Standing {
+    pub fn observation(&self) -> Option<&Observation> {
+        match self {
+            Self::Held(_, observation) | Self::Confirmed(observation) => Some(observation),
+            Self::Absent | Self::Unavailable(_) => None,
+        }
+    }
+}
+
+/// How a Broker's Kubernetes objects stand to its spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Workload {
+    /// This generation has not been applied yet.
+    Pending,
+    Troubled(Trouble),
+    /// The pod is not yet the one that the spec describes.
+    Rolling,
+    /// The pod stays as it is until this other broker is back from its upgrade.
+    AwaitingUpgrade(Key),
+    Current,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Finalizers,
+    Status,
+    /// A status in which only numbers changed. These can wait.
+    Figures,
+}
+
+/// One request. It fails unless the resource is still at `resource_version`.
+#[derive(Debug)]
+pub struct Write {
+    pub kind: Kind,
+    pub id: ResourceId,
+    pub resource_version: String,
+    pub change: Change,
+    pub body: Vec<u8>,
+    /// To publish once the write has succeeded.
+    pub notice: Option<Box<Notice>>,
+}
+
+pub struct Situation<'a> {
+    pub broker: &'a Key,
+    pub resources: &'a Resources,
+    pub standing: &'a Standing,
+    pub workload: &'a Workload,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub writes: Vec<Write>,
+    pub not_ready: usize,
+}
+
+pub fn plan(situation: &Situation, verdicts: &[Verdict]) -> Plan {
+    let mut planner = Planner { situation, plan: Plan::default() };
+    let figures = attached::Figures::new(situation.standing.observation());
+    for verdict in verdicts {
+        match verdict.kind {
+            Kind::Broker => broker::plan(&mut planner, verdict),
+            _ => attached::plan(&mut planner, &figures, verdict),
+        };
+    }
+    planner.plan
+}
+
+struct Planner<'a> {
+    situation: &'a Situation<'a>,
+    plan: Plan,
+}
+
+/// The resource being planned for.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    verdict: &'a Verdict,
+    metadata: &'a ObjectMeta,
+}
+
+impl<'a> Planner<'a> {
+    /// The resource, unless it has changed since its verdict, or its finalizers are to be written before its status.
+    fn open<T: Stored>(&mut self, verdict: &'a Verdict) -> Option<(&'a T, Subject<'a>)> {
+        let object = T::table(self.situation.resources).get(&verdict.id.namespace, &verdict.id.name)?;
+        let subject = Subject { verdict, metadata: object.meta() };
+        let current = subject.metadata.uid.as_ref() == Some(&verdict.id.uid)
+            && subject.metadata.generation.unwrap_or_default() == verdict.generation;
+        (current && !self.plan_finalizer(subject) && subject.metadata.deletion_timestamp.is_none())
+            .then_some((object, subject))
+    }
+
+    /// Only a resource whose deletion destroys messages has a finalizer, and only while that can still be done.
+    fn plan_finalizer(&mut self, subject: Subject) -> bool {
+        let Subject { verdict, metadata } = subject;
+        let present = metadata.finalizers.iter().flatten().any(|it| it == names::FINALIZER);
+        let mut notice = None;
+        let wanted = verdict.deletion == Deletion::Destroys
+            && match (&metadata.deletion_timestamp, self.situation.standing) {
+                (None, _) => true,
+                (Some(_), Standing::Confirmed(_)) => false,
+                (Some(since), _) if self.situation.now.duration_since(since.0) < DESTROY_PATIENCE => present,
+                (Some(_), _) => {
+                    let message = "the broker did not confirm the deletion in time, so its messages are kept";
+                    notice = Some(Notice::new(verdict.kind, &verdict.id, true, "MessagesRetained", message));
+                    false
+                }
+            };
+        if wanted != present {
+            let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|it| *it != names::FINALIZER);
+            let finalizers: Vec<&str> = others.chain(wanted.then_some(names::FINALIZER)).collect();
+            let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
+            self.push(subject, Change::Finalizers, &patch, notice);
+        }
+        wanted != present
+    }
+
+    /// A condition that holds if `outcome` is `Ok`. Its time changes only with its status.
+    fn condition(
+        &self,
+        subject: Subject,
+        old: Option<&Conditions>,
+        type_: &str,
+        outcome: Result<&str, Trouble>,
+    ) -> Condition {
+        let (status, Trouble { reason, message }) = match outcome {
+            Ok(reason) => (ConditionStatus::True, Trouble::new(reason, "")),
+            Err(trouble) => (ConditionStatus::False, trouble),
+        };
+        let last_transition_time = match old.and_then(|old| old.get(type_)) {
+            Some(old) if old.status == status => old.last_transition_time.clone(),
+            _ => format!("{:.0}", self.situation.now),
+        };
+        let observed_generation = subject.verdict.generation;
+        Condition { type_: type_.into(), status, reason, message, last_transition_time, observed_generation }
+    }
+
+    fn ready(&mut self, subject: Subject, old: Option<&Conditions>, trouble: Option<Trouble>) -> Conditions {
+        self.plan.not_ready += usize::from(trouble.is_some());
+        let ready = self.condition(subject, old, READY, trouble.map_or(Ok("Confirmed"), Err));
+        Conditions { observed_generation: subject.verdict.generation, conditions: vec![ready] }
+    }
+
+    /// Plans a status write if anything differs. It is urgent if the conditions do, or if `urgent` says so.
+    fn propose<S: Serialize + PartialEq>(
+        &mut self,
+        subject: Subject,
+        old: Option<&S>,
+        new: &S,
+        conditions: fn(&S) -> &Conditions,
+        urgent: bool,
+    ) {
+        if old == Some(new) {
+            return;
+        }
+        let (old_conditions, new_conditions) = (old.map(conditions), conditions(new));
+        let change = if urgent || old_conditions != Some(new_conditions) { Change::Status } else { Change::Figures };
+        let Verdict { kind, id, .. } = subject.verdict;
+        let resource_version = &subject.metadata.resource_version;
+        let body = json!({
+            "apiVersion": names::API_VERSION,
+            "kind": kind.name(),
+            "metadata": {"namespace": id.namespace, "name": id.name, "resourceVersion": resource_version},
+            "status": new,
+        });
+        let notice = new_conditions
+            .get(READY)
+            .and_then(|new| notice(subject, old_conditions.and_then(|old| old.get(READY)), new));
+        self.push(subject, change, &crate::objects::without_nulls(body), notice);
+    }
+
+    fn push(&mut self, subject: Subject, change: Change, body: &serde_json::Value, notice: Option<Notice>) {
+        self.plan.writes.push(Write {
+            kind: subject.verdict.kind,
+            id: subject.verdict.id.clone(),
+            resource_version: subject.metadata.resource_version.clone().unwrap_or_default(),
+            change,
+            body: body.to_string().into_bytes(),
+            notice: notice.map(Box::new),
+        });
+    }
+}
+
+/// A Broker tells of each change in its readiness. Others tell only of their own faults, so that one restart does not
+/// make thousands of Events.
+fn notice(subject: Subject, old: Option<&Condition>, new: &Condition) -> Option<Notice> {
+    let Verdict { kind, id, fault, .. } = subject.verdict;
+    if old.is_some_and(|old| old.reason == new.reason) {
+        return None;
+    }
+    match (kind, new.status, &*new.reason) {
+        (Kind::Broker, ConditionStatus::True, _) => {
+            Some(Notice::new(*kind, id, false, "Ready", "the broker is serving"))
+        }
+        (Kind::Broker, _, reason) => {
+            let expected = old.is_none() && fault.is_none() || matches!(reason, "Updating" | "Paused");
+            Some(Notice::new(*kind, id, !expected, reason, &new.message))
+        }
+        (_, _, reason) => fault.as_ref().map(|_| Notice::new(*kind, id, true, reason, &new.message)),
+    }
+}

@@ -1,0 +1,246 @@
+//! Watches that fill the cache, and wake the workers that each change concerns.
+
+use std::{
+    collections::HashSet,
+    fmt::Debug,
+    mem,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::Secret};
+use kube::{
+    Api, Resource,
+    api::{DynamicObject, ObjectMeta},
+    core::DeserializeGuard,
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use weir_api::{
+    Attached, Bridge, Broker, ConnectionFactory, DestinationTemplate, Key, Listener, MessageQuota, Queue, Resources,
+    Stored, Topic, User, names,
+};
+
+use crate::{
+    cache::Seen,
+    context::{Context, root_cause},
+    objects::Owned,
+    worker::{Backoff, Wake},
+};
+
+/// A page is decoded whole, so its size sets the peak of memory at start-up.
+const PAGE_SIZE: u32 = 200;
+/// A watch that has lasted this long was healthy, even if nothing came through it.
+const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+
+/// Starts every watch, and returns once each has had its first full list.
+pub async fn start(context: &Arc<Context>) {
+    let chosen: HashSet<&String> = context.options.watch_namespaces.iter().collect();
+    let namespaces = if chosen.is_empty() { vec![None] } else { chosen.into_iter().map(Some).collect() };
+    let mut watches = Watches { context, namespace: None, first_lists: Vec::new() };
+    for namespace in namespaces {
+        watches.namespace = namespace;
+        watches.resources::<Broker>(|broker, _| vec![Key::of(&broker.metadata)]);
+        watches
+            .resources::<DestinationTemplate>(|template, all| admitting(all, &Key::of(&template.metadata).namespace));
+        watches.resources::<Bridge>(|bridge, _| bridge.other_brokers().chain([bridge.broker()]).collect());
+        watches.attached::<Queue>();
+        watches.attached::<Topic>();
+        watches.attached::<MessageQuota>();
+        watches.attached::<User>();
+        watches.attached::<ConnectionFactory>();
+        watches.attached::<Listener>();
+        watches.secrets();
+        Owned::ALL.into_iter().for_each(|kind| watches.owned(kind));
+    }
+    futures::future::join_all(watches.first_lists).await;
+    context.metrics.caches_synced.set(1);
+}
+
+/// The brokers that may have resources in this namespace.
+fn admitting(resources: &Resources, namespace: &str) -> Vec<Key> {
+    resources.brokers.iter().filter(|broker| broker.admits(namespace)).map(|broker| Key::of(&broker.metadata)).collect()
+}
+
+/// Has these brokers resolved again, and those that run a bridge to one of them.
+fn inputs_changed(context: &Arc<Context>, mut brokers: Vec<Key>) {
+    let resources = context.cache().resources.clone();
+    let bridges =
+        resources.bridges.iter().filter(|bridge| bridge.other_brokers().any(|other| brokers.contains(&other)));
+    let hosts: Vec<Key> = bridges.map(Attached::broker).collect();
+    brokers.extend(hosts);
+    brokers.iter().for_each(|broker| context.workers.wake(context, broker, Wake::Inputs));
+}
+
+struct Watches<'a> {
+    context: &'a Arc<Context>,
+    namespace: Option<&'a String>,
+    first_lists: Vec<oneshot::Receiver<()>>,
+}
+
+impl Watches<'_> {
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        let client = self.context.client.clone();
+        match self.namespace {
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
+        }
+    }
+
+    fn spawn<K>(
+        &mut self,
+        api: Api<K>,
+        labelled: bool,
+        handle: impl Fn(&Arc<Context>, &Key, Option<K>) + Send + 'static,
+    ) where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let (listed, first_list) = oneshot::channel();
+        self.first_lists.push(first_list);
+        let label_selector = labelled.then(|| names::BROKER_LABEL.into());
+        let configuration = watcher::Config { label_selector, ..watcher::Config::default() }.page_size(PAGE_SIZE);
+        let context = self.context.clone();
+        tokio::spawn(async move {
+            let handle = {
+                let context = context.clone();
+                move |key: &Key, object| handle(&context, key, object)
+            };
+            follow(&context, api, configuration, HashSet::new(), Some(listed), handle).await;
+        });
+    }
+
+    fn attached<T: Attached<Scope = NamespaceResourceScope>>(&mut self) {
+        self.resources::<T>(|object, _| vec![object.broker()]);
+    }
+
+    fn resources<T: Stored<Scope = NamespaceResourceScope>>(&mut self, brokers: fn(&T, &Resources) -> Vec<Key>) {
+        self.spawn(self.api::<DeserializeGuard<T>>(), false, move |context, key, object| {
+            let mut cache = context.cache();
+            let resources = Arc::make_mut(&mut cache.resources);
+            resources.unreadable.remove(&(T::KIND, key.clone()));
+            let old = match object {
+                Some(DeserializeGuard(Ok(mut object))) => {
+                    trim(object.meta_mut());
+                    resources.insert(object)
+                }
+                Some(DeserializeGuard(Err(invalid))) => {
+                    tracing::error!("{} {key} cannot be read, so its broker keeps what it has: {invalid}", T::KIND);
+                    resources.unreadable.insert((T::KIND, key.clone()), invalid.metadata.uid.unwrap_or_default());
+                    resources.remove::<T>(key)
+                }
+                None => resources.remove::<T>(key),
+            };
+            let (old, new) = (old.as_deref(), T::table(resources).get(&key.namespace, &key.name));
+            let same_inputs = old.zip(new).is_some_and(|(old, new)| inputs(old.meta()) == inputs(new.meta()));
+            let concerned: Vec<Key> = [old, new].into_iter().flatten().flat_map(|it| brokers(it, resources)).collect();
+            drop(cache);
+            if same_inputs {
+                concerned.iter().for_each(|broker| context.workers.wake(context, broker, Wake::Statuses));
+            } else {
+                inputs_changed(context, concerned);
+            }
+        });
+    }
+
+    fn secrets(&mut self) {
+        self.spawn(self.api::<Secret>(), true, |context, key, secret| {
+            let mut cache = context.cache();
+            match secret {
+                Some(secret) => cache.secrets.insert(key.clone(), trim_secret(secret)),
+                None => cache.secrets.remove(key),
+            };
+            let concerned = admitting(&cache.resources, &key.namespace);
+            drop(cache);
+            inputs_changed(context, concerned);
+        });
+    }
+
+    fn owned(&mut self, kind: Owned) {
+        let client = self.context.client.clone();
+        let api = match self.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &kind.resource()),
+            None => Api::all_with(client, &kind.resource()),
+        };
+        self.spawn(api, true, move |context, key, object: Option<DynamicObject>| {
+            let (entry, new) = ((kind, key.clone()), object.map(|object| Seen::of(kind, &object)));
+            let old = match new.clone() {
+                Some(new) => context.cache().owned.insert(entry, new),
+                None => context.cache().owned.remove(&entry),
+            };
+            for seen in [&old, &new].into_iter().flatten().filter(|_| old != new) {
+                let wake = match kind {
+                    Owned::Pod if key.name == names::pod(&seen.broker) => Wake::Pod,
+                    Owned::Pod => continue,
+                    _ => Wake::Objects,
+                };
+                context.workers.wake(context, &Key::new(&key.namespace, &seen.broker), wake);
+            }
+        });
+    }
+}
+
+/// What resolving depends on, beside the spec that the generation stands for.
+fn inputs(metadata: &ObjectMeta) -> impl PartialEq {
+    (&metadata.uid, metadata.generation, &metadata.deletion_timestamp, &metadata.finalizers, &metadata.annotations)
+}
+
+/// Drops the metadata that nothing reads, which is most of a small resource.
+fn trim(metadata: &mut ObjectMeta) {
+    let paused = metadata.annotations.take().and_then(|mut all| all.remove_entry(names::PAUSED_ANNOTATION));
+    metadata.annotations = paused.map(|entry| [entry].into());
+    (metadata.managed_fields, metadata.labels, metadata.owner_references) = (None, None, None);
+}
+
+pub fn trim_secret(mut secret: Secret) -> Arc<Secret> {
+    (secret.metadata.managed_fields, secret.metadata.annotations) = (None, None);
+    Arc::new(secret)
+}
+
+/// Calls `handle` with each new version of an object, or `None` once it is gone. `known` is what the caller has already.
+pub async fn follow<K>(
+    context: &Context,
+    api: Api<K>,
+    configuration: watcher::Config,
+    mut known: HashSet<Key>,
+    mut listed: Option<oneshot::Sender<()>>,
+    mut handle: impl FnMut(&Key, Option<K>),
+) where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let mut events = pin!(watcher(api, configuration));
+    let (mut backoff, mut last_failure) = (Backoff::default(), Instant::now());
+    // During a list, what was known before it and has not turned up in it yet.
+    let mut unconfirmed = HashSet::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => unconfirmed.extend(known.drain()),
+            Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                let key = Key::of(object.meta());
+                unconfirmed.remove(&key);
+                handle(&key, Some(object));
+                known.insert(key);
+            }
+            Ok(Event::Delete(object)) => {
+                let key = Key::of(object.meta());
+                known.remove(&key);
+                handle(&key, None);
+            }
+            Ok(Event::InitDone) => {
+                mem::take(&mut unconfirmed).iter().for_each(|key| handle(key, None));
+                listed.take().map(|listed| listed.send(()));
+            }
+            Err(error) => {
+                tracing::warn!("cannot watch {url}: {}", root_cause(&error));
+                context.metrics.watch_errors.inc();
+                if mem::replace(&mut last_failure, Instant::now()).elapsed() > HEALTHY_AFTER {
+                    backoff = Backoff::default();
+                }
+                tokio::time::sleep(backoff.fail()).await;
+            }
+        }
+    }
+}

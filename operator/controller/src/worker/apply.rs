@@ -1,0 +1,102 @@
+//! Reading and writing one Kubernetes object of a broker.
+
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+};
+use serde_json::{Value, json};
+use weir_api::{Broker, Kind};
+use weir_config::ResourceId;
+
+use super::Worker;
+use crate::{
+    context::{ApiError, call},
+    events::Notice,
+    objects::{self, MANAGER, Owned, Ownership},
+    status::Trouble,
+};
+
+pub const CONFLICT: &str = "ObjectConflict";
+
+pub fn conflict(kind: &str, name: &str) -> Trouble {
+    let message =
+        format!("{kind} {name} exists and the operator did not create it; remove it, or name the Broker otherwise");
+    Trouble::new(CONFLICT, message)
+}
+
+pub struct Target<'a> {
+    pub worker: &'a Worker,
+    pub broker: &'a Broker,
+    pub kind: Owned,
+    pub name: String,
+}
+
+impl Target<'_> {
+    fn api(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.worker.context.client.clone(), &self.worker.key.namespace, &self.kind.resource())
+    }
+
+    fn refused(&self, error: ApiError) -> Trouble {
+        Trouble::new("ObjectRefused", format!("{:?} {}: {error}", self.kind, self.name))
+    }
+
+    pub fn cached_fingerprint(&self) -> Option<u64> {
+        self.worker.context.cache().seen(self.kind, &self.worker.key.namespace, &self.name).map(|seen| seen.fingerprint)
+    }
+
+    /// The object as it is now. One that is not this broker's to change is an error.
+    pub async fn read(&self) -> Result<Option<DynamicObject>, Trouble> {
+        let Some(live) = call(self.api().get_opt(&self.name)).await.map_err(|error| self.refused(error))? else {
+            return Ok(None);
+        };
+        match objects::ownership(&live.metadata, self.broker, &self.worker.key.name) {
+            Ownership::Ours => Ok(Some(live)),
+            Ownership::Foreign => Err(conflict(&format!("{:?}", self.kind), &self.name)),
+            Ownership::Leaving => {
+                Err(Trouble::new("ObjectDeleting", format!("{:?} {} is being deleted", self.kind, self.name)))
+            }
+        }
+    }
+
+    /// Applies `wanted` over `live`, and undoes what was added to its spec by hand.
+    pub async fn apply(&self, wanted: &Value, live: Option<&DynamicObject>) -> Result<DynamicObject, Trouble> {
+        let parameters = PatchParams::apply(MANAGER).force();
+        let mut applied = self.patch(&parameters, Patch::Apply(wanted)).await?;
+        // A claim is mostly the StatefulSet's work, and may be bound or grown by hand.
+        if self.kind != Owned::PersistentVolumeClaim
+            && let Some(entries) = objects::take_over_edits(applied.managed_fields().to_vec())
+        {
+            let patch =
+                json!({"metadata": {"resourceVersion": applied.metadata.resource_version, "managedFields": entries}});
+            self.patch(&PatchParams::default(), Patch::Merge(&patch)).await?;
+            applied = self.patch(&parameters, Patch::Apply(wanted)).await?;
+        }
+        match live {
+            None => self.tell("Created"),
+            Some(live) if live.data["spec"] != applied.data["spec"] => self.tell("Updated"),
+            Some(_) => {}
+        }
+        Ok(applied)
+    }
+
+    pub async fn delete(&self, live: &DynamicObject) -> Result<(), Trouble> {
+        let preconditions = Some(Preconditions { uid: live.uid(), resource_version: None });
+        let deleted =
+            call(self.api().delete(&self.name, &DeleteParams { preconditions, ..DeleteParams::default() })).await;
+        self.worker.context.metrics.count_write("object", deleted.is_ok());
+        deleted.map(|_| self.tell("Deleted")).map_err(|error| self.refused(error))
+    }
+
+    async fn patch(&self, parameters: &PatchParams, patch: Patch<&Value>) -> Result<DynamicObject, Trouble> {
+        let patched = call(self.api().patch(&self.name, parameters, &patch)).await;
+        self.worker.context.metrics.count_write("object", patched.is_ok());
+        patched.map_err(|error| self.refused(error))
+    }
+
+    fn tell(&self, reason: &str) {
+        let key = self.worker.key.clone();
+        let id = ResourceId { namespace: key.namespace, name: key.name, uid: self.broker.uid().unwrap_or_default() };
+        let message = format!("{} {:?} {}", reason.to_lowercase(), self.kind, self.name);
+        self.worker.context.events.publish(Notice::new(Kind::Broker, &id, false, reason, &message));
+    }
+}

@@ -1,0 +1,198 @@
+//! The loop that resolves a broker's resources, brings the broker in line, and plans the statuses that follow.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+use weir_api::{Broker, Resolution, Verifiers};
+
+use super::{
+    Due, Worker,
+    contact::Contact,
+    pace::{Backoff, Duty},
+    secrets::SecretKeeper,
+    workload,
+};
+use crate::{
+    context::lock,
+    control::Credentials,
+    status::{self, Situation, Standing, Trouble},
+};
+
+/// Bridges and listeners settle just after a push, so the broker is asked again after this, then twice this, and so on.
+const FOLLOW_UP: Duration = Duration::from_millis(200);
+/// Planning again only because statuses changed takes at most one part in this many of the time.
+const REPORT_SHARE: u32 = 20;
+const REPORT_GAP_MIN: Duration = Duration::from_millis(50);
+
+struct Resolved {
+    broker: Option<Broker>,
+    resolution: Resolution,
+    credentials: Result<Credentials, Trouble>,
+}
+
+struct Loop<'a> {
+    worker: &'a Arc<Worker>,
+    secrets: SecretKeeper,
+    verifiers: Verifiers,
+    contact: Contact,
+    /// How the broker stands to the latest resolution, once that is known.
+    standing: Option<Standing>,
+    contact_backoff: Backoff,
+    secrets_backoff: Backoff,
+    poll_gap: Duration,
+    next_poll: Instant,
+    next_secrets_retry: Option<Instant>,
+}
+
+/// Returns once neither the Broker nor any resource of it exists.
+pub async fn run(worker: &Arc<Worker>) {
+    let mut this = Loop {
+        worker,
+        secrets: SecretKeeper::default(),
+        verifiers: Verifiers::default(),
+        contact: Contact::default(),
+        standing: None,
+        contact_backoff: Backoff::default(),
+        secrets_backoff: Backoff::default(),
+        poll_gap: worker.context.options.status_interval,
+        next_poll: Instant::now(),
+        next_secrets_retry: None,
+    };
+    let mut duty = Duty::new(Instant::now());
+    let (mut resolve_from, mut report_from) = (Instant::now(), Instant::now());
+    let (mut due, mut last) = (Due { resolve: true, contact: true, report: true }, None);
+    loop {
+        let started = Instant::now();
+        let mut resolved = match last.take().filter(|_| !due.resolve) {
+            Some(resolved) => resolved,
+            None => this.resolve().await,
+        };
+        if resolved.resolution.verdicts.is_empty() && worker.context.workers.retire(worker) {
+            return;
+        }
+        // An edit does not hurry a broker that is failing to answer; a change in its pod does.
+        if due.contact || (due.resolve && (this.standing.is_none() || this.contact_backoff.failures() == 0)) {
+            this.contact(&mut resolved).await;
+        }
+        let reporting = Instant::now();
+        this.report(&resolved);
+        let now = Instant::now();
+        report_from = report_from.max(now + REPORT_GAP_MIN.max((now - reporting) * REPORT_SHARE));
+        if due.resolve {
+            worker.context.metrics.reconcile_seconds.observe((now - started).as_secs_f64());
+            resolve_from = duty.spend(started, now);
+        }
+        last = Some(resolved);
+        due = this.wait(resolve_from, report_from).await;
+    }
+}
+
+impl Loop<'_> {
+    /// Waits until some work is both asked for and allowed.
+    async fn wait(&mut self, resolve_from: Instant, report_from: Instant) -> Due {
+        loop {
+            let now = Instant::now();
+            let next = {
+                let mut due = lock(&self.worker.due);
+                due.resolve |= self.next_secrets_retry.take_if(|at| *at <= now).is_some();
+                // While a resolution is owed nothing else runs, because it would only push or report what is stale.
+                let next = match *due {
+                    Due { resolve: true, .. } => resolve_from,
+                    Due { contact: true, .. } => now,
+                    Due { report: true, .. } => report_from.min(self.next_poll),
+                    _ => self.next_poll,
+                };
+                if next <= now {
+                    if due.contact {
+                        self.contact_backoff = Backoff::default();
+                    }
+                    due.contact |= self.next_poll <= now;
+                    return mem::take(&mut due);
+                }
+                next
+            };
+            tokio::select! {
+                () = self.worker.configuration_woken.notified() => {}
+                () = sleep_until(next.min(self.next_secrets_retry.unwrap_or(next))) => {}
+            }
+        }
+    }
+
+    async fn resolve(&mut self) -> Resolved {
+        let (key, resources) = (self.worker.key.clone(), self.worker.context.cache().resources.clone());
+        let broker = resources.live::<Broker>(&key.namespace, &key.name).cloned();
+        let gathered = self.secrets.gather(self.worker, &resources).await;
+        if gathered.incomplete {
+            self.next_secrets_retry = Some(Instant::now() + self.secrets_backoff.fail());
+        } else {
+            self.secrets_backoff = Backoff::default();
+        }
+        // Hashing many passwords takes seconds, which must not hold up other brokers or the Lease.
+        let (secrets, mut verifiers) = (gathered.secrets, mem::take(&mut self.verifiers));
+        let task = tokio::task::spawn_blocking(move || {
+            (weir_api::resolve(&key, &resources, &secrets, &mut verifiers), verifiers)
+        });
+        let (resolution, verifiers) = task.await.expect("resolving does not panic");
+        self.verifiers = verifiers;
+        self.standing.take_if(|standing| !matches!(standing, Standing::Unavailable(_)) || broker.is_none());
+        Resolved { broker, resolution, credentials: gathered.credentials }
+    }
+
+    async fn contact(&mut self, resolved: &mut Resolved) {
+        let (worker, interval) = (self.worker, self.worker.context.options.status_interval);
+        let (Some(broker), Some(update)) = (&resolved.broker, &mut resolved.resolution.update) else {
+            (self.standing, self.next_poll) = (Some(Standing::Absent), Instant::now() + interval);
+            return;
+        };
+        let outcome = tokio::select! {
+            outcome = self.contact.exchange(worker, broker, &resolved.credentials, update) => outcome,
+            () = worker.pod_changed.notified() => return,
+        };
+        let gap = match outcome {
+            Ok(outcome) => {
+                if let Some(observation) = outcome.standing.observation() {
+                    self.contact.repeat_events(worker, broker, observation, &resolved.resolution.verdicts);
+                }
+                let settling = !update.configuration.bridges.is_empty() || !update.configuration.listeners.is_empty();
+                let returned = matches!(self.standing, Some(Standing::Unavailable(_)));
+                self.poll_gap =
+                    if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
+                (self.standing, self.contact_backoff) = (Some(outcome.standing), Backoff::default());
+                self.poll_gap
+            }
+            Err(error) => {
+                tracing::warn!("Broker {}: {error}", worker.key);
+                let gap = self.contact_backoff.fail();
+                // One failure may be no more than a connection that went stale.
+                if self.contact_backoff.failures() > 1 {
+                    let trouble = Trouble::new("Unreachable", format!("its control port does not answer: {error}"));
+                    self.standing = Some(Standing::Unavailable(trouble));
+                }
+                gap
+            }
+        };
+        self.next_poll = Instant::now() + gap;
+    }
+
+    fn report(&self, resolved: &Resolved) {
+        let (worker, verdicts) = (self.worker, &resolved.resolution.verdicts);
+        let Some(standing) = &self.standing else { return };
+        let (workload, resources) = (workload::state(worker), worker.context.cache().resources.clone());
+        let situation = Situation {
+            broker: &worker.key,
+            resources: &resources,
+            standing,
+            workload: &workload,
+            now: Timestamp::now(),
+        };
+        let plan = status::plan(&situation, verdicts);
+        worker.context.metrics.show_broker(
+            &worker.key,
+            standing.observation().is_some(),
+            verdicts.len(),
+            plan.not_ready,
+        );
+        worker.writer.submit(plan.writes);
+    }
+}
