@@ -28,6 +28,7 @@ pub struct Status {
     pub namespace: String,
     pub version: String,
     pub connections: u64,
+    pub counters: Counters,
     pub stored: Usage,
     pub armed: Armed,
     pub store: StoreStatus,
@@ -46,6 +47,16 @@ pub struct Status {
 pub struct Usage {
     pub messages: u64,
     pub bytes: u64,
+}
+
+/// Since the broker started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Counters {
+    pub accepted_connections: u64,
+    pub refused_connections: u64,
+    pub failed_logins: u64,
+    pub protocol_errors: u64,
 }
 
 /// Which thresholds are armed.

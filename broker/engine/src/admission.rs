@@ -67,7 +67,7 @@ impl Waiting {
 
 impl Engine {
     /// Drops the waiting sends of producers that have gone. They get no event.
-    pub fn withdraw(&mut self, gone: impl Fn(Ticket) -> bool) {
+    pub fn withdraw(&mut self, mut gone: impl FnMut(Ticket) -> bool) {
         let (withdrawn, kept): (VecDeque<_>, _) =
             self.waiting.waiters.drain(..).partition(|waiter| gone(waiter.send.ticket));
         self.waiting.waiters = kept;

@@ -71,7 +71,7 @@ impl Engine {
     }
 
     /// `None` says that the disk had no room for it.
-    pub fn handle_checkpoint(&mut self, outcome: Option<Checkpointed>) {
+    pub fn handle_checkpoint(&mut self, outcome: Option<Checkpointed>, room: Room) {
         let paged_to = self.checkpoints.running.take().unwrap_or_default();
         self.checkpoints.failed = outcome.is_none();
         self.checkpoints.more_to_do = outcome.as_ref().is_none_or(|outcome| outcome.more_to_compact);
@@ -81,7 +81,7 @@ impl Engine {
             self.buffer.reads.counts[Cause::Maintenance as usize] += outcome.reads;
             outcome.damage.iter().for_each(|error| self.report_damage(error));
         }
-        self.handle_room(self.checkpoints.room);
+        self.handle_room(room);
     }
 
     pub fn handle_room(&mut self, room: Room) {
@@ -98,6 +98,12 @@ impl Engine {
         }
         self.waiting.room_changed();
         self.resume_held_work();
+    }
+
+    /// Whether the last checkpoint covers the whole log.
+    pub fn is_checkpointed(&self) -> bool {
+        let checkpoints = &self.checkpoints;
+        self.is_idle() && checkpoints.log_bytes == 0 && checkpoints.running.is_none() && !checkpoints.failed
     }
 
     pub(crate) fn disk_is_full(&self) -> bool {

@@ -64,10 +64,14 @@ impl Engine {
         Ok(())
     }
 
-    /// A subscription, and its topic's address and namespace.
+    /// A subscription, and its topic's settings.
     pub fn subscription(&self, key: &SubscriptionKey) -> Option<(&Subscription, &weir_config::Destination)> {
         let (destination, cursor) = self.ledger.get(*self.subscriptions.get(key)?)?;
         Some((cursor.subscription.as_ref()?, &destination.settings))
+    }
+
+    pub fn subscription_cursor(&self, key: &SubscriptionKey) -> Option<CursorId> {
+        self.subscriptions.get(key).map(|at| at.cursor)
     }
 
     pub(crate) fn end_if_unclaimed(&mut self, cursor: CursorId) {

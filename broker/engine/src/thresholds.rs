@@ -7,8 +7,8 @@ use crate::{DestinationId, Engine, Event};
 
 impl Engine {
     /// Whether a threshold of the destination's or of the broker's is armed.
-    pub fn is_armed(&self, destination: DestinationId) -> bool {
-        self.armed.any() || self.views.get(&destination).is_some_and(|view| view.armed.any())
+    pub fn is_armed(&self, destination: Option<DestinationId>) -> bool {
+        self.armed.any() || destination.and_then(|id| self.views.get(&id)).is_some_and(|view| view.armed.any())
     }
 
     pub(crate) fn charge(&mut self, destination: DestinationId, size: u64) {

@@ -7,6 +7,12 @@ use crate::{Error, condition};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LinkId(u64);
 
+impl LinkId {
+    pub fn number(self) -> u64 {
+        self.0
+    }
+}
+
 pub(super) struct Link {
     pub session: SessionId,
     pub name: String,

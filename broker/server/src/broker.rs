@@ -1,0 +1,146 @@
+//! Starting and stopping.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::oneshot;
+use weir_engine::Engine;
+use weir_store::disk::RealDisk;
+use weir_store::{StoreError, Volume};
+
+use crate::core::{Clock, Core, Ports};
+use crate::security::random_bytes;
+use crate::{Handle, http, services};
+
+/// The process exits with this when the disk can no longer be trusted.
+pub const EXIT_STORE_FAILED: i32 = 74;
+const CONNECTIONS_MAX: u64 = 50_000;
+/// Kept back from clients for the store, HTTP, bridges and listeners.
+const FILES_RESERVED: u64 = 512;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub data: PathBuf,
+    pub amqp: SocketAddr,
+    /// Bound only once TLS is configured.
+    pub amqps: SocketAddr,
+    pub admin: SocketAddr,
+    pub metrics: SocketAddr,
+    pub control: Option<Control>,
+}
+
+/// The operator's port.
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub address: SocketAddr,
+    /// A folder with `tls.crt`, `tls.key` and `token`.
+    pub secret: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub amqp: SocketAddr,
+    pub admin: SocketAddr,
+    pub metrics: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot listen on {address}: {cause}")]
+    Bind { address: SocketAddr, cause: io::Error },
+    #[error("cannot start: {0}")]
+    Io(#[from] io::Error),
+}
+
+pub struct Broker {
+    addresses: Addresses,
+    handle: Handle,
+    core: JoinHandle<()>,
+    services: (oneshot::Sender<()>, JoinHandle<()>),
+}
+
+impl Broker {
+    /// Opens the store and starts serving. A panic on any of its threads ends the process.
+    pub fn start(options: Options) -> Result<Self, StartError> {
+        let volume = Volume::new(Arc::new(RealDisk::lock(&options.data)?))?;
+        let (clock, seed) = (Clock::new(), u64::from_le_bytes(random_bytes()));
+        let (engine, store) = Engine::recover(&volume, seed, clock.last_ms())?;
+        let (amqp, admin, metrics) = (bind(options.amqp)?, bind(options.admin)?, bind(options.metrics)?);
+        let control =
+            options.control.map(|control| Ok::<_, StartError>((bind(control.address)?, control.secret))).transpose()?;
+        let addresses =
+            Addresses { amqp: amqp.local_addr()?, admin: admin.local_addr()?, metrics: metrics.local_addr()? };
+
+        let ports = Ports::new(amqp, options.amqps, connections_max());
+        let (mut core, handle) = Core::new(engine, store, volume, ports, clock)?;
+        core.run_until_idle();
+        let core = spawn("core", move || core.run())?;
+
+        let (stop, stopping) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
+        let listeners = {
+            let _entered = runtime.enter();
+            http::Listeners::new(admin, metrics, control)?
+        };
+        let for_services = handle.clone();
+        let services = spawn("services", move || {
+            runtime.block_on(async {
+                listeners.serve(&for_services);
+                services::run(for_services, stopping).await;
+            });
+            runtime.shutdown_background();
+        })?;
+        let Addresses { amqp, admin, metrics } = addresses;
+        tracing::info!(%amqp, %admin, %metrics, data = %options.data.display(), "the broker is serving");
+        Ok(Self { addresses, handle, core, services: (stop, services) })
+    }
+
+    pub fn addresses(&self) -> Addresses {
+        self.addresses
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Answers what has been accepted, closes every connection and seals the store. It blocks until that is done.
+    pub fn stop(self) {
+        let (stop, services) = self.services;
+        drop(stop);
+        _ = services.join();
+        self.handle.tell(Core::begin_stop);
+        _ = self.core.join();
+        tracing::info!("the broker has stopped");
+    }
+}
+
+pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener, StartError> {
+    let listen = || {
+        let listener = TcpListener::bind(address)?;
+        // Thousands of clients come back at once after a restart, and the usual backlog is 128.
+        rustix::net::listen(&listener, 4096)?;
+        listener.set_nonblocking(true).map(|()| listener)
+    };
+    listen().map_err(|cause| StartError::Bind { address, cause })
+}
+
+/// A broker with a thread missing would hang its clients, where a dead one is restarted.
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(|| {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| std::process::abort());
+    })
+}
+
+/// Raises the limit on open files as far as it goes, and returns how many clients that leaves room for.
+fn connections_max() -> usize {
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (files - FILES_RESERVED.min(files / 2)).min(CONNECTIONS_MAX) as usize
+}

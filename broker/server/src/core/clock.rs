@@ -1,0 +1,33 @@
+use std::time::{Duration, Instant, SystemTime};
+
+/// Wall time that advances steadily, and follows the system's clock only when that is set by more than this.
+const DRIFT_MS_MAX: u64 = 1000;
+
+pub(crate) struct Clock {
+    anchor: (Instant, u64),
+    last_ms: u64,
+}
+
+impl Clock {
+    pub(crate) fn new() -> Self {
+        let last_ms = wall_ms();
+        Self { anchor: (Instant::now(), last_ms), last_ms }
+    }
+
+    pub(crate) fn last_ms(&self) -> u64 {
+        self.last_ms
+    }
+
+    /// Milliseconds since 1970.
+    pub(crate) fn read(&mut self) -> u64 {
+        self.last_ms = self.anchor.1 + self.anchor.0.elapsed().as_millis() as u64;
+        if self.last_ms.abs_diff(wall_ms()) > DRIFT_MS_MAX {
+            *self = Self::new();
+        }
+        self.last_ms
+    }
+}
+
+fn wall_ms() -> u64 {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO).as_millis() as u64
+}

@@ -1,0 +1,96 @@
+//! Passes the engine's events to those who wait for them.
+
+use weir_amqp::frame::DeliveryState;
+use weir_amqp::{Error, condition};
+use weir_engine::{Abort, ConsumerId, Event, Refusal, Ticket};
+
+use super::{Core, Hub, Pending};
+use crate::peer::Peer;
+
+impl Core {
+    pub(super) fn handle_events(&mut self) {
+        let mut armed_changed = false;
+        for (peer, link) in std::mem::take(&mut self.hub.unseated) {
+            let error = Error::new(condition::LINK_STOLEN, "the same bridge has attached again");
+            self.with_peer(peer, |peer, hub| peer.expel_link(hub, link, error));
+        }
+        for peer in std::mem::take(&mut self.hub.pools.admitted) {
+            self.with_peer(peer, Peer::admit);
+        }
+        while let Some(event) = self.hub.engine.poll_event() {
+            match event {
+                Event::Done(ticket) => self.done(ticket),
+                Event::Deliver(delivery) => {
+                    self.with_consumer(delivery.consumer, |peer, hub, link| peer.deliver(hub, link, delivery))
+                }
+                Event::Refused(ticket, refusal) => self.refused(ticket, &refusal),
+                Event::Aborted(ticket, abort) => self.aborted(ticket, abort),
+                Event::Drained(consumer) => self.with_consumer(consumer, Peer::drained),
+                Event::Cancelled(consumer) => self.with_consumer(consumer, |peer, hub, link| {
+                    peer.expel_link(
+                        hub,
+                        link,
+                        Error::new(condition::RESOURCE_DELETED, "the destination has been deleted"),
+                    );
+                }),
+                Event::ChunksRead => {
+                    for (peer, link) in std::mem::take(&mut self.hub.awaiting_chunks) {
+                        self.with_peer(peer, |peer, _| peer.chunks_read(link));
+                    }
+                }
+                Event::Finished(ticket, report) => {
+                    if let Some(Pending::Job(reply)) = self.hub.redeem(ticket) {
+                        _ = reply.send(report);
+                    }
+                }
+                Event::Configured => self.configured(),
+                Event::ArmedChanged => armed_changed = true,
+                Event::Notice(notice) => self.record(*notice),
+            }
+        }
+        if armed_changed {
+            self.with_every_peer(Peer::pace_producers);
+        }
+    }
+
+    fn with_consumer(
+        &mut self,
+        consumer: ConsumerId,
+        act: impl FnOnce(&mut Peer, &mut Hub, weir_amqp::connection::LinkId),
+    ) {
+        if let Some(&(peer, link)) = self.hub.consumers.get(&consumer) {
+            self.with_peer(peer, |peer, hub| act(peer, hub, link));
+        }
+    }
+
+    fn done(&mut self, ticket: Ticket) {
+        match self.hub.redeem(ticket) {
+            Some(Pending::Send { peer, link, receipt }) => {
+                self.with_peer(peer, |peer, hub| peer.answer(hub, link, receipt, Ok(())))
+            }
+            Some(Pending::Discharge { peer, delivery }) => {
+                self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::ACCEPTED))
+            }
+            Some(Pending::Attach { peer, link }) => self.with_peer(peer, |peer, hub| peer.continue_attach(hub, link)),
+            Some(Pending::Detach { peer, link, closed, error }) => {
+                self.with_peer(peer, |peer, _| peer.amqp.detach(link, closed, error.map(|error| *error)));
+            }
+            Some(Pending::Close { peer }) => self.with_peer(peer, |peer, _| peer.amqp.close(None)),
+            Some(Pending::Reply(reply)) => _ = reply.send(()),
+            Some(Pending::Job(_)) | None => {}
+        }
+    }
+
+    fn refused(&mut self, ticket: Ticket, refusal: &Refusal) {
+        if let Some(Pending::Send { peer, link, receipt }) = self.hub.redeem(ticket) {
+            self.with_peer(peer, |peer, hub| peer.answer(hub, link, receipt, Err(crate::peer::refusal_error(refusal))));
+        }
+    }
+
+    fn aborted(&mut self, ticket: Ticket, abort: Abort) {
+        if let Some(Pending::Discharge { peer, delivery }) = self.hub.redeem(ticket) {
+            let error = crate::peer::refusal_error(&Refusal::Aborted(abort));
+            self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::rejected(error)));
+        }
+    }
+}

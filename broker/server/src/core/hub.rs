@@ -1,0 +1,113 @@
+//! What every connection shares.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use tokio::sync::oneshot;
+use weir_amqp::Error;
+use weir_amqp::connection::{Delivery, LinkId};
+use weir_config::status::Counters;
+use weir_engine::{ConsumerId, DestinationId, Engine, JobReport, Ticket};
+
+use super::pools::Pools;
+use crate::peer::{PeerId, Receipt};
+use crate::security::Directory;
+
+/// What to do when the engine answers a ticket.
+pub(crate) enum Pending {
+    Send { peer: PeerId, link: LinkId, receipt: Receipt },
+    Discharge { peer: PeerId, delivery: Delivery },
+    Attach { peer: PeerId, link: LinkId },
+    Detach { peer: PeerId, link: LinkId, closed: bool, error: Option<Box<Error>> },
+    Close { peer: PeerId },
+    Reply(oneshot::Sender<()>),
+    Job(oneshot::Sender<JobReport>),
+}
+
+/// A bridge's place at a destination or a cursor, which one link at a time may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Seat {
+    Target(DestinationId, u128),
+    Source(weir_engine::CursorId, u128),
+}
+
+/// The connections that use one container id.
+#[derive(Default)]
+pub(crate) struct Container {
+    pub connections: u32,
+    pub sole: bool,
+}
+
+pub(crate) struct Hub {
+    pub now_ms: u64,
+    pub store_id: String,
+    pub engine: Engine,
+    pub pending: Slab<Pending>,
+    pub directory: Directory,
+    pub pools: Pools,
+    pub consumers: FxHashMap<ConsumerId, (PeerId, LinkId)>,
+    /// By namespace and id.
+    pub containers: FxHashMap<(String, Arc<str>), Container>,
+    pub temporaries: FxHashMap<DestinationId, PeerId>,
+    pub seats: FxHashMap<Seat, (PeerId, LinkId)>,
+    /// Links that have lost their seat to a newer one.
+    pub unseated: Vec<(PeerId, LinkId)>,
+    /// Links whose next chunk is being read.
+    pub awaiting_chunks: Vec<(PeerId, LinkId)>,
+    /// Connections that have not logged in yet, oldest first.
+    pub strangers: BTreeSet<PeerId>,
+    /// Held for messages whose last frame has not come.
+    pub partial_bytes: usize,
+    pub counters: Counters,
+}
+
+impl Hub {
+    pub(crate) fn new(engine: Engine, store_id: u128, now_ms: u64) -> Self {
+        Self {
+            now_ms,
+            store_id: format!("{store_id:032x}"),
+            engine,
+            pending: Slab::new(),
+            directory: Directory::new(),
+            pools: Pools::default(),
+            consumers: FxHashMap::default(),
+            containers: FxHashMap::default(),
+            temporaries: FxHashMap::default(),
+            seats: FxHashMap::default(),
+            unseated: Vec::new(),
+            awaiting_chunks: Vec::new(),
+            strangers: BTreeSet::new(),
+            partial_bytes: 0,
+            counters: Counters::default(),
+        }
+    }
+
+    pub(crate) fn ticket(&mut self, pending: Pending) -> Ticket {
+        Ticket(self.pending.insert(pending) as u64)
+    }
+
+    pub(crate) fn redeem(&mut self, ticket: Ticket) -> Option<Pending> {
+        self.pending.try_remove(ticket.0 as usize)
+    }
+
+    /// Does `pending` once all that has been proposed is applied, and if `sync`, on the disk.
+    pub(crate) fn barrier(&mut self, pending: Pending, sync: bool) {
+        let ticket = self.ticket(pending);
+        self.engine.barrier(ticket, sync);
+    }
+
+    /// Gives the seat to a link. Returns false if another link has to leave it first.
+    pub(crate) fn take_seat(&mut self, seat: Seat, link: (PeerId, LinkId)) -> bool {
+        let other = self.seats.insert(seat, link).filter(|holder| *holder != link);
+        self.unseated.extend(other);
+        other.is_none()
+    }
+
+    pub(crate) fn leave_seat(&mut self, seat: Seat, link: (PeerId, LinkId)) {
+        if self.seats.get(&seat) == Some(&link) {
+            self.seats.remove(&seat);
+        }
+    }
+}

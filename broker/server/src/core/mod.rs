@@ -1,0 +1,244 @@
+//! The thread that owns the engine and the AMQP connections.
+//!
+//! A turn reads each ready socket once, advances the engine, sends what that proposed to the disk threads, and writes
+//! each socket that has output once. So the busier it is, the larger its batches get.
+
+mod clock;
+mod configuration;
+mod events;
+mod hub;
+mod pools;
+mod ports;
+mod status;
+mod stop;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+pub(crate) use clock::Clock;
+pub(crate) use hub::{Hub, Pending, Seat};
+use mio::{Events, Poll, Token, Waker};
+pub(crate) use ports::Ports;
+use rustc_hash::FxHashMap;
+use tokio::sync::watch;
+use weir_config::status::Event;
+use weir_engine::Engine;
+use weir_store::{Checkpointed, Room, Store, Volume};
+
+use self::stop::Stopping;
+use crate::Handle;
+use crate::disk::Disk;
+use crate::handle::{Errand, InForce, Mailbox};
+use crate::peer::{INPUT_BUFFER_BYTES, Peer, PeerId};
+use crate::security::random_name;
+
+const WAKER: Token = Token(0);
+
+pub(crate) struct Core {
+    pub hub: Hub,
+    pub peers: FxHashMap<PeerId, Box<Peer>>,
+    poll: Poll,
+    readiness: Events,
+    errands: mpsc::Receiver<Errand>,
+    clock: Clock,
+    disk: Disk,
+    ports: Ports,
+    last_peer: usize,
+    /// Connections that may have input, in turn.
+    readable: VecDeque<PeerId>,
+    /// Connections that may have output or a new deadline.
+    touched: Vec<PeerId>,
+    timers: BTreeSet<(u64, PeerId)>,
+    input: Vec<u8>,
+    in_force: watch::Sender<InForce>,
+    destroyed: Vec<String>,
+    boot_id: String,
+    history: VecDeque<Event>,
+    stopping: Option<Stopping>,
+}
+
+impl Core {
+    pub(crate) fn new(
+        engine: Engine,
+        store: Store,
+        volume: Volume,
+        mut ports: Ports,
+        clock: Clock,
+    ) -> io::Result<(Self, Handle)> {
+        let poll = Poll::new()?;
+        let (sender, errands) = mpsc::channel();
+        let mailbox = Mailbox { errands: sender, waker: Arc::new(Waker::new(poll.registry(), WAKER)?) };
+        let (in_force, watching) = watch::channel(InForce::default());
+        ports.register(poll.registry())?;
+        let core = Self {
+            hub: Hub::new(engine, store.id, clock.last_ms()),
+            peers: FxHashMap::default(),
+            poll,
+            readiness: Events::with_capacity(1024),
+            errands,
+            clock,
+            disk: Disk::start(store, volume, &mailbox)?,
+            ports,
+            last_peer: ports::FIRST_PEER,
+            readable: VecDeque::new(),
+            touched: Vec::new(),
+            timers: BTreeSet::new(),
+            input: vec![0; INPUT_BUFFER_BYTES],
+            in_force,
+            destroyed: Vec::new(),
+            boot_id: random_name(),
+            history: VecDeque::new(),
+            stopping: None,
+        };
+        Ok((core, Handle { mailbox, in_force: watching, services: Default::default() }))
+    }
+
+    /// Finishes recovery. No client is accepted yet.
+    pub(crate) fn run_until_idle(&mut self) {
+        self.work();
+        while !self.hub.engine.is_idle() {
+            self.wait(Some(Duration::from_millis(10)));
+            self.work();
+        }
+    }
+
+    pub(crate) fn run(mut self) {
+        loop {
+            self.wait(self.timeout());
+            self.accept_connections();
+            self.work();
+            if let Some(sealed) = self.continue_stop() {
+                return self.disk.stop(sealed);
+            }
+        }
+    }
+
+    pub(crate) fn checkpointed(&mut self, index: u64, outcome: Option<Checkpointed>, room: Room) {
+        if outcome.is_some() {
+            self.disk.collect(index);
+        }
+        self.stopping.iter_mut().for_each(|stopping| stopping.checkpointed(outcome.is_some()));
+        self.hub.engine.handle_checkpoint(outcome, room);
+    }
+
+    /// Lets `act` change a connection, which is then looked at before the turn ends.
+    pub(crate) fn with_peer(&mut self, id: PeerId, act: impl FnOnce(&mut Peer, &mut Hub)) {
+        if let Some(peer) = self.peers.get_mut(&id) {
+            act(peer, &mut self.hub);
+            self.touched.extend((!std::mem::replace(&mut peer.touched, true)).then_some(id));
+        }
+    }
+
+    fn with_every_peer(&mut self, act: impl Fn(&mut Peer, &mut Hub)) {
+        self.peers.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.with_peer(id, &act));
+    }
+
+    fn remove_peer(&mut self, id: PeerId) {
+        if let Some(mut peer) = self.peers.remove(&id) {
+            self.timers.remove(&(peer.scheduled_ms, id));
+            peer.lose(&mut self.hub);
+        }
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        let congested = self.hub.engine.is_congested();
+        let can_read = |id| self.peers.get(id).is_none_or(|peer| !peer.must_wait(congested));
+        let told = !self.hub.pools.admitted.is_empty() || !self.hub.unseated.is_empty() || !self.touched.is_empty();
+        if self.ports.knocking || told || self.readable.iter().any(can_read) {
+            return Some(Duration::ZERO);
+        }
+        let deadlines =
+            [self.hub.engine.next_deadline(), self.timers.first().map(|(time, _)| *time), self.stop_deadline()];
+        deadlines
+            .into_iter()
+            .flatten()
+            .min()
+            .map(|deadline| Duration::from_millis(deadline.saturating_sub(self.hub.now_ms)))
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) {
+        match self.poll.poll(&mut self.readiness, timeout) {
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
+            _ => {}
+        }
+        self.hub.now_ms = self.clock.read();
+        self.hub.engine.set_time(self.hub.now_ms);
+        for event in &self.readiness {
+            let id = PeerId(event.token().0);
+            self.ports.knocking |= [ports::AMQP, ports::AMQPS].contains(&event.token());
+            let Some(peer) = self.peers.get_mut(&id) else { continue };
+            if peer.transport.note(event) && !std::mem::replace(&mut peer.queued_to_read, true) {
+                self.readable.push_back(id);
+            }
+            self.touched.extend((!std::mem::replace(&mut peer.touched, true)).then_some(id));
+        }
+    }
+
+    fn work(&mut self) {
+        while let Ok(errand) = self.errands.try_recv() {
+            errand(self);
+        }
+        self.handle_events();
+        self.read_sockets();
+        while let Some(&(time, id)) = self.timers.first().filter(|(time, _)| *time <= self.hub.now_ms) {
+            self.timers.remove(&(time, id));
+            self.with_peer(id, Peer::tick);
+        }
+        self.hub.engine.advance();
+        self.handle_events();
+        // The disk starts on this turn's entries while the sockets are written.
+        self.feed_disk();
+        self.write_sockets();
+        self.handle_events();
+        self.feed_disk();
+    }
+
+    fn read_sockets(&mut self) {
+        let mut input = std::mem::take(&mut self.input);
+        // Those that have to wait keep their places at the front.
+        let (mut waiting, mut again) = (VecDeque::new(), Vec::new());
+        while let Some(id) = self.readable.pop_front() {
+            let congested = self.hub.engine.is_congested();
+            self.with_peer(id, |peer, hub| {
+                if peer.must_wait(congested) {
+                    peer.amqp.excuse_silence();
+                    return waiting.push_back(id);
+                }
+                peer.read(hub, &mut input);
+                peer.queued_to_read = peer.has_input();
+                again.extend(peer.queued_to_read.then_some(id));
+            });
+        }
+        self.readable.extend(waiting.into_iter().chain(again));
+        self.input = input;
+    }
+
+    fn write_sockets(&mut self) {
+        for id in std::mem::take(&mut self.touched) {
+            let Some(peer) = self.peers.get_mut(&id) else { continue };
+            peer.touched = peer.write(&mut self.hub);
+            self.touched.extend(peer.touched.then_some(id));
+            if peer.is_finished() {
+                self.remove_peer(id);
+                continue;
+            }
+            if peer.has_input() && !std::mem::replace(&mut peer.queued_to_read, true) {
+                self.readable.push_back(id);
+            }
+            let deadline = peer.deadline_ms();
+            if deadline != peer.scheduled_ms || deadline <= self.hub.now_ms {
+                self.timers.remove(&(std::mem::replace(&mut peer.scheduled_ms, deadline), id));
+                self.timers.insert((deadline, id));
+            }
+        }
+    }
+
+    fn feed_disk(&mut self) {
+        let engine = &mut self.hub.engine;
+        std::iter::from_fn(|| engine.poll_entry()).for_each(|(entry, sync)| self.disk.append(entry, sync));
+        std::iter::from_fn(|| engine.poll_read()).for_each(|read| self.disk.read(read));
+        engine.poll_checkpoint().into_iter().for_each(|snapshot| self.disk.checkpoint(snapshot));
+    }
+}

@@ -1,0 +1,77 @@
+//! A clean stop, step by step.
+
+use weir_amqp::{Error, condition};
+
+use super::Core;
+
+/// Clients get this long to take the last frames.
+const FAREWELL_MS: u64 = 1000;
+/// A log that waits for disk space would otherwise never let the broker stop.
+const STOP_MS_MAX: u64 = 20_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    /// Sends that are on their way get their outcomes.
+    Answering,
+    Closing {
+        until_ms: u64,
+    },
+    Checkpointing,
+    Done {
+        sealed: bool,
+    },
+}
+
+pub(super) struct Stopping {
+    step: Step,
+    give_up_ms: u64,
+}
+
+impl Stopping {
+    pub(super) fn checkpointed(&mut self, succeeded: bool) {
+        if self.step == Step::Checkpointing {
+            self.step = Step::Done { sealed: succeeded };
+        }
+    }
+}
+
+impl Core {
+    pub(crate) fn begin_stop(&mut self) {
+        self.ports.close();
+        self.with_every_peer(|peer, _| peer.stop_reading());
+        self.stopping = Some(Stopping { step: Step::Answering, give_up_ms: self.hub.now_ms + STOP_MS_MAX });
+    }
+
+    pub(super) fn stop_deadline(&self) -> Option<u64> {
+        self.stopping.as_ref().map(|_| self.hub.now_ms + 5)
+    }
+
+    /// Once it is over, says whether a checkpoint covers the whole log.
+    pub(super) fn continue_stop(&mut self) -> Option<bool> {
+        let Stopping { step, give_up_ms } = *self.stopping.as_ref()?;
+        let (now_ms, idle) = (self.hub.now_ms, self.hub.engine.is_idle());
+        let step = match step {
+            Step::Done { sealed } => return Some(sealed && self.hub.engine.is_checkpointed()),
+            _ if now_ms > give_up_ms => {
+                tracing::error!("the disk did not finish in time, so the next start will recover from the log");
+                std::process::exit(crate::EXIT_STORE_FAILED);
+            }
+            Step::Answering if idle => {
+                let error = Error::new(condition::CONNECTION_FORCED, "the broker is stopping");
+                self.with_every_peer(|peer, hub| peer.expel(hub, &error));
+                Step::Closing { until_ms: now_ms + FAREWELL_MS }
+            }
+            Step::Closing { until_ms }
+                if idle && (self.peers.values().all(|peer| peer.has_said_all()) || now_ms > until_ms) =>
+            {
+                self.hub.engine.force_checkpoint().map_or(step, |snapshot| {
+                    self.disk.checkpoint(snapshot);
+                    Step::Checkpointing
+                })
+            }
+            _ => step,
+        };
+        self.stopping = Some(Stopping { step, give_up_ms });
+        None
+    }
+}

@@ -1,0 +1,158 @@
+//! How other threads reach the core.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+
+use tokio::sync::{oneshot, watch};
+use weir_config::status::{Revision, Status};
+use weir_config::{Configuration, ResourceId, Update, UpdateError};
+use weir_engine::{Job, JobReport, Notice};
+
+use crate::core::{Core, Pending};
+use crate::security::{Principal, digest};
+use crate::services;
+
+pub(crate) type Errand = Box<dyn FnOnce(&mut Core) + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the broker has stopped")]
+pub struct Stopped;
+
+/// The configuration in force.
+#[derive(Clone, Default)]
+pub(crate) struct InForce {
+    pub configuration: Arc<Configuration>,
+    /// The uids of resources that the last few updates destroyed.
+    pub destroyed: Arc<Vec<String>>,
+    /// For the admin port, which asks for no client certificate.
+    pub https: Option<Arc<rustls::ServerConfig>>,
+}
+
+/// Sends work to the core. Each sender waits for its last errand or has few in flight, which bounds the channel.
+#[derive(Clone)]
+pub(crate) struct Mailbox {
+    pub errands: mpsc::Sender<Errand>,
+    pub waker: Arc<mio::Waker>,
+}
+
+impl Mailbox {
+    pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {
+        if self.errands.send(Box::new(errand)).is_ok() {
+            _ = self.waker.wake();
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) mailbox: Mailbox,
+    pub(crate) in_force: watch::Receiver<InForce>,
+    pub(crate) services: services::Reports,
+}
+
+/// One connection of a factory, given back when this is dropped.
+pub(crate) struct ConnectionPermit {
+    mailbox: Mailbox,
+    factory: Option<String>,
+}
+
+impl Drop for ConnectionPermit {
+    fn drop(&mut self) {
+        self.factory
+            .take()
+            .into_iter()
+            .for_each(|factory| self.mailbox.tell(move |core| core.hub.pools.give_back(&factory)));
+    }
+}
+
+impl Handle {
+    /// Returns once the configuration is stored and in force.
+    pub async fn configure(&self, update: Update) -> Result<Revision, UpdateError> {
+        let stopped = |stopped: Stopped| UpdateError::Refused(stopped.to_string());
+        self.call(move |core| core.configure(&update)).await.map_err(stopped)??;
+        self.barrier().await.map_err(stopped)?;
+        self.revision().await.map_err(stopped)
+    }
+
+    pub async fn revision(&self) -> Result<Revision, Stopped> {
+        self.call(|core| core.revision()).await
+    }
+
+    pub async fn status(&self) -> Result<Status, Stopped> {
+        let mut status = self.call(Core::status).await?;
+        self.services.complete(&mut status);
+        Ok(status)
+    }
+
+    pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {
+        self.mailbox.tell(errand);
+    }
+
+    /// Runs `work` on the core's thread. Every client waits meanwhile, so it must be short.
+    pub(crate) async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        self.ask(|core, reply| _ = reply.send(work(core))).await
+    }
+
+    /// Returns once all that has been proposed is applied and on the disk.
+    pub(crate) async fn barrier(&self) -> Result<(), Stopped> {
+        self.ask(|core, reply| core.hub.barrier(Pending::Reply(reply), true)).await
+    }
+
+    pub(crate) async fn run_job(&self, job: Job) -> Result<JobReport, Stopped> {
+        self.ask(|core, reply| {
+            let ticket = core.hub.ticket(Pending::Job(reply));
+            core.hub.engine.start_job(ticket, job);
+        })
+        .await
+    }
+
+    /// An AMQP connection to this broker, which logs in with ANONYMOUS and may do all that `namespace` reaches.
+    pub(crate) fn connect_internal(&self, namespace: &str, name: &str) -> io::Result<tokio::net::UnixStream> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        theirs.set_nonblocking(true)?;
+        let principal = Principal::Internal { namespace: namespace.into(), name: name.into() };
+        self.tell(|core| core.add_internal(theirs, principal));
+        tokio::net::UnixStream::from_std(ours)
+    }
+
+    /// Waits, in turn with AMQP clients, for a connection of the factory with this uid or else of the default one.
+    pub(crate) async fn take_connection(&self, factory: Option<String>) -> Result<ConnectionPermit, Stopped> {
+        let mailbox = self.mailbox.clone();
+        self.ask(move |core, reply| {
+            let factory = core.hub.engine.configuration().factory(factory.as_deref()).map(|found| found.id.uid.clone());
+            match factory {
+                Some(uid) => core
+                    .hub
+                    .pools
+                    .wait_with(&uid.clone(), reply, move || ConnectionPermit { mailbox, factory: Some(uid) }),
+                None => _ = reply.send(ConnectionPermit { mailbox, factory: None }),
+            }
+        })
+        .await
+    }
+
+    /// Logs it, and keeps it for the operator to repeat as a Kubernetes Event.
+    pub(crate) fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String) {
+        let notice = Notice { resource: Some(resource.clone()), warning, reason, message };
+        self.tell(|core| core.record(notice));
+    }
+
+    /// Frees what the bridge that attached as `identity` has left in doubt on this broker.
+    pub(crate) fn release_bridge(&self, identity: &str) {
+        let bridge = digest(identity.as_bytes());
+        self.tell(move |core| core.hub.engine.release_bridge(bridge));
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core, oneshot::Sender<T>) + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(|core| work(core, reply));
+        answer.await.map_err(|_| Stopped)
+    }
+}

@@ -1,0 +1,281 @@
+//! The metrics port. Every metric is made from one status, so the two cannot disagree.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use weir_config::status::{Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, Status};
+use weir_config::{Limits, ResourceId};
+
+use super::Request;
+use super::reply::{Failure, Response, content};
+use crate::Handle;
+
+pub(super) async fn respond(handle: &Handle, request: Request) -> Result<Response, Failure> {
+    match request.uri().path() {
+        "/metrics" => {
+            let mut registry = Registry::default();
+            registry.register_collector(Box::new(Snapshot(handle.status().await?)));
+            let mut text = String::new();
+            prometheus_text::encode(&mut text, &registry).expect("writing to a string cannot fail");
+            Ok(content("text/plain; version=0.0.4; charset=utf-8", text))
+        }
+        // The port opens only after recovery, so a core that answers is both alive and ready.
+        "/livez" | "/readyz" => Ok(handle.call(|_| content("text/plain", "ok\n")).await?),
+        _ => Err(Failure::not_found("this port serves /metrics, /livez and /readyz")),
+    }
+}
+
+#[derive(Debug)]
+struct Snapshot(Status);
+
+type Labels = Vec<(&'static str, String)>;
+
+/// The values of one subject, each with a further label or none.
+type Values = Vec<(Option<(&'static str, String)>, u64)>;
+
+fn one(value: impl Into<u64>) -> Values {
+    vec![(None, value.into())]
+}
+
+fn by<K: ToString>(label: &'static str, values: impl IntoIterator<Item = (K, u64)>) -> Values {
+    values.into_iter().map(|(key, value)| (Some((label, key.to_string())), value)).collect()
+}
+
+fn by_measure(bytes: Option<u64>, messages: Option<u64>) -> Values {
+    by(
+        "measure",
+        [("bytes", bytes), ("messages", messages)].into_iter().filter_map(|(measure, value)| Some((measure, value?))),
+    )
+}
+
+fn armed(armed: Armed) -> Values {
+    by_measure(Some(armed.bytes.into()), Some(armed.messages.into()))
+}
+
+fn one_of<T: fmt::Debug + PartialEq>(label: &'static str, all: &[T], current: Option<&T>) -> Values {
+    by(label, all.iter().map(|each| (format!("{each:?}"), (Some(each) == current).into())))
+}
+
+/// Writes the metrics of one kind of subject. A name that ends in `_total` is a counter.
+struct Group<'a, 'e, T> {
+    encoder: &'a mut DescriptorEncoder<'e>,
+    subjects: Vec<(Labels, &'a T)>,
+}
+
+impl<T> Group<'_, '_, T> {
+    fn metric(&mut self, name: &str, help: &str, values: impl Fn(&T) -> Values) -> fmt::Result {
+        let counter = name.strip_suffix("_total");
+        let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
+        let mut encoder = self.encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+        let write = |series: &mut MetricEncoder<'_>, value: u64| match counter {
+            Some(_) => series.encode_counter::<NoLabelSet, _, u64>(&value, None),
+            None => series.encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX)),
+        };
+        for (labels, subject) in &self.subjects {
+            for (label, value) in values(subject) {
+                let labels: Labels = labels.iter().cloned().chain(label).collect();
+                if labels.is_empty() {
+                    write(&mut encoder, value)?;
+                } else {
+                    write(&mut encoder.encode_family(&labels)?, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        self.broker(&mut encoder)?;
+        self.destinations(&mut encoder)?;
+        self.pools(&mut encoder)?;
+        self.services(&mut encoder)
+    }
+}
+
+impl Snapshot {
+    fn named<'a, T>(&self, label: &'static str, subjects: &'a [T], id: fn(&T) -> &ResourceId) -> Vec<(Labels, &'a T)> {
+        subjects.iter().map(|subject| (vec![(label, id(subject).qualified(&self.0.namespace))], subject)).collect()
+    }
+
+    fn broker(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let mut group = Group { encoder, subjects: vec![(Vec::new(), &self.0)] };
+        let temporaries = |status: &Status| status.destinations.iter().filter(|found| found.temporary).count() as u64;
+        group.metric("weir_build_info", "The broker's version.", |s| by("version", [(&s.version, 1)]))?;
+        group.metric("weir_replica_is_leader", "Whether this process serves its member's clients.", |_| one(true))?;
+        group.metric("weir_configuration_revision", "Updates of the configuration so far.", |s| {
+            one(s.revision.revision)
+        })?;
+        group.metric("weir_connections", "Open AMQP connections.", |s| one(s.connections))?;
+        group
+            .metric("weir_connections_accepted_total", "Sockets accepted.", |s| one(s.counters.accepted_connections))?;
+        group.metric("weir_connections_refused_total", "Connections turned away.", |s| {
+            one(s.counters.refused_connections)
+        })?;
+        group.metric("weir_connection_errors_total", "Connections closed for a protocol error or silence.", |s| {
+            one(s.counters.protocol_errors)
+        })?;
+        group.metric("weir_login_failures_total", "Logins that failed.", |s| one(s.counters.failed_logins))?;
+        group.metric("weir_broker_messages", "Messages stored in all destinations.", |s| one(s.stored.messages))?;
+        group
+            .metric("weir_broker_bytes", "Size of the messages stored in all destinations.", |s| one(s.stored.bytes))?;
+        group.metric("weir_broker_threshold_armed", "Whether a threshold of the broker's is armed.", |s| {
+            armed(s.armed)
+        })?;
+        group.metric("weir_temporary_destinations", "Temporary queues and topics.", |s| one(temporaries(s)))?;
+        group.metric(
+            "weir_destroyed_messages_total",
+            "Messages that went with a destroyed or temporary destination.",
+            |s| one(s.store.destroyed_messages),
+        )?;
+        group.metric("weir_buffer_limit_bytes", "The broker's messageBuffer.", |s| one(s.store.buffer_bytes))?;
+        group.metric("weir_buffer_used_bytes", "Memory that messages take.", |s| one(s.store.buffer_used_bytes))?;
+        group.metric("weir_store_volume_bytes", "Size of the data volume.", |s| one(s.store.volume_bytes))?;
+        group.metric("weir_store_free_bytes", "Free space on the data volume.", |s| one(s.store.free_bytes))?;
+        group.metric("weir_store_full", "Whether sends are refused for lack of disk space.", |s| one(s.store.full))?;
+        group.metric("weir_store_damaged_files", "Files in which a checksum has failed.", |s| {
+            one(s.store.damaged_files.len() as u64)
+        })?;
+        group.metric("weir_store_checkpoints_total", "Checkpoints taken.", |s| one(s.store.checkpoints))?;
+        group.metric("weir_store_reads_total", "Reads from the disk, by cause.", |s| {
+            by("cause", s.store.reads.clone())
+        })?;
+        group.metric("weir_listener_threads_used", "Listener threads that are delivering.", |s| {
+            one(s.listener_threads_used)
+        })
+    }
+
+    /// Temporary destinations have no series of their own, because their addresses are without number.
+    fn destinations(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let labelled = |found: &DestinationStatus| vec![("destination", found.address.clone())];
+        let declared = self.0.destinations.iter().filter(|found| !found.temporary && !found.retained);
+        let mut group = Group { encoder, subjects: declared.map(|found| (labelled(found), found)).collect() };
+        let limit = |pick: fn(&Limits) -> Option<u64>| {
+            move |d: &DestinationStatus| by_measure(pick(&d.bytes), pick(&d.messages))
+        };
+        let states = |d: &DestinationStatus| {
+            by("state", MessageState::ALL.map(|state| (state.name(), d.states.get(&state).copied().unwrap_or(0))))
+        };
+        group.metric("weir_destination_messages", "Messages stored, in any state.", |d| one(d.stored.messages))?;
+        group
+            .metric("weir_destination_bytes", "Size of the messages stored, in any state.", |d| one(d.stored.bytes))?;
+        group.metric(
+            "weir_destination_messages_by_state",
+            "Messages in each state; a message can be in several.",
+            states,
+        )?;
+        group.metric("weir_destination_paged_messages", "Messages whose bodies are only on the disk.", |d| {
+            one(d.paged_messages)
+        })?;
+        group.metric(
+            "weir_destination_oldest_message_age_seconds",
+            "How long the first message has been stored.",
+            |d| one(d.oldest_message_age_seconds),
+        )?;
+        group.metric("weir_destination_consumers", "Consumers attached.", |d| one(d.consumers))?;
+        group.metric("weir_destination_producers", "Producers attached by address.", |d| one(d.producers))?;
+        group.metric("weir_destination_subscriptions", "A topic's subscriptions.", |d| one(d.subscriptions))?;
+        group.metric(
+            "weir_destination_maximum",
+            "The destination's own maximum, where it has one.",
+            limit(|limits| limits.maximum),
+        )?;
+        group.metric(
+            "weir_destination_threshold_high",
+            "The high threshold, where there is one.",
+            limit(|limits| Some(limits.thresholds?.high)),
+        )?;
+        group.metric(
+            "weir_destination_threshold_low",
+            "The low threshold, where there is one.",
+            limit(|limits| Some(limits.thresholds?.low)),
+        )?;
+        group.metric("weir_destination_threshold_armed", "Whether the threshold is armed.", |d| armed(d.armed))?;
+        group.metric("weir_destination_accepted_total", "Sends accepted.", |d| one(d.accepted))?;
+        group.metric("weir_destination_delivered_total", "Deliveries to consumers, repeated ones too.", |d| {
+            one(d.delivered)
+        })?;
+        group.metric(
+            "weir_destination_removed_total",
+            "Messages that left a queue or a subscription, by reason.",
+            |d| by("reason", d.removed.clone()),
+        )?;
+        group.metric("weir_destination_rejected_total", "Sends refused, by reason.", |d| {
+            by("reason", d.rejected.clone())
+        })?;
+
+        let owned = |found: &DestinationStatus| {
+            [("owner_namespace", found.id.namespace.clone()), ("kind", format!("{:?}", found.kind))]
+        };
+        let retained = self.0.destinations.iter().filter(|found| found.retained);
+        group.subjects =
+            retained.map(|found| (labelled(found).into_iter().chain(owned(found)).collect(), found)).collect();
+        group.metric("weir_retained_messages", "Messages kept for a destination whose resource is gone.", |d| {
+            one(d.stored.messages)
+        })
+    }
+
+    fn pools(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let mut group = Group { encoder, subjects: self.named("quota", &self.0.quotas, |quota| &quota.id) };
+        group.metric("weir_quota_used", "Use of the quota; if it is not shared, by its fullest destination.", |q| {
+            by_measure(Some(q.used.bytes), Some(q.used.messages))
+        })?;
+        group.metric("weir_quota_maximum", "The quota's maximum, where it has one.", |q| {
+            by_measure(q.bytes_maximum, q.messages_maximum)
+        })?;
+        group.metric("weir_quota_waiting_sends", "Sends that wait for room.", |q| one(q.waiting_sends))?;
+        let mut group =
+            Group { encoder: group.encoder, subjects: self.named("factory", &self.0.factories, |factory| &factory.id) };
+        group.metric("weir_factory_connections", "Connections in use.", |f| one(f.connections))?;
+        group.metric(
+            "weir_factory_waiting",
+            "Clients and listeners that wait for a connection.",
+            |f| one(f.waiting),
+        )?;
+        group.metric("weir_factory_sessions", "Sessions in use.", |f| one(f.sessions))
+    }
+
+    fn services(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        use weir_config::QualityOfService::{AtMostOnce, DuplicateOkay, ExactlyOnce};
+        let states = [
+            BridgeState::Connecting,
+            BridgeState::Running,
+            BridgeState::Retrying,
+            BridgeState::Stopped,
+            BridgeState::Refused,
+        ];
+        let mut group = Group { encoder, subjects: self.named("bridge", &self.0.bridges, |bridge| &bridge.id) };
+        group.metric("weir_bridge_state", "1 for the state that the bridge is in.", |b| {
+            one_of("state", &states, Some(&b.state))
+        })?;
+        group.metric("weir_bridge_quality", "1 for the quality of service that the bridge gives.", |b| {
+            one_of("quality", &[ExactlyOnce, DuplicateOkay, AtMostOnce], b.effective_quality_of_service.as_ref())
+        })?;
+        group.metric("weir_bridge_degraded", "Whether it gives less than was asked for.", |b| one(b.degraded))?;
+        group.metric("weir_bridge_forwarded_total", "Messages forwarded.", |b| one(b.forwarded))?;
+        group.metric("weir_bridge_lag_messages", "Messages known to be waiting for the bridge.", |b| one(b.lag))?;
+
+        use ListenerState::{BackingOff, Draining, Halted, Running, Stopped, Waiting};
+        let limits =
+            [ListenerLimit::MaxSessions, ListenerLimit::Sessions, ListenerLimit::Threads, ListenerLimit::Connections];
+        let mut group = Group {
+            encoder: group.encoder,
+            subjects: self.named("listener", &self.0.listeners, |listener| &listener.id),
+        };
+        group.metric("weir_listener_state", "1 for the state that the listener is in.", |l| {
+            one_of("state", &[Waiting, Running, BackingOff, Draining, Stopped, Halted], Some(&l.state))
+        })?;
+        group.metric("weir_listener_active_sessions", "Deliveries under way.", |l| one(l.active_sessions))?;
+        group.metric("weir_listener_limited", "1 for the limit that holds the listener back.", |l| {
+            one_of("limit", &limits, l.limited_by.as_ref())
+        })?;
+        group.metric("weir_listener_delivered_total", "Deliveries that the endpoint acknowledged.", |l| {
+            one(l.delivered)
+        })?;
+        group.metric("weir_listener_failed_total", "Deliveries that failed.", |l| one(l.failed))
+    }
+}

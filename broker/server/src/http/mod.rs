@@ -1,0 +1,140 @@
+//! The HTTP ports: metrics and probes, the admin API for users, and the same with configuration for the operator.
+
+mod admin;
+mod control;
+mod listing;
+mod metrics;
+mod reply;
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use self::reply::{Failure, Response};
+use crate::Handle;
+
+type Request = http::Request<Incoming>;
+
+/// For each port. More wait in the listen queue.
+const CONNECTIONS_MAX: usize = 128;
+/// For a TLS handshake, and for a request's headers, which also ends idle connections.
+const PATIENCE: Duration = Duration::from_secs(10);
+const HEADER_BYTES_MAX: usize = 64 << 10;
+const TLS_HANDSHAKE: u8 = 0x16;
+
+pub(crate) struct Listeners {
+    admin: TcpListener,
+    metrics: TcpListener,
+    control: Option<(TcpListener, PathBuf)>,
+}
+
+impl Listeners {
+    pub(crate) fn new(
+        admin: std::net::TcpListener,
+        metrics: std::net::TcpListener,
+        control: Option<(std::net::TcpListener, PathBuf)>,
+    ) -> io::Result<Self> {
+        let control = control
+            .map(|(listener, secret)| TcpListener::from_std(listener).map(|listener| (listener, secret)))
+            .transpose()?;
+        Ok(Self { admin: TcpListener::from_std(admin)?, metrics: TcpListener::from_std(metrics)?, control })
+    }
+
+    pub(crate) fn serve(self, handle: &Handle) {
+        tokio::spawn(accept(self.metrics, handle.clone(), |handle, stream, _| async move {
+            converse(stream, |request| metrics::respond(&handle, request)).await;
+        }));
+        tokio::spawn(accept(self.admin, handle.clone(), serve_admin));
+        if let Some((listener, secret)) = self.control {
+            tokio::spawn(accept(
+                listener,
+                (handle.clone(), Arc::new(secret)),
+                |(handle, secret), stream, _| async move {
+                    match control::tls(&secret) {
+                        Ok(tls) => {
+                            converse_securely(stream, tls, |request| control::respond(&handle, &secret, request)).await
+                        }
+                        Err(error) => tracing::error!(error, "the control port has no certificate"),
+                    }
+                },
+            ));
+        }
+    }
+}
+
+/// Once TLS is configured, plain HTTP is left only to loopback, which is where `kubectl port-forward` comes from.
+async fn serve_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
+    let https = handle.in_force.borrow().https.clone();
+    let mut first = [0];
+    if !matches!(timeout(PATIENCE, stream.peek(&mut first)).await, Ok(Ok(1))) {
+        return;
+    }
+    match https {
+        Some(tls) if first == [TLS_HANDSHAKE] => {
+            converse_securely(stream, tls, |request| admin::respond(&handle, request)).await
+        }
+        Some(_) if !client.ip().to_canonical().is_loopback() => {
+            converse(stream, |_| async {
+                Err(Failure::new(http::StatusCode::FORBIDDEN, "this broker has TLS, so use https"))
+            })
+            .await;
+        }
+        _ => converse(stream, |request| admin::respond(&handle, request)).await,
+    }
+}
+
+async fn accept<S: Clone, F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    state: S,
+    serve: impl Fn(S, TcpStream, SocketAddr) -> F,
+) {
+    let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        match listener.accept().await {
+            Ok((stream, client)) => {
+                _ = stream.set_nodelay(true);
+                let serving = serve(state.clone(), stream, client);
+                tokio::spawn(async move {
+                    serving.await;
+                    drop(place);
+                });
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn converse_securely<F: Future<Output = Result<Response, Failure>>>(
+    stream: TcpStream,
+    tls: Arc<rustls::ServerConfig>,
+    respond: impl Fn(Request) -> F,
+) {
+    if let Ok(Ok(stream)) = timeout(PATIENCE, TlsAcceptor::from(tls).accept(stream)).await {
+        converse(stream, respond).await;
+    }
+}
+
+async fn converse<F: Future<Output = Result<Response, Failure>>>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    respond: impl Fn(Request) -> F,
+) {
+    let service = hyper::service::service_fn(|request| {
+        let response = respond(request);
+        async { Ok::<_, Infallible>(response.await.unwrap_or_else(Failure::into_response)) }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES_MAX);
+    _ = builder.serve_connection(TokioIo::new(stream), service).await;
+}

@@ -1,0 +1,17 @@
+//! The running broker: its threads, sockets and ports.
+//!
+//! One thread, the *core*, owns the engine and every AMQP connection, so no message crosses a lock. Three more do what
+//! blocks on the disk, and one runs HTTP, bridges and listeners, which reach the core through a [`Handle`].
+//! The crate knows nothing of Kubernetes.
+
+mod broker;
+mod core;
+mod disk;
+mod handle;
+mod http;
+mod peer;
+mod security;
+mod services;
+
+pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, StartError};
+pub use handle::{Handle, Stopped};

@@ -1,0 +1,153 @@
+//! Answering an attach, and making the links that send to the broker.
+
+use weir_amqp::codec::{Encoded, Item};
+use weir_amqp::connection::{LinkId, SessionId};
+use weir_amqp::frame::{self, Attach, Target};
+use weir_amqp::{Error, condition};
+use weir_config::{Action, DestinationKind};
+use weir_engine::Place;
+
+use super::Peer;
+use super::inlet::{Inlet, Ordering};
+use super::link::{Ending, Link, Role};
+use super::opening::{NAME_BYTES_MAX, limit_error};
+use crate::core::{Hub, Pending, Seat};
+use crate::security::{digest, random_name};
+
+/// For the whole broker.
+const TEMPORARIES_MAX: usize = 50_000;
+
+/// An attach that can be answered, or `None` for one that has to wait for what it has proposed.
+pub(super) type Attached = Result<Option<(Attach, Role)>, Error>;
+
+impl Peer {
+    pub(super) fn attach(&mut self, hub: &mut Hub, session: SessionId, id: LinkId, attach: Box<Attach>) {
+        if attach.role == frame::Role::Receiver && self.links_deadline_ms != u64::MAX {
+            // What the client's last consumer left must be back before its next one starts.
+            self.drop_stopped_outlets(hub, u64::MAX - 1);
+        }
+        self.links
+            .insert(id, Link { session, temporary: None, seat: None, durable: None, role: Role::Attaching(attach) });
+        self.continue_attach(hub, id);
+    }
+
+    pub(crate) fn continue_attach(&mut self, hub: &mut Hub, id: LinkId) {
+        let Some(Link { role: Role::Attaching(attach), .. }) = self.links.get(&id) else { return };
+        let attach = attach.clone();
+        let attached = match attach.role {
+            _ if attach.name.len() > NAME_BYTES_MAX => {
+                Err(Error::new(condition::INVALID_FIELD, format!("a link name may have {NAME_BYTES_MAX} bytes")))
+            }
+            frame::Role::Sender => self.attach_sender(hub, id, &attach),
+            frame::Role::Receiver => self.attach_receiver(hub, id, &attach),
+        };
+        let Some(link) = self.links.get_mut(&id) else { return };
+        match attached {
+            Ok(None) => hub.barrier(Pending::Attach { peer: self.id, link: id }, link.seat.is_some()),
+            Ok(Some((answer, role))) => {
+                self.amqp.accept(id, answer);
+                link.role = role;
+                match link.role {
+                    Role::Inlet(_) => {
+                        self.inlets += 1;
+                        self.pace(hub, id);
+                    }
+                    Role::Coordinator(_) => self.renew_coordinator_credit(id),
+                    _ => self.flow(hub, Some(id), false),
+                }
+            }
+            Err(error) => {
+                self.amqp.refuse(id, error);
+                self.drop_link(hub, id, Ending::Expelled);
+            }
+        }
+    }
+
+    fn attach_sender(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Attached {
+        let target =
+            attach.target.as_ref().ok_or_else(|| Error::new(condition::INVALID_FIELD, "a sender needs a target"))?;
+        let mut answer = attach.answer();
+        if target.coordinator {
+            let capabilities = ["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"]
+                .map(String::from)
+                .into();
+            answer.target = Some(Target { capabilities, ..target.clone() });
+            return Ok(Some((answer, Role::Coordinator(Vec::new()))));
+        }
+        let address = target.address.as_deref().filter(|address| !address.is_empty());
+        if address.is_none() && !target.dynamic {
+            return Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(None, None))))));
+        }
+        let Some(place) = self.resolve(hub, id, address, target.dynamic, &target.capabilities)? else {
+            return Ok(None);
+        };
+        self.authorize(hub, &place, Action::Send)?;
+        answer.target = Some(Target { address: Some(place.settings.address.clone()), ..target.clone() });
+        let key = |name| attach.properties.get(name).and_then(Item::text).map(|key| digest(key.as_bytes()));
+        let (numbered, deduplicated) = (key("weir:stream"), key("weir:deduplicate"));
+        let ordering = match numbered.or(deduplicated) {
+            None => (attach.properties.get("weir:in-order") == Some(Item::Bool(true))).then(Ordering::default),
+            Some(stream) => {
+                // What the stream's last link sent must be on the disk before this one is told how far it got.
+                if !self.sit(hub, id, Seat::Target(place.id, stream)) {
+                    return Ok(None);
+                }
+                let no_room =
+                    || limit_error("streams", "too many different bridges have sent to this destination".into());
+                let arrivals = hub.engine.arrivals(place.id, stream).ok_or_else(no_room)?;
+                answer.properties.set("weir:target", Encoded::string(&format!("{}/{}", hub.store_id, place.id.0)));
+                answer.properties.set("weir:arrived", Encoded::long(arrivals.last_number as i64));
+                Some(Ordering::resume(stream, arrivals, numbered.is_some()))
+            }
+        };
+        Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(Some(place), ordering))))))
+    }
+
+    /// Claims a seat. Returns false the first time, when the link has to wait for any other to leave it.
+    pub(super) fn sit(&mut self, hub: &mut Hub, id: LinkId, seat: Seat) -> bool {
+        let Some(link) = self.links.get_mut(&id) else { return false };
+        let seated = link.seat.replace(seat) == Some(seat);
+        hub.take_seat(seat, (self.id, id)) && seated
+    }
+
+    /// The destination that a terminus names or asks for, or `None` while that is being made.
+    pub(super) fn resolve(
+        &mut self,
+        hub: &mut Hub,
+        id: LinkId,
+        address: Option<&str>,
+        dynamic: bool,
+        capabilities: &[String],
+    ) -> Result<Option<Place>, Error> {
+        let asked = capabilities.iter().find_map(|capability| match capability.as_str() {
+            "queue" | "temporary-queue" => Some(DestinationKind::Queue),
+            "topic" | "temporary-topic" => Some(DestinationKind::Topic),
+            _ => None,
+        });
+        if !dynamic {
+            let place = self.find(hub, address.unwrap_or_default())?;
+            return check_kind(&place, asked).map(|()| Some(place));
+        }
+        if let Some(temporary) = self.links.get(&id).and_then(|link| link.temporary) {
+            return Ok(hub.engine.place(temporary));
+        }
+        if hub.temporaries.len() >= TEMPORARIES_MAX {
+            return Err(limit_error(
+                "temporaryDestinations",
+                format!("a broker may have {TEMPORARIES_MAX} temporary destinations"),
+            ));
+        }
+        let (temporary, _) = hub.engine.create_temporary(asked.unwrap_or_default(), self.namespace(), &random_name());
+        hub.temporaries.insert(temporary, self.id);
+        self.links.entry(id).and_modify(|link| link.temporary = Some(temporary));
+        Ok(None)
+    }
+}
+
+pub(super) fn check_kind(place: &Place, asked: Option<DestinationKind>) -> Result<(), Error> {
+    let (address, kind) = (&place.settings.address, place.settings.kind);
+    match asked.filter(|asked| *asked != kind) {
+        Some(asked) => Err(Error::new(condition::NOT_FOUND, format!("{address:?} is a {kind:?}, not a {asked:?}"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,343 @@
+//! From a producer's frames to a send. A large message goes to the log in chunks as it comes.
+
+use weir_amqp::codec::{DecodeError, Encoded, Item};
+use weir_amqp::connection::{LinkId, Part};
+use weir_amqp::frame::DeliveryState;
+use weir_amqp::message::{BodyMeter, Head, Property, jms, section};
+use weir_amqp::{Error, condition};
+use weir_config::{Action, DestinationKind};
+use weir_engine::{Abort, Blob, BlobId, Limit, Message, Place, Refusal, Send};
+
+use super::Peer;
+use super::attach::check_kind;
+use super::inlet::{Inlet, Receipt};
+use super::link::{Link, Role};
+use super::opening::limit_error;
+use crate::core::{Hub, Pending};
+
+/// A message up to this size is stored in one piece. Every head that is within its limits fits in it.
+const INLINE_BYTES_MAX: usize = 512 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
+const APPLICATION_PROPERTIES_BYTES_MAX: usize = 256 << 10;
+/// Header, annotations, properties and footer together.
+const OTHER_SECTIONS_BYTES_MAX: u64 = 64 << 10;
+/// What all incomplete messages may hold in memory. From half of it on they go to the log as early as they can.
+const PARTIAL_BYTES_MAX: usize = 32 << 20;
+
+/// A message whose last frame has not come.
+pub(super) struct Partial {
+    start: Start,
+    /// All of it so far, or with `large`, its head.
+    bytes: Vec<u8>,
+    large: Option<Large>,
+    /// The rest of it is dropped, and this is its outcome.
+    refusal: Option<Error>,
+}
+
+/// What only a message's first frame says.
+#[derive(Clone)]
+struct Start {
+    tag: Vec<u8>,
+    format: u32,
+    state: Option<DeliveryState>,
+}
+
+struct Large {
+    place: Place,
+    blob: BlobId,
+    stored_bytes: u64,
+    meter: BodyMeter,
+    /// The next chunk so far.
+    chunk: Vec<u8>,
+}
+
+impl Partial {
+    pub(super) fn discard(mut self, hub: &mut Hub) {
+        self.clear(hub);
+    }
+
+    fn clear(&mut self, hub: &mut Hub) {
+        hub.partial_bytes -= self.held_bytes();
+        self.bytes = Vec::new();
+        self.large.take().inspect(|large| hub.engine.abandon(large.blob));
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.bytes.len() + self.large.as_ref().map_or(0, |large| large.chunk.len())
+    }
+}
+
+impl Peer {
+    pub(super) fn take_in(&mut self, hub: &mut Hub, mut part: Part<'_>) {
+        let (id, state) = (part.link, part.state.take());
+        let mut partial = self.inlet(id).and_then(|inlet| inlet.partial.take());
+        if part.aborted {
+            partial.into_iter().for_each(|partial| partial.discard(hub));
+            return self.pace(hub, id);
+        }
+        if !(part.first && part.last) {
+            let start = || Start { tag: part.tag.to_vec(), format: part.format, state: state.clone() };
+            let partial = partial.get_or_insert_with(|| {
+                Box::new(Partial { start: start(), bytes: Vec::new(), large: None, refusal: None })
+            });
+            if partial.refusal.is_none() {
+                hub.partial_bytes -= partial.held_bytes();
+                let result = self.add_frame(hub, id, partial, part.payload, part.last);
+                hub.partial_bytes += partial.held_bytes();
+                partial.refusal = result.inspect_err(|_| partial.clear(hub)).err();
+            }
+        }
+        if !part.last {
+            return self.inlet(id).into_iter().zip([partial]).for_each(|(inlet, partial)| inlet.partial = partial);
+        }
+        let state = partial.as_ref().and_then(|partial| partial.start.state.as_ref()).or(state.as_ref());
+        let transaction = if let Some(DeliveryState::Transactional { id, .. }) = state {
+            self.transaction(id).map(Some)
+        } else {
+            Ok(None)
+        };
+        let receipt = Receipt {
+            delivery: part.delivery,
+            settled: part.settled,
+            transaction: transaction.clone().unwrap_or(None),
+            waited: false,
+        };
+        let result = transaction.and_then(|_| match &mut partial {
+            None => self
+                .compose(hub, id, part.format, part.payload, None)
+                .and_then(|made| self.send(hub, id, part.tag, made, receipt)),
+            Some(partial) => {
+                partial.refusal.take().map_or(Ok(()), Err)?;
+                let made = self.compose(hub, id, partial.start.format, &partial.bytes, partial.large.as_ref())?;
+                self.send(hub, id, &partial.start.tag, made, receipt)
+            }
+        });
+        // A blob that has been published is no longer the uploader's to abandon, so this frees only one that has not.
+        if let Some(mut partial) = partial {
+            partial.large.take_if(|_| result.is_ok()).inspect(|large| hub.partial_bytes -= large.chunk.len());
+            partial.discard(hub);
+        }
+        self.inlet(id).into_iter().for_each(|inlet| inlet.unanswered += 1);
+        match result {
+            Ok(true) => self.pace(hub, id),
+            Ok(false) => {}
+            Err(error) => self.answer(hub, id, receipt, Err(error)),
+        }
+    }
+
+    fn inlet(&mut self, id: LinkId) -> Option<&mut Inlet> {
+        if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) { Some(inlet) } else { None }
+    }
+
+    fn add_frame(
+        &mut self,
+        hub: &mut Hub,
+        id: LinkId,
+        partial: &mut Partial,
+        payload: &[u8],
+        last: bool,
+    ) -> Result<(), Error> {
+        let pressed = hub.partial_bytes > PARTIAL_BYTES_MAX / 2;
+        if let Some(large) = &mut partial.large {
+            large.meter.feed(payload)?;
+            large.chunk.extend_from_slice(payload);
+        } else {
+            partial.bytes.extend_from_slice(payload);
+            let must_spill = partial.bytes.len() > INLINE_BYTES_MAX;
+            match (must_spill || (pressed && !last)).then(|| Head::parse(&partial.bytes).map(|head| head.length())) {
+                None => {}
+                Some(Ok(length)) if length < partial.bytes.len() => {
+                    partial.large = Some(self.begin_large(hub, id, &mut partial.bytes, length)?)
+                }
+                Some(Ok(_) | Err(DecodeError::Truncated)) if must_spill => {
+                    return Err(refusal_error(&sections_too_large()));
+                }
+                Some(Ok(_) | Err(DecodeError::Truncated)) => {}
+                Some(Err(error)) => return Err(error.into()),
+            }
+        }
+        if let Some(large) = partial
+            .large
+            .as_mut()
+            .filter(|large| !large.chunk.is_empty() && (last || pressed || large.chunk.len() >= CHUNK_BYTES))
+        {
+            let head = Head::parse(&partial.bytes)?;
+            let stored = measure(&large.place, &head, &large.meter).and_then(|size| {
+                large
+                    .chunk
+                    .chunks(INLINE_BYTES_MAX)
+                    .try_for_each(|chunk| hub.engine.add_chunk(large.place.id, large.blob, chunk, size))
+            });
+            stored.map_err(|refusal| count(hub, &large.place, &refusal))?;
+            large.stored_bytes += std::mem::take(&mut large.chunk).len() as u64;
+        }
+        if hub.partial_bytes + partial.held_bytes() > PARTIAL_BYTES_MAX && !last {
+            return Err(limit_error(
+                "incompleteMessages",
+                "too many incomplete messages are being received at once".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Leaves only the head in `bytes`.
+    fn begin_large(
+        &mut self,
+        hub: &mut Hub,
+        id: LinkId,
+        bytes: &mut Vec<u8>,
+        head_length: usize,
+    ) -> Result<Large, Error> {
+        let place = self.route(hub, id, &Head::parse(bytes)?)?;
+        let (chunk, mut meter) = (bytes.split_off(head_length), BodyMeter::default());
+        bytes.shrink_to_fit();
+        meter.feed(&chunk)?;
+        Ok(Large { place, blob: hub.engine.begin_blob(), stored_bytes: 0, meter, chunk })
+    }
+
+    /// Where the message goes, if the client may send it there.
+    fn route(&self, hub: &Hub, id: LinkId, head: &Head<'_>) -> Result<Place, Error> {
+        head.validate()?;
+        let attached = if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get(&id) {
+            inlet.place.clone()
+        } else {
+            None
+        };
+        let place = match attached {
+            Some(place) => place,
+            None => {
+                let unaddressed =
+                    || Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`");
+                let place = self.find(hub, head.property(Property::To).text().ok_or_else(unaddressed)?)?;
+                let kind = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer);
+                check_kind(
+                    &place,
+                    kind.map(|kind| if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }),
+                )?;
+                self.authorize(hub, &place, Action::Send).map(|()| place)?
+            }
+        };
+        if let (Item::Binary(claimed @ [_, ..]), Some(principal)) = (head.property(Property::UserId), &self.principal)
+            && claimed != principal.name().as_bytes()
+            && !principal.is_allowed(Action::Impersonate, &place.settings.address)
+        {
+            let description = format!(
+                "user {:?} lacks the permission Impersonate, which sending another's user id takes",
+                principal.name()
+            );
+            return Err(Error::new(condition::UNAUTHORIZED_ACCESS, description));
+        }
+        Ok(place)
+    }
+
+    fn compose(
+        &self,
+        hub: &mut Hub,
+        id: LinkId,
+        format: u32,
+        bytes: &[u8],
+        large: Option<&Large>,
+    ) -> Result<(Place, Message), Error> {
+        if format != 0 {
+            return Err(Error::new(condition::NOT_IMPLEMENTED, format!("message format {format} is not supported")));
+        }
+        if bytes.is_empty() && large.is_none() {
+            return Err(DecodeError::Expected("a message with at least one section").into());
+        }
+        let head = Head::parse(bytes)?;
+        let place = self.route(hub, id, &head)?;
+        let mut meter = large.map(|large| large.meter.clone()).unwrap_or_default();
+        meter.feed(&bytes[head.length()..])?;
+        meter.finish()?;
+        let size = measure(&place, &head, &meter).map_err(|refusal| count(hub, &place, &refusal))?;
+        let blob = large.map(|large| Blob { id: large.blob, bytes: large.stored_bytes });
+        let message = Message::compose(&head, bytes, blob, size, &place.settings.overrides, hub.now_ms);
+        Ok((place, message))
+    }
+
+    /// Returns whether the producer's credit may have to change.
+    fn send(
+        &mut self,
+        hub: &mut Hub,
+        id: LinkId,
+        tag: &[u8],
+        (place, message): (Place, Message),
+        receipt: Receipt,
+    ) -> Result<bool, Error> {
+        let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) else { return Ok(false) };
+        let (stream, repeated) = inlet.ordering.as_ref().map_or(Ok((None, false)), |ordering| ordering.mark(tag))?;
+        let pending = Pending::Send { peer: self.id, link: id, receipt };
+        if stream.is_some() && receipt.transaction.is_some() {
+            return Err(Error::new(condition::NOT_ALLOWED, "a stream's messages cannot be sent in a transaction"));
+        } else if repeated {
+            message.facts().blob.inspect(|blob| hub.engine.abandon(blob.id));
+            hub.barrier(pending, true);
+            return Ok(false);
+        }
+        let ticket = hub.ticket(pending);
+        let timeout_ms = if inlet.ordering.is_some() { 0 } else { self.factory.send_timeout_ms };
+        let container = (place.settings.kind == DestinationKind::Topic).then(|| self.container.clone());
+        let send = Send {
+            ticket,
+            destination: place.id,
+            message,
+            transaction: receipt.transaction,
+            timeout_ms,
+            container,
+            stream,
+        };
+        let waits = hub.engine.send(send).map_err(|refusal| {
+            hub.redeem(ticket);
+            refusal_error(&refusal)
+        })?;
+        if let Some(Pending::Send { receipt, .. }) = hub.pending.get_mut(ticket.0 as usize).filter(|_| waits) {
+            (receipt.waited, inlet.waiting) = (true, inlet.waiting + 1);
+        }
+        stream.zip(inlet.ordering.as_mut()).into_iter().for_each(|((_, mark), ordering)| ordering.record(mark));
+        let found_armed = inlet.place.is_none() && hub.engine.is_armed(Some(place.id));
+        inlet.armed_by = found_armed.then_some(place.id).or(inlet.armed_by);
+        Ok(waits || found_armed)
+    }
+}
+
+/// The message's size so far, if all its parts are within their limits.
+fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
+    let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &place.settings);
+    if size > settings.maximum_message_size {
+        return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
+    }
+    let properties_bytes = head.section(section::APPLICATION_PROPERTIES).len();
+    let head_bytes = (head.length() - properties_bytes) as u64;
+    // A body that is streamed as many data sections needs a few bytes to frame each.
+    let other_bytes = head_bytes + body.other_bytes().saturating_sub(body.payload_bytes() / 64);
+    let within = properties_bytes <= APPLICATION_PROPERTIES_BYTES_MAX && other_bytes <= OTHER_SECTIONS_BYTES_MAX;
+    within.then_some(size).ok_or_else(sections_too_large)
+}
+
+fn sections_too_large() -> Refusal {
+    let description = format!(
+        "a message's sections are too large: application properties may take {APPLICATION_PROPERTIES_BYTES_MAX} bytes, \
+         and header, annotations, properties and footer {OTHER_SECTIONS_BYTES_MAX} together"
+    );
+    Refusal::Limit { limit: Limit::Sections, retryable: false, description }
+}
+
+fn count(hub: &mut Hub, place: &Place, refusal: &Refusal) -> Error {
+    hub.engine.count_refusal(place.id, refusal);
+    refusal_error(refusal)
+}
+
+pub(crate) fn refusal_error(refusal: &Refusal) -> Error {
+    let error = |condition| Error::new(condition, refusal.to_string());
+    match refusal {
+        Refusal::Limit { limit, retryable, .. } => error(condition::RESOURCE_LIMIT_EXCEEDED)
+            .with("limit", Encoded::string(limit.name()))
+            .with("retryable", Encoded::bool(*retryable)),
+        Refusal::Paused(_) => error(condition::PRECONDITION_FAILED).with("retryable", Encoded::bool(true)),
+        Refusal::Missing => error(condition::NOT_FOUND),
+        Refusal::Aborted(Abort::TimedOut) => error(condition::TRANSACTION_TIMEOUT),
+        Refusal::Aborted(Abort::Unknown) => error(condition::UNKNOWN_TRANSACTION),
+        // Qpid JMS takes amqp:transaction:rollback to mean that the outcome is in doubt.
+        Refusal::Aborted(_) => error(condition::PRECONDITION_FAILED),
+    }
+}

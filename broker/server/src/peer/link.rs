@@ -1,0 +1,199 @@
+//! A connection's links, and how they end.
+
+use weir_amqp::connection::{LinkId, Part, SessionId};
+use weir_amqp::frame::Attach;
+use weir_amqp::{Error, condition};
+use weir_config::Action;
+use weir_engine::{DestinationId, Place, SubscriptionKey};
+
+use super::Peer;
+use super::inlet::Inlet;
+use super::outlet::Outlet;
+use super::source::subscribe_error;
+use crate::core::{Hub, Pending, Seat};
+
+/// How long outcomes are awaited from a client, other than Qpid JMS, that has detached a consumer.
+const LATE_OUTCOMES_MS: u64 = 250;
+
+pub(super) struct Link {
+    pub session: SessionId,
+    /// The temporary destination that it made, and that ends with it.
+    pub temporary: Option<DestinationId>,
+    pub seat: Option<Seat>,
+    /// The durable subscription that a closing detach ends.
+    pub durable: Option<Box<SubscriptionKey>>,
+    pub role: Role,
+}
+
+pub(super) enum Role {
+    /// It waits for the log before it can be answered.
+    Attaching(Box<Attach>),
+    Inlet(Box<Inlet>),
+    Outlet(Box<Outlet>),
+    /// Holds the frames of a control message so far.
+    Coordinator(Vec<u8>),
+    /// It names a subscription, only to end it.
+    Lookup,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// The client ended it with no error.
+    Clean,
+    Lost,
+    /// The broker ended it.
+    Expelled,
+}
+
+impl Ending {
+    pub(super) fn after(error: Option<&Error>) -> Self {
+        if error.is_some() { Self::Lost } else { Self::Clean }
+    }
+}
+
+impl Peer {
+    pub(super) fn receive(&mut self, hub: &mut Hub, part: Part<'_>) {
+        match self.links.get(&part.link).map(|link| &link.role) {
+            Some(Role::Inlet(_)) => self.take_in(hub, part),
+            Some(Role::Coordinator(_)) => self.coordinate(hub, &part),
+            _ => {}
+        }
+    }
+
+    /// The client detached. It is answered once what it did through the link has been applied.
+    pub(super) fn detach(&mut self, hub: &mut Hub, id: LinkId, closed: bool, ending: Ending) {
+        let durable = self.links.get_mut(&id).and_then(|link| link.durable.take()).filter(|_| closed);
+        let until_ms = if self.is_jms { u64::MAX } else { hub.now_ms + LATE_OUTCOMES_MS };
+        match self.links.get_mut(&id) {
+            Some(Link { role: Role::Outlet(outlet), temporary: None, seat: None, .. })
+                if ending == Ending::Clean && durable.is_none() && outlet.awaits_outcomes(hub) =>
+            {
+                outlet.stop(hub, until_ms);
+                self.links_deadline_ms = self.links_deadline_ms.min(until_ms);
+            }
+            _ => self.drop_link(hub, id, ending),
+        }
+        let error = durable
+            .as_ref()
+            .and_then(|key| hub.engine.unsubscribe(key).err())
+            .map(|error| Box::new(subscribe_error(error)));
+        hub.barrier(Pending::Detach { peer: self.id, link: id, closed, error }, durable.is_some());
+    }
+
+    /// Closes a link for a reason of the broker's.
+    pub(crate) fn expel_link(&mut self, hub: &mut Hub, id: LinkId, error: Error) {
+        let detached = matches!(self.links.get(&id), Some(Link { role: Role::Outlet(outlet), .. }) if outlet.stopped_until_ms.is_some());
+        if self.links.contains_key(&id) && !detached {
+            self.amqp.detach(id, true, Some(error));
+        }
+        self.drop_link(hub, id, Ending::Expelled);
+    }
+
+    /// Of one session, or of all.
+    pub(super) fn drop_links(&mut self, hub: &mut Hub, session: Option<SessionId>, ending: Ending) {
+        let doomed = self.links_where(|link| session.is_none_or(|session| link.session == session));
+        doomed.into_iter().for_each(|id| self.drop_link(hub, id, ending));
+    }
+
+    pub(super) fn drop_link(&mut self, hub: &mut Hub, id: LinkId, ending: Ending) {
+        let Some(link) = self.links.remove(&id) else { return };
+        match link.role {
+            Role::Inlet(inlet) => {
+                self.inlets -= 1;
+                inlet.end(hub, self.id, id, &mut self.amqp);
+            }
+            Role::Outlet(outlet) => {
+                if outlet.end(hub, ending, self.is_jms) {
+                    self.amqp.forget_unsettled(link.session, id);
+                }
+            }
+            Role::Coordinator(_) => self.roll_back_all(hub, id, ending),
+            Role::Attaching(_) | Role::Lookup => {}
+        }
+        link.seat.inspect(|seat| hub.leave_seat(*seat, (self.id, id)));
+        if let Some(temporary) = link.temporary {
+            hub.temporaries.remove(&temporary);
+            hub.engine.destroy(temporary);
+        }
+    }
+
+    /// Gives up waiting for the outcomes of consumers that were detached, and whose time is up by `now_ms`.
+    pub(super) fn drop_stopped_outlets(&mut self, hub: &mut Hub, now_ms: u64) {
+        let is_due = |link: &Link| matches!(&link.role, Role::Outlet(outlet) if outlet.stopped_until_ms.is_some_and(|until| until <= now_ms));
+        self.links_where(is_due).into_iter().for_each(|id| self.drop_link(hub, id, Ending::Clean));
+    }
+
+    pub(super) fn tick_links(&mut self, hub: &mut Hub) {
+        self.drop_stopped_outlets(hub, hub.now_ms);
+        let stopped = self
+            .links
+            .values()
+            .filter_map(|link| if let Role::Outlet(outlet) = &link.role { outlet.stopped_until_ms } else { None });
+        self.links_deadline_ms = stopped.min().unwrap_or(u64::MAX);
+        self.pace_producers(hub);
+    }
+
+    /// Closes the links that the configuration no longer allows.
+    pub(super) fn review_links(&mut self, hub: &mut Hub) {
+        for id in self.links_where(|_| true) {
+            let used = match self.links.get(&id).map(|link| &link.role) {
+                Some(Role::Inlet(inlet)) => inlet.place.as_ref().map(|place| (place.id, Action::Send)),
+                Some(Role::Outlet(outlet)) => Some((outlet.destination, outlet.action())),
+                _ => None,
+            };
+            let Some((destination, action)) = used else { continue };
+            let place = hub
+                .engine
+                .place(destination)
+                .ok_or_else(|| Error::new(condition::RESOURCE_DELETED, "the destination has been deleted"));
+            match place.and_then(|place| self.authorize(hub, &place, action).map(|()| place)) {
+                Ok(place) => {
+                    if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) {
+                        inlet.place = Some(place);
+                    }
+                }
+                Err(error) => self.expel_link(hub, id, error),
+            }
+        }
+        self.pace_producers(hub);
+    }
+
+    /// The destination at an address, if the client can see it.
+    pub(super) fn find(&self, hub: &Hub, address: &str) -> Result<Place, Error> {
+        let reached = |place: &Place| {
+            place.temporary || hub.engine.configuration().broker.reaches(self.namespace(), &place.settings.id.namespace)
+        };
+        hub.engine
+            .find(address)
+            .filter(reached)
+            .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
+    }
+
+    /// Anyone who knows a temporary destination's address may send to it, and only its connection may read it.
+    pub(super) fn authorize(&self, hub: &Hub, place: &Place, action: Action) -> Result<(), Error> {
+        let (address, broker) = (&place.settings.address, &hub.engine.configuration().broker);
+        let description = match (&self.principal, place.temporary) {
+            (_, true) if action == Action::Send || hub.temporaries.get(&place.id) == Some(&self.id) => return Ok(()),
+            (Some(principal), false) if principal.may(broker, action, &place.settings) => return Ok(()),
+            (Some(principal), false) => {
+                format!("user {:?} lacks the permission {action:?} on {address:?}", principal.name())
+            }
+            _ => format!("only the connection that made {address:?} may receive from it"),
+        };
+        Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
+    }
+
+    /// The destinations that its producers are attached to.
+    pub(crate) fn producers(&self) -> impl Iterator<Item = DestinationId> {
+        self.links.values().filter_map(|link| {
+            if let Role::Inlet(inlet) = &link.role { inlet.place.as_ref().map(|place| place.id) } else { None }
+        })
+    }
+
+    /// In the order in which they were attached.
+    pub(super) fn links_where(&self, wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {
+        let mut ids: Vec<LinkId> = self.links.iter().filter(|(_, link)| wanted(link)).map(|(id, _)| *id).collect();
+        ids.sort_unstable();
+        ids
+    }
+}

@@ -1,0 +1,297 @@
+//! One client's connection: its socket, its login, and its links to the engine.
+
+mod attach;
+mod coordinator;
+mod inlet;
+mod intake;
+mod link;
+mod login;
+mod opening;
+mod outlet;
+mod pacer;
+mod source;
+mod transport;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub(crate) use inlet::Receipt;
+pub(crate) use intake::refusal_error;
+use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use transport::Transport;
+use weir_amqp::connection::{Connection, Event, FRAME_BYTES_MAX, LinkId, SessionId};
+use weir_amqp::{Error, condition};
+use weir_config::ConnectionFactory;
+use weir_engine::TransactionId;
+
+use self::link::{Ending, Link};
+use self::login::Login;
+use crate::core::{Hub, Pending};
+use crate::security::Principal;
+
+/// One read takes at most this much from a socket, after what was left of an incomplete frame.
+const READ_BYTES: usize = 256 << 10;
+pub(crate) const INPUT_BUFFER_BYTES: usize = READ_BYTES + FRAME_BYTES_MAX as usize;
+/// What a client may send ahead while it waits for a connection of its factory.
+const QUEUED_INPUT_BYTES_MAX: usize = 16 << 10;
+/// No message is added to a connection's output past the first; past the second its input is not read either.
+const OUTPUT_BYTES_HIGH: usize = 256 << 10;
+const OUTPUT_BYTES_MAX: usize = 2 << 20;
+const LOGIN_TIMEOUT_MS: u64 = 10_000;
+/// How long a closed connection's socket waits for the client to hang up.
+const LINGER_MS: u64 = 2_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct PeerId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    LoggingIn,
+    /// It waits for a connection of its factory.
+    Queued,
+    Open,
+    /// It has no more links, and its input is dropped.
+    Closing,
+    /// All has been written.
+    Lingering,
+    Gone,
+}
+
+pub(crate) struct Peer {
+    id: PeerId,
+    pub transport: Transport,
+    pub amqp: Connection,
+    pub address: Option<SocketAddr>,
+    pub connected_ms: u64,
+    /// The core's bookkeeping.
+    pub touched: bool,
+    pub queued_to_read: bool,
+    pub scheduled_ms: u64,
+    stage: Stage,
+    stage_deadline_ms: u64,
+    heartbeat_ms: u64,
+    /// The next time that a pacer or a detached consumer needs a tick.
+    links_deadline_ms: u64,
+    unread: Vec<u8>,
+    /// `unread` may hold whole frames.
+    unread_pending: bool,
+    deaf: bool,
+    login: Login,
+    pub principal: Option<Principal>,
+    pub container: Arc<str>,
+    /// The namespace in which it holds its container id.
+    container_namespace: Option<String>,
+    /// Qpid JMS has habits that the broker must know: a hidden first session, and leaving what it prefetched unsettled.
+    is_jms: bool,
+    factory: Arc<ConnectionFactory>,
+    /// The uid of the factory whose pool it is in, or waits for.
+    pool: Option<String>,
+    sessions: FxHashSet<SessionId>,
+    links: FxHashMap<LinkId, Link>,
+    inlets: usize,
+    /// Outlets that have something to write, or whose allowance is to be renewed.
+    stirred: Vec<LinkId>,
+    /// With the coordinator link that declared each.
+    transactions: FxHashMap<TransactionId, LinkId>,
+}
+
+impl Peer {
+    pub(crate) fn new(
+        id: PeerId,
+        transport: Transport,
+        address: Option<SocketAddr>,
+        principal: Option<Principal>,
+        hub: &mut Hub,
+    ) -> Self {
+        hub.strangers.insert(id);
+        Self {
+            id,
+            transport,
+            amqp: Connection::server(login::mechanisms(hub, principal.is_some())),
+            address,
+            connected_ms: hub.now_ms,
+            touched: false,
+            queued_to_read: false,
+            scheduled_ms: 0,
+            stage: Stage::LoggingIn,
+            stage_deadline_ms: hub.now_ms + LOGIN_TIMEOUT_MS,
+            heartbeat_ms: u64::MAX,
+            links_deadline_ms: u64::MAX,
+            unread: Vec::new(),
+            unread_pending: false,
+            deaf: false,
+            login: Login::Unheard,
+            principal,
+            container: "".into(),
+            container_namespace: None,
+            is_jms: false,
+            factory: Arc::default(),
+            pool: None,
+            sessions: FxHashSet::default(),
+            links: FxHashMap::default(),
+            inlets: 0,
+            stirred: Vec::new(),
+            transactions: FxHashMap::default(),
+        }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.stage == Stage::Open
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.stage == Stage::Gone
+    }
+
+    pub(crate) fn has_said_all(&self) -> bool {
+        matches!(self.stage, Stage::Lingering | Stage::Gone)
+    }
+
+    pub(crate) fn has_input(&self) -> bool {
+        self.transport.is_readable() || self.unread_pending
+    }
+
+    /// Whether its input has to stay in the socket for now.
+    pub(crate) fn must_wait(&self, congested: bool) -> bool {
+        self.stage == Stage::Open
+            && (self.deaf || (congested && self.inlets > 0) || self.amqp.output_length() > OUTPUT_BYTES_MAX)
+    }
+
+    pub(crate) fn stop_reading(&mut self) {
+        self.deaf = true;
+    }
+
+    pub(crate) fn deadline_ms(&self) -> u64 {
+        self.stage_deadline_ms.min(self.heartbeat_ms).min(self.links_deadline_ms)
+    }
+
+    pub(crate) fn read(&mut self, hub: &mut Hub, buffer: &mut [u8]) {
+        let held = self.unread.len();
+        buffer[..held].copy_from_slice(&self.unread);
+        let room = if self.stage == Stage::Open { READ_BYTES } else { QUEUED_INPUT_BYTES_MAX };
+        let result = self.transport.read(&mut buffer[held..held + room]);
+        let mut input = &buffer[..held + *result.as_ref().unwrap_or(&0)];
+        if !input.is_empty() {
+            self.offer_certificate_login();
+        }
+        while let Some(event) =
+            matches!(self.stage, Stage::LoggingIn | Stage::Open).then(|| self.amqp.handle_input(&mut input)).flatten()
+        {
+            self.handle(hub, event);
+        }
+        self.unread_pending = false;
+        self.unread.clear();
+        match (result, self.stage) {
+            (Err(_), _) => self.lose(hub),
+            (_, Stage::Queued) if input.len() > QUEUED_INPUT_BYTES_MAX => {
+                self.refuse(
+                    hub,
+                    &Error::new(
+                        condition::RESOURCE_LIMIT_EXCEEDED,
+                        "too much was sent before the connection was opened",
+                    ),
+                );
+            }
+            (_, Stage::LoggingIn | Stage::Queued | Stage::Open) => self.unread.extend_from_slice(input),
+            _ => {}
+        }
+    }
+
+    /// Writes what it can. Returns whether it has more to write at once.
+    pub(crate) fn write(&mut self, hub: &mut Hub) -> bool {
+        if self.has_said_all() {
+            return false;
+        }
+        self.pump_outlets(hub);
+        match self.transport.write(self.amqp.output()) {
+            Ok(written) => self.amqp.consume_output(written),
+            Err(_) => self.lose(hub),
+        }
+        if self.stage == Stage::Closing
+            && self.amqp.is_closed()
+            && self.amqp.output_length() == 0
+            && self.transport.is_flushed()
+        {
+            self.transport.finish();
+            self.enter(Stage::Lingering, hub.now_ms + LINGER_MS);
+        }
+        self.transport.is_writable() && self.renew_allowances(hub)
+    }
+
+    pub(crate) fn tick(&mut self, hub: &mut Hub) {
+        if self.stage_deadline_ms <= hub.now_ms {
+            match self.stage {
+                Stage::Queued => self.refuse_for_lack_of_connections(hub),
+                _ => self.lose(hub),
+            }
+        }
+        if self.heartbeat_ms <= hub.now_ms {
+            self.amqp.shrink();
+            self.unread.shrink_to_fit();
+            match self.amqp.handle_tick(hub.now_ms) {
+                Ok(next_ms) => self.heartbeat_ms = next_ms,
+                Err(event) => self.handle(hub, event),
+            }
+        }
+        if self.links_deadline_ms <= hub.now_ms {
+            self.tick_links(hub);
+        }
+    }
+
+    /// Closes the connection for a reason of the broker's, so that its messages keep their redeliveries.
+    pub(crate) fn expel(&mut self, hub: &mut Hub, error: &Error) {
+        self.release(hub, Ending::Expelled);
+        self.amqp.close(Some(error));
+    }
+
+    /// The socket is of no more use.
+    pub(crate) fn lose(&mut self, hub: &mut Hub) {
+        self.release(hub, Ending::Lost);
+        self.enter(Stage::Gone, u64::MAX);
+    }
+
+    fn enter(&mut self, stage: Stage, deadline_ms: u64) {
+        (self.stage, self.stage_deadline_ms) = (stage, deadline_ms);
+    }
+
+    fn handle(&mut self, hub: &mut Hub, event: Event<'_>) {
+        match event {
+            Event::Transfer(part) => self.receive(hub, part),
+            Event::Disposition { deliveries, state } => self.settle(hub, &deliveries, state),
+            Event::Flow { link, window_opened } => self.flow(hub, link, window_opened),
+            Event::Sasl(frame) => self.log_in(hub, frame),
+            Event::Open(open) => self.open(hub, &open),
+            Event::Begin(session) => self.begin(session),
+            Event::Attach { session, link, attach } => self.attach(hub, session, link, attach),
+            Event::Detach { link, closed, error } => self.detach(hub, link, closed, Ending::after(error.as_ref())),
+            Event::End { session, error } => {
+                self.sessions.remove(&session);
+                self.drop_links(hub, Some(session), Ending::after(error.as_ref()));
+            }
+            Event::Close(error) => {
+                self.release(hub, Ending::after(error.as_ref()));
+                // A client that has closed cleanly may take its acknowledgements for granted.
+                hub.barrier(Pending::Close { peer: self.id }, false);
+            }
+            Event::Failed(error) => {
+                hub.counters.protocol_errors += 1;
+                let client = self.address.map(|address| address.to_string());
+                if self.principal.is_some() {
+                    tracing::info!(client, error = error.to_string(), "closed a connection");
+                }
+                self.release(hub, Ending::Lost);
+            }
+        }
+    }
+
+    /// Gives up all that the connection holds.
+    fn release(&mut self, hub: &mut Hub, ending: Ending) {
+        if matches!(self.stage, Stage::LoggingIn | Stage::Queued | Stage::Open) {
+            self.drop_links(hub, None, ending);
+            self.sessions.clear();
+            self.leave(hub);
+            (self.heartbeat_ms, self.links_deadline_ms) = (u64::MAX, u64::MAX);
+            self.enter(Stage::Closing, hub.now_ms + LOGIN_TIMEOUT_MS);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Opening a connection and its sessions, within the limits of its factory.
+
+use std::sync::Arc;
+
+use weir_amqp::codec::{Encoded, Item, Map};
+use weir_amqp::connection::SessionId;
+use weir_amqp::frame::Open;
+use weir_amqp::{Error, condition};
+
+use super::{Peer, Stage};
+use crate::core::Hub;
+use crate::security::Principal;
+
+const SOLE_CONNECTION: &str = "sole-connection-for-container";
+const CAPABILITIES: [&str; 4] = [SOLE_CONNECTION, "ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS"];
+/// What we announce. A client is dropped after twice this.
+const IDLE_TIMEOUT_MS: u32 = 30_000;
+/// Container ids and link names become the names of subscriptions.
+pub(super) const NAME_BYTES_MAX: usize = 1024;
+
+impl Peer {
+    pub(super) fn open(&mut self, hub: &mut Hub, open: &Open) {
+        self.principal = self.without_login(hub);
+        let login = if self.principal.is_some() {
+            self.renew_login(hub)
+        } else {
+            Err("log in with SASL; anonymous connections are not allowed")
+        };
+        if let Err(error) = login
+            .map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why))
+            .and_then(|()| self.claim_container(hub, open))
+        {
+            return self.refuse(hub, &error);
+        }
+        hub.strangers.remove(&self.id);
+        self.is_jms = open.properties.get("product").and_then(Item::text) == Some("QpidJMS");
+        self.choose_factory(hub);
+        let pooled = !self.factory.id.uid.is_empty() && !matches!(self.principal, Some(Principal::Internal { .. }));
+        self.pool = pooled.then(|| self.factory.id.uid.clone());
+        self.enter(Stage::Queued, hub.now_ms.saturating_add(self.factory.connection_timeout_ms));
+        if self.pool.as_ref().is_none_or(|pool| hub.pools.take(pool, self.id)) {
+            self.admit(hub);
+        }
+    }
+
+    /// The connection has its place in the pool.
+    pub(crate) fn admit(&mut self, hub: &mut Hub) {
+        if self.stage == Stage::Queued {
+            self.amqp.open(our_open(hub, Map::default()));
+            self.enter(Stage::Open, u64::MAX);
+            (self.heartbeat_ms, self.unread_pending) = (hub.now_ms, true);
+        }
+    }
+
+    pub(super) fn refuse(&mut self, hub: &mut Hub, error: &Error) {
+        hub.counters.refused_connections += 1;
+        self.amqp
+            .open(our_open(hub, [("amqp:connection-establishment-failed", Encoded::bool(true))].into_iter().collect()));
+        self.expel(hub, error);
+    }
+
+    pub(super) fn refuse_for_lack_of_connections(&mut self, hub: &mut Hub) {
+        let (name, maximum) = (&self.factory.id.name, self.factory.max_connections.unwrap_or(0));
+        let description = format!("ConnectionFactory {name:?} has no free connection: maxConnections is {maximum}");
+        self.refuse(hub, &limit_error("maxConnections", description));
+    }
+
+    pub(super) fn begin(&mut self, session: SessionId) {
+        self.sessions.insert(session);
+        if let Some(maximum) =
+            self.factory.max_sessions.filter(|maximum| self.pool.is_some() && self.session_count() > *maximum)
+        {
+            self.sessions.remove(&session);
+            let description = format!(
+                "ConnectionFactory {:?} allows no more sessions: maxSessions is {maximum}",
+                self.factory.id.name
+            );
+            self.amqp.end(session, Some(&limit_error("maxSessions", description)));
+        }
+    }
+
+    pub(crate) fn session_count(&self) -> u32 {
+        (self.sessions.len() as u32).saturating_sub(self.is_jms.into())
+    }
+
+    /// The uid of the factory that it has a connection of.
+    pub(crate) fn pool(&self) -> Option<&str> {
+        self.pool.as_deref().filter(|_| self.is_open())
+    }
+
+    /// A new configuration is in force.
+    pub(crate) fn reconfigure(&mut self, hub: &mut Hub) {
+        if !matches!(self.stage, Stage::Queued | Stage::Open) {
+            return;
+        }
+        match self.renew_login(hub).map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why)) {
+            Err(error) if self.stage == Stage::Queued => self.refuse(hub, &error),
+            Err(error) => self.expel(hub, &error),
+            Ok(()) => {
+                self.choose_factory(hub);
+                self.review_links(hub);
+            }
+        }
+    }
+
+    /// Gives up its container id and its place in the pool.
+    pub(super) fn leave(&mut self, hub: &mut Hub) {
+        hub.strangers.remove(&self.id);
+        self.pool.take().inspect(|pool| hub.pools.leave(pool, self.id));
+        let Some(key) = self.container_namespace.take().map(|namespace| (namespace, self.container.clone())) else {
+            return;
+        };
+        if let std::collections::hash_map::Entry::Occupied(mut container) = hub.containers.entry(key) {
+            container.get_mut().connections -= 1;
+            if container.get().connections == 0 {
+                container.remove();
+            }
+        }
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        self.container_namespace.as_deref().unwrap_or_default()
+    }
+
+    fn choose_factory(&mut self, hub: &Hub) {
+        let named = if let Some(Principal::User(user)) = &self.principal { user.factory.as_deref() } else { None };
+        let factory = hub.engine.configuration().factory(named).cloned().unwrap_or_default();
+        if *self.factory != factory {
+            self.factory = Arc::new(factory);
+        }
+    }
+
+    fn claim_container(&mut self, hub: &mut Hub, open: &Open) -> Result<(), Error> {
+        let invalid = |description: String| {
+            Error::new(condition::INVALID_FIELD, description).with("invalid-field", Encoded::symbol("container-id"))
+        };
+        if open.container_id.len() > NAME_BYTES_MAX {
+            return Err(invalid(format!("a container id may have {NAME_BYTES_MAX} bytes")));
+        }
+        let broker = &hub.engine.configuration().broker;
+        let namespace = self.principal.as_ref().map_or("", |principal| principal.namespace(broker)).to_owned();
+        let sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
+        self.container = open.container_id.as_str().into();
+        let container = hub.containers.entry((namespace.clone(), self.container.clone())).or_default();
+        if container.connections > 0 && (sole || container.sole) {
+            return Err(invalid(format!("client id {:?} is in use", open.container_id)));
+        }
+        (container.connections, container.sole) = (container.connections + 1, sole);
+        self.container_namespace = Some(namespace);
+        Ok(())
+    }
+}
+
+fn our_open(hub: &Hub, mut properties: Map) -> Open {
+    if properties.is_empty() {
+        properties.set("product", Encoded::string("Weir"));
+        properties.set("version", Encoded::string(env!("CARGO_PKG_VERSION")));
+        properties.set("weir:store-id", Encoded::string(&hub.store_id));
+    }
+    Open {
+        container_id: format!("weir-{}", hub.engine.configuration().broker.name),
+        idle_timeout_ms: IDLE_TIMEOUT_MS,
+        offered: CAPABILITIES.map(String::from).into(),
+        properties,
+        ..Open::default()
+    }
+}
+
+pub(super) fn limit_error(limit: &str, description: String) -> Error {
+    Error::new(condition::RESOURCE_LIMIT_EXCEEDED, description)
+        .with("limit", Encoded::string(limit))
+        .with("retryable", Encoded::bool(true))
+}

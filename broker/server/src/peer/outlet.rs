@@ -1,0 +1,313 @@
+//! A consumer's link: the messages on their way out, and the outcomes that come back.
+
+use std::collections::VecDeque;
+
+use weir_amqp::connection::{Connection, LinkId, Outgoing};
+use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_amqp::message::Header;
+use weir_config::Action;
+use weir_engine::{Allowance, Blob, Chunk, ConsumerId, Delivery, DestinationId, Message, Settlement};
+
+use super::link::{Ending, Link, Role};
+use super::{OUTPUT_BYTES_HIGH, Peer};
+use crate::core::Hub;
+
+/// Shared among all consumers, this bounds the messages that wait for their sockets.
+const QUEUED_BYTES_MAX: usize = 16 << 20;
+
+pub(super) struct Outlet {
+    pub consumer: ConsumerId,
+    pub destination: DestinationId,
+    /// The link has been detached, and outcomes are awaited until then.
+    pub stopped_until_ms: Option<u64>,
+    browse: bool,
+    settled: bool,
+    default_outcome: Option<Settlement>,
+    queue: VecDeque<Outbound>,
+    /// The engine has nothing more, so the drain ends once the queue is written.
+    drained: bool,
+    stirred: bool,
+    reading: bool,
+}
+
+struct Outbound {
+    sequence: u64,
+    number: Option<u64>,
+    /// Goes first, in place of the stored header, where the delivery count differs.
+    header: Vec<u8>,
+    /// The message, and then each of its chunks in turn, with how far into it we are.
+    piece: Option<(Message, usize)>,
+    /// What is still in chunks, and where the next one is.
+    blob: Option<(Blob, u64)>,
+    started: bool,
+}
+
+#[derive(PartialEq, Eq)]
+enum Progress {
+    Sent,
+    /// For credit, the session's window or the socket.
+    Blocked,
+    Reading,
+    Lost,
+}
+
+impl Outbound {
+    fn new(delivery: Delivery) -> Self {
+        let Delivery { sequence, number, message, delivery_count, .. } = delivery;
+        let (sections, mut header) = (message.sections(), Vec::new());
+        let mut skipped = 0;
+        if let Some((stored, rest)) =
+            Header::split(sections).ok().filter(|(stored, _)| stored.delivery_count != delivery_count)
+        {
+            Header { delivery_count, first_acquirer: false, ..stored }.encode(&mut header);
+            skipped = sections.len() - rest.len();
+        }
+        let blob = message.facts().blob.map(|blob| (blob, 0));
+        Self { sequence, number, header, piece: Some((message, skipped)), blob, started: false }
+    }
+
+    fn write(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId, outgoing: Outgoing<'_>) -> Progress {
+        while amqp.can_transfer(link) && amqp.output_length() < OUTPUT_BYTES_HIGH {
+            if let (None, Some((blob, position))) = (&self.piece, &mut self.blob) {
+                match hub.engine.chunk(blob.id, *position) {
+                    Chunk::Ready(chunk, next) => {
+                        (blob.bytes, *position) = (blob.bytes.saturating_sub(chunk.body().len() as u64), next);
+                        self.piece = Some((chunk, 0));
+                    }
+                    Chunk::Reading => return Progress::Reading,
+                    Chunk::End | Chunk::Lost => {
+                        return if amqp.abort(link) { Progress::Lost } else { Progress::Blocked };
+                    }
+                }
+            }
+            let Some((piece, offset)) = &mut self.piece else { return Progress::Sent };
+            let (rest, ends) = (&piece.sections()[*offset..], self.blob.is_none_or(|(blob, _)| blob.bytes == 0));
+            let whole = self.header.len() + rest.len();
+            let sent = amqp.transfer(link, outgoing, [&self.header, rest], ends);
+            let from_header = sent.min(self.header.len());
+            self.header.drain(..from_header);
+            (*offset, self.started) = (*offset + sent - from_header, true);
+            match (sent == whole, ends) {
+                (true, true) => return Progress::Sent,
+                (true, false) => self.piece = None,
+                (false, _) => {}
+            }
+        }
+        Progress::Blocked
+    }
+}
+
+impl Outlet {
+    pub(super) fn new(
+        consumer: ConsumerId,
+        destination: DestinationId,
+        browse: bool,
+        settled: bool,
+        default_outcome: Option<&Outcome>,
+    ) -> Self {
+        Self {
+            consumer,
+            destination,
+            stopped_until_ms: None,
+            browse,
+            settled,
+            default_outcome: default_outcome.map(settlement),
+            queue: VecDeque::new(),
+            drained: false,
+            stirred: false,
+            reading: false,
+        }
+    }
+
+    pub(super) fn action(&self) -> Action {
+        if self.browse { Action::Browse } else { Action::Receive }
+    }
+
+    /// Whether outcomes that come after a detach would make a difference. Clients that ask for a failure by default
+    /// release what they had only prefetched, some of them after detaching.
+    pub(super) fn awaits_outcomes(&self, hub: &Hub) -> bool {
+        self.default_outcome == Some(Settlement::Fail) && hub.engine.unsettled_count(self.consumer) > self.queue.len()
+    }
+
+    pub(super) fn stop(&mut self, hub: &mut Hub, until_ms: u64) {
+        self.stopped_until_ms = Some(until_ms);
+        hub.engine.stop_consumer(self.consumer);
+        self.give_back_queue(hub);
+    }
+
+    /// Returns whether it left deliveries unsettled.
+    pub(super) fn end(mut self, hub: &mut Hub, ending: Ending, is_jms: bool) -> bool {
+        let had_unsettled = hub.engine.unsettled_count(self.consumer) > 0;
+        self.give_back_queue(hub);
+        let settlement = match (ending, self.default_outcome) {
+            (_, Some(Settlement::Release)) => Settlement::Release,
+            (Ending::Expelled, _) | (Ending::Clean, None) => Settlement::Seen,
+            // It has given an outcome for all that its application saw.
+            (Ending::Clean, _) if is_jms => Settlement::Release,
+            (_, default_outcome) => default_outcome.unwrap_or(Settlement::Fail),
+        };
+        hub.consumers.remove(&self.consumer);
+        hub.engine.remove_consumer(self.consumer, settlement);
+        had_unsettled
+    }
+
+    /// No consumer can have acted on a message that was not sent whole.
+    fn give_back_queue(&mut self, hub: &mut Hub) {
+        self.queue
+            .drain(..)
+            .for_each(|outbound| hub.engine.settle(self.consumer, outbound.sequence, Settlement::Release, None));
+    }
+
+    fn pump(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
+        while let Some(outbound) = self.queue.front_mut().filter(|_| !self.reading) {
+            let mut tag = [0; 16];
+            tag[..8].copy_from_slice(&outbound.number.unwrap_or(self.consumer.cursor.0).to_be_bytes());
+            tag[8..].copy_from_slice(&outbound.sequence.to_be_bytes());
+            let tag = Some(&tag[..if outbound.number.is_some() { 8 } else { 16 }]);
+            let (sequence, settled) = (outbound.sequence, self.settled);
+            match outbound.write(hub, amqp, link, Outgoing { token: sequence, tag, settled, state: None }) {
+                Progress::Sent if settled => hub.engine.settle(self.consumer, sequence, Settlement::Accept, None),
+                Progress::Sent => {}
+                Progress::Lost => hub.engine.settle(self.consumer, sequence, Settlement::Damaged, None),
+                // The consumer has taken its credit back. Numbered messages must keep their order, so they stay.
+                Progress::Blocked
+                    if !outbound.started && outbound.number.is_none() && amqp.credit(link) == 0 && !self.browse =>
+                {
+                    return self.give_back_queue(hub);
+                }
+                Progress::Blocked => return,
+                Progress::Reading => {
+                    self.reading = true;
+                    return;
+                }
+            }
+            self.queue.pop_front();
+        }
+        if self.queue.is_empty() && std::mem::take(&mut self.drained) {
+            amqp.finish_drain(link);
+        }
+    }
+}
+
+fn settlement(outcome: &Outcome) -> Settlement {
+    match outcome {
+        Outcome::Accepted => Settlement::Accept,
+        Outcome::Rejected(_) => Settlement::Reject,
+        Outcome::Modified { failed: true, .. } => Settlement::Fail,
+        Outcome::Released | Outcome::Modified { .. } => Settlement::Release,
+    }
+}
+
+impl Peer {
+    pub(crate) fn deliver(&mut self, hub: &mut Hub, id: LinkId, delivery: Delivery) {
+        match self.stir(id) {
+            Some(outlet) => outlet.queue.push_back(Outbound::new(delivery)),
+            None => hub.engine.settle(delivery.consumer, delivery.sequence, Settlement::Release, None),
+        }
+    }
+
+    pub(crate) fn drained(&mut self, _: &mut Hub, id: LinkId) {
+        self.stir(id).into_iter().for_each(|outlet| outlet.drained = true);
+    }
+
+    pub(crate) fn chunks_read(&mut self, id: LinkId) {
+        self.stir(id).into_iter().for_each(|outlet| outlet.reading = false);
+    }
+
+    pub(super) fn flow(&mut self, hub: &mut Hub, link: Option<LinkId>, window_opened: bool) {
+        if window_opened {
+            let blocked =
+                self.links_where(|link| matches!(&link.role, Role::Outlet(outlet) if !outlet.queue.is_empty()));
+            blocked.into_iter().for_each(|id| _ = self.stir(id));
+        }
+        let Some(id) = link else { return };
+        let (credit, drain) = (self.amqp.credit(id), self.amqp.is_draining(id));
+        let lookup = matches!(self.links.get(&id), Some(Link { role: Role::Lookup, .. }));
+        match self.stir(id) {
+            Some(outlet) => {
+                outlet.drained = false;
+                let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
+                let bytes = if idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH { turn_bytes(hub) } else { 0 };
+                hub.engine.allow(consumer, Allowance { credit, bytes, drain });
+            }
+            None if lookup => self.amqp.finish_drain(id),
+            None => {}
+        }
+    }
+
+    pub(super) fn settle(&mut self, hub: &mut Hub, deliveries: &[(LinkId, u64)], state: Option<DeliveryState>) {
+        let transaction = if let Some(DeliveryState::Transactional { id, .. }) = &state {
+            Some(self.transaction(id).ok())
+        } else {
+            None
+        };
+        let outcome = state.and_then(DeliveryState::into_outcome);
+        for run in deliveries.chunk_by(|a, b| a.0 == b.0) {
+            let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get(&run[0].0) else { continue };
+            let settlement = match (&outcome, transaction) {
+                // Its transaction has been rolled back.
+                (_, Some(None)) => Settlement::Fail,
+                (Some(outcome), _) => settlement(outcome),
+                // Settling with no outcome is how several clients acknowledge.
+                (None, _) => outlet.default_outcome.unwrap_or(Settlement::Accept),
+            };
+            for &(_, sequence) in run {
+                if matches!(outcome, Some(Outcome::Modified { undeliverable_here: true, .. })) {
+                    hub.engine.refuse_for(outlet.consumer, sequence);
+                }
+                hub.engine.settle(outlet.consumer, sequence, settlement, transaction.flatten());
+            }
+            if outlet.stopped_until_ms.is_some() && hub.engine.unsettled_count(outlet.consumer) == 0 {
+                self.drop_link(hub, run[0].0, Ending::Clean);
+            }
+        }
+    }
+
+    /// Moves queued messages into the output, while that has room.
+    pub(super) fn pump_outlets(&mut self, hub: &mut Hub) {
+        for &id in &self.stirred {
+            if let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) {
+                let was_reading = outlet.reading;
+                outlet.pump(hub, &mut self.amqp, id);
+                hub.awaiting_chunks.extend((outlet.reading && !was_reading).then_some((self.id, id)));
+            }
+        }
+        // Each gets to go first in turn.
+        let turn = self.stirred.len().min(1);
+        self.stirred.rotate_left(turn);
+    }
+
+    /// Lets the engine fill the queues that are empty. Returns whether any other could be written at once.
+    pub(super) fn renew_allowances(&mut self, hub: &mut Hub) -> bool {
+        if self.amqp.output_length() >= OUTPUT_BYTES_HIGH {
+            return false;
+        }
+        let bytes = turn_bytes(hub);
+        self.stirred.retain(|&id| {
+            let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) else { return false };
+            if outlet.queue.is_empty() {
+                hub.engine.allow(
+                    outlet.consumer,
+                    Allowance { credit: self.amqp.credit(id), bytes, drain: self.amqp.is_draining(id) },
+                );
+            }
+            outlet.stirred = !outlet.queue.is_empty() && !outlet.reading && self.amqp.can_transfer(id);
+            outlet.stirred
+        });
+        !self.stirred.is_empty()
+    }
+
+    /// An attached consumer's link, which is to be looked at when the connection is next written.
+    fn stir(&mut self, id: LinkId) -> Option<&mut Outlet> {
+        let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) else { return None };
+        outlet.stopped_until_ms.is_none().then(|| {
+            self.stirred.extend((!std::mem::replace(&mut outlet.stirred, true)).then_some(id));
+            &mut **outlet
+        })
+    }
+}
+
+/// What one consumer may be given before its socket has taken it.
+fn turn_bytes(hub: &Hub) -> u64 {
+    (QUEUED_BYTES_MAX / hub.consumers.len().max(1)).clamp(1, OUTPUT_BYTES_HIGH) as u64
+}

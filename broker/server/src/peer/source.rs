@@ -1,0 +1,164 @@
+//! Making the links that receive from the broker: consumers, browsers and subscribers.
+
+use weir_amqp::codec::Item;
+use weir_amqp::connection::LinkId;
+use weir_amqp::frame::{Attach, NO_LOCAL_FILTER, SELECTOR_FILTER, SettleMode, Source};
+use weir_amqp::{Error, condition};
+use weir_config::{Action, DestinationKind};
+use weir_engine::{Consume, Resume, SubscribeError, Subscription, SubscriptionKey};
+use weir_selector::Selector;
+
+use super::Peer;
+use super::attach::Attached;
+use super::link::Role;
+use super::outlet::Outlet;
+use crate::core::{Hub, Seat};
+use crate::security::digest;
+
+impl Peer {
+    pub(super) fn attach_receiver(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Attached {
+        let Some(source) = &attach.source else { return self.look_up_subscription(hub, id, attach) };
+        let selector = parse_selector(source)?;
+        let Some(place) = self.resolve(hub, id, source.address.as_deref(), source.dynamic, &source.capabilities)?
+        else {
+            return Ok(None);
+        };
+        let is_topic = place.settings.kind == DestinationKind::Topic;
+        let browse = !is_topic && source.distribution_mode.as_deref() == Some("copy");
+        self.authorize(hub, &place, if browse { Action::Browse } else { Action::Receive })?;
+        let (mut consume, mut durable) = (Consume { browse, ..Consume::default() }, None);
+        let cursor = if is_topic {
+            let subscription = self.subscription(id, attach, source, selector.map(|(_, text)| text));
+            self.check_subscriber(hub, &subscription.key)?;
+            durable = subscription.key.durable.then(|| Box::new(subscription.key.clone()));
+            if let Some(cursor) = hub.engine.subscription_cursor(&subscription.key)
+                && !self.sit_at_source(hub, id, attach, cursor)
+            {
+                return Ok(None);
+            }
+            let Some(cursor) = hub.engine.subscribe(place.id, &subscription).map_err(subscribe_error)? else {
+                return Ok(None);
+            };
+            cursor
+        } else {
+            consume.selector = selector;
+            place.id.queue_cursor()
+        };
+        if !browse && !self.sit_at_source(hub, id, attach, cursor) {
+            return Ok(None);
+        }
+        consume.resume = resume(attach).filter(|_| !browse);
+        consume.skips_delay = attach.properties.get("weir:immediate-redelivery") == Some(Item::Bool(true));
+        let consumer =
+            hub.engine.add_consumer(cursor, consume).ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
+        hub.consumers.insert(consumer, (self.id, id));
+        self.links.entry(id).and_modify(|link| link.durable = durable);
+
+        let settled = browse || attach.settle_mode == SettleMode::Settled;
+        let mut applied = Source { address: Some(place.settings.address.clone()), ..source.clone() };
+        applied.filters.retain(|_, filter| {
+            matches!(filter.item(), Item::Described(filter) if filter.code == SELECTOR_FILTER || (is_topic && filter.code == NO_LOCAL_FILTER))
+        });
+        let settle_mode = if settled { SettleMode::Settled } else { SettleMode::Unsettled };
+        let answer = Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
+        let outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
+        Ok(Some((answer, Role::Outlet(Box::new(outlet)))))
+    }
+
+    /// Returns whether the link may go on: it is no bridge's, or it has its seat.
+    fn sit_at_source(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach, cursor: weir_engine::CursorId) -> bool {
+        resume(attach).is_none_or(|resume| self.sit(hub, id, Seat::Source(cursor, resume.bridge)))
+    }
+
+    fn subscription(&self, id: LinkId, attach: &Attach, source: &Source, selector: Option<String>) -> Subscription {
+        let (durable, shared) = (source.durable > 0 && !source.dynamic, source.has("shared"));
+        let key = match (durable, shared) {
+            (false, false) => SubscriptionKey {
+                name: format!("{}.{}", self.id.0, id.number()),
+                ..self.subscription_key("", false, false)
+            },
+            (_, false) => SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", false, true) },
+            (_, true) => self.subscription_key(&attach.name, source.has("global"), durable),
+        };
+        let no_local = source.filter(NO_LOCAL_FILTER).map(|_| self.container.to_string());
+        Subscription { key, shared, selector: selector.unwrap_or_default(), no_local }
+    }
+
+    /// The links of a shared subscription differ in what follows a bar in their names.
+    fn subscription_key(&self, link_name: &str, global: bool, durable: bool) -> SubscriptionKey {
+        let name = link_name.split('|').next().unwrap_or_default().to_owned();
+        SubscriptionKey {
+            namespace: self.namespace().into(),
+            client: (!global).then(|| self.container.to_string()),
+            name,
+            durable,
+        }
+    }
+
+    /// Nobody may replace or end a subscription to a topic that they cannot receive from.
+    fn check_subscriber(&self, hub: &Hub, key: &SubscriptionKey) -> Result<(), Error> {
+        let broker = &hub.engine.configuration().broker;
+        match (hub.engine.subscription(key), &self.principal) {
+            (Some((_, topic)), Some(principal))
+                if !topic.id.uid.is_empty() && !principal.may(broker, Action::Receive, topic) =>
+            {
+                let description =
+                    format!("user {:?} lacks the permission Receive on the subscription's topic", principal.name());
+                Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A receiver with no source asks for a durable subscription by name, in order to end it.
+    fn look_up_subscription(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Attached {
+        let global = attach.desired.iter().any(|capability| capability == "global");
+        let whole_name = SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", global, true) };
+        let keys = [whole_name, self.subscription_key(&attach.name, global, true)];
+        let found = keys.iter().find_map(|key| hub.engine.subscription(key));
+        let (subscription, topic) = found.ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
+        self.check_subscriber(hub, &subscription.key)?;
+        let capabilities = [("topic", true), ("shared", subscription.shared), ("global", global)];
+        let mut source = Source {
+            address: Some(topic.address.clone()),
+            durable: 2,
+            expiry_policy: Some("never".into()),
+            capabilities: capabilities.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into()).collect(),
+            ..Source::default()
+        };
+        if !subscription.selector.is_empty() {
+            source.set_selector(&subscription.selector);
+        }
+        self.links.entry(id).and_modify(|link| link.durable = Some(Box::new(subscription.key.clone())));
+        Ok(Some((Attach { source: Some(source), offered: shared_subscriptions(), ..attach.answer() }, Role::Lookup)))
+    }
+}
+
+fn shared_subscriptions() -> Vec<String> {
+    vec!["SHARED-SUBS".into()]
+}
+
+fn parse_selector(source: &Source) -> Result<Option<(Selector, String)>, Error> {
+    let invalid = |why: String| Error::new(condition::INVALID_FIELD, format!("invalid selector: {why}"));
+    let text = source
+        .filter(SELECTOR_FILTER)
+        .map(|value| value.text().ok_or_else(|| invalid("it is not a string".into())))
+        .transpose()?;
+    let parse = |text: &str| Ok((Selector::parse(text).map_err(|error| invalid(error.to_string()))?, text.to_owned()));
+    text.filter(|text| !text.trim().is_empty()).map(parse).transpose()
+}
+
+fn resume(attach: &Attach) -> Option<Resume> {
+    let named = |name| attach.properties.get(name).and_then(Item::text).map(|text| digest(text.as_bytes()));
+    let arrived = attach.properties.get("weir:arrived").and_then(|number| number.integer()?.try_into().ok());
+    Some(Resume { bridge: named("weir:bridge")?, target: named("weir:target").zip(arrived) })
+}
+
+pub(super) fn subscribe_error(error: SubscribeError) -> Error {
+    let condition = match error {
+        SubscribeError::InUse | SubscribeError::Differs | SubscribeError::SharingDiffers => condition::RESOURCE_LOCKED,
+        SubscribeError::Unknown => condition::NOT_FOUND,
+        SubscribeError::TooMany => condition::RESOURCE_LIMIT_EXCEEDED,
+    };
+    Error::new(condition, error.to_string())
+}

@@ -1,0 +1,146 @@
+//! A connection's socket, with or without TLS.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::sync::Arc;
+
+use mio::event::{Event, Source};
+use mio::net::{TcpStream, UnixStream};
+use mio::{Interest, Registry, Token};
+use rustls::ServerConnection;
+
+use crate::security::tls::common_name;
+
+trait Socket: Read + Write + Source + Send {
+    fn shut_writing(&self);
+}
+
+impl Socket for TcpStream {
+    fn shut_writing(&self) {
+        _ = self.shutdown(Shutdown::Write);
+    }
+}
+
+impl Socket for UnixStream {
+    fn shut_writing(&self) {
+        _ = self.shutdown(Shutdown::Write);
+    }
+}
+
+/// Readiness is edge-triggered, so it is remembered here until a call finds it used up.
+pub(crate) struct Transport {
+    socket: Box<dyn Socket>,
+    tls: Option<Box<ServerConnection>>,
+    readable: bool,
+    writable: bool,
+    /// The peer has sent its last byte, and no further event will say so.
+    ending: bool,
+}
+
+impl Transport {
+    pub(crate) fn tcp(stream: TcpStream, tls: Option<Arc<rustls::ServerConfig>>) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
+        Ok(Self { socket: Box::new(stream), tls: tls.map(Box::new), readable: false, writable: true, ending: false })
+    }
+
+    pub(crate) fn internal(stream: UnixStream) -> Self {
+        Self { socket: Box::new(stream), tls: None, readable: false, writable: true, ending: false }
+    }
+
+    pub(crate) fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.socket.register(registry, token, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    /// Returns whether there may be input.
+    pub(crate) fn note(&mut self, event: &Event) -> bool {
+        self.ending |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.ending;
+        self.writable |= event.is_writable() || event.is_error();
+        self.readable
+    }
+
+    pub(crate) fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    pub(crate) fn is_secure(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The common name of the client's certificate, which the handshake has verified.
+    pub(crate) fn certified_name(&self) -> Option<String> {
+        common_name(self.tls.as_ref()?.peer_certificates()?.first()?)
+    }
+
+    /// Reads what there is, which may be nothing. The end of the stream is an error.
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while self.readable && filled < buffer.len() {
+            match self.read_once(&mut buffer[filled..]) {
+                Ok(0) if filled == 0 => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(0) => break,
+                Ok(length) => {
+                    filled += length;
+                    // A short read has emptied a plain socket, which saves the call that would say so.
+                    self.readable = self.tls.is_some() || self.ending || filled == buffer.len();
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(_) if filled > 0 => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+
+    fn read_once(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(tls) = &mut self.tls else { return self.socket.read(buffer) };
+        loop {
+            match tls.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => _ = tls.read_tls(&mut self.socket)?,
+                result => return result,
+            }
+            if let Err(error) = tls.process_new_packets() {
+                _ = tls.write_tls(&mut self.socket);
+                return Err(io::Error::other(error));
+            }
+        }
+    }
+
+    /// Writes what the socket takes, and returns how much of `bytes` that was.
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut taken = 0;
+        while self.writable {
+            let result = match &mut self.tls {
+                Some(tls) if tls.wants_write() => tls.write_tls(&mut self.socket).map(|_| 0),
+                _ if taken == bytes.len() => break,
+                Some(tls) if tls.is_handshaking() => break,
+                Some(tls) => tls.writer().write(&bytes[taken..]),
+                None => self.socket.write(&bytes[taken..]),
+            };
+            match result {
+                Ok(length) => taken += length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(taken)
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
+    }
+
+    /// Tells the peer that nothing follows. Dropping the socket instead could reset it before the last frames are read.
+    pub(crate) fn finish(&mut self) {
+        self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
+        _ = self.write(&[]);
+        self.socket.shut_writing();
+    }
+}

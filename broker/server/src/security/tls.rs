@@ -1,0 +1,67 @@
+//! TLS for the broker's own ports.
+
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use weir_config::KeyPair;
+
+/// With `client_authority`, a client may show a certificate that it has signed. Errors quote nothing of the key.
+pub(crate) fn server(key_pair: &KeyPair, client_authority: Option<&str>) -> Result<Arc<ServerConfig>, String> {
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds without cmake in a fraction of the time"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = match client_authority {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(pem) => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(certificates(pem, "the client authority")?);
+            let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+            builder
+                .allow_unauthenticated()
+                .build()
+                .map_err(|error| format!("the client authority is unusable: {error}"))?
+        }
+    };
+    let chain = certificates(&key_pair.certificate, "tls.crt")?;
+    let key = PrivateKeyDer::from_pem_slice(key_pair.key.expose().as_bytes())
+        .map_err(|_| "tls.key holds no PEM private key")?;
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let built = builder.and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key));
+    built.map(Arc::new).map_err(|error| format!("tls.crt and tls.key are unusable: {error}"))
+}
+
+fn certificates(pem: &str, name: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
+    certificates.filter(|found| !found.is_empty()).ok_or_else(|| format!("{name} holds no PEM certificate"))
+}
+
+/// The common name of a certificate's subject, if it has exactly one.
+pub(crate) fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
+    const COMMON_NAME: &[u8] = &[0x55, 0x04, 0x03];
+    let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+    let mut names = der_contents(certificate.subject()).flat_map(der_contents).filter_map(|attribute| {
+        let mut parts = der_contents(attribute);
+        parts.next().filter(|kind| *kind == COMMON_NAME).and(parts.next())
+    });
+    let name = names.next().filter(|_| names.next().is_none())?;
+    String::from_utf8(name.to_vec()).ok()
+}
+
+/// The contents of each DER value in `bytes`.
+fn der_contents(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (length, rest) = match *bytes {
+            [_, length @ 0..=0x7f, ref rest @ ..] | [_, 0x81, length, ref rest @ ..] => (usize::from(length), rest),
+            [_, 0x82, high, low, ref rest @ ..] => (usize::from(u16::from_be_bytes([high, low])), rest),
+            _ => return None,
+        };
+        let content;
+        (content, bytes) = rest.split_at_checked(length)?;
+        Some(content)
+    })
+}
