@@ -2,6 +2,7 @@
 
 mod check;
 mod manifests;
+mod run;
 
 use std::process::ExitCode;
 
@@ -16,12 +17,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve manifests with no cluster, and apply edits to them as they are saved
+    Run(run::Arguments),
     /// Validate manifests, and exit non-zero on a fault
     Check(check::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => run::execute(&arguments),
         Command::Check(arguments) => check::execute(&arguments),
     };
     match outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use http::StatusCode;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -82,19 +82,10 @@ impl Metrics {
         self.brokers.iter().for_each(|family| _ = family.remove(&labels(broker)));
     }
 
-    /// The classic text format, which promtool and every Prometheus read. It names a counter's family with `_total`.
     fn text(&self) -> String {
-        let mut open_metrics = String::new();
-        encode(&mut open_metrics, &self.registry).expect("writing to a string cannot fail");
-        let counters: Vec<&str> =
-            open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
-        let lines = open_metrics.lines().filter(|line| *line != "# EOF").map(|line| match line.split(' ').nth(2) {
-            Some(name) if line.starts_with('#') && counters.contains(&name) => {
-                line.replacen(name, &format!("{name}_total"), 1)
-            }
-            _ => line.into(),
-        });
-        lines.map(|line| line + "\n").collect()
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to a string cannot fail");
+        text
     }
 }
 

@@ -1,3 +1,4 @@
 //! The `weir` program, run as a user runs it.
 
 mod check;
+mod run;

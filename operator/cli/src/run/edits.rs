@@ -1,0 +1,64 @@
+//! Turns each version of the manifest files into an update, or into the problems that keep it from being one.
+
+use std::{collections::BTreeSet, path::Path};
+
+use weir_api::{Deletion, Key, Verdict, Verifiers};
+use weir_config::Update;
+
+use super::passwords::Passwords;
+use crate::manifests::{File, Manifests, Problem, Reader};
+
+pub struct Editor {
+    reader: Reader,
+    passwords: Passwords,
+    verifiers: Verifiers,
+    applied: Manifests,
+    /// The uids of applied resources whose removal from the files destroys their messages.
+    destroying: BTreeSet<String>,
+}
+
+pub struct Edit {
+    manifests: Manifests,
+    verdicts: Vec<Verdict>,
+    pub update: Update,
+    /// Faults of single resources. The broker keeps what it has for those, and takes the rest.
+    pub problems: Vec<Problem>,
+}
+
+impl Editor {
+    pub fn new(data: &Path) -> Self {
+        Self {
+            reader: Reader::default(),
+            passwords: Passwords::new(data),
+            verifiers: Verifiers::default(),
+            applied: Manifests::default(),
+            destroying: BTreeSet::new(),
+        }
+    }
+
+    pub fn load(&mut self, files: &[File]) -> Result<(Key, Manifests), Vec<Problem>> {
+        let manifests = self.reader.load(files, &self.applied)?;
+        Ok((manifests.only_broker()?, manifests))
+    }
+
+    pub fn resolve(&mut self, broker: &Key, manifests: Manifests) -> anyhow::Result<Edit> {
+        let secrets = self.passwords.complete(&manifests)?;
+        let resolution = weir_api::resolve(broker, &manifests.resources, &secrets, &mut self.verifiers);
+        let (mut update, mut verdicts) = (resolution.update.unwrap_or_default(), resolution.verdicts);
+        for other in manifests.named_brokers().iter().filter(|other| *other != broker) {
+            verdicts
+                .extend(weir_api::resolve(other, &manifests.resources, &secrets, &mut Verifiers::default()).verdicts);
+        }
+        // Taking a resource out of the files is how it is deleted here.
+        update.destroy.clone_from(&self.destroying);
+        verdicts.iter().for_each(|verdict| _ = update.destroy.remove(&verdict.id.uid));
+        Ok(Edit { problems: manifests.problems(&verdicts), manifests, verdicts, update })
+    }
+
+    /// Records that the broker took this edit.
+    pub fn applied(&mut self, edit: Edit) {
+        let destroying = edit.verdicts.into_iter().filter(|verdict| verdict.deletion == Deletion::Destroys);
+        self.destroying = destroying.map(|verdict| verdict.id.uid).collect();
+        self.applied = edit.manifests;
+    }
+}

@@ -1,0 +1,127 @@
+//! `weir run`: a broker in this process, configured from manifest files as the operator would from a cluster.
+
+mod edits;
+mod passwords;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+use weir_server::Broker;
+
+use self::edits::Editor;
+use crate::manifests::{self, File, Problem, read_files};
+
+/// An edit is applied once two reads this far apart agree, so that a file in mid-save is not taken for a shorter one.
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A manifest file, or a folder of them (not its subfolders). May be repeated
+    #[arg(short, long = "filename", value_name = "PATH", required = true)]
+    files: Vec<PathBuf>,
+    /// The folder for messages and generated passwords
+    #[arg(long, value_name = "DIR", default_value = "weir-data")]
+    data: PathBuf,
+    /// Where to serve AMQP
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5672")]
+    amqp: SocketAddr,
+    /// Where to serve AMQP over TLS, once the Broker has `tls`
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5671")]
+    amqps: SocketAddr,
+    /// Where to serve the admin API and the console
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    admin: SocketAddr,
+    /// Where to serve /metrics, /livez and /readyz
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9090")]
+    metrics: SocketAddr,
+}
+
+pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
+    if arguments.files.iter().any(|path| path == Path::new("-")) {
+        bail!("standard input cannot be watched for edits; give a file or a folder");
+    }
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .init();
+
+    let mut editor = Editor::new(&arguments.data);
+    let files = read_files(&arguments.files).map_err(manifests::report)?;
+    let (key, manifests) = editor.load(&files).map_err(manifests::report)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut terminate, mut interrupt) = {
+        let _context = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    let Arguments { amqp, amqps, admin, metrics, .. } = *arguments;
+    let data = arguments.data.clone();
+    let broker = Broker::start(weir_server::Options { data, amqp, amqps, admin, metrics, control: None })?;
+
+    let outcome = runtime.block_on(async {
+        let edit = editor.resolve(&key, manifests)?;
+        // The Broker's settings say who may connect, so it does not start without them.
+        if edit.update.keep_settings {
+            return Err(manifests::report(edit.problems));
+        }
+        apply(&broker, &mut editor, edit).await?;
+        let bound = broker.addresses();
+        writeln!(io::stdout(), "weir: ready amqp={} admin={} metrics={}", bound.amqp, bound.admin, bound.metrics)?;
+        tokio::select! {
+            () = follow(&broker, &mut editor, &arguments.files, files) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(())
+    });
+    broker.stop();
+    outcome
+}
+
+async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: Vec<File>) {
+    let mut handled: Result<Vec<File>, Vec<Problem>> = Ok(files);
+    let mut unsettled = None;
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let seen = read_files(paths);
+        if seen == handled {
+            unsettled = None;
+            continue;
+        }
+        if unsettled.as_ref() != Some(&seen) {
+            unsettled = Some(seen);
+            continue;
+        }
+        (handled, unsettled) = (seen, None);
+        let outcome = match handled.as_ref().map_err(Clone::clone).and_then(|files| editor.load(files)) {
+            Ok((key, manifests)) => match editor.resolve(&key, manifests) {
+                Ok(edit) => apply(broker, editor, edit).await,
+                Err(error) => Err(error),
+            },
+            Err(problems) => {
+                problems.iter().for_each(|problem| tracing::error!("{problem}"));
+                Err(anyhow::anyhow!("the edit has faults"))
+            }
+        };
+        if let Err(error) = outcome {
+            tracing::error!("{error:#}; the last good configuration stays");
+        }
+    }
+}
+
+async fn apply(broker: &Broker, editor: &mut Editor, mut edit: edits::Edit) -> anyhow::Result<()> {
+    edit.problems.iter().for_each(|problem| tracing::error!("{problem}"));
+    let update = std::mem::take(&mut edit.update);
+    let revision = broker.handle().configure(update).await.context("the broker refused the configuration")?;
+    tracing::info!("applied the manifests as revision {}", revision.revision);
+    editor.applied(edit);
+    Ok(())
+}
