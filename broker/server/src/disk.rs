@@ -98,7 +98,7 @@ fn or_exit(result: Result<(), StoreError>) {
     }
 }
 
-/// Group commit: appends all that waits and syncs once. The next group gathers meanwhile.
+/// Commits all that waits as one group. The next group gathers meanwhile.
 fn write_log(mut log: Log, work: &Receiver<LogWork>, covered: &AtomicU64, core: &Mailbox) -> Result<(), StoreError> {
     let mut sync_by: Option<Instant> = None;
     loop {
@@ -109,19 +109,16 @@ fn write_log(mut log: Log, work: &Receiver<LogWork>, covered: &AtomicU64, core: 
         if matches!(first, Err(RecvTimeoutError::Disconnected)) {
             return log.sync();
         }
-        let (mut written, mut sync) = (Vec::new(), sync_by.is_some_and(|deadline| deadline <= Instant::now()));
-        for next in first.into_iter().chain(work.try_iter()).collect::<Vec<_>>() {
+        let mut written = Vec::new();
+        for next in first.into_iter().chain(work.try_iter()) {
             match next {
-                LogWork::Append(mut entry, needs_sync) => {
-                    append(&mut log, &mut entry, covered)?;
-                    sync |= needs_sync;
-                    written.push(entry);
-                }
+                LogWork::Append(entry, needs_sync) => written.push((entry, needs_sync)),
                 LogWork::Retire => {}
                 LogWork::Seal => return log.seal(),
             }
         }
-        if sync {
+        commit(&mut log, &mut written, covered)?;
+        if sync_by.is_some_and(|deadline| deadline <= Instant::now()) {
             log.sync()?;
         }
         sync_by =
@@ -130,7 +127,7 @@ fn write_log(mut log: Log, work: &Receiver<LogWork>, covered: &AtomicU64, core: 
             let index = log.last_index();
             core.tell(move |core| {
                 core.hub.engine.handle_written(index);
-                written.into_iter().for_each(|entry| core.hub.engine.recycle(entry));
+                written.into_iter().for_each(|(entry, _)| core.hub.engine.recycle(entry));
             });
         }
         log.retire(covered.load(Ordering::Relaxed))?;
@@ -138,9 +135,9 @@ fn write_log(mut log: Log, work: &Receiver<LogWork>, covered: &AtomicU64, core: 
 }
 
 /// With the reserve gone too, all that is left is to wait for a checkpoint or a person to free some space.
-fn append(log: &mut Log, entry: &mut Entry, covered: &AtomicU64) -> Result<(), StoreError> {
+fn commit(log: &mut Log, group: &mut [(Entry, bool)], covered: &AtomicU64) -> Result<(), StoreError> {
     for attempt in 0u64.. {
-        match log.append(entry) {
+        match log.commit(group) {
             Err(error @ StoreError::Full { .. }) if attempt % 100 == 0 => {
                 tracing::error!(%error, "the log waits for disk space")
             }

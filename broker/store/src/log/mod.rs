@@ -57,8 +57,15 @@ impl Log {
         self.synced_index
     }
 
-    /// Writes the entry after the last. After [`StoreError::Full`] the same entry may be tried again.
-    pub fn append(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
+    /// Group commit: appends the entries, and syncs once if any is marked as needing it. After [`StoreError::Full`]
+    /// the same group may be tried again.
+    pub fn commit(&mut self, group: &mut [(Entry, bool)]) -> Result<(), StoreError> {
+        let written = self.last_index;
+        group.iter_mut().filter(|(entry, _)| entry.index > written).try_for_each(|(entry, _)| self.append(entry))?;
+        if group.iter().any(|(_, needs_sync)| *needs_sync) { self.sync() } else { Ok(()) }
+    }
+
+    pub(crate) fn append(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
         assert_eq!(entry.index, self.last_index + 1, "log entries are consecutive");
         self.volume.clone().with_reserve(|| self.write(entry))?;
         self.last_index = entry.index;
