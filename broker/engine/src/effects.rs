@@ -1,5 +1,6 @@
 //! Keeps the engine's views in step with the ledger.
 
+use weir_config::TEMPORARY_PREFIX;
 use weir_config::status::Usage;
 
 use crate::lane::Lane;
@@ -102,6 +103,10 @@ impl Engine {
         let (charged, buckets) = (view.charged, view.buckets.keys().copied().collect::<Vec<_>>());
         if self.addresses.get(&view.settings.address) == Some(&id) {
             self.addresses.remove(&view.settings.address);
+        }
+        // A reply to a requester that has gone is no reason to fail, or its worker would retry for ever.
+        if !view.settings.address.starts_with(TEMPORARY_PREFIX) {
+            self.abort_senders_to(id);
         }
         self.discharge(id, charged);
         buckets.into_iter().for_each(|bucket| self.drop_bucket(id, bucket));

@@ -22,6 +22,8 @@ pub enum Abort {
     TooLarge,
     #[error("the transaction was rolled back by an administrator")]
     Administrator,
+    #[error("the transaction was rolled back because a destination that it sent to has been destroyed")]
+    Destroyed,
     #[error("the transaction is not known")]
     Unknown,
 }
@@ -97,6 +99,11 @@ impl Engine {
         transaction.aborted.get_or_insert(abort);
         self.transactions.insert(id, transaction);
         had_work
+    }
+
+    pub(crate) fn abort_senders_to(&mut self, destination: DestinationId) {
+        let senders = self.transactions.iter().filter(|(_, transaction)| transaction.sends.contains_key(&destination));
+        senders.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| _ = self.abort(id, Abort::Destroyed));
     }
 
     pub(crate) fn check_transaction(&self, id: TransactionId) -> Result<(), Abort> {

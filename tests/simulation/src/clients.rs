@@ -153,7 +153,7 @@ impl World<'_> {
         let key = (consumer.source, message);
         if let Some(blob) = blob {
             assert!(
-                self.read_blob(blob) == self.model.copies[&key].letter.body(),
+                self.node.read_blob(blob) == self.model.copies[&key].letter.body(),
                 "the large body of {key:?} has changed"
             );
         }
@@ -252,20 +252,5 @@ impl World<'_> {
             transaction.receives.iter().for_each(|key| _ = self.model.copies.remove(key));
             self.tally.commits += 1;
         }
-    }
-
-    fn read_blob(&mut self, blob: Blob) -> Vec<u8> {
-        let (mut body, mut position) = (Vec::new(), 0);
-        for _ in 0..10_000 {
-            match self.node.engine.chunk(blob.id, position) {
-                Chunk::Ready(chunk, next) => {
-                    body.extend(chunk.body());
-                    position = next;
-                }
-                Chunk::Reading => self.node.read(&mut self.random),
-                Chunk::End | Chunk::Lost => break,
-            }
-        }
-        body
     }
 }

@@ -7,9 +7,11 @@ mod audit;
 mod clients;
 mod model;
 mod node;
+pub mod sample;
 mod scenario;
 mod world;
 
+pub use node::Node;
 pub use world::{Tally, simulate};
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_engine::{Engine, Read};
+use weir_engine::{Blob, Chunk, Engine, Event, Read};
 use weir_store::disk::SimulatedDisk;
 use weir_store::{Checkpointed, Entry, Snapshot, Store, StoreError, Volume};
 
@@ -79,11 +79,42 @@ impl Node {
         disk_is_idle && self.engine.is_idle() && self.engine.next_deadline().is_none_or(|deadline| deadline > now_ms)
     }
 
+    /// Writes and reads until there is nothing more to, and returns the events. It takes no checkpoint.
+    pub fn settle(&mut self, now_ms: u64) -> Vec<Event> {
+        let mut events = Vec::new();
+        for _ in 0..20 {
+            self.advance(now_ms);
+            self.write(usize::MAX).expect("the disk has no fault");
+            self.read(&mut fastrand::Rng::with_seed(0));
+            events.extend(std::iter::from_fn(|| self.engine.poll_event()));
+        }
+        events
+    }
+
+    pub fn read_blob(&mut self, blob: Blob) -> Vec<u8> {
+        let (mut body, mut position) = (Vec::new(), 0);
+        for attempt in 0..10_000 {
+            match self.engine.chunk(blob.id, position) {
+                Chunk::Ready(chunk, next) => {
+                    body.extend(chunk.body());
+                    position = next;
+                }
+                Chunk::Reading => self.read(&mut fastrand::Rng::with_seed(attempt)),
+                Chunk::End | Chunk::Lost => break,
+            }
+        }
+        body
+    }
+
+    pub fn checkpoint(&mut self) -> Step {
+        self.snapshot = self.snapshot.take().or_else(|| self.engine.force_checkpoint());
+        self.keep_up()?;
+        self.keep_up()
+    }
+
     /// Ends as the real broker does, once it is quiet.
     pub fn stop(&mut self) -> Step {
-        self.snapshot = self.engine.force_checkpoint();
-        self.keep_up()?;
-        self.keep_up()?;
+        self.checkpoint()?;
         if self.engine.is_checkpointed() { self.store.log.seal() } else { self.store.log.sync() }
     }
 }

@@ -67,6 +67,8 @@ impl Cursor {
     }
 
     pub(super) fn take_back(&mut self, sequence: u64, how: Return) {
+        // This delivery is now counted, so a crash must not count it again.
+        self.exposed.remove(sequence);
         match how {
             Return::Seen => {
                 self.seen.insert(sequence);

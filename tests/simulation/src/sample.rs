@@ -1,0 +1,226 @@
+//! A small store with one of everything, in its checkpoint and again in its log. Copies that earlier releases wrote
+//! are kept in `fixtures/`, and must always open.
+
+use std::path::Path;
+
+use weir_amqp::message::Head;
+use weir_config::{DestinationKind, Overrides, Update};
+use weir_engine::*;
+use weir_store::disk::{Disk, SimulatedDisk};
+
+use crate::node::Node;
+use crate::scenario::{self, Letter, Source};
+
+pub const NOW_MS: u64 = 1_800_000_000_000;
+const VOLUME_BYTES: u64 = 1 << 20;
+const BRIDGE: u128 = 7;
+
+struct Sampler {
+    node: Node,
+    now_ms: u64,
+    last_id: u64,
+}
+
+/// A disk with the sample on it, as a crash would leave it.
+pub fn write() -> SimulatedDisk {
+    let disk = SimulatedDisk::new(0, VOLUME_BYTES);
+    let mut sampler =
+        Sampler { node: Node::start(&disk, 0, NOW_MS).expect("a new store opens"), now_ms: NOW_MS, last_id: 0 };
+    sampler.add_everything();
+    sampler.node.checkpoint().expect("the disk has no fault");
+    sampler.add_everything();
+    disk
+}
+
+/// Copies a disk's files into a folder, less those that hold nothing.
+pub fn save(disk: &SimulatedDisk, folder: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    for name in disk.list()?.into_iter().filter(|name| name != "reserve" && !name.starts_with("spare-")) {
+        let file = disk.open(&name)?;
+        let mut bytes = vec![0; file.length()? as usize];
+        file.read_at(0, &mut bytes)?;
+        std::fs::write(folder.join(name), bytes)?;
+    }
+    Ok(())
+}
+
+fn letter(id: u64) -> Letter {
+    Letter { id, durable: true, priority: 4, unit: None, due_ms: 0, expires_ms: u64::MAX, body_bytes: 20 }
+}
+
+impl Sampler {
+    fn add_everything(&mut self) {
+        let configuration = scenario::configuration(&mut fastrand::Rng::with_seed(0));
+        self.node
+            .engine
+            .configure(&Update { configuration, digest: "sample".into(), ..Update::default() })
+            .expect("it is valid");
+        self.settle();
+        let engine = &mut self.node.engine;
+        let [plain, ordered, strict, topic] =
+            ["plain", "ordered", "strict", "topic"].map(|name| engine.find(name).expect("it is configured").id);
+        let ended =
+            Subscription { key: SubscriptionKey { name: "ended".into(), ..Default::default() }, ..Default::default() };
+        for subscription in
+            [Source::Everything, Source::Evens].map(Source::subscription).into_iter().flatten().chain([ended.clone()])
+        {
+            engine.subscribe(topic, &subscription).expect("it is free");
+        }
+        engine.unsubscribe(&ended.key).expect("it has no consumer");
+        let (temporary, _) = engine.create_temporary(DestinationKind::Queue, "", "sample");
+        engine.destroy(temporary);
+        let (committed, rolled_back, open, abandoned) =
+            (engine.begin(), engine.begin(), engine.begin(), engine.begin_blob());
+        engine.add_chunk(plain, abandoned, b"abandoned", 9).expect("there is room");
+        engine.abandon(abandoned);
+        self.settle();
+
+        self.send(strict, None, None, |_| ());
+        self.send(plain, None, Some(Mark::Number(self.last_id)), |letter| letter.priority = 9);
+        self.send(plain, Some(committed), None, |letter| letter.body_bytes = 300);
+        self.send(plain, Some(rolled_back), None, |_| ());
+        self.send(plain, Some(open), None, |_| ());
+        self.send(ordered, None, Some(Mark::Id(self.last_id.into())), |letter| {
+            (letter.unit, letter.due_ms) = (Some(1), NOW_MS + 1500)
+        });
+        self.send(ordered, None, None, |letter| {
+            (letter.due_ms, letter.expires_ms) = (NOW_MS + 1_000_000, NOW_MS + 2_000_000)
+        });
+        (0..2).for_each(|_| self.send(topic, None, None, |_| ()));
+        self.node.engine.commit(committed, Ticket(0));
+        self.node.engine.rollback(rolled_back, Settlement::Fail);
+        self.now_ms += 2000;
+        self.take(strict, None, Settlement::Reject);
+        self.take(ordered, None, Settlement::Fail);
+        self.take(plain, None, Settlement::Seen);
+        self.take(plain, Some(Resume { bridge: BRIDGE, target: Some((1, 0)) }), Settlement::Release);
+        self.now_ms += 100;
+        self.settle();
+    }
+
+    fn send(
+        &mut self,
+        destination: DestinationId,
+        transaction: Option<TransactionId>,
+        mark: Option<Mark>,
+        edit: impl FnOnce(&mut Letter),
+    ) {
+        self.last_id += 1;
+        let (mut letter, engine) = (letter(self.last_id), &mut self.node.engine);
+        edit(&mut letter);
+        let (mut bytes, body) = (letter.head(), letter.body());
+        let blob = (body.len() > 100).then(|| Blob { id: engine.begin_blob(), bytes: body.len() as u64 });
+        match blob {
+            Some(blob) => body
+                .chunks(200)
+                .for_each(|chunk| engine.add_chunk(destination, blob.id, chunk, 0).expect("there is room")),
+            None => bytes.extend(body),
+        }
+        let message = Message::compose(
+            &Head::parse(&bytes).expect("it is well formed"),
+            &bytes,
+            blob,
+            letter.size(),
+            &Overrides::default(),
+            self.now_ms,
+        );
+        let stream = mark.map(|mark| (BRIDGE, mark));
+        engine
+            .send(Send { ticket: Ticket(0), destination, message, transaction, timeout_ms: 0, container: None, stream })
+            .expect("there is room");
+    }
+
+    fn take(&mut self, queue: DestinationId, resume: Option<Resume>, settlement: Settlement) {
+        self.settle();
+        let consumer = self
+            .node
+            .engine
+            .add_consumer(queue.queue_cursor(), Consume { resume, ..Consume::default() })
+            .expect("the queue exists");
+        self.node.engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
+        self.settle();
+        self.node.engine.remove_consumer(consumer, settlement);
+    }
+
+    fn settle(&mut self) {
+        self.node.settle(self.now_ms);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::id_of;
+
+    /// Each message of a destination: its id, its states and its delivery count. It also checks their bodies.
+    fn contents(node: &mut Node, address: &str) -> String {
+        let destination = node.engine.find(address).unwrap().id;
+        let action = JobAction::List { bodies: true };
+        node.engine.start_job(
+            Ticket(0),
+            Job {
+                destination,
+                cursor: None,
+                selector: None,
+                state: None,
+                sequences: None,
+                from: 0,
+                until: None,
+                limit: 100,
+                action,
+            },
+        );
+        let Some(Event::Finished(_, report)) = node.settle(NOW_MS + 5000).pop() else {
+            panic!("the job did not finish")
+        };
+        let describe = |listed: &Listed| {
+            let body =
+                listed.facts.blob.map_or(listed.message.as_ref().unwrap().body().to_vec(), |blob| node.read_blob(blob));
+            let body_bytes = if listed.facts.blob.is_some() { 300 } else { 20 };
+            assert_eq!(body, Letter { body_bytes, ..letter(id_of(&listed.head)) }.body());
+            format!("{} {:?} {}", id_of(&listed.head), listed.states, listed.delivery_count)
+        };
+        report.listed.iter().map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    fn check(disk: &SimulatedDisk) {
+        let mut node = Node::start(disk, 0, NOW_MS + 5000).unwrap();
+        node.settle(NOW_MS + 5000);
+        assert_eq!(node.engine.revision(), (2, "sample"));
+        assert_eq!(contents(&mut node, "plain"), "2 {Receive} 1; 3 {Visible} 0; 11 {Visible} 1; 12 {Visible} 0");
+        assert_eq!(
+            contents(&mut node, "ordered"),
+            "6 {Visible, Ordered} 2; 7 {Delayed} 0; 15 {Ordered} 0; 16 {Delayed} 0"
+        );
+        assert_eq!(contents(&mut node, "strict"), "");
+        assert_eq!(contents(&mut node, "errors"), "1 {Visible} 0; 10 {Visible} 0");
+        assert_eq!(contents(&mut node, "topic"), "8 {Visible} 0; 9 {Visible} 0; 17 {Visible} 0; 18 {Visible} 0");
+        let [plain, ordered, topic] =
+            ["plain", "ordered", "topic"].map(|address| node.engine.find(address).unwrap().id);
+        assert_eq!(node.engine.cursors(topic).iter().map(|cursor| cursor.messages).collect::<Vec<_>>(), [4, 2]);
+        assert_eq!(node.engine.arrivals(plain, BRIDGE).unwrap().last_number, 10);
+        assert_eq!(node.engine.arrivals(ordered, BRIDGE).unwrap().ids, [5, 14]);
+    }
+
+    #[test]
+    fn store_written_today_reads_back_whole() {
+        check(&write());
+    }
+
+    #[test]
+    fn store_of_every_format_version_opens_whole() {
+        for version in 1..=weir_store::FORMAT_VERSION {
+            let disk = SimulatedDisk::new(0, VOLUME_BYTES);
+            for entry in std::fs::read_dir(format!("{}/fixtures/format-{version}", env!("CARGO_MANIFEST_DIR")))
+                .unwrap()
+                .map(Result::unwrap)
+            {
+                disk.create(entry.file_name().to_str().unwrap())
+                    .unwrap()
+                    .write_at(0, &std::fs::read(entry.path()).unwrap())
+                    .unwrap();
+            }
+            check(&disk);
+        }
+    }
+}
