@@ -8,9 +8,10 @@ use weir_config::status::Usage;
 
 use crate::{Abort, DestinationId, Engine, Event, Limit, Refusal, Send, Ticket};
 
-/// Waiting sends are held in memory, so past either of these a send that does not fit is refused at once.
-const WAITING_MAX: usize = 10_000;
-const WAITING_BYTES_MAX: u64 = 16 << 20;
+/// Waiting sends are held in memory, so past these a send that does not fit is refused at once. The second half is kept
+/// for destinations that have used little, so that one that is flooded leaves the others their wait.
+const WAITING_MAX: Usage = Usage { messages: 20_000, bytes: 32 << 20 };
+const LITTLE: Usage = Usage { messages: 100, bytes: 1 << 20 };
 
 /// Whom a waiting send holds back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +38,7 @@ struct Waiter {
 pub(crate) struct Waiting {
     waiters: VecDeque<Waiter>,
     bytes: u64,
+    by_destination: FxHashMap<DestinationId, Usage>,
     blocked: FxHashMap<Scope, Shortfall>,
     pub deadline_ms: Option<u64>,
     room_changed: bool,
@@ -55,7 +57,15 @@ impl Waiting {
         self.waiters.iter().map(|waiter| &waiter.send)
     }
 
+    fn has_room(&self, destination: DestinationId) -> bool {
+        let own = self.by_destination.get(&destination).copied().unwrap_or_default();
+        let share = if own.messages < LITTLE.messages && own.bytes < LITTLE.bytes { 1 } else { 2 };
+        (self.waiters.len() as u64) < WAITING_MAX.messages / share && self.bytes < WAITING_MAX.bytes / share
+    }
+
     fn add(&mut self, waiter: Waiter, shortfall: Shortfall) {
+        let own = self.by_destination.entry(waiter.send.destination).or_default();
+        (own.messages, own.bytes) = (own.messages + 1, own.bytes + waiter.send.message.memory_bytes());
         self.blocked.entry(shortfall.scope).or_insert(shortfall);
         self.blocked.entry(Scope::Destination(waiter.send.destination)).or_insert(shortfall);
         self.bytes += waiter.send.message.memory_bytes();
@@ -90,8 +100,7 @@ impl Engine {
             }
             Ok(Some(shortfall)) => {
                 let waiting = &mut self.waiting;
-                if deadline_ms > self.now_ms && waiting.waiters.len() < WAITING_MAX && waiting.bytes < WAITING_BYTES_MAX
-                {
+                if deadline_ms > self.now_ms && waiting.has_room(send.destination) {
                     waiting.add(Waiter { send, deadline_ms }, shortfall);
                     return Ok(true);
                 }

@@ -24,6 +24,8 @@ pub enum Abort {
     Administrator,
     #[error("the transaction was rolled back because a destination that it sent to has been destroyed")]
     Destroyed,
+    #[error("the transaction was rolled back because the broker closed a link of its session")]
+    LinkClosed,
     #[error("the transaction is not known")]
     Unknown,
 }

@@ -1,12 +1,12 @@
 use std::io;
 
-use crate::FORMAT_VERSION;
+use crate::format::{FORMAT_VERSION, MANIFEST};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{folder} is in use by another process; one process at a time can open a data folder")]
     Locked { folder: String },
-    #[error("{file} is damaged: {fault}; `weir-broker salvage` keeps what can still be read")]
+    #[error("{file} is damaged: {fault}; {}", remedy(.file))]
     Damaged { file: String, fault: String },
     #[error("{file} has format version {version}, but this release reads only version {FORMAT_VERSION}")]
     Version { file: String, version: u32 },
@@ -17,6 +17,14 @@ pub enum StoreError {
     Sync { file: String, source: io::Error },
     #[error("cannot use {file}: {source}")]
     Io { file: String, source: io::Error },
+}
+
+fn remedy(file: &str) -> &'static str {
+    if file.ends_with(MANIFEST) {
+        "restore the data folder from a backup"
+    } else {
+        "`weir-broker salvage` keeps what can still be read"
+    }
 }
 
 impl StoreError {

@@ -25,9 +25,9 @@ pub(super) struct Link {
     pub detach_received: bool,
     pub delivery_count: u32,
     pub credit: u32,
-    /// For a receiver, what the peer may still send without being at fault. Credit that we take back stays in it,
-    /// because the transfers may be on their way.
-    pub tolerated: u32,
+    /// We have taken credit back, after which sending without credit is no fault. The transfers may have been on their
+    /// way, and Qpid Proton answers a limit that it has already passed by sending all that it has queued.
+    pub credit_lowered: bool,
     pub drain: bool,
     /// The id of a delivery whose last frame is still to come, and whether it is settled.
     pub unfinished: Option<(u32, bool)>,
@@ -80,7 +80,8 @@ impl Connection {
     /// As the receiver, sets the sender's credit, which may be less than it had.
     pub fn grant(&mut self, id: LinkId, credit: u32, drain: bool) {
         if let Some(link) = self.links.get_mut(&id) {
-            (link.credit, link.tolerated, link.drain) = (credit, link.tolerated.max(credit), drain);
+            link.credit_lowered |= credit < link.credit;
+            (link.credit, link.drain) = (credit, drain);
             self.send_flow(id);
         }
     }
@@ -124,7 +125,7 @@ impl Connection {
             detach_received: false,
             delivery_count: 0,
             credit: 0,
-            tolerated: 0,
+            credit_lowered: false,
             drain: false,
             unfinished: None,
         };
@@ -205,7 +206,6 @@ impl Connection {
                 let given_up = count.wrapping_sub(link.delivery_count);
                 if given_up <= WINDOW {
                     link.credit = link.credit.saturating_sub(given_up);
-                    link.tolerated = link.tolerated.saturating_sub(given_up);
                     link.delivery_count = count;
                 }
             }

@@ -135,8 +135,9 @@ impl Connection {
             (_, None, Some(given)) => (given, transfer.settled),
         };
         if first {
-            let no_credit = || Error::new(condition::TRANSFER_LIMIT_EXCEEDED, "a message was sent without link credit");
-            link.tolerated = link.tolerated.checked_sub(1).ok_or_else(no_credit)?;
+            if link.credit == 0 && !link.credit_lowered {
+                return Err(Error::new(condition::TRANSFER_LIMIT_EXCEEDED, "a message was sent without link credit"));
+            }
             link.credit = link.credit.saturating_sub(1);
             link.delivery_count = link.delivery_count.wrapping_add(1);
         }

@@ -18,6 +18,11 @@ use crate::core::{Hub, Pending};
 const WINDOW: u32 = 2048;
 const WINDOW_NEAR_THRESHOLDS: u32 = 256;
 const WINDOW_WHILE_WAITING: u32 = 32;
+/// Credit is taken back only from a producer that has been quiet this long. A busy one is about to use it up anyway,
+/// and has probably passed any lower limit already.
+const QUIET_MS: u64 = 50;
+/// A producer that has had credit taken back may overrun it, but only this far.
+const UNANSWERED_MAX: u32 = 100_000;
 
 pub(super) struct Inlet {
     /// `None` for an anonymous sender, whose messages each name their own.
@@ -28,6 +33,7 @@ pub(super) struct Inlet {
     pub armed_by: Option<DestinationId>,
     pub unanswered: u32,
     pub waiting: u32,
+    pub last_transfer_ms: u64,
     pacer: Option<Pacer>,
     /// Accepted, and waiting for the pacer.
     held: VecDeque<Receipt>,
@@ -97,6 +103,7 @@ impl Inlet {
             armed_by: None,
             unanswered: 0,
             waiting: 0,
+            last_transfer_ms: 0,
             pacer: None,
             held: VecDeque::new(),
         }
@@ -176,7 +183,7 @@ impl Peer {
     }
 
     /// Starts, steps or ends a producer's flow control, and sets its credit.
-    pub(super) fn pace(&mut self, hub: &Hub, id: LinkId) {
+    pub(super) fn pace(&mut self, hub: &mut Hub, id: LinkId) {
         let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) else { return };
         let settings = self.factory.flow_control;
         let armed =
@@ -192,9 +199,14 @@ impl Peer {
             inlet.pacer.take_if(|_| !paced);
         }
         let (window, credit) = (inlet.window(hub), self.amqp.credit(id));
-        let allowed =
-            window.saturating_sub(inlet.unanswered + inlet.held.len() as u32 + u32::from(inlet.partial.is_some()));
-        if credit > allowed
+        let unanswered = inlet.unanswered + inlet.held.len() as u32 + u32::from(inlet.partial.is_some());
+        let (allowed, quiet_ms) = (window.saturating_sub(unanswered), inlet.last_transfer_ms + QUIET_MS);
+        if unanswered > UNANSWERED_MAX {
+            let description = format!("more than {UNANSWERED_MAX} messages were sent without link credit");
+            self.expel(hub, &Error::new(condition::TRANSFER_LIMIT_EXCEEDED, description));
+        } else if credit > allowed && hub.now_ms < quiet_ms {
+            self.links_deadline_ms = self.links_deadline_ms.min(quiet_ms);
+        } else if credit > allowed
             || allowed - credit >= window.div_ceil(4)
             || (credit == 0 && allowed > 0 && inlet.unanswered == inlet.waiting)
         {

@@ -70,7 +70,10 @@ impl Partial {
 impl Peer {
     pub(super) fn take_in(&mut self, hub: &mut Hub, mut part: Part<'_>) {
         let (id, state) = (part.link, part.state.take());
-        let mut partial = self.inlet(id).and_then(|inlet| inlet.partial.take());
+        let mut partial = self.inlet(id).and_then(|inlet| {
+            inlet.last_transfer_ms = hub.now_ms;
+            inlet.partial.take()
+        });
         if part.aborted {
             partial.into_iter().for_each(|partial| partial.discard(hub));
             return self.pace(hub, id);

@@ -4,7 +4,7 @@ use weir_amqp::connection::{LinkId, Part, SessionId};
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
 use weir_config::Action;
-use weir_engine::{DestinationId, Place, SubscriptionKey};
+use weir_engine::{Abort, DestinationId, Place, SubscriptionKey};
 
 use super::Peer;
 use super::inlet::Inlet;
@@ -85,6 +85,19 @@ impl Peer {
         let detached = matches!(self.links.get(&id), Some(Link { role: Role::Outlet(outlet), .. }) if outlet.stopped_until_ms.is_some());
         if self.links.contains_key(&id) && !detached {
             self.amqp.detach(id, true, Some(error));
+        }
+        // Work for a transaction may be on its way to this link, and a commit without that would be partial.
+        let carries_work = |link: &&Link| match &link.role {
+            Role::Inlet(inlet) => inlet.place.as_ref().is_none_or(|place| !place.temporary),
+            Role::Outlet(outlet) => hub.engine.unsettled_count(outlet.consumer) > 0,
+            _ => false,
+        };
+        if let Some(session) = self.links.get(&id).filter(carries_work).map(|link| link.session) {
+            let in_session =
+                |coordinator: &LinkId| self.links.get(coordinator).is_some_and(|link| link.session == session);
+            for (transaction, _) in self.transactions.iter().filter(|(_, coordinator)| in_session(coordinator)) {
+                hub.engine.abort(*transaction, Abort::LinkClosed);
+            }
         }
         self.drop_link(hub, id, Ending::Expelled);
     }

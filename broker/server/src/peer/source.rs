@@ -139,10 +139,10 @@ fn shared_subscriptions() -> Vec<String> {
 }
 
 fn parse_selector(source: &Source) -> Result<Option<(Selector, String)>, Error> {
-    let invalid = |why: String| Error::new(condition::INVALID_FIELD, format!("invalid selector: {why}"));
+    let invalid = |why: String| Error::new(condition::INVALID_FIELD, why);
     let text = source
         .filter(SELECTOR_FILTER)
-        .map(|value| value.text().ok_or_else(|| invalid("it is not a string".into())))
+        .map(|value| value.text().ok_or_else(|| invalid("invalid selector: it is not a string".into())))
         .transpose()?;
     let parse = |text: &str| Ok((Selector::parse(text).map_err(|error| invalid(error.to_string()))?, text.to_owned()));
     text.filter(|text| !text.trim().is_empty()).map(parse).transpose()
