@@ -152,7 +152,7 @@ impl Loop<'_> {
         let gap = match outcome {
             Ok(outcome) => {
                 if let Some(observation) = outcome.standing.observation() {
-                    self.contact.repeat_events(worker, broker, observation, &resolved.resolution.verdicts);
+                    self.contact.repeat_events(worker, observation, &resolved.resolution.verdicts);
                 }
                 let settling = !update.configuration.bridges.is_empty() || !update.configuration.listeners.is_empty();
                 let returned = matches!(self.standing, Some(Standing::Unavailable(_)));

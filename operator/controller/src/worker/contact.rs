@@ -94,12 +94,14 @@ impl Contact {
     }
 
     /// Repeats the broker's new events as Kubernetes Events, and warns if its data is not what it was.
-    pub fn repeat_events(&mut self, worker: &Worker, broker: &Broker, observation: &Observation, verdicts: &[Verdict]) {
+    pub fn repeat_events(&mut self, worker: &Worker, observation: &Observation, verdicts: &[Verdict]) {
         let Some(own) = verdicts.first() else { return };
         let (boot, store) = (&observation.revision.boot_id, &observation.revision.store_id);
         if self.repeated.0 != *boot {
             self.repeated = (boot.clone(), None);
-            if broker.status.as_ref().and_then(|status| status.store_id.as_ref()).is_some_and(|known| known != store) {
+            let resources = worker.context.cache().resources.clone();
+            let broker = resources.brokers.get(&worker.key.namespace, &worker.key.name);
+            if broker.and_then(|it| it.status.as_ref()?.store_id.as_ref()).is_some_and(|known| known != store) {
                 let message =
                     "the broker started with another volume's data or none; the messages it had are not there";
                 let notice = Notice::new(Kind::Broker, &own.id, true, "StoreReplaced", message);
