@@ -1,11 +1,15 @@
 //! The CEL rules of the definitions, evaluated without a cluster.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use kube::core::cel::{
     KubeCelExt,
-    cel::{self, Context, ExecutionError, Program},
+    cel::{self, Context, ExecutionError, Program, extractors::This},
 };
+use regex::Regex;
 use serde_json::Value;
 
 pub struct Rules {
@@ -21,6 +25,13 @@ impl Default for Rules {
         context.add_variable_from_value("int", "int");
         context.add_function("type", |value: cel::Value| -> Result<cel::Value, ExecutionError> {
             Ok(value.type_of().to_string().into())
+        });
+        // Its own `matches` compiles the pattern at every call, which takes many seconds over thousands of queues.
+        let patterns = Mutex::new(HashMap::<Arc<String>, Result<Regex, regex::Error>>::new());
+        context.add_function("matches", move |This(text): This<Arc<String>>, pattern: Arc<String>| {
+            let mut patterns = patterns.lock().unwrap_or_else(PoisonError::into_inner);
+            let pattern = patterns.entry(pattern).or_insert_with_key(|pattern| Regex::new(pattern)).as_ref();
+            pattern.map(|it| it.is_match(&text)).map_err(|error| ExecutionError::function_error("matches", error))
         });
         Self { context, programs: HashMap::new() }
     }
