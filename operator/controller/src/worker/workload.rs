@@ -199,8 +199,10 @@ impl<'a> Pass<'a> {
 
         // A new release reaches the serving brokers one at a time, so one that does not start stops only the first.
         let serving = context.cache().pod(key).is_some_and(|pod| pod.address.is_ok());
-        let turn =
-            if serving && objects::is_upgrade(&wanted, &live) { Some(context.upgrade_turn.lock().await) } else { None };
+        // One that a bad release stopped keeps its turn, so that it also tries the next release first.
+        let holds_turn = context.cache().upgrading().as_ref() == Some(key);
+        let in_line = (serving || holds_turn) && objects::is_upgrade(&wanted, &live);
+        let turn = if in_line { Some(context.upgrade_turn.lock().await) } else { None };
         if let Some(other) = context.cache().upgrading().filter(|other| turn.is_some() && other != key) {
             return Ok(Progress::AwaitingUpgrade(other));
         }
