@@ -211,7 +211,8 @@ class Receiver(_Link):
 
     def poll(self) -> Received | None:
         """A message that has already arrived."""
-        delivery = self.link.current
+        while (delivery := self.link.current) and delivery.aborted:
+            delivery.settle()
         if not delivery or delivery.partial:
             return None
         encoded = self.link.recv(delivery.pending)
@@ -240,8 +241,12 @@ class Receiver(_Link):
         self.wait(lambda: not self.link.draining(), "the end of a drain")
         self.link.drain_mode = False
         received: list[Received] = []
-        while self.link.queued:
-            received.append(self.wait(self.poll, "the rest of a message"))
+
+        def collected() -> bool:
+            received.extend(iter(self.poll, None))
+            return not self.link.queued
+
+        self.wait(collected, "the rest of a message")
         return received
 
     def take_all(self) -> list[Received]:

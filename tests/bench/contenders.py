@@ -1,0 +1,77 @@
+"""The brokers of a comparison, each set up as well as we know how, with the same queues."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.load import Load, load
+from harness import Artemis, Certificate, RabbitMQ, Weir, broker, queue, secret, topic
+from harness.cache import install
+from harness.server import Server
+
+WEIR, ARTEMIS, QUORUM, CLASSIC = "Weir", "Artemis", "RabbitMQ quorum", "RabbitMQ classic"
+NAMES = [WEIR, ARTEMIS, QUORUM, CLASSIC]
+QUEUES, SUBSCRIBERS = 100, 10
+
+ARTEMIS_PROPERTIES = {
+    "journalType": "ASYNCIO",
+    "journalDatasync": "true",
+    "journalSyncNonTransactional": "true",
+    "journalSyncTransactional": "true",
+    # Nanoseconds for which the journal gathers writes: about one sync, as `artemis create` would tune it. This beat
+    # shorter times, and the NIO and mapped journals, on the pipelined workload.
+    "journalBufferTimeout_AIO": 150_000,
+    "journalBufferTimeout_NIO": 150_000,
+    "journalFileSize": 64 << 20,
+    "journalMinFiles": 4,
+    "journalPoolFiles": -1,
+    "persistIDCache": "false",
+}
+ARTEMIS_ACCEPTOR = (
+    "amqpCredits=2000;amqpLowCredits=1000;amqpDuplicateDetection=false;amqpMinLargeMessageSize=204800;"
+    "tcpSendBufferSize=1048576;tcpReceiveBufferSize=1048576"
+)
+ARTEMIS_JAVA = ["-Xms512m", "-Xmx4g", "-XX:+UseParallelGC"]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    server: Server
+    # What its queues' addresses start with. A number follows.
+    prefix: str = "q"
+    # Whether it confirms a durable message only once that is synced.
+    syncs: bool = True
+
+    def drive(self, *, sends: bool = True, receives: bool = True, **options: object) -> Load:
+        ends = {"send": f"{self.prefix}#", "receive": f"{self.prefix}#"}
+        if options.get("topic") and isinstance(self.server, RabbitMQ):
+            # RabbitMQ's durable subscription is a queue bound to a fanout exchange.
+            ends, options["topic"] = (
+                {"send": f"/exchanges/{self.prefix.rpartition('/')[2]}", "receive": ends["receive"]},
+                0,
+            )
+        elif options.get("topic"):
+            ends = {"send": "prices", "receive": "prices"}
+        wanted = {"send": sends, "receive": receives}
+        return load(self.server, **{end: address for end, address in ends.items() if wanted[end]}, **options)
+
+
+def weir(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
+    tls = [broker(tls={"secretName": "tls"}), secret("tls", certificate.secret_data())] if certificate else []
+    server = Weir(folder / "weir", [queue(f"q{number}") for number in range(queues)], topic("prices"), tls)
+    server.admin_trust = certificate.authority_file if certificate else None
+    return [Contender(WEIR, server)]
+
+
+def artemis(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
+    install("libaio-dev")
+    names = [f"q{number}" for number in range(queues)]
+    settings = ARTEMIS_PROPERTIES, certificate, ARTEMIS_ACCEPTOR, ARTEMIS_JAVA
+    return [Contender(ARTEMIS, Artemis(folder / "artemis", names, ["prices"], *settings))]
+
+
+def rabbitmq(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
+    names = {kind: [f"{kind}{number}" for number in range(queues)] for kind in ("quorum", "classic")}
+    declared = {name: {"x-queue-type": kind} for kind in names for name in names[kind]}
+    server = RabbitMQ(folder / "rabbitmq", declared, {kind: names[kind][:SUBSCRIBERS] for kind in names}, certificate)
+    return [Contender(QUORUM, server, "/queues/quorum"), Contender(CLASSIC, server, "/queues/classic", syncs=False)]

@@ -1,0 +1,64 @@
+"""The programs in native/: the load generator, and the probe of the machine's limits."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cache import cached, install, run
+from harness.server import Server
+
+SOURCES = Path(__file__).parent / "native"
+COMPILER = ["cc", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
+# The load generator has one thread. Busier than this, it is what sets the pace.
+CLIENT_BOUND_SHARE = 0.85
+# As good as endless, for runs that end by their duration.
+ENDLESS = 10**12
+
+
+@dataclass(frozen=True)
+class Load:
+    messages: int
+    seconds: float
+    messages_per_s: float
+    broker_cpu_us: float
+    client_cpu_share: float
+    # On the clock of `time.monotonic`.
+    first_message_at: float
+    confirm_p50_us: float
+    end_to_end_p50_us: float
+    end_to_end_p99_us: float
+
+
+@dataclass(frozen=True)
+class Machine:
+    sync_p50_us: float
+    sync_p99_us: float
+    round_trip_p50_us: float
+    round_trip_p99_us: float
+    write_bytes_per_s: float
+
+
+def _build(folder: Path) -> None:
+    install("gcc", "libc6-dev", "libqpid-proton11-dev")
+    folder.mkdir()
+    parts = [SOURCES / f"{name}.c" for name in ("amqp-load", "network", "payload", "traffic")]
+    run(*COMPILER, "-o", folder / "amqp-load", *parts, "-lqpid-proton", "-lm")
+    run(*COMPILER, "-o", folder / "machine-limits", SOURCES / "machine-limits.c")
+
+
+def _program(name: str) -> Path:
+    return cached("bench-programs", _build, *sorted(SOURCES.glob("*.[ch]"))) / name
+
+
+def load(server: Server, **options: object) -> Load:
+    """Runs amqp-load, which fails unless every message arrives in order and intact. Keywords are its options."""
+    defaults: dict[str, object] = {"port": server.tls_port if "trust" in options else server.port}
+    if "duration_ms" in options:
+        defaults["count"] = ENDLESS
+    options = {"broker_pid": server.pid, **defaults, **options}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return Load(**json.loads(run(_program("amqp-load"), *flags)))
+
+
+def measure_machine(folder: Path) -> Machine:
+    return Machine(**json.loads(run(_program("machine-limits"), folder)))

@@ -1,0 +1,151 @@
+"""Weir beside Artemis and RabbitMQ: one run, one client, and goals that are ratios within that run."""
+
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from bench import contenders, workloads
+from bench.comparison import Comparison, equals, figures, medians
+from bench.contenders import ARTEMIS, QUEUES, QUORUM, WEIR, Contender
+from bench.load import Machine, measure_machine
+from bench.report import Report, figure, mib, spread
+from bench.settings import MIB, Settings
+from bench.workloads import WORKLOADS, Loads
+from harness import Authority, Weir
+
+PARTS = [*WORKLOADS, "latency", "backlog", "footprint"]
+
+
+def pipelined(settings: Settings, report: Report) -> None:
+    """Weir and a RabbitMQ quorum queue: durable 1 KiB messages, 1,000 unconfirmed, one producer and one consumer."""
+    field = [contenders.weir(settings.folder, 1)[0], contenders.rabbitmq(settings.folder, 1)[0]]
+    with field[0].server, field[1].server:
+        loads = workloads.in_turns(settings, field, round_ms=3000)
+    rates, cpu = figures(loads, "messages_per_s"), figures(loads, "broker_cpu_us")
+    report.table(["Broker", "Messages a second", "CPU µs each"], [[n, spread(rates[n]), spread(cpu[n])] for n in loads])
+    _rate_goal(report, loads, QUORUM, 2)
+
+
+def peers(settings: Settings, report: Report) -> None:
+    """Weir, Artemis and RabbitMQ on every workload, beside the machine's own limits."""
+    parts = settings.only or PARTS
+    machine = measure_machine(settings.folder)
+    _describe_machine(report, machine)
+    comparison = Comparison(machine)
+    if set(parts) - {"footprint"}:
+        _traffic(settings, report, comparison, parts)
+    if "footprint" in parts:
+        start_ms, memory_mib = workloads.footprint(settings)
+        comparison.add_cost("Start to ready, ms", start_ms)
+        comparison.add_cost("Idle memory, MiB", memory_mib)
+        report.memory_goal("Idle memory", median(memory_mib[WEIR]) * MIB, 16 * MIB)
+        started = median(start_ms[WEIR])
+        report.goal("Start to ready is under 100 ms", f"{figure(started)} ms", holds=started < 100)
+    comparison.write(report)
+
+
+def _traffic(settings: Settings, report: Report, comparison: Comparison, parts: list[str]) -> None:
+    authority = Authority(settings.folder / "authority")
+    makers = (contenders.weir, contenders.artemis, contenders.rabbitmq)
+    field = [contender for make in makers for contender in make(settings.folder, QUEUES, authority.issue())]
+    with ExitStack() as running:
+        for server in dict.fromkeys(contender.server for contender in field):
+            running.enter_context(server)
+        _describe_peers(report, field)
+        workloads.warm_up(settings, field)
+        results: dict[str, Loads] = {}
+        for key, workload in WORKLOADS.items():
+            # The rate for the latency comes from the pipelined workload.
+            if key in parts or (key == "pipelined" and "latency" in parts):
+                results[key] = workloads.throughput(settings, field, workload, authority.file)
+                size = workload.options.get("size", 1024)
+                comparison.add_rate(workload.title, results[key], size=size, durable=workload.durable)
+        if "pipelined" in results:
+            _pipelined_goals(report, results["pipelined"])
+        if "one-at-a-time" in results:
+            _confirm_goal(report, comparison, results["one-at-a-time"])
+        if "latency" in parts:
+            _latency(settings, report, comparison, field, results["pipelined"])
+        if "backlog" in parts:
+            fills, restarts, drains = workloads.backlog(settings, field)
+            count = f"{fills[WEIR][0].messages:,}"
+            comparison.add_rate(f"Backlog of {count}: fill", fills)
+            comparison.add_rate(f"Backlog of {count}: drain", drains)
+            comparison.add_cost(f"Backlog of {count}: kill -9 to delivery, s", restarts)
+
+
+def _describe_machine(report: Report, machine: Machine) -> None:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    report.table(
+        ["The machine", ""],
+        [
+            [
+                "Cores, shared by client and broker",
+                f"{len(os.sched_getaffinity(0))}, {model[1] if model else 'unknown'}",
+            ],
+            [
+                "A synced 1 KiB write, p50 and p99",
+                f"{figure(machine.sync_p50_us)} and {figure(machine.sync_p99_us)} µs",
+            ],
+            [
+                "A loopback round trip",
+                f"{figure(machine.round_trip_p50_us)} and {figure(machine.round_trip_p99_us)} µs",
+            ],
+            ["Synced writes of 4 MiB", f"{mib(machine.write_bytes_per_s)} a second"],
+        ],
+    )
+
+
+def _describe_peers(report: Report, field: list[Contender]) -> None:
+    logs = "".join(contender.server.log() for contender in field)
+    found = [
+        re.search(pattern, logs)
+        for pattern in (r"Artemis.* version (\S+)", r"Using (\w+) Journal", r"RabbitMQ (\d\S+)")
+    ]
+    artemis, journal, rabbitmq = (match[1] if match else "unknown" for match in found)
+    report.note(f"The peers are Artemis {artemis}, with its {journal} journal synced, and RabbitMQ {rabbitmq}.")
+
+
+def _rate_goal(report: Report, loads: Loads, peer: str, times: int) -> None:
+    rates = medians(loads, "messages_per_s")
+    ratio = rates[WEIR] / rates[peer]
+    report.goal(f"Pipelined: at least {times} times the rate of {peer}", f"{ratio:.2f} times", holds=ratio >= times)
+
+
+def _pipelined_goals(report: Report, loads: Loads) -> None:
+    cpu = medians(loads, "broker_cpu_us")
+    for peer, faster, cheaper in ((QUORUM, 5, 10), (ARTEMIS, 2, 4)):
+        _rate_goal(report, loads, peer, faster)
+        ratio = cpu[peer] / cpu[WEIR]
+        report.goal(f"Pipelined: at most 1/{cheaper} of the CPU of {peer}", f"1/{ratio:.1f}", holds=ratio >= cheaper)
+
+
+def _confirm_goal(report: Report, comparison: Comparison, loads: Loads) -> None:
+    comparison.add_cost("One send at a time: confirm p50, µs", figures(loads, "confirm_p50_us"))
+    ratio = medians(loads, "confirm_p50_us")[WEIR] / comparison.floor_p50_us
+    goal = "One send at a time: the median confirm is within 1.5 times a sync plus a round trip"
+    report.goal(goal, f"{ratio:.2f} times", holds=ratio <= 1.5)
+
+
+def _latency(settings: Settings, report: Report, comparison: Comparison, field: list[Contender], top: Loads) -> None:
+    rates = medians(top, "messages_per_s")
+    best = max(equals(rates), key=rates.__getitem__)
+    rate = round(rates[best] / 2)
+    weir = field[0].server
+    assert isinstance(weir, Weir)
+    before = weir.status()["store"]["checkpoints"]
+    # A broker that cannot reach the rate has no latency at it, only a queue that grows.
+    loads = workloads.latency(settings, [contender for contender in field if rates[contender.name] > rate], rate)
+    checkpoints = weir.status()["store"]["checkpoints"] - before
+    for percentile in ("p50", "p99"):
+        title = f"End to end at {rate:,} a second: {percentile}, µs"
+        comparison.add_cost(title, figures(loads, f"end_to_end_{percentile}_us"))
+    p99 = medians(loads, "end_to_end_p99_us")
+    of_peer, of_floor = p99[WEIR] / p99[best], p99[WEIR] / comparison.floor_p99_us
+    report.goal(
+        f"At half the top rate of {best}, p99 is under half of theirs or within 1.5 times a sync plus a round trip",
+        f"{of_peer:.2f} of theirs, {of_floor:.1f} times, over {checkpoints} checkpoints",
+        holds=of_peer < 0.5 or of_floor <= 1.5,
+    )

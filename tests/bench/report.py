@@ -1,0 +1,61 @@
+"""A benchmark's tables and goals, as Markdown that also reads well in a terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from bench.settings import MIB
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def mib(size_bytes: float) -> str:
+    return f"{size_bytes / MIB:,.1f} MiB"
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, and half the range as a share of it."""
+    middle = median(values)
+    if len(values) == 1 or not middle:
+        return figure(middle)
+    return f"{figure(middle)} ±{(max(values) - min(values)) / 2 / middle:.0%}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+class Report:
+    def __init__(self, name: str, summary: str) -> None:
+        self._name = name
+        self._blocks = [f"## {name}", summary]
+        self._goals: list[list[str]] = []
+        self.missed = 0
+        self.chart: str | None = None
+
+    def note(self, text: str) -> None:
+        self._blocks.append(text)
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        if rows:
+            self._blocks.append(_table(header, rows))
+
+    def goal(self, goal: str, measured: str, *, holds: bool) -> None:
+        self._goals.append([goal, " ".join(measured.split()), "holds" if holds else "MISSED"])
+        self.missed += not holds
+
+    def memory_goal(self, what: str, size_bytes: float, limit_bytes: int) -> None:
+        self.goal(f"{what} is under {limit_bytes // MIB} MiB", mib(size_bytes), holds=size_bytes < limit_bytes)
+
+    def markdown(self) -> str:
+        return "\n\n".join([*self._blocks, _table(["Goal", "Measured", "Verdict"], self._goals)]) + "\n"
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{self._name}.md").write_text(self.markdown())
+        if self.chart:
+            (folder / f"{self._name}.svg").write_text(self.chart)
