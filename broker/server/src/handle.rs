@@ -79,9 +79,8 @@ impl Handle {
     }
 
     pub async fn status(&self) -> Result<Status, Stopped> {
-        let mut status = self.call(Core::status).await?;
-        self.services.complete(&mut status);
-        Ok(status)
+        let services = self.services.clone();
+        self.call(move |core| services.status(core)).await
     }
 
     pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {

@@ -1,0 +1,186 @@
+//! Forwarding one batch at a time: synchronous mode, and every handover that needs a transaction.
+
+use std::time::Duration;
+
+use weir_amqp::codec::Item;
+use weir_amqp::frame::{Control, DeliveryState, Outcome};
+use weir_amqp::message::{Head, Property};
+use weir_client::{Error, after};
+use weir_config::status::BridgeMode;
+
+use crate::fault::{Fault, Side};
+use crate::hold::{Held, Stage};
+use crate::outlet::Permit;
+use crate::plan::Handover;
+use crate::pump::Pump;
+
+impl Pump<'_> {
+    pub(crate) async fn batch(&mut self) -> Result<(), Fault> {
+        while !self.has_credit() {
+            if self.is_stopping() {
+                return Ok(());
+            }
+            self.turn(None).await?;
+        }
+        // What the source has let go of goes first, and alone.
+        if self.source.hold.messages.front().is_some_and(|held| held.taken) {
+            return self.send_taken().await;
+        }
+        // With one connection, the answer to a later declare could be behind transfers that there is no room to read.
+        if self.target.is_none() && self.declared.is_none() {
+            self.declared = Some(self.control(Side::Target, Control::Declare { global: false }).await?);
+        }
+        let limit = self.limit() as usize;
+        self.pull(limit).await?;
+        if self.source.hold.is_empty() {
+            return Ok(());
+        }
+        match self.plan.handover {
+            Handover::Move | Handover::Staged => self.transact(limit).await,
+            Handover::Blind => self.take_then_send(limit).await,
+            _ => {
+                while !(self.source.is_quiet() && self.source.hold.is_empty()) {
+                    self.advance(Permit { count: limit, finish: true, transaction: None }).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Returns once the batch is all here, or the hold is full. By then the source has been told to send no more.
+    async fn pull(&mut self, limit: usize) -> Result<(), Fault> {
+        let synchronous = self.plan.mode == BridgeMode::Synchronous;
+        let room = limit.saturating_sub(self.source.hold.len());
+        if room > 0 && self.source.credit() == 0 {
+            self.source.grant(room as u32, false);
+        }
+        let idle_ms = self.bridge.idle_time_maximum_ms;
+        let give_up_at = (synchronous && idle_ms > 0).then(|| after(Duration::from_millis(idle_ms)));
+        let mut send_at = None;
+        while !self.source.is_quiet() && !self.source.hold.is_full() {
+            if !self.source.hold.is_empty() {
+                let waits = synchronous && !self.holds_back_its_unit();
+                let interval = Duration::from_millis(if waits { self.bridge.batch.interval_ms } else { 0 });
+                send_at = send_at.into_iter().chain([after(interval)]).min();
+            }
+            let deadline = send_at.or(give_up_at);
+            let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= after(Duration::ZERO));
+            if over {
+                self.source.drain();
+            }
+            self.turn(deadline.filter(|_| !over)).await?;
+        }
+        self.source.drain();
+        Ok(())
+    }
+
+    /// A Weir source delivers no more of a unit of order until the last was acknowledged, so waiting would be in vain.
+    fn holds_back_its_unit(&self) -> bool {
+        let in_unit = |held: &Held| {
+            let head = held.bytes.get(..held.body_at.unwrap_or(0)).and_then(|head| Head::parse(head).ok());
+            head.is_some_and(|head| head.property(Property::GroupId) != Item::Null)
+        };
+        self.source.peer.is_weir() && self.source.hold.messages.back().is_some_and(in_unit)
+    }
+
+    /// Sends the batch in a transaction of the target. Acknowledgements join it only once every send has been
+    /// accepted, because rolling them back would use up a redelivery.
+    async fn transact(&mut self, limit: usize) -> Result<(), Fault> {
+        let id = match self.declared.take() {
+            Some(id) => id,
+            None => self.control(Side::Target, Control::Declare { global: false }).await?,
+        };
+        let state = DeliveryState::Transactional { id: id.clone(), outcome: None };
+        let staged = |held: &Held| held.stage == Stage::Accepted;
+        while !(self.source.is_quiet() && self.source.hold.messages.iter().take(limit).all(staged)) {
+            self.advance(Permit { count: limit, finish: true, transaction: Some(&state) }).await?;
+        }
+        let count = limit.min(self.source.hold.len());
+        if self.plan.handover == Handover::Move {
+            self.acknowledge(count, Some(&id));
+        } else {
+            self.take(count).await?;
+            // From here on they may arrive, so they must not be sent again.
+            self.source.hold.messages.iter_mut().take(count).for_each(|held| held.stage = Stage::Sent);
+        }
+        self.control(Side::Target, Control::Discharge { id, fail: false }).await?;
+        self.source.hold.messages.iter_mut().take(count).for_each(|held| held.stage = Stage::Done);
+        self.source.hold.remove_done();
+        self.count_crossed(count);
+        Ok(())
+    }
+
+    /// At most once toward a target that has no transactions.
+    async fn take_then_send(&mut self, limit: usize) -> Result<(), Fault> {
+        if !self.source.is_quiet() && (limit > 1 || self.source.hold.len() > 1) {
+            return Err(self.crowded());
+        }
+        // One message that the hold has no room for goes ahead, all but its last frame.
+        while !self.source.is_quiet() {
+            self.advance(Permit { count: 1, finish: false, transaction: None }).await?;
+        }
+        let count = limit.min(self.source.hold.len());
+        for held in self.source.hold.messages.iter_mut().take(count).filter(|held| held.stage == Stage::Waiting) {
+            self.outlet.screen(held);
+        }
+        if self.outlet.refused {
+            return Err(self.resolve_refusal().await?);
+        }
+        self.take(count).await?;
+        self.send_taken().await
+    }
+
+    async fn send_taken(&mut self) -> Result<(), Fault> {
+        loop {
+            let taken = self.source.hold.messages.iter().take_while(|held| held.taken).count();
+            if taken == 0 {
+                return Ok(());
+            }
+            let count = taken.min(self.pace.limit.max(1) as usize);
+            self.advance(Permit { count, finish: true, transaction: None }).await?;
+        }
+    }
+
+    /// Makes the source let go of the first messages for good, and waits until it has.
+    async fn take(&mut self, count: usize) -> Result<(), Fault> {
+        self.source.letting_go = true;
+        let transaction = match self.source.client.has_coordinator() {
+            true => Some(self.control(Side::Source, Control::Declare { global: false }).await?),
+            false => None,
+        };
+        self.acknowledge(count, transaction.as_deref());
+        self.source.hold.messages.iter_mut().take(count).for_each(|held| held.taken = true);
+        if let Some(id) = transaction {
+            self.control(Side::Source, Control::Discharge { id, fail: false }).await?;
+        } else {
+            // An acknowledgement gets no reply, but a drain that follows it does.
+            self.source.grant(1, true);
+            while self.source.credit() > 0 {
+                self.turn(None).await?;
+            }
+        }
+        self.source.letting_go = false;
+        Ok(())
+    }
+
+    fn acknowledge(&mut self, count: usize, transaction: Option<&[u8]>) {
+        let state = transaction.map_or(DeliveryState::ACCEPTED, |id| DeliveryState::Transactional {
+            id: id.into(),
+            outcome: Some(Outcome::Accepted),
+        });
+        for held in self.source.hold.messages.iter().take(count) {
+            self.source.client.amqp.settle(held.delivery, state.clone());
+        }
+    }
+
+    async fn control(&mut self, side: Side, control: Control) -> Result<Vec<u8>, Fault> {
+        let mut asked = false;
+        loop {
+            asked = asked || self.client(side).ask(&control);
+            if let Some(answer) = self.client(side).take_answer() {
+                return answer.map_err(|error| Fault::End(side, Error::Transaction(error)));
+            }
+            self.turn(None).await?;
+        }
+    }
+}

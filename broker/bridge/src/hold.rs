@@ -1,0 +1,157 @@
+//! The messages that a bridge has been given and has not finished with, in the source's order.
+
+use std::collections::VecDeque;
+
+use weir_amqp::connection::Delivery;
+
+use crate::refusal::Refusal;
+
+/// The bridge stops reading from its source while it holds this much.
+pub(crate) const HOLD_BYTES_MAX: usize = 4 << 20;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Stage {
+    Waiting,
+    /// Some of it has gone to the target.
+    Sending,
+    Sent,
+    Accepted,
+    Refused(Box<Refusal>),
+    /// It waits only for those before it to leave.
+    Done,
+}
+
+pub(crate) struct Held {
+    pub delivery: Delivery,
+    pub tag: Vec<u8>,
+    /// The message as it came, less any bytes that were shed.
+    pub bytes: Vec<u8>,
+    /// Where the body starts, once that is known. Zero for a message that cannot be read.
+    pub body_at: Option<usize>,
+    /// How much of `bytes` has been sent, or replaced by the new head.
+    pub offset: usize,
+    pub received_bytes: u64,
+    pub complete: bool,
+    /// Bytes were dropped, so it can be sent again only if the source delivers it again.
+    pub shed: bool,
+    /// The source has been told to let go of it.
+    pub taken: bool,
+    pub stage: Stage,
+}
+
+#[derive(Default)]
+pub(crate) struct Hold {
+    pub messages: VecDeque<Held>,
+    /// The index of the first message that is not wholly sent.
+    pub next: usize,
+    /// The token of the first message. Each of the others has one more than the one before.
+    first_token: u64,
+    bytes: usize,
+}
+
+impl Hold {
+    pub(crate) fn is_full(&self) -> bool {
+        self.bytes >= HOLD_BYTES_MAX
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(crate) fn token(&self, index: usize) -> u64 {
+        self.first_token + index as u64
+    }
+
+    pub(crate) fn by_token(&mut self, token: u64) -> Option<&mut Held> {
+        self.messages.get_mut(usize::try_from(token.checked_sub(self.first_token)?).ok()?)
+    }
+
+    pub(crate) fn begin(&mut self, delivery: Delivery, tag: Vec<u8>) {
+        self.messages.push_back(Held {
+            delivery,
+            tag,
+            bytes: Vec::new(),
+            body_at: None,
+            offset: 0,
+            received_bytes: 0,
+            complete: false,
+            shed: false,
+            taken: false,
+            stage: Stage::Waiting,
+        });
+    }
+
+    /// Adds to the last message, and returns it.
+    pub(crate) fn extend(&mut self, payload: Vec<u8>, last: bool) -> Option<&mut Held> {
+        let held = self.messages.back_mut()?;
+        self.bytes += payload.len();
+        held.received_bytes += payload.len() as u64;
+        held.complete = last;
+        if held.bytes.is_empty() {
+            held.bytes = payload;
+        } else {
+            held.bytes.extend(payload);
+        }
+        Some(held)
+    }
+
+    /// Drops what has been sent of one message.
+    pub(crate) fn shed(&mut self, index: usize) {
+        let Some(held) = self.messages.get_mut(index).filter(|held| held.offset > 0) else { return };
+        self.bytes -= held.offset;
+        held.bytes = held.bytes.split_off(std::mem::take(&mut held.offset));
+        held.shed = true;
+    }
+
+    pub(crate) fn shed_sent(&mut self) {
+        (0..=self.next).for_each(|index| self.shed(index));
+    }
+
+    /// Drops all that has come of one message.
+    pub(crate) fn discard(&mut self, index: usize) {
+        if let Some(held) = self.messages.get_mut(index) {
+            held.offset = held.bytes.len();
+            held.body_at.get_or_insert(0);
+            self.shed(index);
+        }
+    }
+
+    pub(crate) fn remove_last(&mut self) {
+        self.bytes -= self.messages.pop_back().map_or(0, |held| held.bytes.len());
+        self.next = self.next.min(self.len());
+    }
+
+    pub(crate) fn remove_done(&mut self) {
+        while let Some(held) = self.messages.pop_front_if(|held| held.stage == Stage::Done) {
+            self.bytes -= held.bytes.len();
+            self.first_token += 1;
+            self.next = self.next.saturating_sub(1);
+        }
+    }
+
+    /// Keeps only what `keep` chooses of the unfinished messages, to be sent from the start on a new link.
+    pub(crate) fn rewind(&mut self, mut keep: impl FnMut(&Held) -> bool) {
+        self.first_token += self.len() as u64;
+        self.messages.retain(|held| held.stage != Stage::Done && keep(held));
+        for held in &mut self.messages {
+            (held.stage, held.offset) = (Stage::Waiting, 0);
+        }
+        self.bytes = self.messages.iter().map(|held| held.bytes.len()).sum();
+        self.next = 0;
+    }
+
+    pub(crate) fn awaits_outcome(&self) -> bool {
+        self.messages.iter().take(self.next).any(|held| held.stage == Stage::Sent)
+    }
+
+    pub(crate) fn first_refusal(&self) -> Option<(usize, &Refusal)> {
+        self.messages.iter().enumerate().find_map(|(index, held)| match &held.stage {
+            Stage::Refused(refusal) => Some((index, &**refusal)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! Bridges: each moves messages from a source to a target, as an AMQP client of both.
+//!
+//! [`Bridges`] keeps one task for each. A task connects, makes a *plan* from what the two ends can do, and pumps
+//! messages through its *hold* until a fault or a stop. A bridge stores nothing itself: what must outlive a crash is
+//! in the logs of the brokers at its ends. The crate knows neither the engine nor the server.
+
+mod batches;
+mod fault;
+mod hold;
+mod outlet;
+mod plan;
+mod pump;
+mod refusal;
+mod report;
+mod retirement;
+mod rewrite;
+mod run;
+mod source;
+mod supervisor;
+
+pub use supervisor::Bridges;
+use weir_config::ResourceId;
+use weir_selector::Selector;
+
+/// What bridges need of their own broker, beyond connections to it.
+pub trait Home: weir_client::Host {
+    fn store_id(&self) -> &str;
+
+    /// Evaluates a selector on a message's head as the broker would, for a source that ignores filters.
+    fn matches(&self, selector: &Selector, head: &[u8]) -> bool;
+
+    /// Frees the messages here that the bridge with this [`identity`] left in doubt.
+    fn release(&self, identity: &str);
+}
+
+/// How brokers know a bridge: its container id, and the owner of its subscription and of its messages in doubt.
+///
+/// It goes by name, so that a Bridge that is deleted and applied again goes on where it was. The store tells it from a
+/// bridge of the same name at another site.
+pub fn identity(bridge: &ResourceId, store_id: &str) -> String {
+    format!("weir-bridge:{bridge}@{store_id}")
+}

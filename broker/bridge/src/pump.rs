@@ -1,0 +1,273 @@
+//! Moving messages between two attached links.
+
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+use weir_amqp::connection::LinkId;
+use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_client::{Client, Error, Incoming, after};
+use weir_config::Bridge;
+use weir_config::status::{BridgeMode, BridgeState};
+
+use crate::fault::{Fault, Side};
+use crate::hold::{HOLD_BYTES_MAX, Stage};
+use crate::outlet::{Outlet, Permit};
+use crate::plan::{Handover, Plan};
+use crate::refusal::Refusal;
+use crate::report::Report;
+use crate::source::Source;
+
+/// How long the target may give no credit, or the bridge have nothing to try it with, before status follows.
+const STATUS_DELAY: Duration = Duration::from_secs(2);
+
+/// What a bridge has learnt from its links so far, which a new pair of them starts from.
+pub(crate) struct Pace {
+    /// The most messages to have in flight. It falls at a refusal and then grows again.
+    pub limit: u32,
+    /// Refusals since a message last crossed.
+    pub refusals: u32,
+    /// Messages that crossed on the present links.
+    pub crossed: u64,
+}
+
+pub(crate) struct Pump<'a> {
+    pub bridge: &'a Bridge,
+    pub plan: &'a Plan,
+    pub source: &'a mut Source,
+    /// `None` where the source's connection serves both ends.
+    pub target: Option<&'a mut Client>,
+    pub outlet: Outlet,
+    pub pace: &'a mut Pace,
+    pub report: &'a mut Report,
+    pub stop: &'a mut watch::Receiver<bool>,
+    /// When status is next due for a look, and how many messages had crossed when that was set.
+    pub review: Option<(Instant, u64)>,
+    /// A transaction of the target that has not been used yet.
+    pub declared: Option<Vec<u8>>,
+}
+
+impl Pump<'_> {
+    /// Forwards from `resume_at` until something ends it.
+    pub(crate) async fn run(&mut self, resume_at: Instant) -> Fault {
+        let forward = async {
+            while Instant::now() < resume_at && !self.is_stopping() {
+                self.turn(Some(resume_at)).await?;
+            }
+            if self.plan.mode == BridgeMode::Asynchronous && self.plan.handover != Handover::Move {
+                return self.stream().await;
+            }
+            while !self.is_stopping() {
+                self.batch().await?;
+            }
+            Ok(())
+        };
+        forward.await.err().unwrap_or(Fault::Stopped)
+    }
+
+    async fn stream(&mut self) -> Result<(), Fault> {
+        while !self.is_stopping() {
+            let limit = self.limit();
+            let free = limit.saturating_sub(self.source.hold.len() as u32);
+            // Credit is topped up a quarter at a time, to save frames.
+            if free >= self.source.credit() + limit.div_ceil(4) && self.has_credit() {
+                self.source.grant(free, false);
+            }
+            self.advance(Permit { count: limit as usize, finish: true, transaction: None }).await?;
+        }
+        while self.source.hold.awaits_outcome() {
+            self.turn(None).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends what the permit allows, and waits for anything to happen. A refusal ends it.
+    pub(crate) async fn advance(&mut self, permit: Permit<'_>) -> Result<(), Fault> {
+        let permit = Permit { count: permit.count.min(self.source.wanted()), ..permit };
+        let client = self.target.as_deref_mut().unwrap_or(&mut self.source.client);
+        let hold = &mut self.source.hold;
+        self.outlet.send(&mut client.amqp, hold, permit);
+        // Copies are given up when no outcome is on its way that would make room.
+        if hold.is_full() && (hold.next == 0 || self.plan.handover.is_transacted()) {
+            hold.shed_sent();
+        }
+        if !self.outlet.refused {
+            // An outcome or credit could be behind the transfers that there is no room to read.
+            let unsent = hold.next < permit.count;
+            let stuck = if self.target.is_none() { !unsent || !self.has_credit() } else { !unsent };
+            if !self.source.has_room() && self.plan.handover.is_transacted() && stuck {
+                return Err(self.crowded());
+            }
+            self.turn(None).await?;
+        }
+        if self.outlet.refused { Err(self.resolve_refusal().await?) } else { Ok(()) }
+    }
+
+    /// The batch is more than the hold has room for, so it goes back and a single message is tried.
+    pub(crate) fn crowded(&mut self) -> Fault {
+        let hold = &mut self.source.hold;
+        (0..hold.len()).for_each(|index| hold.discard(index));
+        self.pace.limit = 1;
+        Fault::StartOver { pause: false }
+    }
+
+    /// The most messages to hold now. Large ones are taken a few at a time.
+    pub(crate) fn limit(&mut self) -> u32 {
+        let largest = std::mem::take(&mut self.source.largest_bytes);
+        let fitting = (HOLD_BYTES_MAX as u64 / 2).checked_div(largest).unwrap_or(u64::MAX);
+        self.pace.limit = u64::from(self.pace.limit.min(self.plan.window)).min(fitting).max(1) as u32;
+        self.pace.limit
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    pub(crate) fn has_credit(&self) -> bool {
+        self.target.as_deref().unwrap_or(&self.source.client).amqp.can_transfer(self.outlet.link)
+    }
+
+    pub(crate) fn client(&mut self, side: Side) -> &mut Client {
+        self.target.as_deref_mut().filter(|_| side == Side::Target).unwrap_or(&mut self.source.client)
+    }
+
+    pub(crate) fn count_crossed(&mut self, count: usize) {
+        if count > 0 {
+            self.pace.limit = self.pace.limit.saturating_add(count as u32);
+            self.pace.crossed += count as u64;
+            self.pace.refusals = 0;
+            self.report.forwarded(count as u64);
+            self.report.running(self.plan);
+        }
+    }
+
+    /// Waits for either connection, a stop or the deadline, and takes in what came.
+    pub(crate) async fn turn(&mut self, deadline: Option<Instant>) -> Result<(), Fault> {
+        self.review_status();
+        let wake_at = deadline.into_iter().chain(self.review.map(|(at, _)| at)).min();
+        let (stopping, read) = (self.is_stopping(), self.source.has_room());
+        let io = poll_fn(|context| {
+            let source = self.source.client.poll_io(context, read).is_ready();
+            let target = self.target.as_deref_mut().is_some_and(|target| target.poll_io(context, true).is_ready());
+            if source || target { Poll::Ready(()) } else { Poll::Pending }
+        });
+        tokio::select! {
+            biased;
+            () = io => {}
+            () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+            Ok(()) = self.stop.changed(), if !stopping => {}
+        }
+        let taken = self.take_incoming(Side::Target).and_then(|()| self.take_incoming(Side::Source));
+        self.source.hold.remove_done();
+        self.report.held(self.source.hold.len());
+        taken
+    }
+
+    fn take_incoming(&mut self, side: Side) -> Result<(), Fault> {
+        loop {
+            match self.client(side).take() {
+                Ok(None) => return Ok(()),
+                Ok(Some(Incoming::Transfer(transfer))) => {
+                    self.source.receive(transfer).map_err(Side::Source.fault())?
+                }
+                Ok(Some(Incoming::Outcome(deliveries, outcome))) => self.take_outcome(&deliveries, outcome),
+                Err(Error::Detached(link, error)) if self.target.is_none() && Some(link) == self.source.link => {
+                    return Err(Fault::End(Side::Source, Error::Detached(link, error)));
+                }
+                Err(error) => return Err(Fault::End(side, error)),
+            }
+        }
+    }
+
+    fn take_outcome(&mut self, deliveries: &[(LinkId, u64)], outcome: Option<Outcome>) {
+        let refusal = Refusal::of(outcome);
+        let mut crossed = 0;
+        for (_, token) in deliveries.iter().filter(|(link, _)| *link == self.outlet.link) {
+            let Some(held) = self.source.hold.by_token(*token) else { continue };
+            if let Some(refusal) = &refusal {
+                (held.stage, self.outlet.refused) = (Stage::Refused(Box::new(refusal.clone())), true);
+            } else if self.plan.handover.is_transacted() {
+                held.stage = Stage::Accepted;
+            } else {
+                if !held.taken {
+                    self.source.client.amqp.settle(held.delivery, DeliveryState::ACCEPTED);
+                }
+                held.stage = Stage::Done;
+                crossed += 1;
+            }
+        }
+        self.count_crossed(crossed);
+    }
+
+    /// Shows a target that withholds credit, and stops showing a refusal when there is nothing left to refuse.
+    fn review_status(&mut self) {
+        let blocked = !self.has_credit();
+        let in_doubt = if self.report.is_running() { blocked } else { !blocked && self.source.hold.is_empty() };
+        match self.review {
+            _ if !in_doubt => self.review = None,
+            Some((at, crossed)) if crossed == self.pace.crossed && Instant::now() < at => {}
+            Some((_, crossed)) if crossed == self.pace.crossed => {
+                self.review = None;
+                if blocked {
+                    let message = "target: it gives no credit, as a broker does that is full";
+                    self.report.troubled(BridgeState::Retrying, "TargetBlocked", message);
+                } else {
+                    self.report.running(self.plan);
+                }
+            }
+            _ => self.review = Some((after(STATUS_DELAY), self.pace.crossed)),
+        }
+    }
+
+    /// Learns the fate of all that was sent, and acts on the first refusal. Later ones may be only its consequence.
+    pub(crate) async fn resolve_refusal(&mut self) -> Result<Fault, Fault> {
+        // With one connection there may be no room to read on, and nothing has left the transaction anyway.
+        while self.source.hold.awaits_outcome() && self.target.is_some() {
+            self.turn(None).await?;
+        }
+        let Some((index, refusal)) = self.source.hold.first_refusal() else {
+            return Ok(Fault::StartOver { pause: false });
+        };
+        match refusal.clone() {
+            Refusal::Unidentified => Ok(Fault::Unidentified),
+            // The transaction is spoilt, but those before this one do fit.
+            _ if index > 0 && self.plan.handover.is_transacted() => {
+                self.pace.limit = index as u32;
+                Ok(Fault::StartOver { pause: false })
+            }
+            Refusal::ForNow(reason, message) => {
+                self.pace.limit = 1;
+                self.report.troubled(BridgeState::Retrying, reason, &message);
+                Ok(Fault::StartOver { pause: true })
+            }
+            Refusal::ForGood(error) => {
+                self.reject(index, error).await?;
+                Ok(Fault::StartOver { pause: false })
+            }
+        }
+    }
+
+    /// Hands a message to the source's error rules.
+    async fn reject(&mut self, index: usize, error: weir_amqp::Error) -> Result<(), Fault> {
+        let token = self.source.hold.token(index);
+        while self.source.hold.by_token(token).is_some_and(|held| !held.complete) {
+            // Only the last message can be incomplete.
+            self.source.hold.discard(self.source.hold.len() - 1);
+            self.turn(None).await?;
+        }
+        let Some(held) = self.source.hold.by_token(token) else { return Ok(()) };
+        held.stage = Stage::Done;
+        let cause = format!("the target can never take a message: {error}");
+        if held.taken {
+            self.report.lost(1, &cause);
+        } else {
+            // The target's info map would mean something else to the source.
+            let error = weir_amqp::Error::new(&error.condition, error.description);
+            self.source.client.amqp.settle(held.delivery, DeliveryState::rejected(error));
+            self.report.warn("MessageRejected", &format!("{cause}; it follows the source's error rules"));
+        }
+        Ok(())
+    }
+}

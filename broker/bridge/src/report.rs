@@ -1,0 +1,122 @@
+//! A bridge's status, and the Events for its changes.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_config::ResourceId;
+use weir_config::status::{BridgeState, BridgeStatus};
+
+use crate::Home;
+use crate::plan::Plan;
+
+/// A target that is nearly full refuses many times a second. One Event for a reason in this time says enough.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) struct SharedStatus(Arc<Mutex<BridgeStatus>>);
+
+impl SharedStatus {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BridgeStatus> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Report {
+    id: ResourceId,
+    home: Arc<dyn Home>,
+    status: SharedStatus,
+    running: bool,
+    /// The reasons of recent warnings.
+    warned: Vec<(&'static str, Instant)>,
+    /// The last Event said that the bridge runs.
+    announced: bool,
+}
+
+impl Report {
+    pub(crate) fn new(id: ResourceId, home: Arc<dyn Home>, status: SharedStatus) -> Self {
+        Self { id, home, status, running: false, warned: Vec::new(), announced: false }
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.running
+    }
+
+    pub(crate) fn planned(&self, plan: Option<&Plan>) {
+        let mut status = self.status.lock();
+        status.effective_quality_of_service = plan.map(|plan| plan.quality);
+        status.effective_mode = plan.map(|plan| plan.mode);
+        status.degraded = plan.is_some_and(|plan| plan.degraded.is_some());
+    }
+
+    pub(crate) fn forwarded(&self, count: u64) {
+        self.status.lock().forwarded += count;
+    }
+
+    pub(crate) fn held(&self, count: usize) {
+        self.status.lock().lag = count as u64;
+    }
+
+    pub(crate) fn connecting(&mut self) {
+        self.set(BridgeState::Connecting, "Connecting", "");
+    }
+
+    pub(crate) fn running(&mut self, plan: &Plan) {
+        if self.running {
+            return;
+        }
+        match &plan.degraded {
+            Some(why) => self.set(BridgeState::Running, "QualityDegraded", why),
+            None => self.set(BridgeState::Running, "Forwarding", plan.condition()),
+        }
+        if !std::mem::replace(&mut self.announced, true) {
+            match &plan.degraded {
+                Some(why) => self.home.notify(&self.id, true, "QualityDegraded", why.clone()),
+                None => self.home.notify(&self.id, false, "Forwarding", format!("forwarding as {:?}", plan.quality)),
+            }
+        }
+    }
+
+    pub(crate) fn stopped(&mut self) {
+        if self.status.lock().state != BridgeState::Stopped {
+            self.home.notify(&self.id, false, "Stopped", "stopped, since started is false".into());
+        }
+        self.set(BridgeState::Stopped, "Stopped", "started is false");
+    }
+
+    pub(crate) fn troubled(&mut self, state: BridgeState, reason: &'static str, message: &str) {
+        self.set(state, reason, message);
+        if self.warn(reason, message) {
+            self.announced = false;
+        }
+    }
+
+    /// Gives a warning Event unless there was one for this reason lately, and says whether it did.
+    pub(crate) fn warn(&mut self, reason: &'static str, message: &str) -> bool {
+        self.warned.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
+        let fresh = self.warned.iter().all(|(earlier, _)| *earlier != reason);
+        if fresh {
+            self.warned.push((reason, Instant::now()));
+            self.home.notify(&self.id, true, reason, message.into());
+        }
+        fresh
+    }
+
+    /// Every loss gets its Event.
+    pub(crate) fn lost(&self, count: usize, cause: &str) {
+        if count > 0 {
+            let message = format!("{count} messages may have been lost, as AtMostOnce allows: {cause}");
+            self.home.notify(&self.id, true, "MessagesLost", message);
+        }
+    }
+
+    fn set(&mut self, state: BridgeState, reason: &'static str, message: &str) {
+        self.running = state == BridgeState::Running;
+        let mut status = self.status.lock();
+        (status.state, status.reason, status.message) = (state, reason.into(), message.into());
+    }
+}

@@ -1,0 +1,324 @@
+//! One configuration of one bridge, from its start to its stop: connecting, and recovering from faults.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use weir_client::{Client, Error, after};
+use weir_config::status::BridgeState;
+use weir_config::{Bridge, BridgeEnd, DestinationKind, QualityOfService};
+
+use crate::fault::{Fault, Side};
+use crate::outlet::{Arrivals, Outlet};
+use crate::plan::{Ends, Handover, Peer, Plan, is_move};
+use crate::pump::{Pace, Pump};
+use crate::report::Report;
+use crate::source::Source;
+use crate::{Home, identity};
+
+/// How long a stop waits for the messages in flight, and then again for the ends to hear of it.
+pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// The pause after a refusal doubles from the first of these to the second. A full target often has room again at once.
+const REFUSAL_PAUSE_MIN: Duration = Duration::from_millis(10);
+const REFUSAL_PAUSE_MAX: Duration = Duration::from_secs(1);
+
+pub(crate) struct Run {
+    pub bridge: Bridge,
+    pub identity: String,
+    pub home: Arc<dyn Home>,
+    pub report: Report,
+    pub source: Option<Source>,
+    target: Option<Client>,
+    pace: Pace,
+    /// Attempts that have failed since both ends were last attached.
+    failures: u32,
+    unidentified: bool,
+    /// How far the count of forwarded messages has followed the target's numbers.
+    counted: Option<Arrivals>,
+}
+
+impl Run {
+    pub(crate) fn new(bridge: Bridge, home: Arc<dyn Home>, report: Report) -> Self {
+        let pace = Pace { limit: u32::MAX, refusals: 0, crossed: 0 };
+        let identity = identity(&bridge.id, home.store_id());
+        Self {
+            bridge,
+            identity,
+            home,
+            report,
+            source: None,
+            target: None,
+            pace,
+            failures: 0,
+            unidentified: false,
+            counted: None,
+        }
+    }
+
+    /// Returns once it has been told to stop, and has. `configured` changes with the configuration of its own broker.
+    pub(crate) async fn run(&mut self, mut stop: watch::Receiver<bool>, mut configured: watch::Receiver<()>) {
+        let mut watched = stop.clone();
+        self.report.planned(None);
+        if !self.bridge.started {
+            self.report.stopped();
+            return stopped(&mut watched).await;
+        }
+        self.report.connecting();
+        let overdue = async {
+            stopped(&mut watched).await;
+            sleep(STOP_TIMEOUT).await;
+        };
+        tokio::select! {
+            () = self.forward(&mut stop, &mut configured) => {}
+            () = overdue => self.disconnect("the bridge was stopped"),
+        }
+        let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
+        self.close().await;
+    }
+
+    async fn forward(&mut self, stop: &mut watch::Receiver<bool>, configured: &mut watch::Receiver<()>) {
+        let mut pause = Duration::ZERO;
+        loop {
+            configured.mark_unchanged();
+            let attached = tokio::select! {
+                biased;
+                () = stopped(stop) => return,
+                attached = self.attach() => attached,
+            };
+            let fault = match attached {
+                Ok((plan, outlet)) => self.pump(&plan, outlet, std::mem::take(&mut pause), stop).await,
+                Err(fault) => fault,
+            };
+            match fault {
+                Fault::Stopped => return,
+                Fault::StartOver { pause: true } => {
+                    let doubled = REFUSAL_PAUSE_MIN * (1 << self.pace.refusals.min(10));
+                    pause = doubled.min(REFUSAL_PAUSE_MAX);
+                    self.pace.refusals += 1;
+                }
+                _ => {}
+            }
+            tokio::select! {
+                () = self.recover(fault, configured) => {}
+                () = stopped(stop) => return,
+            }
+        }
+    }
+
+    async fn pump(&mut self, plan: &Plan, outlet: Outlet, pause: Duration, stop: &mut watch::Receiver<bool>) -> Fault {
+        let Some(source) = &mut self.source else { return Fault::StartOver { pause: true } };
+        self.report.planned(Some(plan));
+        if self.pace.refusals == 0 || self.failures > 0 {
+            self.report.running(plan);
+        }
+        // A refusal would strand the batch in memory, so the target is tried with one message first.
+        if plan.handover == Handover::Blind && self.pace.crossed == 0 {
+            self.pace.limit = 1;
+        }
+        (self.failures, self.pace.crossed) = (0, 0);
+        let mut pump = Pump {
+            bridge: &self.bridge,
+            plan,
+            source,
+            target: self.target.as_mut(),
+            outlet,
+            pace: &mut self.pace,
+            report: &mut self.report,
+            stop,
+            review: None,
+            declared: None,
+        };
+        let fault = pump.run(after(pause)).await;
+        if let Some(counted) = &mut self.counted {
+            counted.last += self.pace.crossed as i64;
+        }
+        fault
+    }
+
+    /// Connects whichever end is not connected, and attaches the links: the target's first, for its arrivals.
+    pub(crate) async fn attach(&mut self) -> Result<(Plan, Outlet), Fault> {
+        let Self { bridge, identity, home, .. } = &*self;
+        if self.source.is_none() {
+            let client = connect(&**home, bridge, &bridge.source, identity).await.map_err(Side::Source.fault())?;
+            self.source = Some(Source::new(client, bridge));
+        }
+        let Self { bridge, identity, home, source: Some(source), .. } = self else {
+            return Err(Fault::StartOver { pause: true });
+        };
+        let (peer, unidentified) = (source.peer.clone(), self.unidentified);
+        let (plan, outlet) = if is_move(bridge) {
+            attach_target(&mut source.client, bridge, identity, peer, unidentified).await?
+        } else {
+            let attach = async {
+                let target = match &mut self.target {
+                    Some(target) => target,
+                    // It has a container id of its own, in case both ends are one broker.
+                    absent => {
+                        let container = format!("{identity}/target");
+                        let connected = connect(&**home, bridge, &bridge.target, &container).await;
+                        absent.insert(connected.map_err(Side::Target.fault())?)
+                    }
+                };
+                attach_target(target, bridge, identity, peer, unidentified).await
+            };
+            tokio::select! {
+                attached = attach => attached?,
+                error = source.attend() => return Err(Fault::End(Side::Source, error)),
+            }
+        };
+        let attach_source = async {
+            source.attach(bridge, home, Some((identity, outlet.arrivals.as_ref()))).await?;
+            if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
+                source.client.attach_coordinator().await?;
+            }
+            Ok(())
+        };
+        attach_source.await.map_err(Side::Source.fault())?;
+        // Some may have arrived whose outcomes were lost.
+        if let (Some(counted), Some(now)) = (&self.counted, &outlet.arrivals)
+            && counted.target == now.target
+        {
+            self.report.forwarded((now.last - counted.last).try_into().unwrap_or(0));
+        }
+        self.counted = outlet.arrivals.clone();
+        Ok((plan, outlet))
+    }
+
+    /// Puts both ends in a state to be attached again, and waits as long as the fault calls for.
+    async fn recover(&mut self, fault: Fault, configured: &mut watch::Receiver<()>) {
+        let mut local = false;
+        match fault {
+            Fault::Stopped => return,
+            Fault::StartOver { .. } => return self.start_over("the target refused them").await,
+            Fault::Unidentified => {
+                self.unidentified = true;
+                return self.start_over("a message had no id").await;
+            }
+            Fault::Unfit { reason, message, retry } => {
+                self.report.planned(None);
+                self.report.troubled(BridgeState::Refused, reason, &message);
+                let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
+                self.close().await;
+                if !retry {
+                    return pending().await;
+                }
+            }
+            Fault::End(side, error) => {
+                let (reason, message) = side.explain(&error);
+                let state = if let Error::Settings(_) = error { BridgeState::Refused } else { BridgeState::Retrying };
+                self.report.troubled(state, reason, &message);
+                local = if side == Side::Source { &self.bridge.source } else { &self.bridge.target }.remote.is_none();
+                self.target = None;
+                let link_only = matches!(error, Error::Detached(..));
+                let source_sound = side == Side::Target && (link_only || !is_move(&self.bridge));
+                if source_sound && self.source.as_ref().is_some_and(|source| !source.letting_go) {
+                    self.start_over(&message).await;
+                    self.subscribe().await;
+                } else {
+                    self.disconnect(&message);
+                }
+            }
+        }
+        let reconnect = self.bridge.reconnect;
+        let wait_ms = reconnect.increase_ms.saturating_mul(self.failures.into()).saturating_add(reconnect.minimum_ms);
+        self.failures = self.failures.saturating_add(1);
+        let attend = async {
+            if let Some(source) = &mut self.source {
+                source.attend().await;
+                self.disconnect("the source was lost");
+            }
+            pending().await
+        };
+        tokio::select! {
+            () = tokio::time::sleep_until(after(Duration::from_millis(wait_ms.min(reconnect.maximum_ms)))) => {}
+            Ok(()) = configured.changed(), if local => {}
+            () = attend => {}
+        }
+    }
+
+    async fn start_over(&mut self, cause: &str) {
+        if let Some(target) = &mut self.target {
+            target.renew_session();
+        }
+        let Some(source) = &mut self.source else { return };
+        self.report.lost(source.rewind(), cause);
+        match source.start_over().await {
+            Ok(()) => self.report.held(source.hold.len()),
+            Err(_) => self.disconnect(cause),
+        }
+    }
+
+    /// Makes sure that a topic keeps messages for the bridge while its target is away. It takes none, and claims none.
+    async fn subscribe(&mut self) {
+        let Some(source) = self.source.as_mut().filter(|_| self.bridge.source.kind == DestinationKind::Topic) else {
+            return;
+        };
+        if source.subscribe(&self.bridge, &self.home).await.is_err() {
+            self.disconnect("the source was lost");
+        }
+    }
+
+    /// Leaves the source with nothing held by the bridge, and nothing in doubt if the target can still be asked.
+    async fn hand_back(&mut self) {
+        if let Some(target) = &mut self.target {
+            target.renew_session();
+        }
+        let Some(source) = &mut self.source else { return };
+        if source.give_back().await.is_ok() && self.counted.is_some() && self.target.is_some() {
+            let _ = self.attach().await;
+        }
+    }
+
+    fn disconnect(&mut self, cause: &str) {
+        self.target = None;
+        if let Some(source) = self.source.take() {
+            self.report.lost(source.taken(), cause);
+        }
+        self.report.held(0);
+    }
+
+    pub(crate) async fn close(&mut self) {
+        let close = async |client: Option<Client>| {
+            if let Some(client) = client {
+                client.close().await;
+            }
+        };
+        self.report.lost(self.source.as_ref().map_or(0, Source::taken), "the bridge was stopped");
+        self.report.held(0);
+        tokio::join!(close(self.source.take().map(|source| source.client)), close(self.target.take()));
+    }
+}
+
+async fn stopped(stop: &mut watch::Receiver<bool>) {
+    let _ = stop.wait_for(|stop| *stop).await;
+}
+
+pub(crate) async fn connect(
+    home: &dyn Home,
+    bridge: &Bridge,
+    end: &BridgeEnd,
+    container: &str,
+) -> Result<Client, Error> {
+    let Some(remote) = &end.remote else { return Client::local(home, &bridge.id, container).await };
+    let mut client = Client::remote(remote, container).await?;
+    if bridge.idle_time_maximum_ms > 0 {
+        client.check_after(Duration::from_millis(bridge.idle_time_maximum_ms));
+    }
+    Ok(client)
+}
+
+async fn attach_target(
+    client: &mut Client,
+    bridge: &Bridge,
+    identity: &str,
+    source: Peer,
+    unidentified: bool,
+) -> Result<(Plan, Outlet), Fault> {
+    let transacts = is_move(bridge) || bridge.quality_of_service == QualityOfService::AtMostOnce;
+    let target_has_transactions = transacts && client.attach_coordinator().await.map_err(Side::Target.fault())?;
+    let plan = Plan::new(bridge, Ends { source, target: Peer::of(client), target_has_transactions, unidentified })?;
+    let outlet = Outlet::attach(client, bridge, identity, &plan).await.map_err(Side::Target.fault())?;
+    Ok((plan, outlet))
+}

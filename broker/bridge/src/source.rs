@@ -1,0 +1,245 @@
+//! The receiving end of a bridge.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+use weir_amqp::codec::{Encoded, Map};
+use weir_amqp::condition;
+use weir_amqp::connection::LinkId;
+use weir_amqp::frame::{DeliveryState, Outcome, SELECTOR_FILTER};
+use weir_client::{Client, Error, Incoming, Reading, Transfer, head_length};
+use weir_config::{Bridge, DestinationKind};
+use weir_selector::Selector;
+
+use crate::Home;
+use crate::hold::{Hold, Stage};
+use crate::outlet::Arrivals;
+use crate::plan::{Peer, is_durable};
+
+/// How long the source has to use up its credit when the bridge gives messages back.
+const RECALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) fn reading(bridge: &Bridge) -> Reading<'_> {
+    let source = &bridge.source;
+    Reading {
+        address: &source.address,
+        kind: source.kind,
+        selector: &bridge.selector,
+        durable: bridge.durability_enabled,
+    }
+}
+
+/// The connection outlives faults of the target, because a new one would cost a subscription that is not durable its
+/// messages, and a foreign source's messages a redelivery.
+pub(crate) struct Source {
+    pub client: Client,
+    pub peer: Peer,
+    pub hold: Hold,
+    pub link: Option<LinkId>,
+    /// It has been told to let go of a batch, and has not yet shown that it did.
+    pub letting_go: bool,
+    /// The largest message since this was last reset.
+    pub largest_bytes: u64,
+    /// Ending the session gives everything back at no cost, as it does at a Weir broker that keeps messages.
+    returns_freely: bool,
+    is_topic: bool,
+    /// The selector, where the source does not apply it.
+    filter: Option<(Selector, Arc<dyn Home>)>,
+    /// The message that is coming does not match the filter.
+    skipping: bool,
+    draining: bool,
+}
+
+impl Source {
+    pub(crate) fn new(client: Client, bridge: &Bridge) -> Self {
+        let peer = Peer::of(&client);
+        Self {
+            client,
+            returns_freely: peer.is_weir() && is_durable(bridge),
+            peer,
+            hold: Hold::default(),
+            link: None,
+            letting_go: false,
+            largest_bytes: 0,
+            is_topic: bridge.source.kind == DestinationKind::Topic,
+            filter: None,
+            skipping: false,
+            draining: false,
+        }
+    }
+
+    /// Attaches the link, if it is not attached. At a Weir broker, `claim` fences the bridge's older link and resolves
+    /// what that left in doubt, by the target's arrivals if there are any.
+    pub(crate) async fn attach(
+        &mut self,
+        bridge: &Bridge,
+        home: &Arc<dyn Home>,
+        claim: Option<(&str, Option<&Arrivals>)>,
+    ) -> Result<(), Error> {
+        if self.link.is_some() {
+            return Ok(());
+        }
+        let mut properties = Map::default();
+        if let Some((identity, arrivals)) = claim.filter(|_| self.returns_freely) {
+            properties.set("weir:bridge", Encoded::string(identity));
+            if let Some(arrivals) = arrivals {
+                properties.set("weir:target", Encoded::string(&arrivals.target));
+                properties.set("weir:arrived", Encoded::long(arrivals.last));
+            }
+        }
+        let (link, answer) = self.client.attach(reading(bridge).attach(properties)).await?;
+        let applied = answer.source.is_some_and(|source| source.filter(SELECTOR_FILTER).is_some());
+        if !applied && !bridge.selector.trim().is_empty() {
+            let selector = Selector::parse(&bridge.selector).map_err(|error| Error::Settings(error.to_string()))?;
+            self.filter = Some((selector, home.clone()));
+        }
+        self.link = Some(link);
+        Ok(())
+    }
+
+    pub(crate) fn credit(&self) -> u32 {
+        self.link.map_or(0, |link| self.client.amqp.credit(link))
+    }
+
+    pub(crate) fn grant(&mut self, credit: u32, drain: bool) {
+        if let Some(link) = self.link {
+            self.client.amqp.grant(link, credit, drain);
+            self.draining = drain;
+        }
+    }
+
+    /// Asks the source to use its credit now or give it up.
+    pub(crate) fn drain(&mut self) {
+        if self.credit() > 0 && !self.draining {
+            self.grant(self.credit(), true);
+        }
+    }
+
+    /// Whether nothing more will come without new credit.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.credit() == 0 && self.hold.messages.back().is_none_or(|held| held.complete)
+    }
+
+    /// Whether to read from the connection. A quiet source sends only answers, which take no room, and one that is
+    /// letting go sends at most the start of one message before its answer.
+    pub(crate) fn has_room(&self) -> bool {
+        !self.hold.is_full() || self.is_quiet() || (self.letting_go && self.credit() > 0)
+    }
+
+    pub(crate) fn receive(&mut self, transfer: Transfer) -> Result<(), Error> {
+        if transfer.aborted {
+            return Err(Error::Protocol(weir_amqp::Error::new(
+                condition::ILLEGAL_STATE,
+                "it gave up a delivery midway",
+            )));
+        }
+        if transfer.first {
+            self.hold.begin(transfer.delivery, transfer.tag);
+        }
+        let Some(held) = self.hold.extend(transfer.payload, transfer.last) else { return Ok(()) };
+        self.largest_bytes = self.largest_bytes.max(held.received_bytes);
+        if held.body_at.is_none() {
+            let found = head_length(&held.bytes, held.complete);
+            held.body_at = found.unwrap_or(Some(0));
+            if let (Ok(Some(length)), Some((selector, home))) = (found, &self.filter) {
+                self.skipping = !home.matches(selector, &held.bytes[..length]);
+            }
+        }
+        if self.skipping {
+            self.hold.discard(self.hold.len() - 1);
+        }
+        if self.skipping && transfer.last {
+            // A queue's message stays unsettled: given back it would come again at once, and a source may take
+            // "undeliverable here" as leave to discard it.
+            if self.is_topic {
+                self.client.amqp.settle(transfer.delivery, DeliveryState::ACCEPTED);
+            }
+            self.hold.remove_last();
+            self.skipping = false;
+        }
+        Ok(())
+    }
+
+    /// How many messages at the front of the hold are the bridge's to send.
+    pub(crate) fn wanted(&self) -> usize {
+        self.hold.len() - usize::from(self.skipping)
+    }
+
+    /// Keeps the connection alive while there is no target. It returns only with an error.
+    pub(crate) async fn attend(&mut self) -> Error {
+        loop {
+            if let Err(error) = self.turn().await {
+                return error;
+            }
+        }
+    }
+
+    /// Attaches with no credit and no claim, so that a topic starts to keep messages.
+    pub(crate) async fn subscribe(&mut self, bridge: &Bridge, home: &Arc<dyn Home>) -> Result<(), Error> {
+        self.attach(bridge, home, None).await?;
+        if self.returns_freely { self.give_back().await } else { Ok(()) }
+    }
+
+    /// How many messages the source has let go of that have not reached the target.
+    pub(crate) fn taken(&self) -> usize {
+        self.hold.messages.iter().filter(|held| held.taken && held.stage != Stage::Done).count()
+    }
+
+    /// Forgets what was sent on a link that is gone. Returns how many messages are lost with it: those that the source
+    /// had let go of, and that either cannot be sent again or may have arrived.
+    pub(crate) fn rewind(&mut self) -> usize {
+        let before = self.taken();
+        self.hold.rewind(|held| !(held.taken && (held.shed || held.stage == Stage::Sent)));
+        before - self.taken()
+    }
+
+    /// After a rewind, gives back what the bridge should not or cannot send from memory. A foreign source may count
+    /// a message that is given back as a delivery, so there it is the last resort.
+    pub(crate) async fn start_over(&mut self) -> Result<(), Error> {
+        let any_shed = self.hold.messages.iter().take(self.wanted()).any(|held| held.shed);
+        if self.peer.is_weir() || any_shed { self.give_back().await } else { Ok(()) }
+    }
+
+    /// Returns every message that the source has not let go of, and takes back the credit.
+    pub(crate) async fn give_back(&mut self) -> Result<(), Error> {
+        if self.returns_freely {
+            self.client.renew_session();
+            self.link = None;
+        } else {
+            timeout(RECALL_TIMEOUT, self.recall()).await.map_err(|_| Error::Silent("a drain"))??;
+        }
+        self.hold.rewind(|held| held.taken);
+        Ok(())
+    }
+
+    async fn recall(&mut self) -> Result<(), Error> {
+        self.drain();
+        let taken = self.hold.messages.iter().filter(|held| held.taken).count();
+        while !self.is_quiet() {
+            (taken..self.hold.len()).for_each(|index| self.hold.discard(index));
+            self.client.io().await;
+            self.take_incoming()?;
+        }
+        for held in self.hold.messages.iter().filter(|held| !held.taken && held.stage != Stage::Done) {
+            self.client.amqp.settle(held.delivery, DeliveryState::Outcome(Outcome::Released));
+        }
+        Ok(())
+    }
+
+    async fn turn(&mut self) -> Result<(), Error> {
+        let read = self.has_room();
+        poll_fn(|context| self.client.poll_io(context, read)).await;
+        self.take_incoming()
+    }
+
+    fn take_incoming(&mut self) -> Result<(), Error> {
+        while let Some(incoming) = self.client.take()? {
+            if let Incoming::Transfer(transfer) = incoming {
+                self.receive(transfer)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use weir_config::status::BridgeStatus;
+use weir_config::{Bridge, BridgeEnd};
+
+use crate::Home;
+use crate::report::{Report, SharedStatus};
+use crate::run::Run;
+use crate::source::reading;
+
+/// The bridges of one broker. Its methods start tasks, so they must be called inside a tokio runtime.
+pub struct Bridges {
+    home: Arc<dyn Home>,
+    /// By namespace and name.
+    entries: BTreeMap<(String, String), Entry>,
+    configured: watch::Sender<()>,
+}
+
+struct Entry {
+    bridge: Bridge,
+    /// The entry stays until its work is done, and for as long as its subscription could still be destroyed.
+    deleted: bool,
+    status: SharedStatus,
+    stop: watch::Sender<bool>,
+    /// The last piece of work. Each waits for the one before, so a bridge never meets an earlier self.
+    last: Option<JoinHandle<()>>,
+}
+
+impl Bridges {
+    pub fn new(home: Arc<dyn Home>) -> Self {
+        Self { home, entries: BTreeMap::new(), configured: watch::Sender::new(()) }
+    }
+
+    /// Starts, restarts and stops bridges to match. `destroyed` has the uids deleted with `deletionPolicy: Delete`.
+    pub fn configure(&mut self, bridges: &[Bridge], destroyed: &[String]) {
+        let key = |bridge: &Bridge| (bridge.id.namespace.clone(), bridge.id.name.clone());
+        let wanted: BTreeMap<_, _> = bridges.iter().map(|bridge| (key(bridge), bridge)).collect();
+        for (key, entry) in &mut self.entries {
+            entry.end(&self.home, wanted.get(key).copied(), destroyed.contains(&entry.bridge.id.uid));
+        }
+        self.entries.retain(|key, entry| wanted.contains_key(key) || entry.has_more_to_do());
+        for (key, bridge) in wanted {
+            let entry = self.entries.entry(key).or_insert_with(|| Entry {
+                bridge: bridge.clone(),
+                deleted: true,
+                status: SharedStatus::new(),
+                stop: watch::Sender::new(true),
+                last: None,
+            });
+            if *entry.stop.borrow() {
+                entry.start(&self.home, bridge, self.configured.subscribe());
+            }
+        }
+        self.configured.send_replace(());
+    }
+
+    /// `lag` is the number of messages that the bridge holds.
+    pub fn status(&self) -> Vec<BridgeStatus> {
+        let live = self.entries.values().filter(|entry| !entry.deleted);
+        live.map(|entry| BridgeStatus { id: entry.bridge.id.clone(), ..entry.status.lock().clone() }).collect()
+    }
+
+    /// Stops every bridge. The future ends once their messages in flight are settled.
+    pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
+        let stop = |entry: &mut Entry| {
+            entry.stop.send_replace(true);
+            entry.last.take()
+        };
+        let tasks: Vec<_> = self.entries.values_mut().filter_map(stop).collect();
+        async {
+            for task in tasks {
+                let _ = task.await;
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// Stops the present run unless `next` is the same, and tidies up after it.
+    fn end(&mut self, home: &Arc<dyn Home>, next: Option<&Bridge>, destroyed: bool) {
+        if next == Some(&self.bridge) && !destroyed {
+            return;
+        }
+        self.stop.send_replace(true);
+        let place = |end: &BridgeEnd| (end.address.clone(), end.kind, end.remote.as_ref().map(|it| it.url.clone()));
+        let same_source = next.filter(|next| place(&next.source) == place(&self.bridge.source));
+        let leaves = !self.deleted && same_source.is_none();
+        let abandons = !self.deleted
+            && next.is_some()
+            && reading(&self.bridge).is_subscription()
+            && same_source.is_none_or(|next| !next.durability_enabled);
+        if leaves || destroyed || abandons {
+            let mut run = self.run(home, SharedStatus::new());
+            self.then(async move {
+                if leaves {
+                    run.leave_queue().await;
+                }
+                if destroyed {
+                    run.unsubscribe().await;
+                } else if abandons {
+                    run.report_subscription_left("an edit destroys nothing");
+                }
+            });
+        }
+        self.deleted |= next.is_none() || destroyed;
+        // There is no subscription left to destroy.
+        self.bridge.durability_enabled &= !destroyed;
+    }
+
+    fn start(&mut self, home: &Arc<dyn Home>, bridge: &Bridge, configured: watch::Receiver<()>) {
+        if self.deleted || self.bridge.id != bridge.id {
+            self.status = SharedStatus::new();
+        }
+        let (stop, stopped) = watch::channel(false);
+        (self.bridge, self.deleted, self.stop) = (bridge.clone(), false, stop);
+        let mut run = self.run(home, self.status.clone());
+        self.then(async move { run.run(stopped, configured).await });
+    }
+
+    fn has_more_to_do(&self) -> bool {
+        reading(&self.bridge).is_subscription() || self.last.as_ref().is_some_and(|task| !task.is_finished())
+    }
+
+    fn run(&self, home: &Arc<dyn Home>, status: SharedStatus) -> Run {
+        Run::new(self.bridge.clone(), home.clone(), Report::new(self.bridge.id.clone(), home.clone(), status))
+    }
+
+    fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        let before = self.last.take();
+        self.last = Some(tokio::spawn(async {
+            if let Some(before) = before {
+                let _ = before.await;
+            }
+            work.await;
+        }));
+    }
+}

@@ -1,0 +1,109 @@
+//! TCP and TLS toward a URL's host.
+
+use std::fmt::Display;
+use std::sync::{Arc, LazyLock};
+
+use http::Uri;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use weir_config::ClientTls;
+
+use crate::Error;
+
+static SYSTEM_AUTHORITIES: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(store)
+});
+
+pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for T {}
+
+/// Opens sockets to one server.
+pub struct Dialer {
+    url: Uri,
+    host: String,
+    port: u16,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+}
+
+impl Dialer {
+    /// Takes an `amqp`, `amqps`, `http` or `https` URL.
+    pub fn new(url: &str, tls: &ClientTls) -> Result<Self, Error> {
+        let url: Uri = url.parse().map_err(|error| unusable("the URL", error))?;
+        let (secure, port) = match url.scheme_str() {
+            Some("amqp") => (false, 5672),
+            Some("amqps") => (true, 5671),
+            Some("http") => (false, 80),
+            Some("https") => (true, 443),
+            _ => return Err(unusable("the URL", "its scheme is unknown")),
+        };
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let secured = || {
+            let name = ServerName::try_from(tls.server_name.as_ref().unwrap_or(&host).clone());
+            Ok::<_, Error>((connector(tls)?, name.map_err(|error| unusable("the TLS server name", error))?))
+        };
+        let tls = secure.then(secured).transpose()?;
+        Ok(Self { port: url.port_u16().unwrap_or(port), url, host, tls })
+    }
+
+    pub fn url(&self) -> &Uri {
+        &self.url
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The caller limits how long this takes.
+    pub async fn dial(&self) -> Result<Box<dyn Socket>, Error> {
+        let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        socket.set_nodelay(true)?;
+        Ok(match &self.tls {
+            Some((connector, name)) => Box::new(connector.connect(name.clone(), socket).await.map_err(Error::Tls)?),
+            None => Box::new(socket),
+        })
+    }
+}
+
+fn connector(tls: &ClientTls) -> Result<TlsConnector, Error> {
+    let certificates = |pem: &str, what| {
+        let parsed = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        parsed.ok().filter(|found| !found.is_empty()).ok_or_else(|| unusable(what, "it holds no PEM certificate"))
+    };
+    let authorities = match &tls.authority {
+        Some(pem) => {
+            let mut store = RootCertStore::empty();
+            for certificate in certificates(pem, "ca.crt")? {
+                store.add(certificate).map_err(|error| unusable("ca.crt", error))?;
+            }
+            Arc::new(store)
+        }
+        None => SYSTEM_AUTHORITIES.clone(),
+    };
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is what the broker's ports use")]
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable("TLS", error))?
+        .with_root_certificates(authorities);
+    let settings = match &tls.key_pair {
+        Some(pair) => {
+            // The parser's own error may quote a line of the key.
+            let key = PrivateKeyDer::from_pem_slice(pair.key.expose().as_bytes())
+                .map_err(|_| unusable("tls.key", "it holds no PEM private key"))?;
+            let chain = certificates(&pair.certificate, "tls.crt")?;
+            builder.with_client_auth_cert(chain, key).map_err(|error| unusable("tls.key", error))?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    Ok(Arc::new(settings).into())
+}
+
+fn unusable(what: &str, why: impl Display) -> Error {
+    Error::Settings(format!("{what} cannot be used: {why}"))
+}

@@ -1,0 +1,37 @@
+//! An AMQP 1.0 client on tokio: sockets, TLS and SASL around [`weir_amqp`]'s connection.
+//!
+//! Bridges and listeners are clients of their own broker too, and know it only as a [`Host`]. The crate knows nothing
+//! of what they do with messages.
+
+mod client;
+mod dial;
+mod error;
+mod links;
+mod liveness;
+mod login;
+mod reading;
+
+use std::io;
+use std::time::Duration;
+
+pub use client::{Client, Incoming, Transfer};
+pub use dial::{Dialer, Socket};
+pub use error::Error;
+pub use reading::{Reading, head_length};
+use tokio::net::UnixStream;
+use tokio::time::Instant;
+use weir_config::ResourceId;
+
+/// The broker that a bridge or a listener runs in.
+pub trait Host: Send + Sync + 'static {
+    /// A connection that may use every destination that the resource's namespace reaches.
+    fn connect(&self, resource: &ResourceId) -> io::Result<UnixStream>;
+
+    /// Gives a log line and an Event.
+    fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String);
+}
+
+/// The time at which a wait ends. A configured wait may be too long to add to the clock, so it is cut to a year.
+pub fn after(wait: Duration) -> Instant {
+    Instant::now() + wait.min(Duration::from_secs(365 * 86_400))
+}

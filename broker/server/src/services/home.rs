@@ -1,0 +1,38 @@
+use std::io;
+
+use tokio::net::UnixStream;
+use weir_amqp::message::Header;
+use weir_config::ResourceId;
+use weir_selector::Selector;
+
+use crate::Handle;
+
+/// This broker, as its bridges and listeners see it.
+pub(super) struct Home {
+    pub handle: Handle,
+    pub store_id: String,
+}
+
+impl weir_client::Host for Home {
+    fn connect(&self, resource: &ResourceId) -> io::Result<UnixStream> {
+        self.handle.connect_internal(&resource.namespace, &resource.name)
+    }
+
+    fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String) {
+        self.handle.notify(resource, warning, reason, message);
+    }
+}
+
+impl weir_bridge::Home for Home {
+    fn store_id(&self) -> &str {
+        &self.store_id
+    }
+
+    fn matches(&self, selector: &Selector, head: &[u8]) -> bool {
+        weir_engine::matches(selector, head, Header::split(head).map_or(0, |(header, _)| header.delivery_count))
+    }
+
+    fn release(&self, identity: &str) {
+        self.handle.release_bridge(identity);
+    }
+}
