@@ -1,11 +1,14 @@
+use std::future::pending;
 use std::io;
+use std::pin::Pin;
 
 use tokio::net::UnixStream;
 use weir_amqp::message::Header;
 use weir_config::ResourceId;
+use weir_listener::ConnectionPermit;
 use weir_selector::Selector;
 
-use crate::Handle;
+use crate::{Handle, Stopped};
 
 /// This broker, as its bridges and listeners see it.
 pub(super) struct Home {
@@ -34,5 +37,20 @@ impl weir_bridge::Home for Home {
 
     fn release(&self, identity: &str) {
         self.handle.release_bridge(identity);
+    }
+}
+
+impl weir_listener::Home for Home {
+    fn store_id(&self) -> &str {
+        &self.store_id
+    }
+
+    fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>> {
+        Box::pin(async {
+            match self.handle.take_connection(Some(factory)).await {
+                Ok(permit) => Box::new(permit) as ConnectionPermit,
+                Err(Stopped) => pending().await,
+            }
+        })
     }
 }

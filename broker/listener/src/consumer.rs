@@ -1,0 +1,339 @@
+//! One link to the source, and the deliveries of what comes through it.
+
+use std::collections::BTreeMap;
+use std::future::{pending, poll_fn};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use weir_amqp::codec::{Encoded, Map};
+use weir_amqp::connection::{Delivery, LinkId};
+use weir_amqp::frame::Outcome;
+use weir_amqp::message::{Head, jms};
+use weir_client::{Client, Error, Incoming, after};
+use weir_config::status::{ListenerLimit, ListenerState};
+
+use crate::endpoint::{Endpoint, Verdict};
+use crate::event;
+use crate::intake::Intake;
+use crate::retries::{ENDPOINT_BACK_OFF_MAX, History, MESSAGE_BACK_OFF_MAX, back_off};
+use crate::settings::Settings;
+use crate::threads::Thread;
+use crate::worker::Worker;
+
+const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: false };
+/// With this many failed messages waiting out their back-off, the listener takes no new ones. So an endpoint that
+/// fails everything sees a backlog slowly.
+const RESTING_MAX: usize = 1_000;
+const IDLE_SWEEP: Duration = Duration::from_secs(10);
+
+/// Why a consumer takes no more messages.
+pub(crate) enum Ending {
+    /// The listener is stopped, or needs another link.
+    Edited,
+    Halted(&'static str, String),
+    Lost(Error),
+}
+
+struct Attempt {
+    delivery: Delivery,
+    tag: Vec<u8>,
+    id: String,
+    history: History,
+}
+
+enum Task {
+    Delivery(Attempt, Verdict),
+    Probe(Result<(), String>),
+}
+
+enum Reach {
+    Reachable,
+    ProbeAt(Instant),
+    Probing,
+}
+
+pub(crate) struct Consumer<'a> {
+    worker: &'a mut Worker,
+    settings: Settings,
+    endpoint: Arc<Endpoint>,
+    client: Client,
+    link: LinkId,
+    /// The broker gives this link a failed message again at once, leaving the redelivery delay to the listener.
+    immediate: bool,
+    intake: Intake,
+    tasks: JoinSet<Task>,
+    active: u32,
+    thread: Option<oneshot::Receiver<Thread>>,
+    /// Failed messages that the broker will hear of when their back-off ends. They hold no session and no thread.
+    resting: BTreeMap<(Instant, u64), Delivery>,
+    rested: u64,
+    /// With one session, nothing is taken until the failed message's wait is over.
+    paused_until: Option<Instant>,
+    reach: Reach,
+    /// Failures to reach the endpoint since it last replied.
+    outages: u32,
+    sweep_at: Option<Instant>,
+    ending: Option<Ending>,
+    connected: bool,
+}
+
+impl<'a> Consumer<'a> {
+    pub(crate) async fn attach(worker: &'a mut Worker, settings: Settings, endpoint: Endpoint) -> Result<Self, Error> {
+        let mut client = Client::local(&*worker.home, &settings.listener.id, &settings.container()).await?;
+        let immediate = settings.is_ordered();
+        let properties = Map::from_iter([("weir:immediate-redelivery", Encoded::bool(immediate))]);
+        let (link, _) = client.attach(settings.reading().attach(properties)).await?;
+        Ok(Self {
+            worker,
+            settings,
+            endpoint: Arc::new(endpoint),
+            client,
+            link,
+            immediate,
+            intake: Intake::default(),
+            tasks: JoinSet::new(),
+            active: 0,
+            thread: None,
+            resting: BTreeMap::new(),
+            rested: 0,
+            paused_until: None,
+            reach: Reach::Reachable,
+            outages: 0,
+            sweep_at: None,
+            ending: None,
+            connected: true,
+        })
+    }
+
+    /// Delivers until it has to end, and then until the deliveries under way have.
+    pub(crate) async fn run(mut self) -> Ending {
+        self.worker.report.running();
+        loop {
+            self.act_on_time();
+            self.start_deliveries();
+            self.set_credit();
+            self.show_use();
+            if let Some(ending) = self.ending.take_if(|_| self.active == 0) {
+                for delivery in std::mem::take(&mut self.resting).into_values() {
+                    self.intake.settle(delivery, FAILED, &mut self.client.amqp);
+                }
+                self.client.close().await;
+                return ending;
+            }
+            self.wait().await;
+        }
+    }
+
+    async fn wait(&mut self) {
+        let probe_at = if let Reach::ProbeAt(at) = self.reach { Some(at) } else { None };
+        let rested_at = self.resting.first_key_value().map(|((at, _), _)| *at);
+        let wake_at = [probe_at, rested_at, self.paused_until, self.sweep_at].into_iter().flatten().min();
+        let read = self.intake.has_room();
+        let thread = async {
+            match &mut self.thread {
+                Some(thread) => thread.await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            () = poll_fn(|context| self.client.poll_io(context, read)), if self.connected => self.take_incoming(),
+            Some(task) = self.tasks.join_next() => {
+                let mut task = Some(task);
+                while let Some(Ok(finished)) = task {
+                    self.finish(finished);
+                    task = self.tasks.try_join_next();
+                }
+            }
+            Ok(thread) = thread => self.deliver(thread),
+            () = self.intake.upload() => {}
+            () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+            Ok(()) = self.worker.orders.changed() => self.reconfigure(),
+        }
+    }
+
+    fn take_incoming(&mut self) {
+        loop {
+            match self.client.take() {
+                Ok(Some(Incoming::Transfer(transfer))) => self.intake.receive(transfer, &mut self.client.amqp),
+                Ok(Some(Incoming::Outcome(..))) => {}
+                Ok(None) => return,
+                Err(error) => {
+                    self.connected = matches!(error, Error::Detached(..));
+                    self.intake = Intake::default();
+                    return self.end(Ending::Lost(error));
+                }
+            }
+        }
+    }
+
+    /// Most edits apply to the next delivery, and leave those under way alone.
+    fn reconfigure(&mut self) {
+        let next = self.worker.orders.borrow_and_update().clone();
+        let same_link =
+            |next: &Settings| next.reads_like(&self.settings) && next.factory_uid() == self.settings.factory_uid();
+        let Some(next) = next.filter(|next| next.listener.started && same_link(next)) else {
+            return self.end(Ending::Edited);
+        };
+        if next.listener.endpoint != self.settings.listener.endpoint {
+            let Ok(endpoint) = Endpoint::new(&next.listener.endpoint) else { return self.end(Ending::Edited) };
+            self.endpoint = Arc::new(endpoint);
+            if let Reach::ProbeAt(at) = &mut self.reach {
+                *at = Instant::now();
+            }
+        }
+        self.settings = next;
+    }
+
+    fn end(&mut self, ending: Ending) {
+        if self.active > 0 {
+            self.worker.report.set(ListenerState::Draining, "Draining", "waiting for the deliveries under way to end");
+        }
+        if !matches!(self.ending, Some(Ending::Halted(..))) {
+            self.ending = Some(ending);
+        }
+    }
+
+    fn act_on_time(&mut self) {
+        let now = Instant::now();
+        while let Some(rested) = self.resting.first_entry().filter(|entry| entry.key().0 <= now) {
+            self.intake.settle(rested.remove(), FAILED, &mut self.client.amqp);
+        }
+        self.paused_until.take_if(|until| *until <= now);
+        if matches!(self.reach, Reach::ProbeAt(at) if at <= now) {
+            self.reach = Reach::Probing;
+            let endpoint = self.endpoint.clone();
+            self.tasks.spawn(async move { Task::Probe(endpoint.probe().await) });
+        }
+        if self.sweep_at.is_some_and(|at| at <= now) {
+            self.sweep_at = self.endpoint.close_idle().then(|| after(IDLE_SWEEP));
+        }
+    }
+
+    /// How many messages the listener may have now, in deliveries or waiting for a thread.
+    fn capacity(&self) -> u32 {
+        let open = self.ending.is_none() && self.paused_until.is_none() && matches!(self.reach, Reach::Reachable);
+        if open { self.settings.sessions().0 } else { 0 }
+    }
+
+    fn start_deliveries(&mut self) {
+        // Strict order needs a link of its own kind. The way back can wait for a quiet moment.
+        let ordered = self.settings.is_ordered();
+        if self.ending.is_none() && ordered != self.immediate && (ordered || self.active + self.intake.len() == 0) {
+            self.end(Ending::Edited);
+        }
+        if self.active >= self.capacity() {
+            self.intake.release_waiting(&mut self.client.amqp);
+        }
+        while self.intake.has_ready() && self.active < self.capacity() {
+            let Ok(thread) = self.thread.get_or_insert_with(|| self.worker.threads.ask()).try_recv() else { return };
+            self.deliver(thread);
+        }
+        self.thread = None;
+    }
+
+    /// A listener takes what it has threads for, and one message more with which to stand in line for a thread.
+    fn set_credit(&mut self) {
+        let sessions = if self.resting.len() < RESTING_MAX { self.capacity().saturating_sub(self.active) } else { 0 };
+        let wanted = sessions.min(self.worker.threads.free() + 1).saturating_sub(self.intake.len());
+        if wanted != self.client.amqp.credit(self.link) {
+            self.client.amqp.grant(self.link, wanted, false);
+        }
+    }
+
+    fn show_use(&self) {
+        let (sessions, limit) = self.settings.sessions();
+        let status = &mut self.worker.report.lock().status;
+        status.active_sessions = self.active;
+        status.limited_by = match &self.thread {
+            _ if self.ending.is_some() => None,
+            Some(_) => Some(ListenerLimit::Threads),
+            None => (self.active >= sessions).then_some(limit),
+        };
+    }
+
+    fn deliver(&mut self, thread: Thread) {
+        self.thread = None;
+        let Some(arrival) = self.intake.take() else { return };
+        // The broker has checked the head.
+        let head = Head::parse(&arrival.bytes).unwrap_or_default();
+        let history = self.worker.histories.take(&arrival.tag);
+        let (form, content) = self.intake.content(&arrival, head.length(), !history.needs_chunks);
+        let fallback_id = || format!("{}-{}", self.worker.home.store_id(), jms::uuid(&arrival.tag).replace('-', ""));
+        let headers = event::headers(&head, form, &self.settings, fallback_id);
+        let id = headers.get("ce-id").and_then(|id| id.to_str().ok()).unwrap_or_default().chars().take(200).collect();
+        let attempt = Attempt { delivery: arrival.delivery, tag: arrival.tag, id, history };
+        let endpoint = self.endpoint.clone();
+        self.active += 1;
+        self.tasks.spawn(async move {
+            let verdict = endpoint.deliver(headers, content, history.needs_fresh_connection).await;
+            drop(thread);
+            Task::Delivery(attempt, verdict)
+        });
+    }
+
+    fn finish(&mut self, task: Task) {
+        let (mut attempt, verdict) = match task {
+            Task::Delivery(attempt, verdict) => (attempt, verdict),
+            Task::Probe(Err(why)) => return self.back_off_from_endpoint(&why),
+            Task::Probe(Ok(())) => {
+                self.reach = Reach::Reachable;
+                return self.ending.is_none().then(|| self.worker.report.running()).unwrap_or_default();
+            }
+        };
+        self.active -= 1;
+        self.sweep_at.get_or_insert_with(|| after(IDLE_SWEEP));
+        let overran = self.intake.overrun.take_if(|overrun| *overrun == attempt.delivery).is_some();
+        match verdict {
+            Verdict::Delivered => {
+                self.outages = 0;
+                self.worker.report.lock().status.delivered += 1;
+                return self.intake.settle(attempt.delivery, Outcome::Accepted, &mut self.client.amqp);
+            }
+            _ if overran => attempt.history.needs_chunks = true,
+            Verdict::Failed(why) => return self.fail(attempt, &why),
+            Verdict::Stale => attempt.history.needs_fresh_connection = true,
+            Verdict::Unreachable(why) if matches!(self.reach, Reach::Reachable) => self.back_off_from_endpoint(&why),
+            Verdict::Unreachable(_) => {}
+        }
+        self.intake.settle(attempt.delivery, Outcome::Released, &mut self.client.amqp);
+        self.worker.histories.keep(attempt.tag, attempt.history);
+    }
+
+    fn back_off_from_endpoint(&mut self, why: &str) {
+        self.outages += 1;
+        self.reach = Reach::ProbeAt(after(back_off(self.outages, ENDPOINT_BACK_OFF_MAX)));
+        if self.ending.is_none() {
+            let message = format!("the endpoint cannot be reached: {why}");
+            self.worker.report.troubled(ListenerState::BackingOff, "EndpointUnreachable", &message);
+        }
+    }
+
+    fn fail(&mut self, Attempt { delivery, tag, id, history }: Attempt, why: &str) {
+        let failures = history.failures.saturating_add(1);
+        self.outages = 0;
+        self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
+        self.worker.report.lock().status.failed += 1;
+        self.worker.report.warn("DeliveryFailed", &format!("message {id} failed: {why}"));
+        if self.settings.listener.max_retries.is_some_and(|most| failures >= most) {
+            let message = format!(
+                "message {id} failed {failures} times, which is maxRetries; the last time, {why}. Fix the endpoint or \
+                 remove the message, then set started to false and back to true"
+            );
+            self.end(Ending::Halted("MaxRetriesReached", message));
+        }
+
+        let exhausted = self.settings.redelivery_limit().is_some_and(|limit| failures > limit);
+        let (back_off, delay) = (back_off(failures, MESSAGE_BACK_OFF_MAX), self.settings.redelivery_delay());
+        let wait = if self.immediate { back_off.max(delay) } else { back_off.saturating_sub(delay) };
+        if exhausted || wait.is_zero() || self.settings.is_ordered() {
+            self.paused_until = (!exhausted && self.settings.is_ordered()).then(|| after(wait));
+            self.intake.settle(delivery, FAILED, &mut self.client.amqp);
+        } else {
+            self.rested += 1;
+            self.resting.insert((after(wait), self.rested), delivery);
+        }
+    }
+}

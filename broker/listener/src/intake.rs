@@ -1,0 +1,145 @@
+//! Messages on their way from the broker into requests.
+
+use std::collections::VecDeque;
+use std::future::pending;
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+use weir_amqp::connection::{Connection, Delivery};
+use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_client::Transfer;
+
+use crate::body::{Form, Unframer};
+use crate::endpoint::Content;
+
+/// A message up to this size is read whole before its request begins. A larger one streams through, and the
+/// listener's next messages wait behind it. It is more than any head.
+const WHOLE_BYTES_MAX: usize = 1 << 20;
+
+pub(crate) struct Arrival {
+    pub delivery: Delivery,
+    /// The same at each delivery of the message.
+    pub tag: Vec<u8>,
+    pub bytes: Vec<u8>,
+    pub complete: bool,
+}
+
+/// The rest of a large message, whose request has begun.
+struct Upload {
+    unframer: Unframer,
+    pieces: mpsc::Sender<Bytes>,
+    unsent: Vec<u8>,
+    /// The request has announced the length of the first section.
+    sized: bool,
+    complete: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Intake {
+    waiting: VecDeque<Arrival>,
+    waiting_bytes: usize,
+    /// The message whose last frame has not come, and its outcome if it already has one.
+    unfinished: Option<(Delivery, Option<Outcome>)>,
+    upload: Option<(Delivery, Upload)>,
+    /// A delivery that was broken off because more followed the length that it had announced.
+    pub overrun: Option<Delivery>,
+}
+
+impl Intake {
+    /// Messages that have no request yet, and one whose outcome has to wait for its last frame.
+    pub(crate) fn len(&self) -> u32 {
+        self.waiting.len() as u32 + u32::from(matches!(self.unfinished, Some((_, Some(_)))))
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        let uploading = self.upload.as_ref().map_or(0, |(_, upload)| upload.unsent.len());
+        self.waiting_bytes <= WHOLE_BYTES_MAX && uploading <= WHOLE_BYTES_MAX
+    }
+
+    pub(crate) fn receive(&mut self, transfer: Transfer, amqp: &mut Connection) {
+        let Transfer { delivery, first, last, aborted, tag, payload } = transfer;
+        if first {
+            self.waiting.push_back(Arrival { delivery, tag, bytes: Vec::new(), complete: false });
+            self.unfinished = Some((delivery, None));
+        }
+        if aborted {
+            self.unfinished = None;
+            self.upload.take_if(|(uploading, _)| *uploading == delivery);
+            self.waiting_bytes -= self.waiting.pop_back_if(|arrival| !arrival.complete).map_or(0, |it| it.bytes.len());
+            return;
+        }
+        if let Some(arrival) = self.waiting.back_mut().filter(|arrival| arrival.delivery == delivery) {
+            self.waiting_bytes += payload.len();
+            arrival.bytes.extend(payload);
+            arrival.complete = last;
+        } else if let Some((_, upload)) = self.upload.as_mut().filter(|(uploading, _)| *uploading == delivery) {
+            upload.unframer.feed(&payload, &mut upload.unsent);
+            upload.complete = last;
+            if upload.sized && upload.unframer.sections > 1 {
+                (self.upload, self.overrun) = (None, Some(delivery));
+            }
+        }
+        if last && let Some((_, Some(outcome))) = self.unfinished.take() {
+            self.settle(delivery, outcome, amqp);
+        }
+    }
+
+    /// Whether the next message can be given its request.
+    pub(crate) fn has_ready(&self) -> bool {
+        let streams = |arrival: &Arrival| arrival.bytes.len() > WHOLE_BYTES_MAX && self.upload.is_none();
+        self.waiting.front().is_some_and(|arrival| arrival.complete || streams(arrival))
+    }
+
+    pub(crate) fn take(&mut self) -> Option<Arrival> {
+        let arrival = self.waiting.pop_front()?;
+        self.waiting_bytes -= arrival.bytes.len();
+        Some(arrival)
+    }
+
+    /// The body for the request of a message just taken. Without `sized`, a large one is sent in chunks.
+    pub(crate) fn content(&mut self, arrival: &Arrival, body_at: usize, sized: bool) -> (Form, Content) {
+        let (unframer, start) = Unframer::begin(&arrival.bytes[body_at..], arrival.complete);
+        let form = unframer.form;
+        if arrival.complete {
+            return (form, Content::whole(start));
+        }
+        let length = unframer.announced_bytes().filter(|_| sized).map(|left| (start.len() + left) as u64);
+        let (pieces, receiver) = mpsc::channel(1);
+        let upload = Upload { unframer, pieces, unsent: start, sized: length.is_some(), complete: false };
+        self.upload = Some((arrival.delivery, upload));
+        (form, Content::streamed(receiver, length))
+    }
+
+    /// Passes one piece of a large message to its request. It waits for ever if there is none to pass.
+    pub(crate) async fn upload(&mut self) {
+        let Some((_, upload)) = &mut self.upload else { return pending().await };
+        // The last byte is kept back until the message has ended, so that a request of the wrong length never ends.
+        let length = if upload.complete { upload.unsent.len() } else { upload.unsent.len().saturating_sub(1) };
+        if length == 0 && !upload.complete {
+            return pending().await;
+        }
+        let passed = upload.pieces.reserve().await.map(|room| {
+            let rest = upload.unsent.split_off(length);
+            room.send(std::mem::replace(&mut upload.unsent, rest).into());
+        });
+        if passed.is_err() || length == 0 {
+            self.upload = None;
+        }
+    }
+
+    /// Gives a message its outcome, at once or when the rest of it has come and been dropped.
+    pub(crate) fn settle(&mut self, delivery: Delivery, outcome: Outcome, amqp: &mut Connection) {
+        self.upload.take_if(|(uploading, _)| *uploading == delivery);
+        match &mut self.unfinished {
+            Some((unfinished, deferred)) if *unfinished == delivery => *deferred = Some(outcome),
+            _ => amqp.settle(delivery, DeliveryState::Outcome(outcome)),
+        }
+    }
+
+    /// Gives back every message that has no request.
+    pub(crate) fn release_waiting(&mut self, amqp: &mut Connection) {
+        while let Some(arrival) = self.take() {
+            self.settle(arrival.delivery, Outcome::Released, amqp);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Listeners: each consumes from its own broker over AMQP, and hands every message to an HTTP endpoint as a CloudEvent.
+//!
+//! [`Listeners`] keeps one task for each, and the pool of threads that they share. A *thread* and a *session* are
+//! places in a pool, which a delivery holds while it lasts; no delivery has a thread of the operating system. The
+//! crate knows neither the engine nor the server.
+
+mod body;
+mod consumer;
+mod endpoint;
+mod event;
+mod intake;
+mod json;
+mod report;
+mod retries;
+mod settings;
+mod supervisor;
+mod threads;
+mod worker;
+
+use std::pin::Pin;
+
+pub use supervisor::Listeners;
+
+/// One connection of a factory, which is given back when this is dropped.
+pub type ConnectionPermit = Box<dyn Send + Sync>;
+
+/// What listeners need of their broker, beyond connections to it.
+pub trait Home: weir_client::Host {
+    fn store_id(&self) -> &str;
+
+    /// Waits, in turn with AMQP clients, for a connection of the factory with this uid.
+    fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>>;
+}

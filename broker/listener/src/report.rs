@@ -1,0 +1,86 @@
+//! A listener's status, and the Events for its changes.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_config::status::{ListenerState, ListenerStatus};
+
+use crate::Home;
+
+/// One warning for a reason in this time says enough, however many messages fail.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Shown {
+    pub status: ListenerStatus,
+    /// The uid of the factory whose connection the listener holds.
+    pub factory: Option<String>,
+    warned: Vec<(&'static str, Instant)>,
+    /// The last Event said that the listener runs.
+    announced: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Report {
+    home: Arc<dyn Home>,
+    shown: Arc<Mutex<Shown>>,
+}
+
+impl Report {
+    pub(crate) fn new(home: Arc<dyn Home>) -> Self {
+        Self { home, shown: Arc::default() }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Shown> {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns whether the state or the reason has changed.
+    pub(crate) fn set(&self, state: ListenerState, reason: &str, message: &str) -> bool {
+        let status = &mut self.lock().status;
+        let changed = status.state != state || status.reason != reason;
+        (status.state, status.reason, status.message) = (state, reason.into(), message.into());
+        changed
+    }
+
+    pub(crate) fn running(&self) {
+        self.set(ListenerState::Running, "Delivering", "");
+        if !std::mem::replace(&mut self.lock().announced, true) {
+            self.notify(false, "Delivering", "delivering messages to its endpoint");
+        }
+    }
+
+    /// For a state that the listener stays in until it is edited, so that each time deserves an Event.
+    pub(crate) fn ended(&self, state: ListenerState, reason: &'static str, message: &str) {
+        if self.set(state, reason, message) {
+            self.lock().announced = false;
+            self.notify(state == ListenerState::Halted, reason, message);
+        }
+    }
+
+    pub(crate) fn troubled(&self, state: ListenerState, reason: &'static str, message: &str) {
+        self.set(state, reason, message);
+        if self.warn(reason, message) {
+            self.lock().announced = false;
+        }
+    }
+
+    /// Gives a warning Event unless there was one for this reason lately, and says whether it did.
+    pub(crate) fn warn(&self, reason: &'static str, message: &str) -> bool {
+        let mut shown = self.lock();
+        shown.warned.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
+        let fresh = shown.warned.iter().all(|(earlier, _)| *earlier != reason);
+        if fresh {
+            shown.warned.push((reason, Instant::now()));
+            drop(shown);
+            self.notify(true, reason, message);
+        }
+        fresh
+    }
+
+    fn notify(&self, warning: bool, reason: &'static str, message: &str) {
+        let id = self.lock().status.id.clone();
+        self.home.notify(&id, warning, reason, message.into());
+    }
+}

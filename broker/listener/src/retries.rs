@@ -1,0 +1,46 @@
+//! What a listener remembers of messages that will come again, and how long it waits.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+const BACK_OFF_MIN: Duration = Duration::from_millis(100);
+/// For a message that keeps failing.
+pub(crate) const MESSAGE_BACK_OFF_MAX: Duration = Duration::from_secs(30);
+/// For an endpoint that cannot be reached. Asking costs it nothing, and everything waits meanwhile.
+pub(crate) const ENDPOINT_BACK_OFF_MAX: Duration = Duration::from_secs(5);
+/// A message may leave by another way without the listener hearing of it, so older ones are forgotten.
+const GENERATION_MESSAGES: usize = 20_000;
+
+/// The wait after so many failures in a row. It doubles each time.
+pub(crate) fn back_off(failures: u32, maximum: Duration) -> Duration {
+    (BACK_OFF_MIN * (1 << failures.saturating_sub(1).min(16))).min(maximum)
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct History {
+    pub failures: u32,
+    /// It met a kept-alive connection that ended with no reply. If a new one does too, the message is the cause.
+    pub needs_fresh_connection: bool,
+    /// It has more than one section of content.
+    pub needs_chunks: bool,
+}
+
+/// By delivery tag.
+#[derive(Default)]
+pub(crate) struct Histories {
+    recent: HashMap<Vec<u8>, History>,
+    older: HashMap<Vec<u8>, History>,
+}
+
+impl Histories {
+    pub(crate) fn take(&mut self, tag: &[u8]) -> History {
+        self.recent.remove(tag).or_else(|| self.older.remove(tag)).unwrap_or_default()
+    }
+
+    pub(crate) fn keep(&mut self, tag: Vec<u8>, history: History) {
+        if self.recent.len() >= GENERATION_MESSAGES {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        self.recent.insert(tag, history);
+    }
+}

@@ -1,0 +1,167 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use weir_client::Client;
+use weir_config::Configuration;
+use weir_config::status::{ListenerLimit, ListenerState, ListenerStatus, Status};
+
+use crate::Home;
+use crate::report::Report;
+use crate::retries::Histories;
+use crate::settings::Settings;
+use crate::threads::Threads;
+use crate::worker::Worker;
+
+/// How long a stopping broker waits for deliveries. Kubernetes gives a pod 30 s for everything.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The listeners of one broker. Its methods start tasks, so they must be called inside a tokio runtime.
+pub struct Listeners {
+    home: Arc<dyn Home>,
+    threads: Threads,
+    /// By namespace and name.
+    entries: BTreeMap<(String, String), Entry>,
+}
+
+/// It stays after the deletion until its work is done, and for as long as its subscription could still be destroyed.
+struct Entry {
+    settings: Settings,
+    /// It may have a subscription, which is so of any source that is not known to be a queue.
+    subscribed: bool,
+    orders: watch::Sender<Option<Settings>>,
+    report: Report,
+    /// The last piece of work. Each waits for the one before, so a listener never meets an earlier self.
+    last: Option<JoinHandle<()>>,
+}
+
+impl Listeners {
+    pub fn new(home: Arc<dyn Home>) -> Self {
+        Self { home, threads: Threads::default(), entries: BTreeMap::new() }
+    }
+
+    /// Starts, edits and ends listeners to match. `destroyed` has the uids deleted with `deletionPolicy: Delete`.
+    pub fn configure(&mut self, configuration: &Configuration, destroyed: &[String]) {
+        self.threads.resize(configuration.broker.listener_threads);
+        let listeners = configuration.listeners.iter();
+        let wanted: BTreeMap<_, _> = listeners.map(|it| ((it.id.namespace.clone(), it.id.name.clone()), it)).collect();
+        for (key, entry) in &mut self.entries {
+            let id = &entry.settings.listener.id;
+            if wanted.get(key).is_none_or(|listener| listener.id != *id) {
+                entry.end(&self.home, destroyed.contains(&id.uid));
+            }
+        }
+        let busy = |entry: &Entry| entry.last.as_ref().is_some_and(|task| !task.is_finished());
+        self.entries.retain(|_, entry| entry.subscribed || busy(entry));
+        for (key, listener) in wanted {
+            let settings = Settings::new(listener, configuration);
+            match self.entries.get_mut(&key).filter(|entry| entry.is_live()) {
+                Some(entry) => entry.edit(settings),
+                None => {
+                    let before = self.entries.remove(&key).and_then(|entry| entry.last);
+                    self.entries.insert(key, self.start(settings, before));
+                }
+            }
+        }
+    }
+
+    /// Adds the listeners to the broker's status, with their use of threads and of their factories' sessions.
+    pub fn complete(&self, status: &mut Status) {
+        status.listener_threads_used = self.threads.used();
+        let no_thread_is_free = self.threads.free() == 0;
+        for entry in self.entries.values() {
+            let shown = entry.report.lock();
+            let mut factories = status.factories.iter_mut();
+            if let Some(factory) = factories.find(|factory| shown.factory.as_ref() == Some(&factory.id.uid)) {
+                factory.sessions += shown.status.active_sessions;
+            }
+            let busy = shown.status.state == ListenerState::Running && shown.status.active_sessions > 0;
+            let limited_by = shown.status.limited_by.or((busy && no_thread_is_free).then_some(ListenerLimit::Threads));
+            status.listeners.extend(entry.is_live().then(|| ListenerStatus { limited_by, ..shown.status.clone() }));
+        }
+    }
+
+    /// Stops every listener. The future ends once their deliveries have, or have had their time.
+    pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
+        let stop = |entry: &mut Entry| {
+            entry.orders.send_replace(None);
+            entry.last.take()
+        };
+        let tasks: Vec<_> = self.entries.values_mut().filter_map(stop).collect();
+        let all = async {
+            for task in tasks {
+                let _ = task.await;
+            }
+        };
+        async { _ = timeout(STOP_TIMEOUT, all).await }
+    }
+
+    fn start(&self, settings: Settings, before: Option<JoinHandle<()>>) -> Entry {
+        let (orders, receiver) = watch::channel(Some(settings.clone()));
+        let report = Report::new(self.home.clone());
+        report.lock().status.id = settings.listener.id.clone();
+        report.set(ListenerState::Waiting, "Starting", "");
+        let worker = Worker {
+            home: self.home.clone(),
+            orders: receiver,
+            threads: self.threads.clone(),
+            report: report.clone(),
+            histories: Histories::default(),
+        };
+        let mut entry = Entry { subscribed: may_subscribe(&settings), settings, orders, report, last: before };
+        entry.then(worker.run());
+        entry
+    }
+}
+
+fn may_subscribe(settings: &Settings) -> bool {
+    settings.source.is_none() || settings.reading().is_subscription()
+}
+
+impl Entry {
+    fn is_live(&self) -> bool {
+        self.orders.borrow().is_some()
+    }
+
+    fn edit(&mut self, settings: Settings) {
+        let address = &self.settings.listener.address;
+        if self.settings.reading().is_subscription() && *address != settings.listener.address {
+            let client = self.settings.container();
+            let message = format!("the subscription of client {client} to {address} stays and keeps messages");
+            self.report.warn("SubscriptionLeft", &message);
+        }
+        if settings != self.settings {
+            self.orders.send_replace(Some(settings.clone()));
+            (self.subscribed, self.settings) = (may_subscribe(&settings), settings);
+        }
+    }
+
+    fn end(&mut self, home: &Arc<dyn Home>, destroyed: bool) {
+        self.orders.send_if_modified(|orders| orders.take().is_some());
+        if destroyed && std::mem::take(&mut self.subscribed) {
+            let (home, settings, report) = (home.clone(), self.settings.clone(), self.report.clone());
+            self.then(async move {
+                let unsubscribe = async {
+                    let client = Client::local(&*home, &settings.listener.id, &settings.container()).await?;
+                    client.unsubscribe(&settings.reading().name()).await
+                };
+                if let Err(error) = unsubscribe.await {
+                    report.warn("SubscriptionLeft", &format!("its subscription could not be destroyed: {error}"));
+                }
+            });
+        }
+    }
+
+    fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        let before = self.last.take();
+        self.last = Some(tokio::spawn(async {
+            if let Some(before) = before {
+                let _ = before.await;
+            }
+            work.await;
+        }));
+    }
+}

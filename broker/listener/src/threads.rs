@@ -1,0 +1,95 @@
+//! The broker's `listenerThreads`: a pool whose size changes live, and whose freed places go to those who wait in turn.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::oneshot;
+
+#[derive(Clone, Default)]
+pub(crate) struct Threads(Arc<Mutex<Pool>>);
+
+#[derive(Default)]
+struct Pool {
+    size: u32,
+    used: u32,
+    waiters: VecDeque<oneshot::Sender<Thread>>,
+}
+
+/// A place in the pool, which is freed when this is dropped.
+pub(crate) struct Thread(Option<Threads>);
+
+impl Threads {
+    /// Places in use beyond a smaller size go as they are freed.
+    pub(crate) fn resize(&self, size: u32) {
+        let mut pool = self.lock();
+        pool.size = size;
+        self.serve(&mut pool);
+    }
+
+    pub(crate) fn used(&self) -> u32 {
+        self.lock().used
+    }
+
+    pub(crate) fn free(&self) -> u32 {
+        let pool = self.lock();
+        pool.size.saturating_sub(pool.used)
+    }
+
+    /// Joins the line. The answer is there at once if a place is free, and dropping it leaves the line.
+    pub(crate) fn ask(&self) -> oneshot::Receiver<Thread> {
+        let (waiter, answer) = oneshot::channel();
+        let mut pool = self.lock();
+        pool.waiters.retain(|waiter| !waiter.is_closed());
+        pool.waiters.push_back(waiter);
+        self.serve(&mut pool);
+        answer
+    }
+
+    fn serve(&self, pool: &mut Pool) {
+        while pool.used < pool.size
+            && let Some(waiter) = pool.waiters.pop_front()
+        {
+            match waiter.send(Thread(Some(self.clone()))) {
+                Ok(()) => pool.used += 1,
+                // It was never counted, and dropping it whole would take the lock again.
+                Err(mut unwanted) => unwanted.0 = None,
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Pool> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        if let Some(threads) = &self.0 {
+            let mut pool = threads.lock();
+            pool.used -= 1;
+            threads.serve(&mut pool);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_thread_goes_to_the_first_who_still_waits_and_only_within_the_size() {
+        let threads = Threads::default();
+        threads.resize(2);
+        let [mut first, mut second, gone, mut third, mut fourth] = std::array::from_fn(|_| threads.ask());
+        let (first, second) = (first.try_recv().unwrap(), second.try_recv().unwrap());
+        drop(gone);
+        threads.resize(1);
+        drop(first);
+        assert!(third.try_recv().is_err());
+        drop(second);
+        assert!(fourth.try_recv().is_err());
+        drop(third);
+        assert!(fourth.try_recv().is_ok());
+        assert_eq!((threads.used(), threads.free()), (0, 1));
+    }
+}
