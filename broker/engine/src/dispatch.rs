@@ -126,7 +126,7 @@ impl Engine {
             return;
         };
         let Some(consumer) = lane.consumers.get_mut(&number) else { return };
-        let facts = message.facts();
+        let facts = *message.facts();
         if let (Some(positions), Some(destination)) =
             (&mut consumer.browse, self.ledger.destinations.get(&at.destination))
         {

@@ -54,7 +54,7 @@ impl Engine {
     }
 
     fn stored(&mut self, destination: DestinationId, sequence: u64, message: Message) {
-        let facts = message.facts();
+        let facts = *message.facts();
         self.buffer.insert(destination, sequence, message);
         facts.due_at_ms.inspect(|time| self.add_deadline(destination, sequence, *time, false));
         facts.expires_at_ms.inspect(|time| self.add_deadline(destination, sequence, *time, true));

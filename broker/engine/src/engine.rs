@@ -92,7 +92,9 @@ impl Engine {
 
     /// When to call [`Self::advance`] even if nothing happens. It may be in the past.
     pub fn next_deadline(&self) -> Option<u64> {
-        if !self.awake.is_empty() || self.jobs.iter().any(Running::can_run) || self.waiting.needs_review() {
+        let has_output = self.journal.has_output() || !self.events.is_empty();
+        if has_output || !self.awake.is_empty() || self.jobs.iter().any(Running::can_run) || self.waiting.needs_review()
+        {
             return Some(self.now_ms);
         }
         let timer = self.timers.first().map(|(time, _)| *time);

@@ -86,6 +86,10 @@ impl Journal {
         self.flying.is_empty() && !self.is_open()
     }
 
+    pub(crate) fn has_output(&self) -> bool {
+        self.is_open() || !self.outbox.is_empty()
+    }
+
     /// The next entry to write, and whether to sync it.
     pub(crate) fn poll(&mut self) -> Option<(Entry, bool)> {
         if self.outbox.is_empty() && self.is_open() {

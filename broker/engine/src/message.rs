@@ -1,5 +1,7 @@
 //! A stored message: the facts that the broker acts on, then the AMQP head, then the body.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use weir_amqp::codec::{Encoded, Item};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
@@ -50,7 +52,7 @@ impl Facts {
     }
 
     fn read(head: &Head<'_>, size: u64, blob: Option<Blob>, now_ms: u64) -> Self {
-        let (header, properties) = (head.header(), head.properties());
+        let header = head.header();
         // Several clients write zero for "none".
         let positive = |item: Item<'_>| u64::try_from(item.integer()?).ok().filter(|value| *value > 0);
         let after = |delay_ms: u64| now_ms.saturating_add(delay_ms);
@@ -61,11 +63,9 @@ impl Facts {
             size,
             durable: header.durable,
             priority: jms::priority(header.priority),
-            ordered: properties[Property::GroupId as usize].text().is_some_and(|group| !group.is_empty()),
+            ordered: head.property(Property::GroupId).text().is_some_and(|group| !group.is_empty()),
             stored_at_ms: now_ms,
-            expires_at_ms: positive(properties[Property::AbsoluteExpiryTime as usize])
-                .or(ttl)
-                .map(|at| at.min(TIME_MS_MAX)),
+            expires_at_ms: positive(head.property(Property::AbsoluteExpiryTime)).or(ttl).map(|at| at.min(TIME_MS_MAX)),
             due_at_ms: due.filter(|due| *due > now_ms).map(|at| at.min(TIME_MS_MAX)),
             redelivery_limit: head
                 .application_property(REDELIVERY_LIMIT)
@@ -76,9 +76,30 @@ impl Facts {
 }
 
 /// Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Message(pub(crate) Stored);
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
+pub struct Message(Arc<Parsed>);
+
+#[derive(Debug, PartialEq)]
+struct Parsed {
+    facts: Facts,
+    /// Where the AMQP sections start.
+    facts_bytes: usize,
+    stored: Stored,
+}
+
+impl From<Stored> for Message {
+    fn from(stored: Stored) -> Self {
+        let (facts, head) = Facts::split(stored.head());
+        Self(Arc::new(Parsed { facts, facts_bytes: stored.head().len() - head.len(), stored }))
+    }
+}
+
+impl Serialize for Message {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.stored.serialize(serializer)
+    }
+}
 
 impl Message {
     /// Makes a message of what a client sent. `bytes` starts with `head`; a body that is in `blob` is not in `bytes`.
@@ -134,28 +155,32 @@ impl Message {
         self.edited(now_ms, clear_redirection)
     }
 
-    pub fn facts(&self) -> Facts {
-        Facts::split(self.0.head()).0
+    pub fn facts(&self) -> &Facts {
+        &self.0.facts
+    }
+
+    pub(crate) fn stored(&self) -> &Stored {
+        &self.0.stored
     }
 
     /// The AMQP sections before the body.
     pub fn head(&self) -> &[u8] {
-        Facts::split(self.0.head()).1
+        &self.0.stored.head()[self.0.facts_bytes..]
     }
 
     /// Empty where the body is in a blob.
     pub fn body(&self) -> &[u8] {
-        self.0.body()
+        self.0.stored.body()
     }
 
     /// The head and the body together.
     pub fn sections(&self) -> &[u8] {
-        Facts::split(self.0.bytes()).1
+        &self.0.stored.bytes()[self.0.facts_bytes..]
     }
 
     /// What holding it costs, with the allocator's and the index's share.
     pub fn memory_bytes(&self) -> u64 {
-        self.0.bytes().len() as u64 + 160
+        self.0.stored.bytes().len() as u64 + 240
     }
 
     fn edited(&self, now_ms: u64, edit: impl FnOnce(&mut Draft)) -> Self {
@@ -174,8 +199,9 @@ impl Message {
 
     fn assemble(facts: &Facts, head: &[u8], body: &[u8]) -> Self {
         let mut room = [0; 96];
-        let facts = postcard::to_slice(facts, &mut room).expect("facts take less than 96 bytes");
-        Self(Stored::new([facts, head, body].concat(), facts.len() + head.len()))
+        let encoded = postcard::to_slice(facts, &mut room).expect("facts take less than 96 bytes");
+        let stored = Stored::new([encoded, head, body].concat(), encoded.len() + head.len());
+        Self(Arc::new(Parsed { facts: *facts, facts_bytes: encoded.len(), stored }))
     }
 }
 

@@ -113,7 +113,7 @@ impl Engine {
         audience: Audience<'_>,
     ) -> bool {
         let Some(state) = self.ledger.destinations.get(&destination) else { return false };
-        let facts = message.facts();
+        let facts = *message.facts();
         let flows = facts.due_at_ms.is_none() && !facts.ordered && !state.settings.paused.consumption;
         let (mut exposed, mut subscriptions) = (false, Vec::new());
         for (&id, cursor) in &state.cursors {

@@ -28,7 +28,7 @@ pub fn salvage(volume: &Volume, seed: u64, repair: bool) -> Result<Salvaged, Sto
     for id in recovered.ledger.destinations.keys().copied().collect::<Vec<_>>() {
         let (mut sound, mut bytes) = (Sequences::default(), 0);
         visit(&recovered, id, &mut report.findings, |sequence, message| {
-            let Facts { size, blob, .. } = message.facts();
+            let Facts { size, blob, .. } = *message.facts();
             if id == DestinationId::CHUNKS {
                 chunk_bytes.insert(sequence, message.body().len() as u64);
             } else if blob.is_none_or(|blob| whole_blobs.contains(&(blob.id, blob.bytes))) {
@@ -72,7 +72,7 @@ fn visit(
         let live: Vec<u64> = stored.from(page.first).take_while(|sequence| *sequence <= page.last).collect();
         match segments.read_heads(page).and_then(|heads| segments.read_messages(page, &heads, &live, usize::MAX)) {
             Ok(messages) => messages.into_iter().for_each(|(sequence, message)| match message {
-                Some(message) => sound(sequence, &Message(message)),
+                Some(message) => sound(sequence, &Message::from(message)),
                 None => findings.push(format!("{}: a message fails its checksum", segments.path(page))),
             }),
             Err(StoreError::Damaged { file, fault }) => findings.push(format!("{file}: {fault}")),
@@ -80,7 +80,7 @@ fn visit(
         }
     }
     let fresh = recovered.buffer.fresh(id).into_iter().filter(|(sequence, _)| stored.contains(*sequence));
-    fresh.for_each(|(sequence, message)| sound(sequence, &Message(message)));
+    fresh.for_each(|(sequence, message)| sound(sequence, &Message::from(message)));
     Ok(())
 }
 

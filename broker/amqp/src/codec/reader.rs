@@ -114,6 +114,17 @@ pub struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
+    /// The members of a list or map that [`Reader::raw`] has delimited. Anything else has none.
+    #[inline]
+    pub(crate) fn of(encoded: &'a [u8]) -> Self {
+        let (count, bytes) = match *encoded {
+            [0xc0 | 0xc1, _, count, ref bytes @ ..] => (count.into(), bytes),
+            [0xd0 | 0xd1, _, _, _, _, a, b, c, d, ref bytes @ ..] => (u32::from_be_bytes([a, b, c, d]), bytes),
+            _ => (0, &[][..]),
+        };
+        Self { reader: Reader::new(bytes), count, element: None }
+    }
+
     /// The next member of a list or map, still encoded.
     pub fn raw(&mut self) -> Option<Result<&'a [u8], DecodeError>> {
         self.advance(Reader::raw)
@@ -156,6 +167,21 @@ impl<'a> Iterator for Items<'a> {
             Some(code) => self.advance(|reader| reader.primitive(code)),
             None => self.advance(Reader::item),
         }
+    }
+
+    /// Passes over members without decoding them.
+    #[inline]
+    fn nth(&mut self, position: usize) -> Option<Self::Item> {
+        if position >= self.count as usize {
+            self.count = 0;
+        }
+        for _ in 0..position {
+            match self.element {
+                Some(_) => self.next()?.ok().map(drop)?,
+                None => self.raw()?.ok().map(drop)?,
+            }
+        }
+        self.next()
     }
 }
 

@@ -118,9 +118,7 @@ impl<'a> Head<'a> {
     }
 
     pub fn property(&self, property: Property) -> Item<'a> {
-        let Item::List(list) = self.item(section::PROPERTIES) else { return Item::Null };
-        let field = Fields::list(Item::List(list)).and_then(|mut fields| fields.skip(property as usize)?.item());
-        field.unwrap_or(Item::Null)
+        self.members(section::PROPERTIES).nth(property as usize).and_then(Result::ok).unwrap_or(Item::Null)
     }
 
     /// Every field of the properties section, indexed by [`Property`].
@@ -160,9 +158,6 @@ impl<'a> Head<'a> {
     }
 
     pub(super) fn members(&self, code: u64) -> Items<'a> {
-        match self.item(code) {
-            Item::List(items) | Item::Map(items) => items,
-            _ => Items::default(),
-        }
+        Items::of(self.section(code))
     }
 }

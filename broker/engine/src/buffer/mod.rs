@@ -99,7 +99,7 @@ impl Buffer {
 
     pub(crate) fn fresh(&self, destination: DestinationId) -> Vec<(u64, Stored)> {
         let fresh = self.shelves.get(&destination).into_iter().flat_map(|shelf| shelf.resident.range(shelf.paged_to..));
-        fresh.map(|(sequence, message)| (*sequence, message.0.clone())).collect()
+        fresh.map(|(sequence, message)| (*sequence, message.stored().clone())).collect()
     }
 
     /// Takes a checkpoint's pages, which hold each destination's messages up to the sequence given.

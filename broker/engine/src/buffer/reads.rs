@@ -179,8 +179,8 @@ impl Buffer {
                     current = Some((*page, heads.clone()));
                 }
             }
-            let head = resident.map(|message| message.0.head()).or_else(|| current.as_ref()?.1.head(sequence));
-            if visit(sequence, head.map(Facts::split)).is_break() {
+            let paged = || current.as_ref()?.1.head(sequence).map(Facts::split);
+            if visit(sequence, resident.map(|message| (*message.facts(), message.head())).or_else(paged)).is_break() {
                 return Scan::Unfinished;
             }
         }
@@ -220,7 +220,7 @@ impl Buffer {
         let sequences = || messages.iter().map(|(sequence, _)| *sequence);
         self.loads.extend(sequences().min().zip(sequences().max()).map(|(first, last)| (destination, first, last)));
         for (sequence, message) in messages.into_iter().filter(|(sequence, _)| state.stored.contains(*sequence)) {
-            match message.map(Message) {
+            match message.map(Message::from) {
                 Some(_) if shelf.get(sequence).is_some() => {}
                 Some(message) => {
                     self.loaded_bytes += message.memory_bytes();

@@ -12,7 +12,7 @@ impl Ledger {
         transaction: Option<TransactionId>,
         cursors: &[(CursorId, bool)],
     ) {
-        let facts = message.facts();
+        let facts = *message.facts();
         let mut taken = false;
         if let Some(destination) = self.destinations.get_mut(&id).filter(|found| sequence >= found.next_sequence) {
             destination.next_sequence = sequence.saturating_add(1);

@@ -149,8 +149,12 @@ impl Core {
         if self.ports.knocking || told || self.readable.iter().any(can_read) {
             return Some(Duration::ZERO);
         }
-        let deadlines =
-            [self.hub.engine.next_deadline(), self.timers.first().map(|(time, _)| *time), self.stop_deadline()];
+        let deadlines = [
+            self.hub.engine.next_deadline(),
+            self.timers.first().map(|(time, _)| *time),
+            self.disk.log.deadline_ms(),
+            self.stop_deadline(),
+        ];
         deadlines
             .into_iter()
             .flatten()
@@ -188,11 +192,17 @@ impl Core {
         }
         self.hub.engine.advance();
         self.handle_events();
-        // The disk starts on this turn's entries while the sockets are written.
-        self.feed_disk();
+        // A large entry goes to the log's thread while the sockets are written. A small one may be committed right
+        // here, and what that frees for delivery leaves with its outcome.
+        if self.feed_disk() {
+            self.handle_events();
+            self.hub.engine.advance();
+            self.handle_events();
+        }
         self.write_sockets();
         self.handle_events();
         self.feed_disk();
+        self.handle_events();
     }
 
     fn read_sockets(&mut self) {
@@ -235,10 +245,19 @@ impl Core {
         }
     }
 
-    fn feed_disk(&mut self) {
-        let engine = &mut self.hub.engine;
-        std::iter::from_fn(|| engine.poll_entry()).for_each(|(entry, sync)| self.disk.append(entry, sync));
+    /// Returns whether any entry was committed at once.
+    fn feed_disk(&mut self) -> bool {
+        let (engine, mut committed) = (&mut self.hub.engine, false);
         std::iter::from_fn(|| engine.poll_read()).for_each(|read| self.disk.read(read));
+        while let Some((entry, sync)) = engine.poll_entry() {
+            if let Some(entry) = self.disk.log.append(entry, sync, self.hub.now_ms) {
+                engine.handle_written(entry.index);
+                engine.recycle(entry);
+                committed = true;
+            }
+        }
+        self.disk.log.tick(self.hub.now_ms);
         engine.poll_checkpoint().into_iter().for_each(|snapshot| self.disk.checkpoint(snapshot));
+        committed
     }
 }

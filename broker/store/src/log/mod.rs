@@ -30,6 +30,7 @@ pub struct Log {
     current: Option<Current>,
     last_index: u64,
     synced_index: u64,
+    unsynced_bytes: u64,
 }
 
 struct Current {
@@ -46,15 +47,24 @@ impl Log {
         let names = volume.list()?;
         let (files, spares) = (LOGS.among(&names), SPARES.among(&names));
         let random = fastrand::Rng::with_seed(seed);
-        Ok(Self { volume, random, files, spares, current: None, last_index, synced_index: last_index })
+        Ok(Self {
+            volume,
+            random,
+            files,
+            spares,
+            current: None,
+            last_index,
+            synced_index: last_index,
+            unsynced_bytes: 0,
+        })
     }
 
     pub fn last_index(&self) -> u64 {
         self.last_index
     }
 
-    pub fn synced_index(&self) -> u64 {
-        self.synced_index
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced_bytes
     }
 
     /// Group commit: appends the entries, and syncs once if any is marked as needing it. After [`StoreError::Full`]
@@ -69,14 +79,21 @@ impl Log {
         assert_eq!(entry.index, self.last_index + 1, "log entries are consecutive");
         self.volume.clone().with_reserve(|| self.write(entry))?;
         self.last_index = entry.index;
+        self.unsynced_bytes += entry.length() as u64;
         Ok(())
+    }
+
+    /// Whether appending the entry takes one write, to a file that is already started.
+    pub fn fits(&self, entry: &Entry) -> bool {
+        let fits = |current: &Current| current.offset + entry.length() as u64 <= self.volume.sizes().log_file_bytes;
+        self.current.as_ref().is_some_and(|current| current.offset == HEADER_BYTES as u64 || fits(current))
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
         if let Some(current) = self.current.as_ref().filter(|_| self.synced_index < self.last_index) {
             current.file.sync()?;
         }
-        self.synced_index = self.last_index;
+        (self.synced_index, self.unsynced_bytes) = (self.last_index, 0);
         Ok(())
     }
 
@@ -96,32 +113,30 @@ impl Log {
 
     /// Gives up the files that hold nothing after `index`, which a checkpoint covers.
     pub fn retire(&mut self, index: u64) -> Result<(), StoreError> {
-        while self.files.get(1).is_some_and(|next| *next <= index + 1) {
-            self.retire_oldest()?;
-        }
-        Ok(())
+        let covered = self.files.iter().skip(1).take_while(|next| **next <= index + 1).count();
+        self.retire_oldest(covered)
     }
 
     /// Gives up every file, once a checkpoint covers the last entry. A clean stop so leaves no tail to doubt.
     pub fn seal(&mut self) -> Result<(), StoreError> {
         self.current = None;
-        while !self.files.is_empty() {
-            self.retire_oldest()?;
-        }
+        self.retire_oldest(self.files.len())?;
         self.spares.drain(..).try_for_each(|spare| self.volume.remove(&SPARES.name(spare)))?;
         self.volume.sync()
     }
 
-    fn retire_oldest(&mut self) -> Result<(), StoreError> {
-        let (name, spare) = (LOGS.name(self.files[0]), self.free_spare_number());
-        if self.spares.len() < SPARES_MAX && self.volume.rename(&name, &SPARES.name(spare)).is_ok() {
-            self.spares.push(spare);
-        } else {
-            self.volume.remove(&name)?;
+    fn retire_oldest(&mut self, count: usize) -> Result<(), StoreError> {
+        for _ in 0..count {
+            let (name, spare) = (LOGS.name(self.files[0]), self.free_spare_number());
+            if self.spares.len() < SPARES_MAX && self.volume.rename(&name, &SPARES.name(spare)).is_ok() {
+                self.spares.push(spare);
+            } else {
+                self.volume.remove(&name)?;
+            }
+            self.files.remove(0);
         }
-        self.files.remove(0);
-        // The file must not come back under its old name once it holds a new header.
-        self.volume.sync()
+        // A file must not come back under its old name once it holds a new header.
+        if count > 0 { self.volume.sync() } else { Ok(()) }
     }
 
     fn free_spare_number(&self) -> u64 {
@@ -130,8 +145,7 @@ impl Log {
 
     fn write(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
         let (length, file_bytes) = (entry.length() as u64, self.volume.sizes().log_file_bytes);
-        let fits = |current: &Current| current.offset == HEADER_BYTES as u64 || current.offset + length <= file_bytes;
-        if !self.current.as_ref().is_some_and(fits) {
+        if !self.fits(entry) {
             self.sync()?;
             self.current = None;
         }

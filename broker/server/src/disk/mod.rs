@@ -1,0 +1,106 @@
+//! The threads that block on the disk: one appends to the log, one reads pages, and one takes checkpoints.
+
+mod log;
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use weir_engine::Read;
+use weir_store::{Checkpointer, Snapshot, Store, StoreError, Volume};
+
+use self::log::LogWriter;
+use crate::EXIT_STORE_FAILED;
+use crate::broker::spawn;
+use crate::handle::Mailbox;
+
+const ROOM_INTERVAL: Duration = Duration::from_millis(250);
+
+enum Upkeep {
+    Checkpoint(Snapshot),
+    Collect,
+}
+
+/// The engine bounds what it has in flight on each of these channels.
+pub(crate) struct Disk {
+    pub log: LogWriter,
+    reads: Sender<Read>,
+    upkeep: Sender<Upkeep>,
+    threads: [JoinHandle<()>; 2],
+}
+
+impl Disk {
+    pub(crate) fn start(store: Store, volume: Volume, core: &Mailbox) -> io::Result<Self> {
+        let Store { log, checkpointer, segments, .. } = store;
+        let ((reads, to_read), (upkeep, upkeep_work)) = (mpsc::channel::<Read>(), mpsc::channel());
+        let (for_reads, for_upkeep) = (core.clone(), core.clone());
+        let threads = [
+            spawn("reads", move || {
+                for result in to_read.iter().map(|read| read.run(&segments)) {
+                    for_reads.tell(|core| core.hub.engine.handle_read(result));
+                }
+            })?,
+            spawn("checkpoints", move || or_exit(keep_up(checkpointer, &volume, &upkeep_work, &for_upkeep)))?,
+        ];
+        Ok(Self { log: LogWriter::start(log, core.clone())?, reads, upkeep, threads })
+    }
+
+    pub(crate) fn read(&self, read: Read) {
+        _ = self.reads.send(read);
+    }
+
+    pub(crate) fn checkpoint(&self, snapshot: Snapshot) {
+        _ = self.upkeep.send(Upkeep::Checkpoint(snapshot));
+    }
+
+    /// The engine has the checkpoint that covers `index`, so what that made needless can go.
+    pub(crate) fn collect(&self, index: u64) {
+        _ = self.upkeep.send(Upkeep::Collect);
+        self.log.retire(index);
+    }
+
+    /// Waits for the threads. `seal` says that a checkpoint covers the whole log.
+    pub(crate) fn stop(self, seal: bool) {
+        drop((self.reads, self.upkeep));
+        self.threads.into_iter().for_each(|thread| _ = thread.join());
+        self.log.stop(seal);
+    }
+}
+
+fn or_exit(result: Result<(), StoreError>) {
+    if let Err(error) = result {
+        tracing::error!(%error, "the store has failed, so the broker stops");
+        std::process::exit(EXIT_STORE_FAILED);
+    }
+}
+
+fn keep_up(
+    mut checkpointer: Checkpointer,
+    volume: &Volume,
+    work: &Receiver<Upkeep>,
+    core: &Mailbox,
+) -> Result<(), StoreError> {
+    let mut last_room = None;
+    loop {
+        match work.recv_timeout(ROOM_INTERVAL) {
+            Ok(Upkeep::Checkpoint(snapshot)) => {
+                let outcome = match checkpointer.run(&snapshot) {
+                    Err(StoreError::Full { .. }) => None,
+                    outcome => Some(outcome?),
+                };
+                let (index, room) = (snapshot.index, volume.room()?);
+                drop(snapshot);
+                last_room = Some(room);
+                core.tell(move |core| core.checkpointed(index, outcome, room));
+            }
+            Ok(Upkeep::Collect) => checkpointer.collect()?,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+        let room = volume.room()?;
+        if last_room.replace(room) != Some(room) {
+            core.tell(move |core| core.hub.engine.handle_room(room));
+        }
+    }
+}
