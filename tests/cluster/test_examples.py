@@ -1,0 +1,35 @@
+"""The examples that need a cluster, applied as they are."""
+
+import sysconfig
+
+from rig import ROOT, SLOW_S, Load
+
+from harness import message, seqs, wait_until
+
+
+def test_listener_delivers_to_a_deployment_behind_a_service(cluster, site):
+    if cluster.is_own:
+        # There is no registry, so this machine's Python takes the image's name.
+        cluster.node("image", "docker.io/library/python:3-slim", "/usr/bin/python3", sysconfig.get_path("stdlib"))
+    site.kubectl("apply", "-f", ROOT / "examples/listener")
+    site.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "--all", "wb,wq,wu,wl")
+    site.connect().sender("invoices").send_all(message(seq, f"invoice {seq}.") for seq in range(20))
+
+    site.wait_status("Listener", "billing", state="Running", delivered=20, failed=0, activeSessions=0)
+    site.kubectl("rollout", "status", "deployment/billing")
+    log = site.kubectl("logs", "--selector=app=billing", "--tail=-1")
+    assert [log.count(f"invoice {seq}.") for seq in range(20)] == [1] * 20
+    site.wait_status("Queue", "invoices", depth=0)
+    assert site.kubectl("get", "wl/billing", "--no-headers").split()[1:5] == ["True", "Confirmed", "Running", "0"]
+
+
+def test_bridge_between_two_brokers_is_exactly_once_through_the_loss_of_its_target(site):
+    site.kubectl("apply", "-f", ROOT / "examples/two-sites")
+    site.wait_status("Bridge", "orders", state="Running", effectiveQualityOfService="ExactlyOnce")
+    with Load(lambda: site.connect("till"), "outbox") as load:
+        before = site.process("warehouse-m0-0")
+        site.delete("Pod", "warehouse-m0-0", "--force", "--grace-period=0")
+        wait_until(lambda: site.process("warehouse-m0-0") not in ("", before), "a new pod", SLOW_S)
+        site.wait_ready("Broker", "warehouse")
+    site.wait_status("Queue", "picking", depth=load.sent)
+    load.assert_complete(seqs(site.connect("picker").receiver("picking").take_all()))
