@@ -187,6 +187,19 @@ impl Engine {
             .or_else(behind_a_waiter)
     }
 
+    /// The byte limit that a message of this size exceeds by itself, which need not wait for its last frame.
+    pub(crate) fn never_fits(&self, destination: DestinationId, size: u64) -> Option<Shortfall> {
+        let (view, configuration) = (self.views.get(&destination)?, &self.ledger.configuration);
+        let limits = [
+            (Limit::Bytes, view.settings.bytes.maximum),
+            (Limit::QuotaBytes, view.quota.and_then(|quota| configuration.quotas[quota].bytes_maximum)),
+            (Limit::BrokerBytes, configuration.broker.bytes.maximum),
+        ];
+        let exceeded =
+            |(limit, maximum): (Limit, Option<u64>)| Some((limit, maximum.filter(|maximum| size > *maximum)?));
+        limits.into_iter().find_map(exceeded).map(|(limit, maximum)| Shortfall { limit, maximum, scope: Scope::Broker })
+    }
+
     /// Whether the disk, or with swapping off the memory, lacks room for `bytes` more of a message of `size`.
     pub(crate) fn storage_shortfall(&self, bytes: u64, size: u64) -> Option<Shortfall> {
         let (buffer, pending) = (&self.buffer, self.journal.pending_bytes());

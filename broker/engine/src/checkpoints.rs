@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{Checkpointed, Room, Shelf, Sizes, Snapshot, StoreError};
+use weir_store::{Checkpointed, Room, Sizes, Snapshot, StoreError};
 
 use crate::buffer::Cause;
 use crate::{CursorId, DestinationId, Engine, Event};
@@ -60,8 +60,7 @@ impl Engine {
         let state = self.ledger.save();
         self.lanes.values_mut().for_each(|lane| lane.ready.shrink());
         let occupied = || self.ledger.destinations.iter().filter(|(_, destination)| destination.messages > 0);
-        let shelves =
-            occupied().map(|(id, found)| Shelf { id: id.0, live: found.stored.clone(), fresh: self.buffer.fresh(*id) });
+        let shelves = occupied().map(|(id, found)| found.shelf(*id, self.buffer.fresh(*id)));
         let (term, index) = (self.journal.term, self.journal.applied_index);
         let snapshot =
             Snapshot { term, index, state, shelves: shelves.collect(), short_of_space: self.is_short_of_space() };

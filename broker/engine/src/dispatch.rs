@@ -229,14 +229,22 @@ fn upcoming<'a>(
     let Some(consumer) = lane.consumers.get(&number) else { return Box::new(std::iter::empty()) };
     let filter = lane.filters.get(&number);
     let Some(positions) = consumer.browse else {
-        let ready = filter.map_or(&lane.ready, |filter| &filter.ready).iter();
+        let ready = filter.map_or(&lane.ready, |filter| &filter.ready);
+        let ready: Box<dyn Iterator<Item = u64>> = if consumer.refused.is_empty() {
+            Box::new(ready.iter())
+        } else {
+            Box::new(ready.iter_without(&consumer.refused))
+        };
         let lent = move |next: u64| lane.units.has_loans() && lane.units.is_lent_to_another(next, number);
-        return Box::new(ready.filter(move |next| !consumer.refused.contains(*next) && !lent(*next)));
+        return Box::new(ready.filter(move |next| !lent(*next)));
     };
     let wanted = filter.map_or(&cursor.live, |filter| &filter.matched);
     let in_use = move |level: &u8| *level == DEFAULT_PRIORITY || destination.levels().any(|(used, _)| used == *level);
     let on_level = move |level: u8| {
-        wanted.from(positions[usize::from(level)]).filter(move |next| destination.level(*next) == level)
+        let members = destination.levels().find(|(used, _)| *used == level).map_or(wanted, |(_, members)| members);
+        members
+            .from(positions[usize::from(level)])
+            .filter(move |next| wanted.contains(*next) && destination.level(*next) == level)
     };
     let withheld = move |next: u64| {
         [&lane.busy, &lane.leaving, &cursor.held, &cursor.resting].iter().any(|set| set.contains(next))

@@ -4,7 +4,7 @@ use weir_config::TEMPORARY_PREFIX;
 use weir_config::status::Usage;
 
 use crate::lane::Lane;
-use crate::ledger::{At, BUCKET_BITS, Command, Effect};
+use crate::ledger::{At, BUCKET_BITS, Command, Effect, Subscription};
 use crate::timers::Timer;
 use crate::view::View;
 use crate::{ConsumerId, CursorId, DestinationId, Engine, Event, Message};
@@ -26,6 +26,14 @@ impl Engine {
             Effect::Stored { destination, sequence, message } => self.stored(destination, sequence, message),
             Effect::Changed { at, sequence } => self.reconsider(at, sequence),
             Effect::Left { cursor, sequence } => self.left(cursor, sequence),
+            Effect::Revealed { destination, sequence } => self.reconsider_everywhere(destination, sequence),
+            Effect::LeftAll { destination, sequence } => {
+                self.cursors_of(destination).into_iter().for_each(|cursor| self.left(cursor, sequence))
+            }
+            Effect::Dropped { destination, reason } if self.views.contains_key(&destination) => {
+                self.count_removal(destination, reason, 1)
+            }
+            Effect::Dropped { .. } => self.destroyed_messages += 1,
             Effect::Freed { destination, sequence, size } => self.freed(destination, sequence, size),
             Effect::Returned { at, sequence } => {
                 self.lift_hold(at.cursor);
@@ -51,6 +59,16 @@ impl Engine {
                 self.lanes.remove(&cursor).inspect(|lane| self.consumers -= lane.consumers.len() as u64);
             }
         }
+    }
+
+    pub(crate) fn reconsider_everywhere(&mut self, destination: DestinationId, sequence: u64) {
+        self.cursors_of(destination)
+            .into_iter()
+            .for_each(|cursor| self.reconsider(At { destination, cursor }, sequence));
+    }
+
+    fn cursors_of(&self, destination: DestinationId) -> Vec<CursorId> {
+        self.ledger.destinations.get(&destination).into_iter().flat_map(|found| found.cursors.keys().copied()).collect()
     }
 
     fn stored(&mut self, destination: DestinationId, sequence: u64, message: Message) {
@@ -112,6 +130,7 @@ impl Engine {
         buckets.into_iter().for_each(|bucket| self.drop_bucket(id, bucket));
         self.views.remove(&id);
         self.subscriptions.retain(|_, at| at.destination != id);
+        self.subscribing.retain(|(at, _)| at.destination != id);
         self.buffer.drop_shelf(id);
         self.waiting.room_changed();
         self.destroyed_messages += messages;
@@ -122,7 +141,9 @@ impl Engine {
         if cursor.subscription.as_ref().is_some_and(|subscription| !subscription.key.durable) {
             self.timers.insert((self.now_ms + UNCLAIMED_SUBSCRIPTION_MS, Timer::Unclaimed(at.cursor)));
         }
-        self.lanes.insert(at.cursor, Lane::new(at, cursor));
+        self.subscribing.retain(|(pending, _)| *pending != at);
+        let lane = self.lanes.entry(at.cursor).or_insert_with(|| Lane::new(at));
+        lane.selector = cursor.subscription.as_ref().and_then(Subscription::parse_selector);
         self.schedule_retry(at);
         self.rebuild(at);
     }

@@ -16,7 +16,7 @@ use crate::ledger::{At, Ledger, Standing};
 use crate::timers::Timer;
 use crate::transactions::Transaction;
 use crate::view::View;
-use crate::{CursorId, DestinationId, Event, SubscriptionKey, Ticket, TransactionId};
+use crate::{CursorId, DestinationId, Event, Subscription, SubscriptionKey, Ticket, TransactionId};
 
 /// More than this waiting for the log holds producers back. It is several syncs' worth on a fast disk.
 const PENDING_BYTES_MAX: u64 = 8 << 20;
@@ -39,6 +39,8 @@ pub struct Engine {
     pub(crate) addresses: FxHashMap<String, DestinationId>,
     /// Counts what is proposed too.
     pub(crate) subscriptions: FxHashMap<SubscriptionKey, At>,
+    /// Proposed, and not yet applied.
+    pub(crate) subscribing: Vec<(At, Subscription)>,
     /// Lanes with work to do.
     pub(crate) awake: Vec<CursorId>,
     pub(crate) consumers: u64,

@@ -175,7 +175,7 @@ impl Engine {
             let (mut states, mut delivery_count, mut free) = (BTreeSet::new(), None, Vec::new());
             for (at, cursor) in cursors.iter().filter(|(_, cursor)| cursor.live.contains(sequence)) {
                 let own = self.states(*at, sequence);
-                if !own.is_empty() && job.state.is_none_or(|state| own.contains(&state)) {
+                if job.state.is_none_or(|state| own.contains(&state)) {
                     let in_doubt = cursor.assigned.contains_key(&sequence) && job.action != JobAction::Retry;
                     let busy = self.lanes.get(&at.cursor).is_none_or(|lane| lane.busy.contains(sequence));
                     free.extend((!busy && !in_doubt && !destination.uncommitted.contains(sequence)).then_some(*at));

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use weir_config::DestinationKind;
+use weir_selector::Selector;
 
-use crate::ledger::Command;
+use crate::ledger::{Command, Subscription};
 use crate::view::Removal;
 use crate::{
     Abort, Arrivals, BlobId, CursorId, DestinationId, Engine, Event, Mark, Message, Refusal, Ticket, TransactionId,
@@ -61,7 +62,9 @@ impl Engine {
         size: u64,
     ) -> Result<(), Refusal> {
         let chunk = Message::chunk(bytes);
-        if let Some(shortfall) = self.storage_shortfall(chunk.memory_bytes(), size) {
+        if let Some(shortfall) =
+            self.never_fits(destination, size).or_else(|| self.storage_shortfall(chunk.memory_bytes(), size))
+        {
             return Err(self.explain(shortfall, destination, size));
         }
         let sequence = self.next_sequence(DestinationId::CHUNKS);
@@ -116,20 +119,26 @@ impl Engine {
         let facts = *message.facts();
         let flows = facts.due_at_ms.is_none() && !facts.ordered && !state.settings.paused.consumption;
         let (mut exposed, mut subscriptions) = (false, Vec::new());
+        let wants = |id, subscription: &Subscription, selector: Option<&Selector>| match audience {
+            Audience::Only(only) => only == id,
+            Audience::AllBut(sender) => {
+                (sender.is_none() || subscription.no_local.as_deref() != sender)
+                    && selector.is_none_or(|selector| matches(selector, message.head(), 0))
+            }
+        };
+        // A client may publish straight after subscribing, before the log has made the subscription.
+        for (at, subscription) in self.subscribing.iter().filter(|(at, _)| at.destination == destination) {
+            subscriptions.extend(
+                wants(at.cursor, subscription, subscription.parse_selector().as_ref()).then_some((at.cursor, false)),
+            );
+        }
         for (&id, cursor) in &state.cursors {
             let Some(lane) = self.lanes.get_mut(&id) else { continue };
             let Some(subscription) = &cursor.subscription else {
                 exposed = flows && lane.promise(self.journal.applied_index);
                 continue;
             };
-            let wanted = match audience {
-                Audience::Only(only) => only == id,
-                Audience::AllBut(sender) => {
-                    (sender.is_none() || subscription.no_local.as_deref() != sender)
-                        && lane.selector.as_ref().is_none_or(|selector| matches(selector, message.head(), 0))
-                }
-            };
-            if wanted && !cursor.closing {
+            if !cursor.closing && wants(id, subscription, lane.selector.as_ref()) {
                 subscriptions.push((id, flows && lane.promise(self.journal.applied_index)));
             }
         }
@@ -137,6 +146,9 @@ impl Engine {
             self.count_removal(destination, Removal::NoSubscriber, 1);
             facts.blob.inspect(|blob| self.abandon(blob.id));
             return false;
+        }
+        if facts.durable && transaction.is_none() && (exposed || subscriptions.iter().any(|(_, exposed)| *exposed)) {
+            self.journal.require_sync();
         }
         let sequence = self.next_sequence(destination);
         self.charge(destination, facts.size);

@@ -59,6 +59,7 @@ impl Engine {
             lanes: Default::default(),
             addresses: Default::default(),
             subscriptions: Default::default(),
+            subscribing: Vec::new(),
             awake: Vec::new(),
             consumers: 0,
             timers: Default::default(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{Segments, Sequences, Shelf, Snapshot, StoreError, Volume};
+use weir_store::{Segments, Sequences, Snapshot, StoreError, Volume};
 
 use crate::ledger::Command;
 use crate::recovery::{Recovered, recover};
@@ -89,7 +89,7 @@ fn save(Recovered { mut ledger, buffer, mut store, .. }: Recovered) -> Result<()
     let shelf = |(id, destination): (&DestinationId, &crate::ledger::Destination)| {
         let fresh =
             buffer.fresh(*id).into_iter().filter(|(sequence, _)| destination.stored.contains(*sequence)).collect();
-        Shelf { id: id.0, live: destination.stored.clone(), fresh }
+        destination.shelf(*id, fresh)
     };
     let shelves = ledger.destinations.iter().map(shelf).collect();
     let (term, index) = (store.last_term, store.log.last_index());

@@ -22,11 +22,13 @@ pub enum SubscribeError {
 
 impl Engine {
     /// Returns the subscription's cursor, or `None` while it is being made: call again after a barrier. An idle
-    /// subscription of the same name with another topic or selector is replaced.
+    /// subscription of the same name with another topic or selector is replaced, as JMS wants; with `keep_backlog`, one
+    /// to the same topic is changed in place.
     pub fn subscribe(
         &mut self,
         topic: DestinationId,
         wanted: &Subscription,
+        keep_backlog: bool,
     ) -> Result<Option<CursorId>, SubscribeError> {
         if let Some(&at) = self.subscriptions.get(&wanted.key) {
             let Some(existing) = self.ledger.get(at).and_then(|(_, cursor)| cursor.subscription.as_ref()) else {
@@ -37,6 +39,10 @@ impl Engine {
                 (_, true) if !wanted.shared => return Err(SubscribeError::InUse),
                 (true, _) => return Ok(Some(at.cursor)),
                 (false, true) => return Err(SubscribeError::Differs),
+                (false, false) if keep_backlog && at.destination == topic => {
+                    self.journal.propose(Command::Subscribe { at, subscription: Box::new(wanted.clone()) });
+                    return Ok(None);
+                }
                 (false, false) => self.unsubscribe(&wanted.key)?,
             }
         }
@@ -46,6 +52,7 @@ impl Engine {
         }
         let at = At { destination: topic, cursor: CursorId(self.new_id()) };
         self.subscriptions.insert(wanted.key.clone(), at);
+        self.subscribing.push((at, wanted.clone()));
         self.journal.propose(Command::Subscribe { at, subscription: Box::new(wanted.clone()) });
         if wanted.key.durable {
             self.journal.require_sync();

@@ -39,6 +39,12 @@ impl Engine {
         };
         let (settings, errors) = (&destination.settings, self.error_destination(destination));
         let redirect = |reason| errors.map_or(Fate::Stay, |errors| Fate::Redirect(errors, reason));
+        let redirects =
+            |first| !view.expired.contains(first) || settings.expiration_policy == ExpirationPolicy::Redirect;
+        if errors.is_some() && !cursor.closing && !self.can_copy() && lane.leaving.first().is_some_and(redirects) {
+            self.checkpoints.held_back.insert(at.cursor);
+            return;
+        }
         let mut fates = Vec::new();
         let scan =
             self.buffer.scan(at.destination, lane.leaving.from(0), Cause::Maintenance, true, |sequence, found| {
@@ -106,8 +112,7 @@ impl Engine {
     /// The first of `wanted`, whole. Those after it are read with it. `to_store` says that a copy is to be published.
     pub(crate) fn fetch(&mut self, destination: DestinationId, wanted: &[u64], to_store: bool) -> Fetch {
         match self.buffer.get(destination, wanted[0]) {
-            // A configuration on its way might destroy the destination that the copy is for.
-            Some(_) if to_store && (self.configuring || self.is_congested() || !self.disk_has_room(0)) => Fetch::Held,
+            Some(_) if to_store && !self.can_copy() => Fetch::Held,
             Some(message) => Fetch::Ready(message.clone()),
             None if self.buffer.is_damaged(destination, wanted[0]) => Fetch::Damaged,
             None => {
@@ -116,6 +121,11 @@ impl Engine {
                 Fetch::Reading
             }
         }
+    }
+
+    fn can_copy(&self) -> bool {
+        // A configuration on its way might destroy the destination that the copy is for.
+        !self.configuring && !self.is_congested() && self.disk_has_room(0)
     }
 
     /// Proposes to remove a message that no consumer has.

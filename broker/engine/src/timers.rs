@@ -118,13 +118,10 @@ impl Engine {
 
     /// Keeps the message from every consumer, and has it swept.
     pub(crate) fn expire(&mut self, destination: DestinationId, sequence: u64) {
-        let Some(state) = self.ledger.destinations.get(&destination).filter(|state| state.stored.contains(sequence))
-        else {
-            return;
-        };
-        let cursors: Vec<CursorId> = state.cursors.keys().copied().collect();
-        self.views.entry(destination).and_modify(|view| _ = view.expired.insert(sequence));
-        cursors.into_iter().for_each(|cursor| self.reconsider(At { destination, cursor }, sequence));
+        if self.ledger.destinations.get(&destination).is_some_and(|state| state.stored.contains(sequence)) {
+            self.views.entry(destination).and_modify(|view| _ = view.expired.insert(sequence));
+            self.reconsider_everywhere(destination, sequence);
+        }
     }
 
     fn edit_bucket(&mut self, destination: DestinationId, number: u64, edit: impl FnOnce(&mut Bucket)) {

@@ -30,6 +30,16 @@ pub enum Abort {
     Unknown,
 }
 
+impl Abort {
+    /// What becomes of the messages that the transaction received. Only what the application did counts against them.
+    fn settlement(self) -> Settlement {
+        match self {
+            Self::SendRefused | Self::TimedOut | Self::TooLarge | Self::Unknown => Settlement::Fail,
+            Self::Administrator | Self::Destroyed | Self::LinkClosed => Settlement::Seen,
+        }
+    }
+}
+
 pub(crate) struct Acknowledgement {
     pub at: At,
     sequence: u64,
@@ -97,7 +107,7 @@ impl Engine {
     pub fn abort(&mut self, id: TransactionId, abort: Abort) -> bool {
         let Some(mut transaction) = self.take_transaction(id) else { return false };
         let had_work = transaction.started_ms.take().is_some();
-        self.undo(id, &mut transaction, Settlement::Fail);
+        self.undo(id, &mut transaction, abort.settlement());
         transaction.aborted.get_or_insert(abort);
         self.transactions.insert(id, transaction);
         had_work
@@ -138,7 +148,12 @@ impl Engine {
     ) {
         if let Err(abort) = self.check_transaction(id) {
             self.abort(id, abort);
-            return self.conclude(at, sequence, unsettled, Settlement::Fail);
+            return self.conclude(
+                at,
+                sequence,
+                unsettled,
+                if settlement == Settlement::Release { settlement } else { abort.settlement() },
+            );
         }
         if let Some(transaction) = self.operate(id) {
             transaction.acknowledgements.push(Acknowledgement { at, sequence, unsettled, settlement });

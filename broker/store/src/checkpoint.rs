@@ -22,6 +22,8 @@ pub struct Snapshot {
 pub struct Shelf {
     pub id: u64,
     pub live: Sequences,
+    /// About what the live messages take at most, where that is known.
+    pub live_bytes: Option<u64>,
     /// The live messages that are in no page yet, in order. They all come after those that are.
     pub fresh: Vec<(u64, Stored)>,
 }
@@ -71,11 +73,7 @@ impl Checkpointer {
 
     fn write(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
         let old = &self.manifest;
-        let live_pages = |shelf: &Shelf| -> Vec<LivePage> {
-            let count =
-                |page: &Page| LivePage { page: *page, live_count: shelf.live.count_within(page.first..=page.last) };
-            old.pages.shelf(shelf.id).iter().map(count).filter(|page| page.live_count > 0).collect()
-        };
+        let live_pages = |shelf: &Shelf| -> Vec<LivePage> { plan::live_pages(old.pages.shelf(shelf.id), shelf) };
         let shelves: Vec<Vec<LivePage>> = snapshot.shelves.iter().map(live_pages).collect();
         let budget_bytes = self.volume.sizes().checkpoint_bytes() / if snapshot.short_of_space { 2 } else { 1 };
         let choice =
@@ -89,8 +87,10 @@ impl Checkpointer {
             reads: 0,
         };
         let mut table = PageTable::default();
+        // Merging frees no disk, so it waits while that is short.
+        let mut merge_budget_bytes = if snapshot.short_of_space { 0 } else { budget_bytes };
         for (shelf, pages) in snapshot.shelves.iter().zip(&shelves) {
-            let merge_from = pages.len() - plan::pages_to_merge(pages);
+            let merge_from = pages.len() - plan::pages_to_merge(pages, &mut merge_budget_bytes);
             let moves =
                 |at: usize, page: &Page| compact && (at >= merge_from || choice.segments.contains(&page.segment));
             table.0.insert(shelf.id, rewriter.rewrite(shelf, pages, moves)?);

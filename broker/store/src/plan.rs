@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Page;
 use crate::page::PAGE_MESSAGES_MAX;
+use crate::{Page, Shelf};
 
 /// A slow shelf gets a small page from every checkpoint. This many in a row are merged.
 const SMALL_PAGES_MAX: usize = 4;
@@ -12,24 +12,34 @@ const SMALL_PAGE_BYTES: u64 = 128 << 10;
 /// A page that still holds a message.
 pub(crate) struct LivePage {
     pub page: Page,
-    pub live_count: u64,
+    live_count: u64,
+    /// An estimate, since the sizes of its messages are known only on the disk.
+    live_bytes: u64,
 }
 
-impl LivePage {
-    /// An estimate: it takes the page's messages to be of one size.
-    fn live_bytes(&self) -> u64 {
-        self.page.bytes() * self.live_count / u64::from(self.page.count.max(1))
-    }
-
-    fn is_small(&self) -> bool {
-        self.live_count < PAGE_MESSAGES_MAX as u64 / 2 && self.live_bytes() < SMALL_PAGE_BYTES
-    }
+pub(crate) fn live_pages(pages: &[Page], shelf: &Shelf) -> Vec<LivePage> {
+    let estimate = |page: &Page| {
+        let live_count = shelf.live.count_within(page.first..=page.last);
+        LivePage { page: *page, live_count, live_bytes: page.bytes() * live_count / u64::from(page.count.max(1)) }
+    };
+    let mut pages: Vec<LivePage> = pages.iter().map(estimate).filter(|page| page.live_count > 0).collect();
+    // Where it is the large messages that have gone, the shelf's total shows the estimates to be too high.
+    let estimated: u64 = pages.iter().map(|page| page.live_bytes).sum();
+    let excess = shelf.live_bytes.map_or(1, |actual| (estimated / actual.max(1)).max(1));
+    pages.iter_mut().filter(|page| page.live_count < page.page.count.into()).for_each(|page| page.live_bytes /= excess);
+    pages
 }
 
-/// How many of a shelf's last pages to merge with its fresh messages.
-pub(crate) fn pages_to_merge(pages: &[LivePage]) -> usize {
-    let small = pages.iter().rev().take(4 * SMALL_PAGES_MAX).take_while(|page| page.is_small()).count();
-    if small >= SMALL_PAGES_MAX { small } else { 0 }
+/// How many of a shelf's last pages to merge with its fresh messages. What they hold is taken from the budget.
+pub(crate) fn pages_to_merge(pages: &[LivePage], budget_bytes: &mut u64) -> usize {
+    let is_small =
+        |page: &&LivePage| page.live_count < PAGE_MESSAGES_MAX as u64 / 2 && page.live_bytes < SMALL_PAGE_BYTES;
+    let small: Vec<&LivePage> = pages.iter().rev().take(16 * SMALL_PAGES_MAX).take_while(is_small).collect();
+    let left = budget_bytes.checked_sub(small.iter().map(|page| page.live_bytes).sum());
+    left.filter(|_| small.len() >= SMALL_PAGES_MAX).map_or(0, |left| {
+        *budget_bytes = left;
+        small.len()
+    })
 }
 
 #[derive(Default)]
@@ -56,7 +66,7 @@ impl Compactor {
         short_of_space: bool,
     ) -> Choice {
         let mut live = BTreeMap::<u64, u64>::new();
-        pages.for_each(|page| *live.entry(page.page.segment).or_default() += page.live_bytes());
+        pages.for_each(|page| *live.entry(page.page.segment).or_default() += page.live_bytes);
         let percent_max = if short_of_space { 75 } else { 50 };
         let mut sparse: Vec<(u64, u64, u64)> = (live.iter())
             .filter(|(segment, _)| !self.damaged.contains(segment))

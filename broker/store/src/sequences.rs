@@ -86,6 +86,15 @@ impl FromIterator<u64> for Sequences {
     }
 }
 
+impl IntoIterator for Sequences {
+    type Item = u64;
+    type IntoIter = roaring::treemap::IntoIter;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 impl Extend<u64> for Sequences {
     fn extend<T: IntoIterator<Item = u64>>(&mut self, sequences: T) {
         self.0.extend(sequences);

@@ -39,7 +39,7 @@ fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
 
 fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
     let fresh = fresh.into_iter().map(|sequence| (sequence, Stored::new(vec![sequence as u8; 200], 20))).collect();
-    let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), fresh }];
+    let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
     let snapshot = Snapshot { term: 1, index: store.log.last_index(), state: vec![9], shelves, short_of_space: false };
     store.pages = store.checkpointer.run(&snapshot).unwrap().pages;
     store.checkpointer.collect().unwrap();

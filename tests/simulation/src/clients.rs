@@ -96,7 +96,10 @@ impl World<'_> {
                 } else {
                     &mut self.tally.quota_refusals
                 }) += 1;
-                return if transaction.is_some() { self.roll_back() } else { () };
+                if transaction.is_some() {
+                    self.roll_back();
+                }
+                return;
             }
         };
         let evens = (source == Source::Everything && letter.id.is_multiple_of(2)).then_some(Source::Evens);

@@ -64,7 +64,7 @@ impl Sampler {
         for subscription in
             [Source::Everything, Source::Evens].map(Source::subscription).into_iter().flatten().chain([ended.clone()])
         {
-            engine.subscribe(topic, &subscription).expect("it is free");
+            engine.subscribe(topic, &subscription, false).expect("it is free");
         }
         engine.unsubscribe(&ended.key).expect("it has no consumer");
         let (temporary, _) = engine.create_temporary(DestinationKind::Queue, "", "sample");

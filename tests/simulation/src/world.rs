@@ -94,7 +94,7 @@ pub fn simulate(seed: u64, steps: u32, tally: &mut Tally) {
     world.settle_down();
     for source in SOURCES {
         let topic = world.node.engine.find(source.address()).expect("it is configured").id;
-        source.subscription().map(|subscription| world.node.engine.subscribe(topic, &subscription));
+        source.subscription().map(|subscription| world.node.engine.subscribe(topic, &subscription, false));
     }
     world.settle_down();
     for _ in 0..steps {

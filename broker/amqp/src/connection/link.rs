@@ -46,6 +46,10 @@ impl Connection {
         let Some(link) = self.links.get_mut(&id).filter(|link| !link.attach_sent) else { return };
         let Some(session) = self.sessions.get(&link.session) else { return };
         link.attach_sent = true;
+        if link.attach_received {
+            // Only matching the two attaches needs it, and a refused link can stay for long.
+            link.name = String::new();
+        }
         let attach = Attach { handle: link.handle, initial_delivery_count: 0, ..attach };
         self.output.frame(AMQP_FRAME, session.channel, |writer| attach.encode(writer));
     }

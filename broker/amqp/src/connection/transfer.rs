@@ -4,7 +4,7 @@ use crate::codec::Writer;
 use crate::frame::{AMQP_FRAME, DeliveryState, Disposition, Role, Transfer};
 use crate::{Error, condition};
 
-/// Room for a frame's header and the longest transfer that we write: 32 bytes each of tag and transaction id.
+/// Room for a frame's header and the longest transfer that we write: a tag of 32 bytes and a transaction id of 40.
 const TRANSFER_OVERHEAD_BYTES: usize = 128;
 
 /// How a message is to be sent.

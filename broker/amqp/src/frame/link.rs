@@ -149,7 +149,9 @@ impl<'a> Transfer<'a> {
         Ok(Self {
             handle: fields.required("handle")?,
             delivery_id: fields.number()?,
-            tag: fields.binary()?.unwrap_or_default(),
+            tag: Some(fields.binary()?.unwrap_or_default())
+                .filter(|tag| tag.len() <= 32)
+                .ok_or(DecodeError::Expected("a delivery tag of at most 32 bytes"))?,
             format: fields.number()?.unwrap_or(0),
             settled: fields.bool()?,
             more: fields.bool()?,

@@ -90,8 +90,9 @@ impl DeliveryState {
 }
 
 fn transaction_id(fields: &mut Fields<'_>) -> Result<Vec<u8>, DecodeError> {
-    let id = fields.binary()?.filter(|id| id.len() <= 32);
-    id.map(<[u8]>::to_vec).ok_or(DecodeError::Expected("a transaction id of at most 32 bytes"))
+    // The standard allows 32, but Artemis uses 36.
+    let id = fields.binary()?.filter(|id| id.len() <= 40);
+    id.map(<[u8]>::to_vec).ok_or(DecodeError::Expected("a transaction id of at most 40 bytes"))
 }
 
 /// A message to the transaction coordinator.

@@ -39,6 +39,10 @@ impl Levels {
         self.sets.iter().rev().flat_map(|set| set.from(0))
     }
 
+    pub(crate) fn iter_without<'a>(&'a self, other: &'a Sequences) -> impl Iterator<Item = u64> + 'a {
+        self.sets.iter().rev().flat_map(|set| set.without(other))
+    }
+
     pub(crate) fn common(&self, other: &Sequences) -> Self {
         Self::from_sets(self.sets.each_ref().map(|set| set.common(other)))
     }

@@ -13,7 +13,7 @@ pub(crate) use units::{UnitId, Units};
 use weir_selector::Selector;
 use weir_store::Sequences;
 
-use crate::ledger::{At, Cursor};
+use crate::ledger::At;
 use crate::{Allowance, CursorId};
 
 /// A consumer that has taken this many messages is evidently streaming, and gets messages exposed ahead of its credit.
@@ -106,15 +106,10 @@ impl Consumer {
 }
 
 impl Lane {
-    pub(crate) fn new(at: At, cursor: &Cursor) -> Self {
-        let selector = cursor
-            .subscription
-            .as_ref()
-            .map(|subscription| subscription.selector.trim())
-            .filter(|text| !text.is_empty());
+    pub(crate) fn new(at: At) -> Self {
         Self {
             at,
-            selector: selector.and_then(|text| Selector::parse(text).ok()),
+            selector: None,
             ready: Levels::default(),
             busy: Sequences::default(),
             transacted: Sequences::default(),

@@ -12,6 +12,8 @@ use crate::{Engine, matches};
 
 /// A consumer's scan rests while it has found this many messages to take.
 const MATCHES_AHEAD: u64 = 4096;
+/// The scan for units rests likewise, once this many messages wait their turn: in many units, each can cost 60 bytes.
+const WAITING_AHEAD: u64 = 50_000;
 
 impl Engine {
     /// Returns the sequence from which messages may not be delivered yet, lest they pass an ordered one.
@@ -23,6 +25,11 @@ impl Engine {
         let Some(first) = destination.ordered.from(units.scanned_to).next().filter(|_| !cursor.closing) else {
             return u64::MAX;
         };
+        let has_enough =
+            lane.ready.count() >= MATCHES_AHEAD && lane.ready.first().is_some_and(|next| next < units.scanned_to);
+        if has_enough && units.waiting >= WAITING_AHEAD && lane.filters.is_empty() {
+            return units.scanned_to;
+        }
         let start = cursor.live.from(first).next().unwrap_or(destination.next_sequence);
         let unscanned = destination.ordered.from(start).filter(|sequence| cursor.live.contains(*sequence));
         let (mut given_turns, mut damaged, mut full) = (Vec::new(), Vec::new(), false);

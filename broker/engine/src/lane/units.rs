@@ -30,6 +30,8 @@ pub(crate) struct Units {
     open: FxHashMap<UnitId, Unit>,
     turns: FxHashMap<u64, UnitId>,
     loans: usize,
+    /// The messages in all units' `rest`.
+    pub waiting: u64,
 }
 
 impl Units {
@@ -66,6 +68,7 @@ impl Units {
             self.turns.insert(sequence, id);
         } else {
             unit.rest.insert(sequence);
+            self.waiting += 1;
         }
         Some(next)
     }
@@ -84,6 +87,7 @@ impl Units {
         let unit = self.open.get_mut(&id).filter(|unit| unit.wants_next())?;
         while let Some(next) = unit.rest.first() {
             unit.rest.remove(next);
+            self.waiting -= 1;
             if live.contains(next) {
                 unit.front.push_back(next);
                 self.turns.insert(next, id);
@@ -109,6 +113,7 @@ impl Units {
         self.loans -= usize::from(unit.loan.take().is_some());
         let demoted: Vec<u64> = unit.front.drain(1..).collect();
         unit.rest.extend(demoted.iter().copied());
+        self.waiting += demoted.len() as u64;
         demoted.iter().for_each(|member| _ = self.turns.remove(member));
         demoted
     }

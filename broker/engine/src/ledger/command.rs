@@ -4,6 +4,7 @@ use weir_config::DestinationKind;
 use weir_store::Sequences;
 
 use super::{Assignment, Subscription};
+use crate::view::Removal;
 use crate::{BlobId, CursorId, DestinationId, Message, TransactionId};
 
 /// One step of the ledger. An entry of the log holds several, which take effect together or not at all.
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     Destroy {
         id: DestinationId,
     },
+    /// Makes the subscription, or changes it and keeps its messages.
     Subscribe {
         at: At,
         subscription: Box<Subscription>,
@@ -169,6 +171,20 @@ pub(crate) enum Effect {
     Left {
         cursor: CursorId,
         sequence: u64,
+    },
+    /// These two stand for `Changed` and `Left` at every cursor, of which a topic can have thousands.
+    Revealed {
+        destination: DestinationId,
+        sequence: u64,
+    },
+    LeftAll {
+        destination: DestinationId,
+        sequence: u64,
+    },
+    /// A message left for a reason that whoever proposed the command could not know.
+    Dropped {
+        destination: DestinationId,
+        reason: Removal,
     },
     /// No cursor holds the message any more, or none took it.
     Freed {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_selector::Selector;
 use weir_store::Sequences;
 
 use super::Return;
@@ -22,6 +23,13 @@ pub struct Subscription {
     pub selector: String,
     /// Leaves out what this container sends.
     pub no_local: Option<String>,
+}
+
+impl Subscription {
+    /// `None` takes every message.
+    pub(crate) fn parse_selector(&self) -> Option<Selector> {
+        Some(self.selector.trim()).filter(|text| !text.is_empty()).and_then(|text| Selector::parse(text).ok())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,10 +61,6 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn for_subscription(subscription: Subscription) -> Self {
-        Self { subscription: Some(subscription), ..Self::default() }
-    }
-
     pub(crate) fn failures(&self, sequence: u64) -> u32 {
         self.failures.iter().enumerate().map(|(digit, set)| u32::from(set.contains(sequence)) << digit).sum()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, Order, ResourceId};
-use weir_store::Sequences;
+use weir_store::{Sequences, Shelf, Stored};
 
 use super::{Cursor, Mark};
 use crate::{BlobId, CursorId, DestinationId, Facts};
@@ -104,6 +104,13 @@ impl Destination {
 
     pub(crate) fn usage(&self) -> Usage {
         Usage { messages: self.messages, bytes: self.bytes }
+    }
+
+    /// What the store needs to know of it at a checkpoint.
+    pub(crate) fn shelf(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> Shelf {
+        // Sizes leave out the usual headers, and chunks have none.
+        let live_bytes = (id != DestinationId::CHUNKS).then(|| self.bytes.saturating_add(256 * self.messages));
+        Shelf { id: id.0, live: self.stored.clone(), live_bytes, fresh }
     }
 
     /// The priority that orders a message's delivery.

@@ -1,6 +1,7 @@
 //! Commands that add, reveal and remove messages.
 
 use super::{At, Effect, Ledger, Staged};
+use crate::view::Removal;
 use crate::{BlobId, CursorId, DestinationId, Facts, Message, TransactionId};
 
 impl Ledger {
@@ -37,6 +38,7 @@ impl Ledger {
             }
         }
         if !taken {
+            self.effects.push(Effect::Dropped { destination: id, reason: Removal::NoSubscriber });
             self.effects.push(Effect::Freed { destination: id, sequence, size: facts.size });
             facts.blob.inspect(|blob| self.drop_blob_if_unused(blob.id));
             return;
@@ -72,7 +74,10 @@ impl Ledger {
     pub(crate) fn remove_everywhere(&mut self, destination: DestinationId, sequence: u64, size: u64) {
         let cursors =
             self.destinations.get(&destination).map(|found| found.cursors.keys().copied().collect::<Vec<_>>());
+        self.effects.push(Effect::LeftAll { destination, sequence });
+        let start = self.effects.len();
         cursors.into_iter().flatten().for_each(|cursor| self.remove(At { destination, cursor }, sequence, size));
+        self.effects.extract_if(start.., |effect| matches!(effect, Effect::Left { .. })).for_each(drop);
     }
 
     pub(super) fn commit(&mut self, transaction: TransactionId) {
@@ -98,8 +103,7 @@ impl Ledger {
     fn reveal(&mut self, id: DestinationId, sequence: u64) {
         if let Some(destination) = self.destinations.get_mut(&id) {
             destination.hide_if_paused(sequence);
-            let changed = |&cursor| Effect::Changed { at: At { destination: id, cursor }, sequence };
-            self.effects.extend(destination.cursors.keys().map(changed));
+            self.effects.push(Effect::Revealed { destination: id, sequence });
         }
     }
 
@@ -115,6 +119,7 @@ impl Ledger {
         let doubtful: Vec<_> = cursor.assigned.extract_if(.., |_, assignment| assignment.bridge == bridge).collect();
         for (sequence, assignment) in doubtful {
             if assignment.target == target && assignment.number <= arrived {
+                self.effects.push(Effect::Dropped { destination: at.destination, reason: Removal::Consumed });
                 self.remove(at, sequence, assignment.size);
             } else {
                 self.effects.push(Effect::Changed { at, sequence });

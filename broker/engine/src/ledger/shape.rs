@@ -6,7 +6,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use weir_config::{DestinationKind, ResourceId};
 
-use super::{At, Cursor, Destination, Effect, Ledger, Standing, Subscription};
+use super::{At, Destination, Effect, Ledger, Standing, Subscription};
 use crate::DestinationId;
 
 impl Ledger {
@@ -108,7 +108,7 @@ impl Ledger {
     pub(super) fn subscribe(&mut self, at: At, subscription: Subscription) {
         self.saw_id(at.cursor.0);
         if let Some(destination) = self.destinations.get_mut(&at.destination) {
-            destination.cursors.insert(at.cursor, Cursor::for_subscription(subscription));
+            destination.cursors.entry(at.cursor).or_default().subscription = Some(subscription);
             self.effects.push(Effect::CursorAdded(at));
         }
     }

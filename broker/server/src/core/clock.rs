@@ -18,13 +18,14 @@ impl Clock {
         self.last_ms
     }
 
-    /// Milliseconds since 1970.
-    pub(crate) fn read(&mut self) -> u64 {
+    /// Milliseconds since 1970, and whether the system's clock has been set since the last reading.
+    pub(crate) fn read(&mut self) -> (u64, bool) {
         self.last_ms = self.anchor.1 + self.anchor.0.elapsed().as_millis() as u64;
-        if self.last_ms.abs_diff(wall_ms()) > DRIFT_MS_MAX {
+        let jumped = self.last_ms.abs_diff(wall_ms()) > DRIFT_MS_MAX;
+        if jumped {
             *self = Self::new();
         }
-        self.last_ms
+        (self.last_ms, jumped)
     }
 }
 

@@ -71,9 +71,15 @@ impl Core {
             Some(Pending::Discharge { peer, delivery }) => {
                 self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::ACCEPTED))
             }
-            Some(Pending::Attach { peer, link }) => self.with_peer(peer, |peer, hub| peer.continue_attach(hub, link)),
+            Some(Pending::Attach { peer, link }) => self.with_peer(peer, |peer, hub| {
+                peer.deferred_links -= 1;
+                peer.continue_attach(hub, link);
+            }),
             Some(Pending::Detach { peer, link, closed, error }) => {
-                self.with_peer(peer, |peer, _| peer.amqp.detach(link, closed, error.map(|error| *error)));
+                self.with_peer(peer, |peer, _| {
+                    peer.deferred_links -= 1;
+                    peer.amqp.detach(link, closed, error.map(|error| *error));
+                });
             }
             Some(Pending::Close { peer }) => self.with_peer(peer, |peer, _| peer.amqp.close(None)),
             Some(Pending::Reply(reply)) => _ = reply.send(()),

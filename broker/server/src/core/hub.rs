@@ -60,6 +60,8 @@ pub(crate) struct Hub {
     pub strangers: BTreeSet<PeerId>,
     /// Held for messages whose last frame has not come.
     pub partial_bytes: usize,
+    /// Held for messages that wait for their consumers' sockets.
+    pub queued_bytes: usize,
     pub counters: Counters,
 }
 
@@ -80,6 +82,7 @@ impl Hub {
             awaiting_chunks: Vec::new(),
             strangers: BTreeSet::new(),
             partial_bytes: 0,
+            queued_bytes: 0,
             counters: Counters::default(),
         }
     }

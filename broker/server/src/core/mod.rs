@@ -167,8 +167,12 @@ impl Core {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
             _ => {}
         }
-        self.hub.now_ms = self.clock.read();
-        self.hub.engine.set_time(self.hub.now_ms);
+        let (now_ms, jumped) = self.clock.read();
+        self.hub.now_ms = now_ms;
+        self.hub.engine.set_time(now_ms);
+        if jumped {
+            self.with_every_peer(Peer::clock_jumped);
+        }
         for event in &self.readiness {
             let id = PeerId(event.token().0);
             self.ports.knocking |= [ports::AMQP, ports::AMQPS].contains(&event.token());

@@ -54,7 +54,9 @@ impl Listeners {
 
     pub(crate) fn serve(self, handle: &Handle) {
         tokio::spawn(accept(self.metrics, handle.clone(), |handle, stream, _| async move {
-            converse(stream, |request| metrics::respond(&handle, request)).await;
+            // This port needs no login, so no client may keep a place from the probes for long.
+            let respond = |request| async { metrics::respond(&handle, request).await.map(reply::last) };
+            _ = timeout(PATIENCE, converse(stream, respond)).await;
         }));
         tokio::spawn(accept(self.admin, handle.clone(), serve_admin));
         if let Some((listener, secret)) = self.control {

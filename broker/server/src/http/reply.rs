@@ -42,6 +42,12 @@ impl From<Stopped> for Failure {
     }
 }
 
+/// Has the connection closed after this response.
+pub(super) fn last(mut response: Response) -> Response {
+    response.headers_mut().insert(http::header::CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
 pub(super) fn json(value: &impl Serialize) -> Response {
     content("application/json", serde_json::to_vec(value).expect("replies have only types that JSON holds"))
 }

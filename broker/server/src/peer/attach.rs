@@ -22,13 +22,23 @@ pub(super) type Attached = Result<Option<(Attach, Role)>, Error>;
 
 impl Peer {
     pub(super) fn attach(&mut self, hub: &mut Hub, session: SessionId, id: LinkId, attach: Box<Attach>) {
-        if attach.role == frame::Role::Receiver && self.links_deadline_ms != u64::MAX {
+        if let Some(error) =
+            self.surplus_sessions.contains(&session).then(|| self.count_session(session).err()).flatten()
+        {
+            return self.amqp.refuse(id, error);
+        }
+        if attach.role == frame::Role::Receiver {
             // What the client's last consumer left must be back before its next one starts.
-            self.drop_stopped_outlets(hub, u64::MAX - 1);
+            self.tick_links(hub, u64::MAX);
         }
         self.links
             .insert(id, Link { session, temporary: None, seat: None, durable: None, role: Role::Attaching(attach) });
-        self.continue_attach(hub, id);
+        if self.deferred_links > 0 { self.defer_attach(hub, id, false) } else { self.continue_attach(hub, id) }
+    }
+
+    fn defer_attach(&mut self, hub: &mut Hub, id: LinkId, sync: bool) {
+        self.deferred_links += 1;
+        hub.barrier(Pending::Attach { peer: self.id, link: id }, sync);
     }
 
     pub(crate) fn continue_attach(&mut self, hub: &mut Hub, id: LinkId) {
@@ -43,7 +53,10 @@ impl Peer {
         };
         let Some(link) = self.links.get_mut(&id) else { return };
         match attached {
-            Ok(None) => hub.barrier(Pending::Attach { peer: self.id, link: id }, link.seat.is_some()),
+            Ok(None) => {
+                let sync = link.seat.is_some();
+                self.defer_attach(hub, id, sync);
+            }
             Ok(Some((answer, role))) => {
                 self.amqp.accept(id, answer);
                 link.role = role;

@@ -112,11 +112,12 @@ impl Inlet {
     pub(super) fn end(self, hub: &mut Hub, peer: PeerId, link: LinkId, amqp: &mut Connection) {
         self.partial.into_iter().for_each(|partial| partial.discard(hub));
         self.held.into_iter().for_each(|receipt| receipt.accept(amqp));
+        // A pre-settled send keeps waiting, since its sender takes it for sent.
         if self.waiting > 0 {
             let pending = &mut hub.pending;
             hub.engine.withdraw(|ticket| {
                 let key = ticket.0 as usize;
-                let ours = matches!(pending.get(key), Some(Pending::Send { peer: from, link: on, .. }) if (*from, *on) == (peer, link));
+                let ours = matches!(pending.get(key), Some(Pending::Send { peer: from, link: on, receipt }) if (*from, *on) == (peer, link) && !receipt.settled);
                 ours && pending.try_remove(key).is_some()
             });
         }
@@ -128,6 +129,7 @@ impl Inlet {
         match &self.pacer {
             Some(pacer) => pacer.window().min(WINDOW_NEAR_THRESHOLDS),
             None if self.waiting > 0 => WINDOW_WHILE_WAITING,
+            None if self.place.is_none() => WINDOW_NEAR_THRESHOLDS,
             None if own.chain([&broker.bytes, &broker.messages]).any(|limits| limits.thresholds.is_some()) => {
                 WINDOW_NEAR_THRESHOLDS
             }
@@ -194,8 +196,7 @@ impl Peer {
             while let Some(receipt) = inlet.held.pop_front_if(|_| !paced || pacer.take()) {
                 receipt.accept(&mut self.amqp);
             }
-            self.links_deadline_ms =
-                self.links_deadline_ms.min(if paced { pacer.deadline_ms(!inlet.held.is_empty()) } else { u64::MAX });
+            self.alarms.set(id, if paced { pacer.deadline_ms(!inlet.held.is_empty()) } else { u64::MAX });
             inlet.pacer.take_if(|_| !paced);
         }
         let (window, credit) = (inlet.window(hub), self.amqp.credit(id));
@@ -205,7 +206,7 @@ impl Peer {
             let description = format!("more than {UNANSWERED_MAX} messages were sent without link credit");
             self.expel(hub, &Error::new(condition::TRANSFER_LIMIT_EXCEEDED, description));
         } else if credit > allowed && hub.now_ms < quiet_ms {
-            self.links_deadline_ms = self.links_deadline_ms.min(quiet_ms);
+            self.alarms.set(id, quiet_ms);
         } else if credit > allowed
             || allowed - credit >= window.div_ceil(4)
             || (credit == 0 && allowed > 0 && inlet.unanswered == inlet.waiting)

@@ -21,7 +21,8 @@ const CHUNK_BYTES: usize = 256 << 10;
 const APPLICATION_PROPERTIES_BYTES_MAX: usize = 256 << 10;
 /// Header, annotations, properties and footer together.
 const OTHER_SECTIONS_BYTES_MAX: u64 = 64 << 10;
-/// What all incomplete messages may hold in memory. From half of it on they go to the log as early as they can.
+/// What all incomplete messages may hold in memory. From half of it on they go to the log as early as they can,
+/// and one connection gets only a sixteenth.
 const PARTIAL_BYTES_MAX: usize = 32 << 20;
 
 /// A message whose last frame has not come.
@@ -39,7 +40,7 @@ pub(super) struct Partial {
 struct Start {
     tag: Vec<u8>,
     format: u32,
-    state: Option<DeliveryState>,
+    transaction: Option<Vec<u8>>,
 }
 
 struct Large {
@@ -69,7 +70,10 @@ impl Partial {
 
 impl Peer {
     pub(super) fn take_in(&mut self, hub: &mut Hub, mut part: Part<'_>) {
-        let (id, state) = (part.link, part.state.take());
+        let (id, transaction) = (
+            part.link,
+            if let Some(DeliveryState::Transactional { id, .. }) = part.state.take() { Some(id) } else { None },
+        );
         let mut partial = self.inlet(id).and_then(|inlet| {
             inlet.last_transfer_ms = hub.now_ms;
             inlet.partial.take()
@@ -79,7 +83,7 @@ impl Peer {
             return self.pace(hub, id);
         }
         if !(part.first && part.last) {
-            let start = || Start { tag: part.tag.to_vec(), format: part.format, state: state.clone() };
+            let start = || Start { tag: part.tag.to_vec(), format: part.format, transaction: transaction.clone() };
             let partial = partial.get_or_insert_with(|| {
                 Box::new(Partial { start: start(), bytes: Vec::new(), large: None, refusal: None })
             });
@@ -93,12 +97,9 @@ impl Peer {
         if !part.last {
             return self.inlet(id).into_iter().zip([partial]).for_each(|(inlet, partial)| inlet.partial = partial);
         }
-        let state = partial.as_ref().and_then(|partial| partial.start.state.as_ref()).or(state.as_ref());
-        let transaction = if let Some(DeliveryState::Transactional { id, .. }) = state {
-            self.transaction(id).map(Some)
-        } else {
-            Ok(None)
-        };
+        let transaction =
+            partial.as_ref().and_then(|partial| partial.start.transaction.as_ref()).or(transaction.as_ref());
+        let transaction = transaction.map(|id| self.transaction(id)).transpose();
         let receipt = Receipt {
             delivery: part.delivery,
             settled: part.settled,
@@ -130,6 +131,12 @@ impl Peer {
 
     fn inlet(&mut self, id: LinkId) -> Option<&mut Inlet> {
         if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) { Some(inlet) } else { None }
+    }
+
+    fn partial_bytes(&self) -> usize {
+        let inlets =
+            self.links.values().filter_map(|link| if let Role::Inlet(inlet) = &link.role { Some(inlet) } else { None });
+        inlets.filter_map(|inlet| inlet.partial.as_ref()).map(|partial| partial.held_bytes()).sum()
     }
 
     fn add_frame(
@@ -174,7 +181,8 @@ impl Peer {
             stored.map_err(|refusal| count(hub, &large.place, &refusal))?;
             large.stored_bytes += std::mem::take(&mut large.chunk).len() as u64;
         }
-        if hub.partial_bytes + partial.held_bytes() > PARTIAL_BYTES_MAX && !last {
+        let greedy = || pressed && self.partial_bytes() + partial.held_bytes() > PARTIAL_BYTES_MAX / 16;
+        if !last && (hub.partial_bytes + partial.held_bytes() > PARTIAL_BYTES_MAX || greedy()) {
             return Err(limit_error(
                 "incompleteMessages",
                 "too many incomplete messages are being received at once".into(),

@@ -1,5 +1,6 @@
 //! A connection's links, and how they end.
 
+use rustc_hash::FxHashSet;
 use weir_amqp::connection::{LinkId, Part, SessionId};
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
@@ -51,9 +52,32 @@ impl Ending {
     }
 }
 
+/// The links that have a pacer, credit to take back or outcomes to stop waiting for, and when the first is due.
+pub(super) struct Alarms {
+    links: FxHashSet<LinkId>,
+    pub next_ms: u64,
+}
+
+impl Default for Alarms {
+    fn default() -> Self {
+        Self { links: FxHashSet::default(), next_ms: u64::MAX }
+    }
+}
+
+impl Alarms {
+    pub(super) fn set(&mut self, link: LinkId, time_ms: u64) {
+        if time_ms < u64::MAX {
+            self.links.insert(link);
+            self.next_ms = self.next_ms.min(time_ms);
+        }
+    }
+}
+
 impl Peer {
     pub(super) fn receive(&mut self, hub: &mut Hub, part: Part<'_>) {
-        match self.links.get(&part.link).map(|link| &link.role) {
+        // A link that has lost its seat is about to be closed, and its successor must not miss anything that it stores.
+        let is_seated = |link: &&Link| link.seat.is_none_or(|seat| hub.seats.get(&seat) == Some(&(self.id, part.link)));
+        match self.links.get(&part.link).filter(is_seated).map(|link| &link.role) {
             Some(Role::Inlet(_)) => self.take_in(hub, part),
             Some(Role::Coordinator(_)) => self.coordinate(hub, &part),
             _ => {}
@@ -69,7 +93,7 @@ impl Peer {
                 if ending == Ending::Clean && durable.is_none() && outlet.awaits_outcomes(hub) =>
             {
                 outlet.stop(hub, until_ms);
-                self.links_deadline_ms = self.links_deadline_ms.min(until_ms);
+                self.alarms.set(id, until_ms);
             }
             _ => self.drop_link(hub, id, ending),
         }
@@ -77,6 +101,7 @@ impl Peer {
             .as_ref()
             .and_then(|key| hub.engine.unsubscribe(key).err())
             .map(|error| Box::new(subscribe_error(error)));
+        self.deferred_links += 1;
         hub.barrier(Pending::Detach { peer: self.id, link: id, closed, error }, durable.is_some());
     }
 
@@ -95,7 +120,11 @@ impl Peer {
         if let Some(session) = self.links.get(&id).filter(carries_work).map(|link| link.session) {
             let in_session =
                 |coordinator: &LinkId| self.links.get(coordinator).is_some_and(|link| link.session == session);
-            for (transaction, _) in self.transactions.iter().filter(|(_, coordinator)| in_session(coordinator)) {
+            // Some clients keep their coordinator in a session of its own.
+            let has_own = self.transactions.values().any(in_session) || self.is_jms;
+            for (transaction, _) in
+                self.transactions.iter().filter(|(_, coordinator)| !has_own || in_session(coordinator))
+            {
                 hub.engine.abort(*transaction, Abort::LinkClosed);
             }
         }
@@ -116,7 +145,7 @@ impl Peer {
                 inlet.end(hub, self.id, id, &mut self.amqp);
             }
             Role::Outlet(outlet) => {
-                if outlet.end(hub, ending, self.is_jms) {
+                if outlet.end(hub, ending, self.is_jms) && self.sessions.contains(&link.session) {
                     self.amqp.forget_unsettled(link.session, id);
                 }
             }
@@ -130,20 +159,17 @@ impl Peer {
         }
     }
 
-    /// Gives up waiting for the outcomes of consumers that were detached, and whose time is up by `now_ms`.
-    pub(super) fn drop_stopped_outlets(&mut self, hub: &mut Hub, now_ms: u64) {
-        let is_due = |link: &Link| matches!(&link.role, Role::Outlet(outlet) if outlet.stopped_until_ms.is_some_and(|until| until <= now_ms));
-        self.links_where(is_due).into_iter().for_each(|id| self.drop_link(hub, id, Ending::Clean));
-    }
-
-    pub(super) fn tick_links(&mut self, hub: &mut Hub) {
-        self.drop_stopped_outlets(hub, hub.now_ms);
-        let stopped = self
-            .links
-            .values()
-            .filter_map(|link| if let Role::Outlet(outlet) = &link.role { outlet.stopped_until_ms } else { None });
-        self.links_deadline_ms = stopped.min().unwrap_or(u64::MAX);
-        self.pace_producers(hub);
+    /// Looks at the links that have alarms. It stops waiting for the outcomes of those whose time is up by `until_ms`.
+    pub(super) fn tick_links(&mut self, hub: &mut Hub, until_ms: u64) {
+        for id in std::mem::take(&mut self.alarms).links {
+            match self.links.get(&id).map(|link| &link.role) {
+                Some(Role::Outlet(outlet)) => match outlet.stopped_until_ms {
+                    Some(due_ms) if due_ms > until_ms => self.alarms.set(id, due_ms),
+                    _ => self.drop_link(hub, id, Ending::Clean),
+                },
+                _ => self.pace(hub, id),
+            }
+        }
     }
 
     /// Closes the links that the configuration no longer allows.

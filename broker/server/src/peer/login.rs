@@ -26,9 +26,15 @@ enum Step {
     In(Principal, Option<Vec<u8>>),
 }
 
-pub(super) fn mechanisms(hub: &Hub, internal: bool) -> Vec<String> {
-    let anonymous = (internal || hub.engine.configuration().broker.allow_anonymous).then_some("ANONYMOUS");
-    ["SCRAM-SHA-256", "PLAIN"].into_iter().filter(|_| !internal).chain(anonymous).map(String::from).collect()
+/// A client that should have used TLS is not asked for its password, and is told why when it opens.
+pub(super) fn mechanisms(hub: &Hub, internal: bool, secure: bool) -> Vec<String> {
+    let no_password = internal || lacks_tls(hub, secure);
+    let anonymous = (no_password || hub.engine.configuration().broker.allow_anonymous).then_some("ANONYMOUS");
+    ["SCRAM-SHA-256", "PLAIN"].into_iter().filter(|_| !no_password).chain(anonymous).map(String::from).collect()
+}
+
+fn lacks_tls(hub: &Hub, secure: bool) -> bool {
+    !secure && hub.engine.configuration().broker.tls.as_ref().is_some_and(|tls| tls.required)
 }
 
 impl Peer {
@@ -108,16 +114,14 @@ impl Peer {
 
     /// Who a client is that gives no credentials.
     pub(super) fn without_login(&self, hub: &Hub) -> Option<Principal> {
-        self.principal
-            .clone()
-            .or_else(|| hub.engine.configuration().broker.allow_anonymous.then_some(Principal::Anonymous))
+        let goes_on = hub.engine.configuration().broker.allow_anonymous || lacks_tls(hub, self.transport.is_secure());
+        self.principal.clone().or(goes_on.then_some(Principal::Anonymous))
     }
 
     /// Brings the principal up to date with the configuration, or says why its login no longer holds.
     pub(super) fn renew_login(&mut self, hub: &Hub) -> Result<(), &'static str> {
         let broker = &hub.engine.configuration().broker;
-        if broker.tls.as_ref().is_some_and(|tls| tls.required) && self.address.is_some() && !self.transport.is_secure()
-        {
+        if self.address.is_some() && lacks_tls(hub, self.transport.is_secure()) {
             return Err("this broker takes only connections over TLS");
         }
         match &mut self.principal {

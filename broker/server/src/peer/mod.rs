@@ -24,7 +24,7 @@ use weir_amqp::{Error, condition};
 use weir_config::ConnectionFactory;
 use weir_engine::TransactionId;
 
-use self::link::{Ending, Link};
+use self::link::{Alarms, Ending, Link};
 use self::login::Login;
 use crate::core::{Hub, Pending};
 use crate::security::Principal;
@@ -70,8 +70,9 @@ pub(crate) struct Peer {
     stage: Stage,
     stage_deadline_ms: u64,
     heartbeat_ms: u64,
-    /// The next time that a pacer or a detached consumer needs a tick.
-    links_deadline_ms: u64,
+    alarms: Alarms,
+    /// Attaches and detaches that wait for the log. Later attaches are answered after them.
+    pub deferred_links: u32,
     unread: Vec<u8>,
     /// `unread` may hold whole frames.
     unread_pending: bool,
@@ -87,6 +88,8 @@ pub(crate) struct Peer {
     /// The uid of the factory whose pool it is in, or waits for.
     pool: Option<String>,
     sessions: FxHashSet<SessionId>,
+    /// Sessions over the limit that are left open, and get no links.
+    surplus_sessions: FxHashSet<SessionId>,
     links: FxHashMap<LinkId, Link>,
     inlets: usize,
     /// Outlets that have something to write, or whose allowance is to be renewed.
@@ -106,8 +109,8 @@ impl Peer {
         hub.strangers.insert(id);
         Self {
             id,
+            amqp: Connection::server(login::mechanisms(hub, principal.is_some(), transport.is_secure())),
             transport,
-            amqp: Connection::server(login::mechanisms(hub, principal.is_some())),
             address,
             connected_ms: hub.now_ms,
             touched: false,
@@ -116,7 +119,8 @@ impl Peer {
             stage: Stage::LoggingIn,
             stage_deadline_ms: hub.now_ms + LOGIN_TIMEOUT_MS,
             heartbeat_ms: u64::MAX,
-            links_deadline_ms: u64::MAX,
+            alarms: Alarms::default(),
+            deferred_links: 0,
             unread: Vec::new(),
             unread_pending: false,
             deaf: false,
@@ -128,6 +132,7 @@ impl Peer {
             factory: Arc::default(),
             pool: None,
             sessions: FxHashSet::default(),
+            surplus_sessions: FxHashSet::default(),
             links: FxHashMap::default(),
             inlets: 0,
             stirred: Vec::new(),
@@ -162,7 +167,7 @@ impl Peer {
     }
 
     pub(crate) fn deadline_ms(&self) -> u64 {
-        self.stage_deadline_ms.min(self.heartbeat_ms).min(self.links_deadline_ms)
+        self.stage_deadline_ms.min(self.heartbeat_ms).min(self.alarms.next_ms)
     }
 
     pub(crate) fn read(&mut self, hub: &mut Hub, buffer: &mut [u8]) {
@@ -233,8 +238,18 @@ impl Peer {
                 Err(event) => self.handle(hub, event),
             }
         }
-        if self.links_deadline_ms <= hub.now_ms {
-            self.tick_links(hub);
+        if self.alarms.next_ms <= hub.now_ms {
+            self.tick_links(hub, hub.now_ms);
+        }
+    }
+
+    /// The system's clock has been set, so no deadline means what it did.
+    pub(crate) fn clock_jumped(&mut self, hub: &mut Hub) {
+        self.amqp.excuse_silence();
+        if self.is_open() {
+            (self.heartbeat_ms, self.alarms.next_ms) = (hub.now_ms, hub.now_ms);
+        } else {
+            self.stage_deadline_ms = hub.now_ms + LOGIN_TIMEOUT_MS;
         }
     }
 
@@ -266,6 +281,7 @@ impl Peer {
             Event::Detach { link, closed, error } => self.detach(hub, link, closed, Ending::after(error.as_ref())),
             Event::End { session, error } => {
                 self.sessions.remove(&session);
+                self.surplus_sessions.remove(&session);
                 self.drop_links(hub, Some(session), Ending::after(error.as_ref()));
             }
             Event::Close(error) => {
@@ -287,10 +303,10 @@ impl Peer {
     /// Gives up all that the connection holds.
     fn release(&mut self, hub: &mut Hub, ending: Ending) {
         if matches!(self.stage, Stage::LoggingIn | Stage::Queued | Stage::Open) {
-            self.drop_links(hub, None, ending);
             self.sessions.clear();
+            self.drop_links(hub, None, ending);
             self.leave(hub);
-            (self.heartbeat_ms, self.links_deadline_ms) = (u64::MAX, u64::MAX);
+            (self.heartbeat_ms, self.alarms) = (u64::MAX, Alarms::default());
             self.enter(Stage::Closing, hub.now_ms + LOGIN_TIMEOUT_MS);
         }
     }

@@ -35,7 +35,7 @@ impl Peer {
         hub.strangers.remove(&self.id);
         self.is_jms = open.properties.get("product").and_then(Item::text) == Some("QpidJMS");
         self.choose_factory(hub);
-        let pooled = !self.factory.id.uid.is_empty() && !matches!(self.principal, Some(Principal::Internal { .. }));
+        let pooled = !self.factory.id.uid.is_empty() && self.is_client();
         self.pool = pooled.then(|| self.factory.id.uid.clone());
         self.enter(Stage::Queued, hub.now_ms.saturating_add(self.factory.connection_timeout_ms));
         if self.pool.as_ref().is_none_or(|pool| hub.pools.take(pool, self.id)) {
@@ -66,17 +66,32 @@ impl Peer {
     }
 
     pub(super) fn begin(&mut self, session: SessionId) {
-        self.sessions.insert(session);
-        if let Some(maximum) =
-            self.factory.max_sessions.filter(|maximum| self.pool.is_some() && self.session_count() > *maximum)
-        {
-            self.sessions.remove(&session);
-            let description = format!(
-                "ConnectionFactory {:?} allows no more sessions: maxSessions is {maximum}",
-                self.factory.id.name
-            );
-            self.amqp.end(session, Some(&limit_error("maxSessions", description)));
+        match self.count_session(session) {
+            Ok(()) => {}
+            // Qpid JMS can hang for ever on a session that ends as soon as it has begun, so its links are refused.
+            Err(_) if self.is_jms => _ = self.surplus_sessions.insert(session),
+            Err(error) => self.amqp.end(session, Some(&error)),
         }
+    }
+
+    pub(super) fn count_session(&mut self, session: SessionId) -> Result<(), Error> {
+        self.sessions.insert(session);
+        let maximum = self.factory.max_sessions.filter(|_| self.is_client());
+        let Some(maximum) = maximum.filter(|maximum| self.session_count() > *maximum) else {
+            self.surplus_sessions.remove(&session);
+            return Ok(());
+        };
+        self.sessions.remove(&session);
+        let name = &self.factory.id.name;
+        Err(limit_error(
+            "maxSessions",
+            format!("ConnectionFactory {name:?} allows no more sessions: maxSessions is {maximum}"),
+        ))
+    }
+
+    /// Whether it is not one of the broker's own bridges and listeners.
+    pub(super) fn is_client(&self) -> bool {
+        !matches!(self.principal, Some(Principal::Internal { .. }))
     }
 
     pub(crate) fn session_count(&self) -> u32 {

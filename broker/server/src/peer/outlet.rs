@@ -20,12 +20,16 @@ pub(super) struct Outlet {
     pub destination: DestinationId,
     /// The link has been detached, and outcomes are awaited until then.
     pub stopped_until_ms: Option<u64>,
+    /// The largest message that the client takes. Zero is no limit.
+    pub bytes_max: u64,
     browse: bool,
     settled: bool,
     default_outcome: Option<Settlement>,
     queue: VecDeque<Outbound>,
     /// The engine has nothing more, so the drain ends once the queue is written.
     drained: bool,
+    /// It has given a message back, so it must take no later one until it is allowed more.
+    declining: bool,
     stirred: bool,
     reading: bool,
 }
@@ -40,6 +44,8 @@ struct Outbound {
     /// What is still in chunks, and where the next one is.
     blob: Option<(Blob, u64)>,
     started: bool,
+    /// What it counts for in `Hub::queued_bytes`.
+    bytes: usize,
 }
 
 #[derive(PartialEq, Eq)]
@@ -63,7 +69,7 @@ impl Outbound {
             skipped = sections.len() - rest.len();
         }
         let blob = message.facts().blob.map(|blob| (blob, 0));
-        Self { sequence, number, header, piece: Some((message, skipped)), blob, started: false }
+        Self { bytes: sections.len(), sequence, number, header, piece: Some((message, skipped)), blob, started: false }
     }
 
     fn write(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId, outgoing: Outgoing<'_>) -> Progress {
@@ -109,11 +115,13 @@ impl Outlet {
             consumer,
             destination,
             stopped_until_ms: None,
+            bytes_max: 0,
             browse,
             settled,
             default_outcome: default_outcome.map(settlement),
             queue: VecDeque::new(),
             drained: false,
+            declining: false,
             stirred: false,
             reading: false,
         }
@@ -153,9 +161,10 @@ impl Outlet {
 
     /// No consumer can have acted on a message that was not sent whole.
     fn give_back_queue(&mut self, hub: &mut Hub) {
-        self.queue
-            .drain(..)
-            .for_each(|outbound| hub.engine.settle(self.consumer, outbound.sequence, Settlement::Release, None));
+        for outbound in self.queue.drain(..) {
+            hub.queued_bytes -= outbound.bytes;
+            hub.engine.settle(self.consumer, outbound.sequence, Settlement::Release, None);
+        }
     }
 
     fn pump(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
@@ -181,7 +190,7 @@ impl Outlet {
                     return;
                 }
             }
-            self.queue.pop_front();
+            hub.queued_bytes -= self.queue.pop_front().map_or(0, |sent| sent.bytes);
         }
         if self.queue.is_empty() && std::mem::take(&mut self.drained) {
             amqp.finish_drain(link);
@@ -200,14 +209,29 @@ fn settlement(outcome: &Outcome) -> Settlement {
 
 impl Peer {
     pub(crate) fn deliver(&mut self, hub: &mut Hub, id: LinkId, delivery: Delivery) {
+        let (consumer, sequence, message) = (delivery.consumer, delivery.sequence, &delivery.message);
+        let bytes = message.sections().len() as u64 + message.facts().blob.map_or(0, |blob| blob.bytes);
+        // Every idle consumer may be sent one message of any size, which adds up where thousands share a slow socket.
+        let swamped =
+            hub.queued_bytes > 2 * QUEUED_BYTES_MAX && (self.stirred.len() > 8 || !self.amqp.can_transfer(id));
         match self.stir(id) {
-            Some(outlet) => outlet.queue.push_back(Outbound::new(delivery)),
-            None => hub.engine.settle(delivery.consumer, delivery.sequence, Settlement::Release, None),
+            Some(outlet) if (1..bytes).contains(&outlet.bytes_max) => hub.engine.refuse_for(consumer, sequence),
+            Some(outlet) if outlet.declining || (swamped && !outlet.browse && delivery.number.is_none()) => {
+                outlet.declining = true;
+                hub.engine.allow(consumer, Allowance::default());
+            }
+            Some(outlet) => {
+                let outbound = Outbound::new(delivery);
+                hub.queued_bytes += outbound.bytes;
+                return outlet.queue.push_back(outbound);
+            }
+            None => {}
         }
+        hub.engine.settle(consumer, sequence, Settlement::Release, None);
     }
 
     pub(crate) fn drained(&mut self, _: &mut Hub, id: LinkId) {
-        self.stir(id).into_iter().for_each(|outlet| outlet.drained = true);
+        self.stir(id).into_iter().for_each(|outlet| outlet.drained = !outlet.declining);
     }
 
     pub(crate) fn chunks_read(&mut self, id: LinkId) {
@@ -216,8 +240,7 @@ impl Peer {
 
     pub(super) fn flow(&mut self, hub: &mut Hub, link: Option<LinkId>, window_opened: bool) {
         if window_opened {
-            let blocked =
-                self.links_where(|link| matches!(&link.role, Role::Outlet(outlet) if !outlet.queue.is_empty()));
+            let blocked = self.links_where(|link| matches!(&link.role, Role::Outlet(_)));
             blocked.into_iter().for_each(|id| _ = self.stir(id));
         }
         let Some(id) = link else { return };
@@ -225,9 +248,13 @@ impl Peer {
         let lookup = matches!(self.links.get(&id), Some(Link { role: Role::Lookup, .. }));
         match self.stir(id) {
             Some(outlet) => {
-                outlet.drained = false;
+                (outlet.drained, outlet.declining) = (false, false);
                 let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
-                let bytes = if idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH { turn_bytes(hub) } else { 0 };
+                let bytes = if idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id) {
+                    turn_bytes(hub)
+                } else {
+                    0
+                };
                 hub.engine.allow(consumer, Allowance { credit, bytes, drain });
             }
             None if lookup => self.amqp.finish_drain(id),
@@ -286,6 +313,8 @@ impl Peer {
         self.stirred.retain(|&id| {
             let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) else { return false };
             if outlet.queue.is_empty() {
+                let bytes = if self.amqp.can_transfer(id) { bytes } else { 0 };
+                outlet.declining = false;
                 hub.engine.allow(
                     outlet.consumer,
                     Allowance { credit: self.amqp.credit(id), bytes, drain: self.amqp.is_draining(id) },

@@ -29,6 +29,8 @@ impl Peer {
         let (mut consume, mut durable) = (Consume { browse, ..Consume::default() }, None);
         let cursor = if is_topic {
             let subscription = self.subscription(id, attach, source, selector.map(|(_, text)| text));
+            // Editing a resource must not drop messages.
+            let keep_backlog = !self.is_client() || resume(attach).is_some();
             self.check_subscriber(hub, &subscription.key)?;
             durable = subscription.key.durable.then(|| Box::new(subscription.key.clone()));
             if let Some(cursor) = hub.engine.subscription_cursor(&subscription.key)
@@ -36,7 +38,8 @@ impl Peer {
             {
                 return Ok(None);
             }
-            let Some(cursor) = hub.engine.subscribe(place.id, &subscription).map_err(subscribe_error)? else {
+            let Some(cursor) = hub.engine.subscribe(place.id, &subscription, keep_backlog).map_err(subscribe_error)?
+            else {
                 return Ok(None);
             };
             cursor
@@ -61,7 +64,8 @@ impl Peer {
         });
         let settle_mode = if settled { SettleMode::Settled } else { SettleMode::Unsettled };
         let answer = Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
-        let outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
+        let mut outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
+        outlet.bytes_max = attach.max_message_size;
         Ok(Some((answer, Role::Outlet(Box::new(outlet)))))
     }
 
