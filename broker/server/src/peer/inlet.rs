@@ -7,9 +7,9 @@ use weir_amqp::frame::{DeliveryState, Outcome};
 use weir_amqp::{Error, condition};
 use weir_engine::{Abort, Arrivals, DestinationId, Mark, Place, TransactionId};
 
-use super::intake::Partial;
 use super::link::{Link, Role};
 use super::pacer::Pacer;
+use super::partial::Partial;
 use super::{Peer, PeerId};
 use crate::core::{Hub, Pending};
 

@@ -1,4 +1,4 @@
-//! From a producer's frames to a send. A large message goes to the log in chunks as it comes.
+//! From a producer's frames to a send.
 
 use weir_amqp::codec::{DecodeError, Encoded, Item};
 use weir_amqp::connection::{LinkId, Part};
@@ -6,68 +6,18 @@ use weir_amqp::frame::DeliveryState;
 use weir_amqp::message::{BodyMeter, Head, Property, jms, section};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
-use weir_engine::{Abort, Blob, BlobId, Limit, Message, Place, Refusal, Send};
+use weir_engine::{Abort, Blob, Limit, Message, Place, Refusal, Send};
 
 use super::Peer;
 use super::attach::check_kind;
 use super::inlet::{Inlet, Receipt};
 use super::link::{Link, Role};
-use super::opening::limit_error;
+use super::partial::{Large, Partial};
 use crate::core::{Hub, Pending};
 
-/// A message up to this size is stored in one piece. Every head that is within its limits fits in it.
-const INLINE_BYTES_MAX: usize = 512 << 10;
-const CHUNK_BYTES: usize = 256 << 10;
 const APPLICATION_PROPERTIES_BYTES_MAX: usize = 256 << 10;
 /// Header, annotations, properties and footer together.
 const OTHER_SECTIONS_BYTES_MAX: u64 = 64 << 10;
-/// What all incomplete messages may hold in memory. From half of it on they go to the log as early as they can,
-/// and one connection gets only a sixteenth.
-const PARTIAL_BYTES_MAX: usize = 32 << 20;
-
-/// A message whose last frame has not come.
-pub(super) struct Partial {
-    start: Start,
-    /// All of it so far, or with `large`, its head.
-    bytes: Vec<u8>,
-    large: Option<Large>,
-    /// The rest of it is dropped, and this is its outcome.
-    refusal: Option<Error>,
-}
-
-/// What only a message's first frame says.
-#[derive(Clone)]
-struct Start {
-    tag: Vec<u8>,
-    format: u32,
-    transaction: Option<Vec<u8>>,
-}
-
-struct Large {
-    place: Place,
-    blob: BlobId,
-    stored_bytes: u64,
-    meter: BodyMeter,
-    /// The next chunk so far.
-    chunk: Vec<u8>,
-}
-
-impl Partial {
-    pub(super) fn discard(mut self, hub: &mut Hub) {
-        self.clear(hub);
-    }
-
-    fn clear(&mut self, hub: &mut Hub) {
-        hub.partial_bytes -= self.held_bytes();
-        self.bytes = Vec::new();
-        self.large.take().inspect(|large| hub.engine.abandon(large.blob));
-    }
-
-    fn held_bytes(&self) -> usize {
-        self.bytes.len() + self.large.as_ref().map_or(0, |large| large.chunk.len())
-    }
-}
-
 impl Peer {
     pub(super) fn take_in(&mut self, hub: &mut Hub, mut part: Part<'_>) {
         let (id, transaction) = (
@@ -83,22 +33,13 @@ impl Peer {
             return self.pace(hub, id);
         }
         if !(part.first && part.last) {
-            let start = || Start { tag: part.tag.to_vec(), format: part.format, transaction: transaction.clone() };
-            let partial = partial.get_or_insert_with(|| {
-                Box::new(Partial { start: start(), bytes: Vec::new(), large: None, refusal: None })
-            });
-            if partial.refusal.is_none() {
-                hub.partial_bytes -= partial.held_bytes();
-                let result = self.add_frame(hub, id, partial, part.payload, part.last);
-                hub.partial_bytes += partial.held_bytes();
-                partial.refusal = result.inspect_err(|_| partial.clear(hub)).err();
-            }
+            let partial = partial.get_or_insert_with(|| Box::new(Partial::new(&part, transaction.clone())));
+            self.gather(hub, partial, &part);
         }
         if !part.last {
             return self.inlet(id).into_iter().zip([partial]).for_each(|(inlet, partial)| inlet.partial = partial);
         }
-        let transaction =
-            partial.as_ref().and_then(|partial| partial.start.transaction.as_ref()).or(transaction.as_ref());
+        let transaction = partial.as_ref().and_then(|partial| partial.transaction.as_ref()).or(transaction.as_ref());
         let transaction = transaction.map(|id| self.transaction(id)).transpose();
         let receipt = Receipt {
             delivery: part.delivery,
@@ -112,15 +53,13 @@ impl Peer {
                 .and_then(|made| self.send(hub, id, part.tag, made, receipt)),
             Some(partial) => {
                 partial.refusal.take().map_or(Ok(()), Err)?;
-                let made = self.compose(hub, id, partial.start.format, &partial.bytes, partial.large.as_ref())?;
-                self.send(hub, id, &partial.start.tag, made, receipt)
+                let made = self.compose(hub, id, partial.format, &partial.bytes, partial.large.as_ref())?;
+                self.send(hub, id, &partial.tag, made, receipt)
             }
         });
-        // A blob that has been published is no longer the uploader's to abandon, so this frees only one that has not.
-        if let Some(mut partial) = partial {
-            partial.large.take_if(|_| result.is_ok()).inspect(|large| hub.partial_bytes -= large.chunk.len());
-            partial.discard(hub);
-        }
+        partial
+            .into_iter()
+            .for_each(|partial| if result.is_ok() { partial.hand_over(hub) } else { partial.discard(hub) });
         self.inlet(id).into_iter().for_each(|inlet| inlet.unanswered += 1);
         match result {
             Ok(true) => self.pace(hub, id),
@@ -133,81 +72,8 @@ impl Peer {
         if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) { Some(inlet) } else { None }
     }
 
-    fn partial_bytes(&self) -> usize {
-        let inlets =
-            self.links.values().filter_map(|link| if let Role::Inlet(inlet) = &link.role { Some(inlet) } else { None });
-        inlets.filter_map(|inlet| inlet.partial.as_ref()).map(|partial| partial.held_bytes()).sum()
-    }
-
-    fn add_frame(
-        &mut self,
-        hub: &mut Hub,
-        id: LinkId,
-        partial: &mut Partial,
-        payload: &[u8],
-        last: bool,
-    ) -> Result<(), Error> {
-        let pressed = hub.partial_bytes > PARTIAL_BYTES_MAX / 2;
-        if let Some(large) = &mut partial.large {
-            large.meter.feed(payload)?;
-            large.chunk.extend_from_slice(payload);
-        } else {
-            partial.bytes.extend_from_slice(payload);
-            let must_spill = partial.bytes.len() > INLINE_BYTES_MAX;
-            match (must_spill || (pressed && !last)).then(|| Head::parse(&partial.bytes).map(|head| head.length())) {
-                None => {}
-                Some(Ok(length)) if length < partial.bytes.len() => {
-                    partial.large = Some(self.begin_large(hub, id, &mut partial.bytes, length)?)
-                }
-                Some(Ok(_) | Err(DecodeError::Truncated)) if must_spill => {
-                    return Err(refusal_error(&sections_too_large()));
-                }
-                Some(Ok(_) | Err(DecodeError::Truncated)) => {}
-                Some(Err(error)) => return Err(error.into()),
-            }
-        }
-        if let Some(large) = partial
-            .large
-            .as_mut()
-            .filter(|large| !large.chunk.is_empty() && (last || pressed || large.chunk.len() >= CHUNK_BYTES))
-        {
-            let head = Head::parse(&partial.bytes)?;
-            let stored = measure(&large.place, &head, &large.meter).and_then(|size| {
-                large
-                    .chunk
-                    .chunks(INLINE_BYTES_MAX)
-                    .try_for_each(|chunk| hub.engine.add_chunk(large.place.id, large.blob, chunk, size))
-            });
-            stored.map_err(|refusal| count(hub, &large.place, &refusal))?;
-            large.stored_bytes += std::mem::take(&mut large.chunk).len() as u64;
-        }
-        let greedy = || pressed && self.partial_bytes() + partial.held_bytes() > PARTIAL_BYTES_MAX / 16;
-        if !last && (hub.partial_bytes + partial.held_bytes() > PARTIAL_BYTES_MAX || greedy()) {
-            return Err(limit_error(
-                "incompleteMessages",
-                "too many incomplete messages are being received at once".into(),
-            ));
-        }
-        Ok(())
-    }
-
-    /// Leaves only the head in `bytes`.
-    fn begin_large(
-        &mut self,
-        hub: &mut Hub,
-        id: LinkId,
-        bytes: &mut Vec<u8>,
-        head_length: usize,
-    ) -> Result<Large, Error> {
-        let place = self.route(hub, id, &Head::parse(bytes)?)?;
-        let (chunk, mut meter) = (bytes.split_off(head_length), BodyMeter::default());
-        bytes.shrink_to_fit();
-        meter.feed(&chunk)?;
-        Ok(Large { place, blob: hub.engine.begin_blob(), stored_bytes: 0, meter, chunk })
-    }
-
     /// Where the message goes, if the client may send it there.
-    fn route(&self, hub: &Hub, id: LinkId, head: &Head<'_>) -> Result<Place, Error> {
+    pub(super) fn route(&self, hub: &Hub, id: LinkId, head: &Head<'_>) -> Result<Place, Error> {
         head.validate()?;
         let attached = if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get(&id) {
             inlet.place.clone()
@@ -312,7 +178,7 @@ impl Peer {
 }
 
 /// The message's size so far, if all its parts are within their limits.
-fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
+pub(super) fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
     let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &place.settings);
     if size > settings.maximum_message_size {
         return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
@@ -325,7 +191,7 @@ fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refu
     within.then_some(size).ok_or_else(sections_too_large)
 }
 
-fn sections_too_large() -> Refusal {
+pub(super) fn sections_too_large() -> Refusal {
     let description = format!(
         "a message's sections are too large: application properties may take {APPLICATION_PROPERTIES_BYTES_MAX} bytes, \
          and header, annotations, properties and footer {OTHER_SECTIONS_BYTES_MAX} together"
@@ -333,7 +199,7 @@ fn sections_too_large() -> Refusal {
     Refusal::Limit { limit: Limit::Sections, retryable: false, description }
 }
 
-fn count(hub: &mut Hub, place: &Place, refusal: &Refusal) -> Error {
+pub(super) fn count(hub: &mut Hub, place: &Place, refusal: &Refusal) -> Error {
     hub.engine.count_refusal(place.id, refusal);
     refusal_error(refusal)
 }

@@ -7,8 +7,10 @@ mod intake;
 mod link;
 mod login;
 mod opening;
+mod outbound;
 mod outlet;
 mod pacer;
+mod partial;
 mod source;
 mod transport;
 
