@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
 use weir_amqp::codec::Item;
 use weir_amqp::frame::{Control, DeliveryState, Outcome};
 use weir_amqp::message::{Head, Property};
@@ -50,23 +51,27 @@ impl Pump<'_> {
     /// Returns once the batch is all here, or the hold is full. By then the source has been told to send no more.
     async fn pull(&mut self, limit: usize) -> Result<(), Fault> {
         let synchronous = self.plan.mode == BridgeMode::Synchronous;
-        let room = limit.saturating_sub(self.source.hold.len());
-        if room > 0 && self.source.credit() == 0 {
-            self.source.grant(room as u32, false);
-        }
         let idle_ms = self.bridge.idle_time_maximum_ms;
         let give_up_at = (synchronous && idle_ms > 0).then(|| after(Duration::from_millis(idle_ms)));
-        let mut send_at = None;
-        while !self.source.is_quiet() && !self.source.hold.is_full() {
-            if !self.source.hold.is_empty() {
+        let (mut send_at, mut asked) = (None, false);
+        while !self.source.hold.is_full() {
+            if self.source.wanted() > 0 {
                 let waits = synchronous && !self.holds_back_its_unit();
                 let interval = Duration::from_millis(if waits { self.bridge.batch.interval_ms } else { 0 });
                 send_at = send_at.into_iter().chain([after(interval)]).min();
             }
             let deadline = send_at.or(give_up_at);
-            let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= after(Duration::ZERO));
-            if over {
+            let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= Instant::now());
+            let room = limit.saturating_sub(self.source.hold.len());
+            // Credit also goes on messages that do not match, and on a drain that a batch's first message crossed.
+            if room > 0 && self.source.credit() == 0 && !(over && asked) {
+                self.source.grant(room as u32, over);
+            } else if over {
                 self.source.drain();
+            }
+            asked = true;
+            if self.source.is_quiet() {
+                break;
             }
             self.turn(deadline.filter(|_| !over)).await?;
         }

@@ -46,8 +46,11 @@ impl Report {
         self.running
     }
 
-    pub(crate) fn planned(&self, plan: Option<&Plan>) {
+    pub(crate) fn planned(&mut self, plan: Option<&Plan>) {
         let mut status = self.status.lock();
+        if status.effective_quality_of_service != plan.map(|plan| plan.quality) {
+            (self.running, self.announced) = (false, false);
+        }
         status.effective_quality_of_service = plan.map(|plan| plan.quality);
         status.effective_mode = plan.map(|plan| plan.mode);
         status.degraded = plan.is_some_and(|plan| plan.degraded.is_some());

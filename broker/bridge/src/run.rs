@@ -114,7 +114,7 @@ impl Run {
             self.report.running(plan);
         }
         // A refusal would strand the batch in memory, so the target is tried with one message first.
-        if plan.handover == Handover::Blind && self.pace.crossed == 0 {
+        if plan.handover == Handover::Blind {
             self.pace.limit = 1;
         }
         (self.failures, self.pace.crossed) = (0, 0);
@@ -169,7 +169,7 @@ impl Run {
             }
         };
         let attach_source = async {
-            source.attach(bridge, home, Some((identity, outlet.arrivals.as_ref()))).await?;
+            source.attach(bridge, home, identity, outlet.arrivals.as_ref()).await?;
             if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
                 source.client.attach_coordinator().await?;
             }
@@ -255,7 +255,7 @@ impl Run {
         let Some(source) = self.source.as_mut().filter(|_| self.bridge.source.kind == DestinationKind::Topic) else {
             return;
         };
-        if source.subscribe(&self.bridge, &self.home).await.is_err() {
+        if source.subscribe(&self.bridge, &self.home, &self.identity).await.is_err() {
             self.disconnect("the source was lost");
         }
     }

@@ -70,19 +70,20 @@ impl Source {
         }
     }
 
-    /// Attaches the link, if it is not attached. At a Weir broker, `claim` fences the bridge's older link and resolves
+    /// Attaches the link, if it is not attached. At a Weir broker, that fences the bridge's older link and resolves
     /// what that left in doubt, by the target's arrivals if there are any.
     pub(crate) async fn attach(
         &mut self,
         bridge: &Bridge,
         home: &Arc<dyn Home>,
-        claim: Option<(&str, Option<&Arrivals>)>,
+        identity: &str,
+        arrivals: Option<&Arrivals>,
     ) -> Result<(), Error> {
         if self.link.is_some() {
             return Ok(());
         }
         let mut properties = Map::default();
-        if let Some((identity, arrivals)) = claim.filter(|_| self.returns_freely) {
+        if self.returns_freely {
             properties.set("weir:bridge", Encoded::string(identity));
             if let Some(arrivals) = arrivals {
                 properties.set("weir:target", Encoded::string(&arrivals.target));
@@ -176,9 +177,15 @@ impl Source {
         }
     }
 
-    /// Attaches with no credit and no claim, so that a topic starts to keep messages.
-    pub(crate) async fn subscribe(&mut self, bridge: &Bridge, home: &Arc<dyn Home>) -> Result<(), Error> {
-        self.attach(bridge, home, None).await?;
+    /// Attaches with no credit, so that a topic starts to keep messages. It does so as a bridge, or a changed selector
+    /// would empty the subscription, but as another one, so that what is in doubt stays so.
+    pub(crate) async fn subscribe(
+        &mut self,
+        bridge: &Bridge,
+        home: &Arc<dyn Home>,
+        identity: &str,
+    ) -> Result<(), Error> {
+        self.attach(bridge, home, &format!("{identity}/subscriber"), None).await?;
         if self.returns_freely { self.give_back().await } else { Ok(()) }
     }
 

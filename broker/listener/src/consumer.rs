@@ -280,7 +280,10 @@ impl<'a> Consumer<'a> {
             Task::Probe(Err(why)) => return self.back_off_from_endpoint(&why),
             Task::Probe(Ok(())) => {
                 self.reach = Reach::Reachable;
-                return self.ending.is_none().then(|| self.worker.report.running()).unwrap_or_default();
+                if self.ending.is_none() {
+                    self.worker.report.running();
+                }
+                return;
             }
         };
         self.active -= 1;
