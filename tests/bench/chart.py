@@ -26,7 +26,9 @@ def bar_chart(title: str, series: Sequence[str], groups: Mapping[str, Mapping[st
         for colour, name in zip(COLOURS, series, strict=False):
             length = BARS_WIDTH * values.get(name, 0) / max(values.values())
             shapes.append(f'<rect x="{LABELS_WIDTH}" y="{y}" width="{length:.1f}" height="13" fill="{colour}"/>')
-            shapes.append(_text(LABELS_WIDTH + length + 6, y + 11, figure(values[name]) if name in values else "none"))
+            shapes.append(
+                _text(LABELS_WIDTH + length + 6, y + 11, figure(values[name]) if name in values else "not run")
+            )
             y += BAR_HEIGHT
         y += GROUP_GAP
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y}" width="{WIDTH}" height="{y}" role="img"'

@@ -27,7 +27,7 @@ def equals(results: dict[str, float], durable: bool = True) -> dict[str, float]:
 
 
 def _cells(values: Figures) -> list[str]:
-    return [spread(values[name]) if name in values else "none" for name in NAMES]
+    return [spread(values[name]) if name in values else "not run" for name in NAMES]
 
 
 class Comparison:
@@ -79,4 +79,6 @@ class Comparison:
         losses = "; ".join(self._losses)
         report.goal("No peer with the same durability wins a workload", losses or "none does", holds=not losses)
         if self._bars:
-            report.chart = bar_chart("Messages a second, each workload on its own scale", NAMES, self._bars)
+            report.chart = bar_chart(
+                "Messages a second, each workload on its own scale. Classic queues do not sync.", NAMES, self._bars
+            )

@@ -179,12 +179,14 @@ class Client:
         credit: int = 0,
         browse: bool = False,
         subscription: str = "",
+        max_message_bytes: int = 0,
         presettled: bool = False,
         session: Any = None,
     ) -> Receiver:
         """`subscription` names a durable subscription, which belongs to this client's `container`."""
         link = (session or self._shared_session()).receiver(subscription or str(uuid.uuid4()))
         link.source.address = address
+        link.max_message_size = max_message_bytes
         link.snd_settle_mode = Link.SND_SETTLED if presettled or browse else Link.SND_UNSETTLED
         if kind or subscription:
             link.source.capabilities.put_symbol(symbol(kind or "topic"))
