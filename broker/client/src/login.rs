@@ -18,6 +18,11 @@ impl Client {
         Self::new(Box::new(host.connect(resource)?)).open(&Remote::default(), container, None).await
     }
 
+    /// Connects over a socket whose other end already knows who we are.
+    pub async fn over(socket: Box<dyn crate::Socket>, container: &str) -> Result<Self, Error> {
+        Self::new(socket).open(&Remote::default(), container, None).await
+    }
+
     pub async fn remote(remote: &Remote, container: &str) -> Result<Self, Error> {
         let dialer = Dialer::new(&remote.url, &remote.tls)?;
         // This is how RabbitMQ is told a virtual host.

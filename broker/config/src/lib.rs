@@ -3,6 +3,7 @@
 //! Everything here is resolved: templates are merged, Secrets are read and references are addresses. The crate knows
 //! neither Kubernetes nor the engine. A broker stores its configuration as JSON, so a new field needs a default.
 
+pub mod admin;
 mod bridge;
 mod configuration;
 mod destination;
@@ -12,6 +13,7 @@ mod secret;
 pub mod status;
 mod update;
 mod user;
+pub mod wording;
 
 pub use bridge::*;
 pub use configuration::*;

@@ -130,7 +130,10 @@ impl Engine {
 
     /// Counts a refusal, also one that the caller made itself.
     pub fn count_refusal(&mut self, destination: DestinationId, refusal: &Refusal) {
-        self.views.entry(destination).and_modify(|view| *view.rejected.entry(refusal.reason()).or_default() += 1);
+        if let Some(view) = self.views.get_mut(&destination) {
+            *view.rejected.entry(refusal.reason()).or_default() += 1;
+            view.last_refusal = Some((self.now_ms, view.progress(self.ledger.revision), refusal.clone()));
+        }
     }
 
     fn check_open(&self, send: &Send) -> Result<(), Refusal> {

@@ -148,6 +148,10 @@ impl Engine {
 
     /// The piece of a large body at `position`, which starts at zero.
     pub fn chunk(&mut self, blob: BlobId, position: u64) -> Chunk {
+        self.read_chunk(blob, position, Cause::Delivery)
+    }
+
+    pub(crate) fn read_chunk(&mut self, blob: BlobId, position: u64, cause: Cause) -> Chunk {
         const CHUNKS: DestinationId = DestinationId::CHUNKS;
         let Some(blob) = self.ledger.blobs.get(&blob) else { return Chunk::Lost };
         let upcoming: Vec<u64> = blob.chunks.from(position).take(1 + CHUNKS_AHEAD).collect();
@@ -155,7 +159,7 @@ impl Engine {
         let chunk = self.buffer.get(CHUNKS, next).cloned();
         if let Some(absent) = upcoming.iter().position(|sequence| self.buffer.get(CHUNKS, *sequence).is_none()) {
             if !self.buffer.is_damaged(CHUNKS, upcoming[absent]) {
-                self.buffer.load(CHUNKS, &upcoming[absent..], Cause::Delivery, 1 << 20);
+                self.buffer.load(CHUNKS, &upcoming[absent..], cause, 1 << 20);
             } else if absent == 0 {
                 return Chunk::Lost;
             }

@@ -14,6 +14,7 @@ mod effects;
 mod engine;
 mod event;
 mod ids;
+mod inspect;
 mod jobs;
 mod journal;
 mod lane;

@@ -58,6 +58,8 @@ pub(crate) struct View {
     pub delivered: u64,
     pub removed: [u64; Removal::NAMES.len()],
     pub rejected: BTreeMap<&'static str, u64>,
+    /// With when that was, and what `progress` was then.
+    pub last_refusal: Option<(u64, [u64; 3], crate::Refusal)>,
 }
 
 impl View {
@@ -69,6 +71,11 @@ impl View {
             has_durable: destination.messages > 0,
             ..Self::default()
         }
+    }
+
+    /// Changes whenever a message comes or goes, or the configuration does.
+    pub(crate) fn progress(&self, revision: u64) -> [u64; 3] {
+        [self.accepted, self.charged.messages, revision]
     }
 
     /// Whether its bodies are to leave memory.

@@ -5,6 +5,7 @@
 //! The crate knows nothing of Kubernetes.
 
 mod broker;
+pub mod content;
 mod core;
 mod disk;
 mod handle;

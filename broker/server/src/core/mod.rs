@@ -7,6 +7,7 @@ mod clock;
 mod configuration;
 mod events;
 mod hub;
+mod inspect;
 mod pools;
 mod ports;
 mod status;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub(crate) use clock::Clock;
 pub(crate) use hub::{Hub, Pending, Seat};
+pub(crate) use inspect::Denied;
 use mio::{Events, Poll, Token, Waker};
 pub(crate) use ports::Ports;
 use rustc_hash::FxHashMap;

@@ -1,72 +1,73 @@
-//! The admin API: who is asking, and for what.
+//! The admin API's routes.
 
-use base64::prelude::*;
-use http::header::AUTHORIZATION;
+use std::net::SocketAddr;
+
 use http::{Method, StatusCode};
-use weir_config::Action;
 
+use super::caller::{self, Caller};
 use super::reply::{Failure, Response, json};
-use super::{Request, listing};
+use super::{Request, browser, console, export, input, inventory, listing, repairs, tunnel, why};
 use crate::Handle;
-use crate::security::{LoginError, Principal};
 
-pub(super) async fn respond(handle: &Handle, request: Request) -> Result<Response, Failure> {
-    let principal = authenticate(handle, request.headers()).await?;
-    route(handle, principal, request).await
+/// The admin port.
+pub(super) async fn respond(handle: &Handle, client: SocketAddr, request: Request) -> Result<Response, Failure> {
+    if let Some(file) = console::file(&request) {
+        return Ok(file);
+    }
+    browser::check_origin(request.headers())?;
+    let principal = caller::authenticate(handle, request.headers()).await?;
+    route(Caller { handle: handle.clone(), principal, client }, request).await
 }
 
-pub(super) async fn route(handle: &Handle, principal: Principal, request: Request) -> Result<Response, Failure> {
-    match (request.method(), request.uri().path()) {
-        (&Method::GET, "/v1/revision") => Ok(json(&handle.revision().await?)),
-        (&Method::GET, "/v1/status") => status(handle, &principal).await,
-        (&Method::GET, "/v1/messages") => {
-            listing::messages(handle, principal, request.uri().query().unwrap_or_default()).await
-        }
-        _ => Err(Failure::not_found("the admin API has no such method and path")),
+pub(super) async fn route(caller: Caller, request: Request) -> Result<Response, Failure> {
+    let path = request.uri().path().to_owned();
+    match *request.method() {
+        Method::GET if path == "/v1/amqp" => tunnel::open(caller, request),
+        Method::GET => match console::file(&request) {
+            Some(file) => Ok(file),
+            None => read(&caller, &path, input::Query::new(request.uri())).await,
+        },
+        Method::POST if path == "/v1/session" => caller::start_session(&caller, request.headers()),
+        Method::POST => change(caller, &path, request).await,
+        _ => Err(no_such_route()),
     }
 }
 
-async fn authenticate(handle: &Handle, headers: &http::HeaderMap) -> Result<Principal, Failure> {
-    let unauthorized = |message| Failure::new(StatusCode::UNAUTHORIZED, message);
-    let Some(header) = headers.get(AUTHORIZATION) else {
-        let allowed = handle.in_force.borrow().configuration.broker.allow_anonymous;
-        return allowed
-            .then_some(Principal::Anonymous)
-            .ok_or_else(|| unauthorized("log in as a User, with HTTP Basic authentication"));
-    };
-    let decoded = header
-        .as_bytes()
-        .strip_prefix(b"Basic ")
-        .and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
-    let checked = handle.call(move |core| {
-        let (login, password) = decoded.as_deref().and_then(|text| text.split_once(':')).ok_or(LoginError::Wrong)?;
-        core.hub
-            .directory
-            .check_password(login, password.as_bytes(), core.hub.now_ms)
-            .inspect_err(|_| core.hub.counters.failed_logins += 1)
-    });
-    checked.await?.map(Principal::User).map_err(|error| match error {
-        LoginError::Wrong => unauthorized("the user name or password is wrong"),
-        LoginError::Busy => Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many logins; try again in a second"),
-    })
+async fn read(caller: &Caller, path: &str, query: input::Query) -> Result<Response, Failure> {
+    match path {
+        "/v1/revision" => Ok(json(&caller.handle.revision().await?)),
+        "/v1/session" => Ok(caller::describe_session(caller)),
+        "/v1/status" => Ok(json(&inventory::status(caller).await?)),
+        "/v1/destination" => inventory::destination(caller, query.selection()?).await,
+        "/v1/subscriptions" => inventory::subscriptions(caller, query.selection()?).await,
+        "/v1/consumers" => inventory::consumers(caller, query.selection()?).await,
+        "/v1/connections" => inventory::connections(caller, query.selection()?.after).await,
+        "/v1/transactions" => inventory::transactions(caller, query.selection()?).await,
+        "/v1/bridges" => inventory::bridges(caller).await,
+        "/v1/listeners" => inventory::listeners(caller).await,
+        "/v1/why" => why::diagnose(caller, query.selection()?).await,
+        "/v1/messages" => listing::messages(caller, query).await,
+        "/v1/messages/count" => listing::count(caller, query.selection()?).await,
+        "/v1/messages/raw" => export::messages(caller, query.selection()?).await,
+        "/v1/messages/piece" => export::piece(caller, query).await,
+        _ => Err(no_such_route()),
+    }
 }
 
-/// A user sees only what its namespace reaches, and of destinations only those that it has some permission on.
-async fn status(handle: &Handle, principal: &Principal) -> Result<Response, Failure> {
-    let (mut status, configuration) = (handle.status().await?, handle.in_force.borrow().configuration.clone());
-    let reaches = |namespace: &str| principal.reaches(&configuration.broker, namespace);
-    let knows = |address: &str| {
-        [Action::Send, Action::Receive, Action::Browse, Action::Manage]
-            .iter()
-            .any(|action| principal.is_allowed(*action, address))
-    };
-    status.destinations.retain(|destination| reaches(&destination.id.namespace) && knows(&destination.address));
-    status.quotas.retain(|quota| reaches(&quota.id.namespace));
-    status.factories.retain(|factory| reaches(&factory.id.namespace));
-    status.bridges.retain(|bridge| reaches(&bridge.id.namespace));
-    status.listeners.retain(|listener| reaches(&listener.id.namespace));
-    status.events.retain(|event| {
-        reaches(event.resource.as_ref().map_or(&configuration.broker.namespace, |resource| &resource.namespace))
-    });
-    Ok(json(&status))
+async fn change(caller: Caller, path: &str, request: Request) -> Result<Response, Failure> {
+    use repairs::Repair;
+    match path {
+        "/v1/messages/delete" => repairs::messages(caller, Repair::Delete, input::body(request).await?).await,
+        "/v1/messages/move" => repairs::messages(caller, Repair::Move, input::body(request).await?).await,
+        "/v1/messages/retry" => repairs::messages(caller, Repair::Retry, input::body(request).await?).await,
+        "/v1/connections/close" => repairs::close(caller, input::body(request).await?).await,
+        "/v1/transactions/rollback" => repairs::roll_back(caller, input::body(request).await?).await,
+        "/v1/subscriptions/drop" => repairs::unsubscribe(caller, input::body(request).await?).await,
+        "/v1/retained/drop" => repairs::drop_retained(caller, input::body(request).await?).await,
+        _ => Err(no_such_route()),
+    }
+}
+
+fn no_such_route() -> Failure {
+    Failure::new(StatusCode::NOT_FOUND, "the admin API has no such method and path")
 }

@@ -1,5 +1,6 @@
 //! The operator's port. Its secret is read anew each time, so that replacing it needs no restart.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,10 +9,11 @@ use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use weir_config::{KeyPair, Secret, UPDATE_BYTES_MAX, Update, UpdateError};
 
+use super::caller::Caller;
 use super::reply::{Failure, Response, json};
 use super::{Request, admin};
 use crate::Handle;
-use crate::security::{Principal, same_secret, tls};
+use crate::security::{same_secret, tls};
 
 fn read(secret: &Path, name: &str) -> Result<String, String> {
     std::fs::read_to_string(secret.join(name))
@@ -22,7 +24,12 @@ pub(super) fn tls(secret: &Path) -> Result<Arc<rustls::ServerConfig>, String> {
     tls::server(&KeyPair { certificate: read(secret, "tls.crt")?, key: Secret::new(read(secret, "tls.key")?) }, None)
 }
 
-pub(super) async fn respond(handle: &Handle, secret: &Path, request: Request) -> Result<Response, Failure> {
+pub(super) async fn respond(
+    handle: &Handle,
+    secret: &Path,
+    client: SocketAddr,
+    request: Request,
+) -> Result<Response, Failure> {
     let token = read(secret, "token").map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     if token.trim().is_empty() || !given.is_some_and(|given| same_secret(given, token.trim().as_bytes())) {
@@ -31,8 +38,7 @@ pub(super) async fn respond(handle: &Handle, secret: &Path, request: Request) ->
     if (request.method(), request.uri().path()) == (&Method::PUT, "/v1/configuration") {
         return configure(handle, request).await;
     }
-    let namespace = handle.in_force.borrow().configuration.broker.namespace.clone();
-    admin::route(handle, Principal::Internal { namespace, name: "operator".into() }, request).await
+    admin::route(Caller::in_control(handle, client, request.headers()), request).await
 }
 
 async fn configure(handle: &Handle, request: Request) -> Result<Response, Failure> {

@@ -1,107 +1,88 @@
 //! Browsing: a page of a destination's messages, with their states.
 
-use std::collections::HashMap;
-
-use base64::prelude::*;
-use http::StatusCode;
 use serde_json::{Value, json};
-use weir_amqp::codec::Item;
-use weir_amqp::message::{Head, Property, jms};
-use weir_config::Action;
-use weir_config::status::MessageState;
-use weir_engine::{Job, JobAction, Listed};
-use weir_selector::Selector;
+use weir_amqp::message::Head;
+use weir_config::admin::{Count, Selection};
+use weir_config::{Action, DestinationKind};
+use weir_engine::{JobAction, Listed};
 
+use super::caller::Caller;
+use super::input::{self, Query};
 use super::reply::{self, Failure, Response};
-use crate::Handle;
-use crate::security::Principal;
+use super::{export, selection};
+use crate::content;
 
 const PAGE_MAX: u64 = 1000;
+/// What a page shows of all its bodies, and of each.
+const PREVIEWS_BYTES_MAX: usize = 4 << 20;
+const PREVIEW_BYTES_MAX: usize = 64 << 10;
+const COUNT_STEP: u64 = 4096;
 
-pub(super) async fn messages(handle: &Handle, principal: Principal, query: &str) -> Result<Response, Failure> {
-    let query: HashMap<String, String> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-    let number = |name: &str| {
-        query
-            .get(name)
-            .map(|text| text.parse::<u64>().map_err(|_| Failure::bad_request(format!("{name} must be a number"))))
-            .transpose()
-    };
-    let address = query.get("address").ok_or_else(|| Failure::bad_request("address is required"))?.clone();
-    let selector = query.get("selector").map(|text| Selector::parse(text)).transpose();
-    let selector = selector.map_err(|error| Failure::bad_request(format!("invalid selector: {error}")))?;
-    let named = |name: &String| {
-        MessageState::ALL
-            .into_iter()
-            .find(|state| state.name() == name)
-            .ok_or_else(|| Failure::bad_request(format!("{name:?} is not a state")))
-    };
-    let state = query.get("state").map(named).transpose()?;
-    let (from, limit) = (number("after")?.unwrap_or(0), number("limit")?.unwrap_or(100).clamp(1, PAGE_MAX));
-    let subscription = query.get("subscription").cloned();
-    let found = handle.call(move |core| {
-        let engine = &core.hub.engine;
-        let place = engine
-            .find(&address)
-            .filter(|place| principal.reaches(&engine.configuration().broker, &place.settings.id.namespace));
-        let place =
-            place.ok_or_else(|| Failure::not_found(format!("no queue or topic has the address {address:?}")))?;
-        if !principal.is_allowed(Action::Browse, &address) && !principal.is_allowed(Action::Manage, &address) {
-            return Err(Failure::new(
-                StatusCode::FORBIDDEN,
-                format!("user {:?} lacks the permission Browse on {address:?}", principal.name()),
-            ));
+pub(super) async fn messages(caller: &Caller, mut query: Query) -> Result<Response, Failure> {
+    let bodies = query.take("bodies").map_or(Ok(false), |text| input::flag("bodies", &text))?;
+    let selection = query.selection()?;
+    let found = selection::locate(caller, &selection, Action::Browse).await?;
+    let limit = selection.limit.unwrap_or(100).clamp(1, PAGE_MAX);
+    let report = found.run(caller, &selection, JobAction::List { bodies }, limit).await?;
+    let (mut messages, mut next, mut shown_bytes) = (Vec::new(), report.next, 0);
+    for listed in &report.listed {
+        if shown_bytes >= PREVIEWS_BYTES_MAX {
+            next = Some(listed.sequence);
+            break;
         }
-        let cursor = subscription.map(|name| {
-            let named = engine
-                .cursors(place.id)
-                .into_iter()
-                .find(|cursor| cursor.subscription.as_ref().is_some_and(|found| found.key.name == name));
-            named
-                .map(|found| found.cursor)
-                .ok_or_else(|| Failure::not_found(format!("{address:?} has no subscription {name:?}")))
+        let mut described = describe(listed);
+        if let Some(message) = &listed.message {
+            let piece = match listed.facts.blob {
+                Some(blob) => export::chunk(caller, blob.id, 0).await?.map(|(piece, _)| piece),
+                None => None,
+            };
+            let (body, whole) = (piece.as_ref().unwrap_or(message).body(), listed.facts.blob.is_none());
+            described["body"] = content::body(body, whole, PREVIEW_BYTES_MAX);
+            shown_bytes += body.len().min(PREVIEW_BYTES_MAX);
+        }
+        messages.push(described);
+    }
+    Ok(reply::json(&json!({ "messages": messages, "next": next })))
+}
+
+/// How many messages a repair would look at.
+pub(super) async fn count(caller: &Caller, mut selection: Selection) -> Result<Response, Failure> {
+    const LIST: JobAction = JobAction::List { bodies: false };
+    let found = selection::locate(caller, &selection, Action::Browse).await?;
+    let whole = selection.selector.is_none() && selection.sequences.is_none();
+    let one_cursor = found.kind == DestinationKind::Queue || found.cursor.is_some();
+    if whole && one_cursor && selection.after == 0 && selection.until.is_none() {
+        let (state, nothing) = (selection.state, Selection { sequences: Some(Vec::new()), ..selection });
+        let until = found.run(caller, &nothing, LIST, 1).await?.until;
+        let count = caller.call(move |core, _| {
+            let cursors = core.hub.engine.cursors(found.destination);
+            let cursor = cursors.iter().find(|each| found.cursor.is_none_or(|only| only == each.cursor));
+            Ok(cursor
+                .and_then(|cursor| state.map_or(Some(cursor.messages), |state| cursor.states.get(&state).copied())))
         });
-        Ok((place.id, cursor.transpose()?))
-    });
-    let (destination, cursor) = found.await??;
-    let action = JobAction::List { bodies: false };
-    let report = handle
-        .run_job(Job { destination, cursor, selector, state, sequences: None, from, until: None, limit, action })
-        .await?;
-    Ok(reply::json(&json!({ "messages": report.listed.iter().map(describe).collect::<Vec<_>>(), "next": report.next })))
+        return Ok(reply::json(&Count { count: count.await?.unwrap_or(0), until }));
+    }
+    let mut count = 0;
+    loop {
+        let report = found.run(caller, &selection, LIST, COUNT_STEP).await?;
+        count += report.done;
+        let Some(next) = report.next else { return Ok(reply::json(&Count { count, until: report.until })) };
+        (selection.after, selection.until) = (next, Some(report.until));
+    }
 }
 
 fn describe(listed: &Listed) -> Value {
-    let (head, facts) = (Head::parse(&listed.head).unwrap_or_default(), listed.facts);
-    let properties: serde_json::Map<_, _> =
-        head.application_properties().map(|(name, item)| (name.to_owned(), value(item))).collect();
-    json!({
-        "sequence": listed.sequence,
-        "states": listed.states,
-        "deliveryCount": listed.delivery_count,
-        "properties": properties,
-        "messageId": jms::message_id(&head),
-        "correlationId": jms::correlation_id(&head),
-        "type": head.property(Property::Subject).text(),
-        "groupId": head.property(Property::GroupId).text(),
-        "size": facts.size,
-        "durable": facts.durable,
-        "priority": facts.priority,
-        "storedAtMs": facts.stored_at_ms,
-        "expiresAtMs": facts.expires_at_ms,
-        "dueAtMs": facts.due_at_ms,
-    })
-}
-
-fn value(item: Item<'_>) -> Value {
-    match item {
-        Item::Bool(value) => value.into(),
-        Item::ULong(value) => value.into(),
-        Item::Float(value) => value.into(),
-        Item::Double(value) => value.into(),
-        Item::Char(value) => char::from_u32(value).map(String::from).into(),
-        Item::String(text) | Item::Symbol(text) => text.into(),
-        Item::Uuid(bytes) => jms::uuid(bytes).into(),
-        Item::Binary(bytes) | Item::Decimal(bytes) => BASE64_STANDARD.encode(bytes).into(),
-        _ => item.integer().into(),
+    let (mut described, facts) = (content::head(&Head::parse(&listed.head).unwrap_or_default()), listed.facts);
+    for (name, value) in [
+        ("sequence", json!(listed.sequence)),
+        ("states", json!(listed.states)),
+        ("deliveryCount", json!(listed.delivery_count)),
+        ("size", json!(facts.size)),
+        ("storedAtMs", json!(facts.stored_at_ms)),
+        ("expiresAtMs", json!(facts.expires_at_ms)),
+        ("dueAtMs", json!(facts.due_at_ms)),
+    ] {
+        described[name] = value;
     }
+    described
 }

@@ -1,10 +1,21 @@
 //! The HTTP ports: metrics and probes, the admin API for users, and the same with configuration for the operator.
 
 mod admin;
+mod audit;
+mod browser;
+mod caller;
+mod console;
 mod control;
+mod export;
+mod input;
+mod inventory;
 mod listing;
 mod metrics;
+mod repairs;
 mod reply;
+mod selection;
+mod tunnel;
+mod why;
 
 use std::convert::Infallible;
 use std::io;
@@ -63,10 +74,13 @@ impl Listeners {
             tokio::spawn(accept(
                 listener,
                 (handle.clone(), Arc::new(secret)),
-                |(handle, secret), stream, _| async move {
+                |(handle, secret), stream, client| async move {
                     match control::tls(&secret) {
                         Ok(tls) => {
-                            converse_securely(stream, tls, |request| control::respond(&handle, &secret, request)).await
+                            converse_securely(stream, tls, |request| {
+                                control::respond(&handle, &secret, client, request)
+                            })
+                            .await
                         }
                         Err(error) => tracing::error!(error, "the control port has no certificate"),
                     }
@@ -85,7 +99,7 @@ async fn serve_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
     }
     match https {
         Some(tls) if first == [TLS_HANDSHAKE] => {
-            converse_securely(stream, tls, |request| admin::respond(&handle, request)).await
+            converse_securely(stream, tls, |request| admin::respond(&handle, client, request)).await
         }
         Some(_) if !client.ip().to_canonical().is_loopback() => {
             converse(stream, |_| async {
@@ -93,7 +107,7 @@ async fn serve_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
             })
             .await;
         }
-        _ => converse(stream, |request| admin::respond(&handle, request)).await,
+        _ => converse(stream, |request| admin::respond(&handle, client, request)).await,
     }
 }
 
@@ -129,7 +143,7 @@ async fn converse_securely<F: Future<Output = Result<Response, Failure>>>(
 }
 
 async fn converse<F: Future<Output = Result<Response, Failure>>>(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     respond: impl Fn(Request) -> F,
 ) {
     let service = hyper::service::service_fn(|request| {
@@ -138,5 +152,5 @@ async fn converse<F: Future<Output = Result<Response, Failure>>>(
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES_MAX);
-    _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    _ = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
 }

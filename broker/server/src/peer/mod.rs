@@ -3,6 +3,7 @@
 mod attach;
 mod coordinator;
 mod inlet;
+mod inspect;
 mod intake;
 mod link;
 mod login;

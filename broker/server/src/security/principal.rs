@@ -45,6 +45,11 @@ impl Principal {
         }
     }
 
+    /// Whether its permissions show it an address's messages and clients.
+    pub(crate) fn may_look_into(&self, address: &str) -> bool {
+        self.is_allowed(Action::Browse, address) || self.is_allowed(Action::Manage, address)
+    }
+
     pub(crate) fn may(&self, broker: &BrokerSettings, action: Action, destination: &Destination) -> bool {
         self.reaches(broker, &destination.id.namespace) && self.is_allowed(action, &destination.address)
     }

@@ -1,0 +1,216 @@
+//! The requests and replies of the admin API, apart from configuration and status.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::status::{BridgeStatus, DestinationStatus, ListenerStatus, MessageState, QuotaStatus};
+use crate::{Destination, DestinationKind, QualityOfService};
+
+/// On the control port, names the person for whom the token's holder acts.
+pub const ACTOR_HEADER: &str = "weir-actor";
+/// The value of `Upgrade` for `GET /v1/amqp`.
+pub const AMQP_UPGRADE: &str = "amqp";
+
+/// A destination, and some of its messages. An unknown field is refused: a misspelt filter would select everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Selection {
+    pub address: String,
+    /// The retained destination at the address, not the one in service.
+    pub retained: bool,
+    /// With `kind`, tells apart several retained destinations at one address.
+    pub namespace: Option<String>,
+    pub kind: Option<DestinationKind>,
+    /// A subscription's name, or `id:N`.
+    pub subscription: Option<String>,
+    pub selector: Option<String>,
+    pub state: Option<MessageState>,
+    pub sequences: Option<Vec<u64>>,
+    /// Deleting with none of the three filters above takes this.
+    pub all: bool,
+    /// Where a move goes.
+    pub target: Option<String>,
+    /// The `next` of the previous step.
+    pub after: u64,
+    /// The `until` of a count or of the first step, which leaves out what has arrived since.
+    pub until: Option<u64>,
+    pub limit: Option<u64>,
+}
+
+impl Selection {
+    pub fn is_filtered(&self) -> bool {
+        self.selector.as_ref().is_some_and(|text| !text.trim().is_empty())
+            || self.state.is_some()
+            || self.sequences.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Count {
+    pub count: u64,
+    pub until: u64,
+}
+
+/// What one step of a delete, a move or a retry did.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Step {
+    pub done: u64,
+    /// Selected, but held by a consumer or a transaction, damaged, or with nowhere to go.
+    pub skipped: u64,
+    pub next: Option<u64>,
+    pub until: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<u64>,
+}
+
+/// A message as it is stored, or a further piece of a large one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RawMessage {
+    pub sequence: u64,
+    /// AMQP sections, in base64.
+    pub amqp: String,
+    /// Where the next piece is, if there is one.
+    pub position: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DestinationDetail {
+    pub status: DestinationStatus,
+    /// Absent for a retained destination.
+    pub settings: Option<Destination>,
+    pub quota: Option<QuotaStatus>,
+    pub may_manage: bool,
+}
+
+/// Who is at the other end of a connection. The texts are empty for a namespace that the caller does not reach.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Client {
+    pub connection: u64,
+    pub user: String,
+    pub client_id: String,
+    /// Absent for bridges, listeners and the command line.
+    pub remote_address: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Connection {
+    #[serde(flatten)]
+    pub client: Client,
+    pub age_ms: u64,
+    pub tls: bool,
+    pub sessions: u32,
+    pub sends_to: Vec<String>,
+    pub receives_from: Vec<String>,
+    pub unacknowledged: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Consumer {
+    #[serde(flatten)]
+    pub client: Client,
+    pub address: String,
+    pub subscription: Option<String>,
+    pub browser: bool,
+    pub selector: Option<String>,
+    /// How many more messages it has asked for.
+    pub credit: u32,
+    /// Visible messages that it would take; absent while its selector is still scanning.
+    pub available: Option<u64>,
+    pub delivered: u64,
+    pub unacknowledged: u64,
+    pub oldest_unacknowledged_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Subscription {
+    pub id: u64,
+    pub address: String,
+    pub name: String,
+    pub client_id: Option<String>,
+    pub durable: bool,
+    pub shared: bool,
+    pub selector: Option<String>,
+    pub messages: u64,
+    pub states: BTreeMap<MessageState, u64>,
+    pub consumers: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Transaction {
+    pub id: u64,
+    #[serde(flatten)]
+    pub client: Client,
+    /// Since its first send or acknowledgement.
+    pub age_ms: u64,
+    pub sends: u64,
+    pub receives: u64,
+    pub addresses: Vec<String>,
+}
+
+/// Names a connection to close or a transaction to roll back.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Id {
+    pub id: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BridgeDetail {
+    pub name: String,
+    pub source: String,
+    pub target: String,
+    pub selector: String,
+    pub quality_of_service: QualityOfService,
+    #[serde(flatten)]
+    pub status: BridgeStatus,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenerDetail {
+    pub name: String,
+    pub source: String,
+    /// Only its scheme and host, since the rest of a URL can be a secret.
+    pub endpoint: String,
+    pub selector: String,
+    pub max_sessions: u32,
+    #[serde(flatten)]
+    pub status: ListenerStatus,
+}
+
+/// Why a destination's messages are not moving.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Diagnosis {
+    pub address: String,
+    pub summary: String,
+    /// Problems first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Finding {
+    /// One CamelCase word, such as `NoConsumer`.
+    pub cause: String,
+    /// It is unlikely to pass by itself.
+    pub problem: bool,
+    pub subscription: Option<String>,
+    pub message: String,
+    pub next_step: String,
+    /// A command for that step. Its arguments are quoted for a POSIX shell.
+    pub command: Option<String>,
+}

@@ -1,0 +1,126 @@
+// One queue or topic: why it is stuck, its limits, its clients and its messages.
+
+import { get, list, post } from "./api.js";
+import { gauge, limitsOf, traffic } from "./charts.js";
+import { consumerTable, subscriptionTable, transactionTable } from "./clients.js";
+import { kindBadges } from "./destinations.js";
+import { action, ask, toast } from "./dialogs.js";
+import { badge, button, card, empty, facts, h, linkTo, show } from "./dom.js";
+import { bytes, counted, duration, number, stateBadges } from "./format.js";
+import { Browser } from "./messages.js";
+
+function diagnosis({ summary, findings }) {
+  const finding = ({ problem, subscription, message, nextStep, command }) =>
+    h(
+      `div.finding.${problem ? "bad" : "busy"}`,
+      {},
+      h("b", {}, subscription && `Subscription ${subscription}: `, message),
+      h("span", {}, nextStep, " ", command && h("code", {}, command)),
+    );
+  return h(
+    "section.card",
+    { "aria-label": "Diagnosis" },
+    h("h2", {}, "Diagnosis"),
+    h("p", {}, summary),
+    findings.map(finding),
+  );
+}
+
+function configuration({ id, redelivery, errorDestination, paused, overrides, ...settings }, quota) {
+  const limits = ({ maximum, thresholds, pagingEnabled }, spell) =>
+    [
+      maximum === null ? "no maximum" : `at most ${spell(maximum)}`,
+      thresholds && `armed above ${spell(thresholds.high)} until below ${spell(thresholds.low)}`,
+      pagingEnabled && "paged while armed",
+    ]
+      .filter(Boolean)
+      .join(", ");
+  const named = (object, spell) =>
+    Object.entries(object)
+      .filter(([, value]) => value !== null && value !== false)
+      .map(spell)
+      .join(", ") || "no";
+  return card(
+    ["Configuration", h("small", {}, `Read-only. The ${settings.kind} ${id.namespace}/${id.name} owns it.`)],
+    facts([
+      ["Messages", limits(settings.messages, number)],
+      ["Bytes", limits(settings.bytes, bytes)],
+      ["Quota", quota?.id.name ?? "none"],
+      ["Largest message", bytes(settings.maximumMessageSize)],
+      ["Redeliveries", `${redelivery.limit ?? "unlimited"}, ${duration(redelivery.delayMs)} apart`],
+      [
+        "After the last",
+        errorDestination ? ["Move to ", linkTo({ address: errorDestination })] : redelivery.whenExhausted,
+      ],
+      ["On expiry", settings.expirationPolicy],
+      ["Order", settings.order],
+      ["Paused", named(paused, ([name]) => name)],
+      ["Overrides", named(overrides, ([name, value]) => `${name} ${value}`)],
+    ]),
+  );
+}
+
+function dropping(place, messages) {
+  const drop = async () => {
+    const effect = h("p", {}, `It holds ${counted(messages, "message")}. This cannot be undone.`);
+    if (!(await ask(`Destroy the retained ${place.address}?`, effect, "Destroy"))) return;
+    await post("retained/drop", place);
+    toast(`Dropped ${place.address}.`);
+    location.hash = "destinations";
+  };
+  return button("Drop", action(drop), "danger");
+}
+
+export function destinationPage(page, query) {
+  const place = { address: query.get("address") ?? "" };
+  if (query.has("retained"))
+    Object.assign(place, { retained: true, namespace: query.get("namespace"), kind: query.get("kind") });
+  const [above, middle, browser, below] = [h("div.stack"), h("div.stack"), new Browser(place), h("div.stack")];
+  browser.element.hidden = true;
+  page.append(above, middle, browser.element, below);
+
+  return async (broker) => {
+    // It takes a moment, so it goes first, and the figures beside it agree with it.
+    const why = await get("why", place);
+    const [{ status, settings, quota, mayManage }, consumers, subscriptions, transactions] = await Promise.all([
+      get("destination", place),
+      ...["consumers", "subscriptions", "transactions"].map((path) => list(path, place)),
+    ]);
+    const bars = limitsOf(status, quota);
+    const figures = [
+      counted(status.producers, "producer"),
+      counted(status.consumers, "consumer"),
+      `${number(status.pagedMessages)} paged`,
+    ];
+    show(
+      above,
+      h(
+        "div.heading",
+        {},
+        h("h1", {}, status.address, status.kind === "Queue" && badge("queue"), kindBadges(status)),
+        status.retained && mayManage ? dropping(place, status.stored.messages) : h("small", {}, figures.join(" · ")),
+      ),
+      h(
+        "div.pair.uneven",
+        {},
+        diagnosis(why),
+        card(
+          "Stored",
+          h("p", {}, stateBadges(status.states)),
+          bars.length > 0 ? bars.map(gauge) : empty("It has no limit or threshold."),
+        ),
+      ),
+      !status.retained && traffic(status.address, status.messages),
+    );
+    const targets = broker.destinations.filter((it) => !it.retained && !it.temporary).map((it) => it.address);
+    browser.update(mayManage, targets.sort(), subscriptions);
+    browser.element.hidden = false;
+    const clients = [
+      subscriptions.length > 0 && card("Subscriptions", subscriptionTable(subscriptions, place, mayManage)),
+      consumers.length > 0 && card("Consumers", consumerTable(consumers, mayManage)),
+      transactions.length > 0 && card("Open transactions", transactionTable(transactions, mayManage)),
+    ];
+    show(middle, clients);
+    show(below, settings && configuration(settings, quota));
+  };
+}

@@ -1,0 +1,138 @@
+//! A message's sections as JSON, for the admin API and the command line.
+
+use base64::prelude::*;
+use serde_json::{Map, Value, json};
+use weir_amqp::codec::{DEPTH_MAX, Item, Items, Reader};
+use weir_amqp::message::{Head, Property, jms, section};
+
+/// An array can claim any number of members that take no bytes, so one body shows no more values than this.
+const VALUES_MAX: usize = 100_000;
+
+/// An object with the header's fields and the properties.
+pub fn head(head: &Head<'_>) -> Value {
+    let mut budget = VALUES_MAX;
+    let properties: Map<_, _> =
+        head.application_properties().map(|(name, item)| (name.to_owned(), value(item, 0, &mut budget))).collect();
+    let text = |property| head.property(property).text();
+    json!({
+        "deliveryCount": head.header().delivery_count,
+        "durable": head.header().durable,
+        "priority": jms::priority(head.header().priority),
+        "properties": properties,
+        "messageId": jms::message_id(head),
+        "correlationId": jms::correlation_id(head),
+        "type": text(Property::Subject),
+        "groupId": text(Property::GroupId),
+        "replyTo": text(Property::ReplyTo),
+        "contentType": text(Property::ContentType),
+        "userId": jms::user_id(head),
+        "createdAtMs": head.property(Property::CreationTime).integer(),
+    })
+}
+
+/// The bytes of a body of data sections, or of a string or binary value. `sections` may be only the body's start.
+pub fn payload(mut sections: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut parts = Vec::new();
+    while !sections.is_empty() {
+        let mut reader = Reader::new(sections);
+        let (length, rest) = match (reader.descriptor(), reader.rest()) {
+            (Ok(section::DATA | section::VALUE), [0xa0 | 0xa1, length, rest @ ..]) => (usize::from(*length), rest),
+            (Ok(section::DATA | section::VALUE), [0xb0 | 0xb1, a, b, c, d, rest @ ..]) => {
+                (u32::from_be_bytes([*a, *b, *c, *d]) as usize, rest)
+            }
+            (Ok(section::FOOTER), _) | (Ok(section::VALUE), [0x40, ..]) => break,
+            _ if parts.is_empty() => return None,
+            _ => break,
+        };
+        let (part, after) = rest.split_at(length.min(rest.len()));
+        parts.push(part);
+        sections = after;
+    }
+    Some(parts)
+}
+
+/// An object with `truncated` and one of `text`, `base64` and `value`. It shows at most `bytes_max` of the body.
+pub fn body(sections: &[u8], whole: bool, bytes_max: usize) -> Value {
+    let Some(parts) = payload(sections) else {
+        return structured(sections, whole && sections.len() <= bytes_max);
+    };
+    let mut bytes = parts.concat();
+    let truncated = !whole || bytes.len() > bytes_max;
+    bytes.truncate(bytes_max);
+    let text = match str::from_utf8(&bytes) {
+        Err(error) if truncated && error.error_len().is_none() => str::from_utf8(&bytes[..error.valid_up_to()]).ok(),
+        text => text.ok(),
+    };
+    match text.filter(|text| !text.contains('\0')) {
+        Some(text) => json!({ "text": text, "truncated": truncated }),
+        None => json!({ "base64": BASE64_STANDARD.encode(&bytes), "truncated": truncated }),
+    }
+}
+
+/// For a consumer, to whom a body that is cut short is a body lost.
+pub fn whole_body(sections: &[u8]) -> Value {
+    match body(sections, true, usize::MAX) {
+        cut if cut["truncated"] == true => json!({ "base64": BASE64_STANDARD.encode(sections), "truncated": false }),
+        whole => whole,
+    }
+}
+
+fn structured(sections: &[u8], fits: bool) -> Value {
+    let (mut reader, mut values, mut budget) = (Reader::new(sections), Vec::new(), VALUES_MAX);
+    while fits && let (Ok(section::VALUE | section::SEQUENCE), Ok(item)) = (reader.descriptor(), reader.item()) {
+        values.push(value(item, 0, &mut budget));
+    }
+    let truncated = values.is_empty() || budget == 0;
+    json!({ "value": if values.len() > 1 { values.into() } else { values.pop().unwrap_or_default() }, "truncated": truncated })
+}
+
+fn value(item: Item<'_>, depth: u32, budget: &mut usize) -> Value {
+    *budget = budget.saturating_sub(1);
+    match item {
+        _ if depth > DEPTH_MAX => Value::Null,
+        Item::Bool(value) => value.into(),
+        Item::ULong(value) => value.into(),
+        Item::Float(value) => value.into(),
+        Item::Double(value) => value.into(),
+        Item::Char(value) => char::from_u32(value).map(String::from).into(),
+        Item::String(text) | Item::Symbol(text) => text.into(),
+        Item::Uuid(bytes) => jms::uuid(bytes).into(),
+        Item::Binary(bytes) | Item::Decimal(bytes) => BASE64_STANDARD.encode(bytes).into(),
+        Item::List(items) | Item::Array(items) => members(items, depth, budget).into(),
+        Item::Map(items) => {
+            let mut members = members(items, depth, budget).into_iter();
+            // Quoting a key that is itself a map would double its size at each level.
+            let key = |key: Value| match key {
+                Value::String(text) => text,
+                Value::Array(_) | Value::Object(_) => "(compound key)".into(),
+                scalar => scalar.to_string(),
+            };
+            std::iter::from_fn(|| Some((key(members.next()?), members.next()?))).collect::<Map<_, _>>().into()
+        }
+        Item::Described(described) => described.value().map_or(Value::Null, |item| value(item, depth + 1, budget)),
+        _ => item.integer().into(),
+    }
+}
+
+fn members(items: Items<'_>, depth: u32, budget: &mut usize) -> Vec<Value> {
+    items.map_while(|item| item.ok().filter(|_| *budget > 0).map(|item| value(item, depth + 1, budget))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cut_body_ends_at_a_whole_character() {
+        let sections = [&[0, 0x53, 0x77, 0xa1, 4][..], "éé".as_bytes()].concat();
+        assert_eq!(body(&sections, true, 3), json!({"text": "é", "truncated": true}));
+        assert_eq!(body(&sections[..8], false, 100), json!({"text": "é", "truncated": true}));
+        assert_eq!(body(&sections, true, 4), json!({"text": "éé", "truncated": false}));
+    }
+
+    #[test]
+    fn array_of_four_billion_nulls_is_cut_short() {
+        let shown = body(&[0, 0x53, 0x77, 0xf0, 0, 0, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x40], true, 100);
+        assert_eq!(shown["truncated"], true);
+    }
+}

@@ -1,0 +1,161 @@
+//! What an administrator can change. Each is answered once it is on the disk.
+
+use http::StatusCode;
+use serde_json::json;
+use weir_config::Action;
+use weir_config::admin::{Id, Selection, Step};
+use weir_engine::{JobAction, ORIGINAL_DESTINATION};
+
+use super::audit::audited;
+use super::caller::Caller;
+use super::reply::{Failure, Response};
+use super::selection::{self, find};
+use crate::core::Denied;
+
+const STEP_DEFAULT: u64 = 10_000;
+const STEP_MAX: u64 = 100_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repair {
+    Delete,
+    Move,
+    Retry,
+}
+
+pub(super) async fn messages(caller: Caller, repair: Repair, selection: Selection) -> Result<Response, Failure> {
+    let action = match repair {
+        Repair::Delete => "delete",
+        Repair::Move => "move",
+        Repair::Retry => "retry",
+    };
+    audited(caller, action, json!(selection), move |caller| step(caller, repair, selection)).await
+}
+
+async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Result<Step, Failure> {
+    let found = selection::locate(&caller, &selection, Action::Manage).await?;
+    let action = match (repair, selection.target.clone()) {
+        (Repair::Move, Some(address)) => {
+            let target =
+                selection::locate(&caller, &Selection { address, ..Selection::default() }, Action::Send).await?;
+            if target.destination == found.destination {
+                return Err(Failure::bad_request("a move needs a target other than its source"));
+            }
+            JobAction::Move(target.destination)
+        }
+        (Repair::Move, None) => return Err(Failure::bad_request("target is required")),
+        (_, Some(_)) => return Err(Failure::bad_request("only a move has a target")),
+        (Repair::Delete, None) if !selection.is_filtered() && !selection.all => {
+            return Err(Failure::bad_request("give a selector, a state or sequences, or else all: true"));
+        }
+        (Repair::Delete, None) => JobAction::Delete,
+        (Repair::Retry, None) => {
+            selection.selector = without_forbidden_origins(&caller, &selection)?;
+            JobAction::Retry
+        }
+    };
+    let limit = selection.limit.unwrap_or(STEP_DEFAULT).clamp(1, STEP_MAX);
+    let report = found.run(&caller, &selection, action, limit).await?;
+    match report.fault {
+        Some(fault) => {
+            Err(Failure::new(StatusCode::INSUFFICIENT_STORAGE, format!("{fault}; {} were done", report.done)))
+        }
+        None => Ok(Step { done: report.done, skipped: report.skipped, next: report.next, until: report.until }),
+    }
+}
+
+/// A retry sends a message to the origin that it names, so it leaves out origins that the caller could not send to.
+fn without_forbidden_origins(caller: &Caller, selection: &Selection) -> Result<Option<String>, Failure> {
+    // Only a selector that is whole by itself stays inside the brackets below.
+    let own = selection::parse_selector(selection.selector.as_deref())?.and(selection.selector.as_deref());
+    let configuration = caller.configuration();
+    let origins = configuration.destinations.iter();
+    let (allowed, forbidden): (Vec<_>, Vec<_>) =
+        origins.filter(|origin| origin.error_destination.as_ref() == Some(&selection.address)).partition(|origin| {
+            [Action::Send, Action::Manage]
+                .iter()
+                .any(|action| caller.principal.may(&configuration.broker, *action, origin))
+        });
+    if forbidden.is_empty() {
+        return Ok(selection.selector.clone());
+    }
+    let (test, listed) = if allowed.len() < forbidden.len() { ("IN", allowed) } else { ("NOT IN", forbidden) };
+    let literals = listed.iter().map(|origin| format!(", '{}'", origin.address.replace('\'', "''")));
+    let guard =
+        format!("{ORIGINAL_DESTINATION} IS NULL OR {ORIGINAL_DESTINATION} {test} (''{})", literals.collect::<String>());
+    Ok(Some(own.map_or(guard.clone(), |own| format!("({own}) AND ({guard})"))))
+}
+
+pub(super) async fn close(caller: Caller, Id { id }: Id) -> Result<Response, Failure> {
+    audited(caller, "close", json!({ "connection": id }), |caller| async move {
+        let close = caller.call(move |core, principal| {
+            core.close_connection(principal, id).map_err(|denied| denial(denied, "connection", id))
+        });
+        stored(&caller, close.await?).await
+    })
+    .await
+}
+
+pub(super) async fn roll_back(caller: Caller, Id { id }: Id) -> Result<Response, Failure> {
+    audited(caller, "rollback", json!({ "transaction": id }), |caller| async move {
+        let roll_back = caller.call(move |core, principal| {
+            core.roll_back(principal, id).map_err(|denied| denial(denied, "transaction", id))
+        });
+        stored(&caller, roll_back.await?).await
+    })
+    .await
+}
+
+pub(super) async fn unsubscribe(caller: Caller, selection: Selection) -> Result<Response, Failure> {
+    audited(caller, "unsubscribe", json!(selection), |caller| async move {
+        refuse_filters(&selection)?;
+        let dropped = caller.call(move |core, principal| {
+            let engine = &mut core.hub.engine;
+            let found = find(engine, principal, &selection, Action::Manage)?;
+            let cursor = engine.cursors(found.destination).into_iter().find(|each| Some(each.cursor) == found.cursor);
+            let named = cursor.and_then(|cursor| Some((cursor.subscription?.key, cursor.messages)));
+            let (key, messages) = named.ok_or_else(|| Failure::bad_request("subscription is required"))?;
+            engine.unsubscribe(&key).map_err(|error| Failure::conflict(error.to_string()))?;
+            Ok(json!({ "messages": messages }))
+        });
+        stored(&caller, dropped.await?).await
+    })
+    .await
+}
+
+pub(super) async fn drop_retained(caller: Caller, selection: Selection) -> Result<Response, Failure> {
+    let selection = Selection { retained: true, ..selection };
+    audited(caller, "drop", json!(selection), |caller| async move {
+        refuse_filters(&selection)?;
+        let dropped = caller.call(move |core, principal| {
+            let engine = &mut core.hub.engine;
+            let found = find(engine, principal, &selection, Action::Manage)?;
+            if found.cursor.is_some() {
+                return Err(Failure::bad_request("a destination is dropped with all its subscriptions"));
+            }
+            let messages = engine.destination_status(found.destination).map_or(0, |status| status.stored.messages);
+            let dropped = engine.destroy(found.destination).then(|| json!({ "messages": messages }));
+            dropped.ok_or_else(|| Failure::conflict("the configuration is changing; try again"))
+        });
+        stored(&caller, dropped.await?).await
+    })
+    .await
+}
+
+fn refuse_filters(selection: &Selection) -> Result<(), Failure> {
+    let narrowed = selection.is_filtered() || selection.after > 0 || selection.until.or(selection.limit).is_some();
+    if narrowed { Err(Failure::bad_request("dropping takes every message, so it has no filter")) } else { Ok(()) }
+}
+
+async fn stored<T>(caller: &Caller, result: T) -> Result<T, Failure> {
+    caller.handle.barrier().await?;
+    Ok(result)
+}
+
+fn denial(denied: Denied, what: &str, id: u64) -> Failure {
+    match denied {
+        Denied::Unknown => Failure::not_found(format!("no open {what} has the id {id}")),
+        Denied::NotManaged => Failure::forbidden(format!(
+            "ending {what} {id} takes the permission Manage on every destination that it uses"
+        )),
+    }
+}

@@ -1,0 +1,117 @@
+//! From the names in a request to a job of the engine, if the caller may have it done.
+
+use http::StatusCode;
+use tokio::sync::Semaphore;
+use weir_config::admin::Selection;
+use weir_config::{Action, DestinationKind};
+use weir_engine::{CursorId, DestinationId, Engine, Job, JobAction, JobReport};
+use weir_selector::Selector;
+
+use super::caller::Caller;
+use super::reply::Failure;
+use crate::security::Principal;
+
+/// Each running job takes a share of every turn of the core, and holds a listing in memory. More wait their turn.
+static JOBS: Semaphore = Semaphore::const_new(4);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Found {
+    pub destination: DestinationId,
+    pub kind: DestinationKind,
+    pub cursor: Option<CursorId>,
+}
+
+/// Manage includes whatever else is needed.
+pub(super) fn find(
+    engine: &Engine,
+    principal: &Principal,
+    selection: &Selection,
+    needed: Action,
+) -> Result<Found, Failure> {
+    let address = &selection.address;
+    if address.is_empty() {
+        return Err(Failure::bad_request("address is required"));
+    }
+    let fitting = |id: DestinationId| {
+        let (owner, kind, _) = engine.owner(id)?;
+        let fits = principal.reaches(&engine.configuration().broker, &owner.namespace)
+            && selection.namespace.as_ref().is_none_or(|wanted| *wanted == owner.namespace)
+            && selection.kind.is_none_or(|wanted| wanted == kind);
+        fits.then_some((id, kind))
+    };
+    let retained = || engine.find_retained(address).into_iter().filter_map(|(id, _)| fitting(id));
+    let candidates: Vec<_> = if selection.retained {
+        retained().collect()
+    } else {
+        engine.find(address).and_then(|place| fitting(place.id)).into_iter().collect()
+    };
+    let allowed = principal.is_allowed(needed, address) || principal.is_allowed(Action::Manage, address);
+    match candidates[..] {
+        [] if selection.retained => Err(Failure::not_found(format!("nothing is retained at the address {address:?}"))),
+        [] if allowed && retained().next().is_some() => Err(Failure::not_found(format!(
+            "{address:?} is out of service, because its resource is gone; ask for it as retained"
+        ))),
+        [] => Err(Failure::not_found(format!("no queue or topic has the address {address:?}"))),
+        _ if !allowed => Err(Failure::forbidden(format!(
+            "user {:?} lacks the permission {needed:?} on {address:?}",
+            principal.name()
+        ))),
+        [(destination, kind)] => {
+            let cursor = selection.subscription.as_ref().map(|name| subscription(engine, destination, address, name));
+            Ok(Found { destination, kind, cursor: cursor.transpose()? })
+        }
+        _ => Err(Failure::conflict(format!(
+            "several destinations are retained at {address:?}; name the one by its owner's namespace and its kind"
+        ))),
+    }
+}
+
+fn subscription(engine: &Engine, topic: DestinationId, address: &str, name: &str) -> Result<CursorId, Failure> {
+    let all = engine.subscriptions_of(topic);
+    let by_id = name.strip_prefix("id:").and_then(|id| id.parse().ok()).map(CursorId);
+    let named = all.iter().filter(|(id, found)| by_id.map_or(found.key.name == name, |wanted| wanted == *id));
+    match named.collect::<Vec<_>>()[..] {
+        [] => Err(Failure::not_found(format!("{address:?} has no subscription {name:?}"))),
+        [(cursor, _)] => Ok(*cursor),
+        [(first, _), ..] => Err(Failure::conflict(format!(
+            "{address:?} has several subscriptions {name:?}; name one by its id, such as id:{}",
+            first.0
+        ))),
+    }
+}
+
+pub(super) async fn locate(caller: &Caller, selection: &Selection, needed: Action) -> Result<Found, Failure> {
+    let selection = selection.clone();
+    caller.call(move |core, principal| find(&core.hub.engine, principal, &selection, needed)).await
+}
+
+pub(super) fn parse_selector(text: Option<&str>) -> Result<Option<Selector>, Failure> {
+    let parsed = text.filter(|text| !text.trim().is_empty()).map(Selector::parse).transpose();
+    parsed.map_err(|error| Failure::bad_request(error.to_string()))
+}
+
+impl Found {
+    pub(super) async fn run(
+        self,
+        caller: &Caller,
+        selection: &Selection,
+        action: JobAction,
+        limit: u64,
+    ) -> Result<JobReport, Failure> {
+        let job = Job {
+            destination: self.destination,
+            cursor: self.cursor,
+            selector: parse_selector(selection.selector.as_deref())?,
+            state: selection.state,
+            sequences: selection.sequences.as_ref().map(|sequences| sequences.iter().copied().collect()),
+            from: selection.after,
+            until: selection.until,
+            limit,
+            action,
+        };
+        let (place, handle) = (JOBS.acquire().await, caller.handle.clone());
+        // The engine finishes a job whose client has left, so its place is held until then.
+        let running = tokio::spawn(async move { (handle.run_job(job).await, drop(place)).0 });
+        Ok(running.await.map_err(|error| Failure::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))??)
+    }
+}

@@ -1,0 +1,47 @@
+//! Turns an HTTP connection into an AMQP connection of the caller, so that one port and one login are enough.
+
+use http::header::{CONNECTION, UPGRADE};
+use http::{HeaderValue, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::copy_bidirectional_with_sizes;
+use tokio::net::UnixStream;
+use tokio::sync::Semaphore;
+use weir_config::admin::AMQP_UPGRADE;
+
+use super::caller::Caller;
+use super::input::Query;
+use super::reply::{Failure, Response};
+use super::{Request, audit};
+
+/// An upgraded connection no longer counts toward its port's limit.
+static TUNNELS: Semaphore = Semaphore::const_new(64);
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Failure> {
+    if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != AMQP_UPGRADE) {
+        return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, format!("send Upgrade: {AMQP_UPGRADE}")));
+    }
+    let busy = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many AMQP connections are open on this port");
+    let place = TUNNELS.try_acquire().map_err(busy)?;
+    let purpose = format!("{:.512}", Query::new(request.uri()).take("purpose").unwrap_or_default());
+    let upgrading = hyper::upgrade::on(&mut request);
+    tokio::spawn(async move {
+        let (Ok(upgraded), Ok(mut core)) = (upgrading.await, connect(&caller)) else { return };
+        audit::record(&caller, "amqp", "opened", &purpose);
+        _ = copy_bidirectional_with_sizes(&mut TokioIo::new(upgraded), &mut core, BUFFER_BYTES, BUFFER_BYTES).await;
+        audit::record(&caller, "amqp", "closed", &purpose);
+        drop(place);
+    });
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    response.headers_mut().insert(UPGRADE, HeaderValue::from_static(AMQP_UPGRADE));
+    Ok(response)
+}
+
+fn connect(caller: &Caller) -> std::io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let (theirs, principal) = (theirs.into_std()?, caller.principal.clone());
+    caller.handle.tell(|core| core.add_internal(theirs, principal));
+    Ok(ours)
+}

@@ -1,0 +1,214 @@
+//! What keeps stored messages from leaving.
+
+use weir_config::DestinationKind;
+use weir_config::admin::{Client, Consumer, Finding, Transaction};
+use weir_config::status::MessageState;
+use weir_config::wording::{counted, duration, number};
+use weir_engine::CursorReport;
+
+use super::{Evidence, Refine, problem};
+
+/// Work that has taken longer than this is called stuck.
+const STUCK_MS: u64 = 30_000;
+const SELECTORS_SHOWN_MAX: usize = 5;
+
+impl Evidence {
+    pub(super) fn transactions(&self) -> Vec<Finding> {
+        let timeout = duration(self.configuration.broker.transaction_timeout_ms);
+        let finding = |open: &Transaction| {
+            let message = format!(
+                "Transaction {} of {} has been open for {}, with {} and {}.",
+                open.id,
+                who(&open.client),
+                duration(open.age_ms),
+                counted(open.sends, "send"),
+                counted(open.receives, "acknowledgement"),
+            );
+            let next = format!(
+                "Nothing in it moves until it ends. The broker rolls it back at {timeout}; if its client is stuck, do so now."
+            );
+            problem("OpenTransaction", message, &next)
+                .run(format!("weir rollback {}", open.id))
+                .only_if(open.age_ms >= STUCK_MS)
+        };
+        self.transactions.iter().map(finding).collect()
+    }
+
+    pub(super) fn delivery(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if self.detail.status.kind == DestinationKind::Topic && self.cursors.is_empty() {
+            let message = "The topic has no subscription, so what is sent to it is dropped.".into();
+            let next = "Start a subscriber. Only a durable subscription collects messages while its client is away.";
+            findings.push(problem("NoSubscription", message, next));
+        }
+        let mut cursors: Vec<_> = self.cursors.iter().collect();
+        cursors.sort_by_key(|(cursor, _)| std::cmp::Reverse(cursor.messages));
+        for (cursor, consumers) in cursors {
+            let subscription = cursor.subscription.as_ref().map(|found| found.key.name.clone());
+            let of_cursor = [self.not_taken(cursor, consumers), self.not_finished(consumers), self.not_ready(cursor)];
+            let named = |finding| Finding { subscription: subscription.clone(), ..finding };
+            findings.extend(of_cursor.into_iter().flatten().map(named));
+        }
+        findings
+    }
+
+    /// The arguments that select a cursor's messages.
+    fn place(&self, cursor: &CursorReport) -> String {
+        match cursor.subscription {
+            Some(_) => format!("{} --subscription id:{}", self.address(), cursor.cursor.0),
+            None => self.address(),
+        }
+    }
+
+    fn not_taken(&self, cursor: &CursorReport, consumers: &[Consumer]) -> Vec<Finding> {
+        let visible = in_state(cursor, MessageState::Visible);
+        let ready = format!("{} ready", are(visible));
+        let would_take = |consumer: &&Consumer| consumer.available != Some(0);
+        let finding = match consumers {
+            _ if visible == 0 => return Vec::new(),
+            [] if self.is_read_by_a_failed_service() && cursor.subscription.is_none() => return Vec::new(),
+            [] if cursor.subscription.is_some() => {
+                let next = "Start the subscriber. If it is gone for good, drop the subscription with its messages.";
+                problem("NoConsumer", format!("{ready}, and no consumer is attached."), next).run(format!(
+                    "weir unsubscribe {} id:{}",
+                    self.address(),
+                    cursor.cursor.0
+                ))
+            }
+            [] if self.is_error_destination() => {
+                let message = format!("{ready} in this error destination, and no consumer is attached.");
+                problem("NoConsumer", message, "Fix what made them fail, then send them back where they came from.")
+                    .run(format!("weir retry {}", self.address()))
+            }
+            [] => {
+                let next = "Start the application that consumes from here, or see whether it is connected at all.";
+                problem("NoConsumer", format!("{ready}, and no consumer is attached."), next)
+                    .run("weir connections".into())
+            }
+            _ if !consumers.iter().any(|consumer| would_take(&consumer)) => self.unwanted(cursor, consumers, &ready),
+            _ if self.consumed_while_watched > 0 => return Vec::new(),
+            _ if consumers.iter().filter(would_take).all(|it| it.credit == 0 && it.unacknowledged == 0) => {
+                let first = &consumers.iter().find(would_take).unwrap_or(&consumers[0]).client;
+                let message = format!("{ready}, but no consumer asks for one: {} has given no credit.", who(first));
+                let next =
+                    "The application is attached and is not receiving. See whether it is blocked, or restart it.";
+                problem("NoCredit", message, next).run(format!("weir consumers {}", self.address()))
+            }
+            _ => return Vec::new(),
+        };
+        vec![finding]
+    }
+
+    fn unwanted(&self, cursor: &CursorReport, consumers: &[Consumer], ready: &str) -> Finding {
+        let look = format!("weir messages {} --state visible", self.place(cursor));
+        let selectors: Option<std::collections::BTreeSet<_>> = consumers
+            .iter()
+            .map(|consumer| consumer.selector.as_deref().filter(|_| cursor.subscription.is_none()))
+            .collect();
+        let Some(selectors) = selectors else {
+            let message = format!("{ready}, but each consumer has declared them undeliverable to it.");
+            let next = "Look for what the consumers cannot decode. A consumer that reconnects is offered them again.";
+            return problem("Undeliverable", message, next).run(look);
+        };
+        let shown: Vec<_> = selectors.iter().take(SELECTORS_SHOWN_MAX).map(|text| format!("[{text:.200}]")).collect();
+        let message = format!("{ready}, but no consumer's selector matches any of them: {}.", shown.join(", "));
+        let next = "Compare their properties with the selectors. Then fix a selector, or move or delete the messages.";
+        problem("NoSelectorMatches", message, next).run(look)
+    }
+
+    fn not_finished(&self, consumers: &[Consumer]) -> Vec<Finding> {
+        let mut holding: Vec<_> = consumers.iter().filter_map(|it| Some((it.oldest_unacknowledged_ms?, it))).collect();
+        holding.retain(|(held_ms, _)| self.consumed_while_watched == 0 || *held_ms >= STUCK_MS);
+        holding.sort_by_key(|(held_ms, _)| std::cmp::Reverse(*held_ms));
+        let finding = |(held_ms, consumer): (u64, &Consumer)| {
+            let message = format!(
+                "{} held unacknowledged by {}, the oldest for {}.",
+                are(consumer.unacknowledged),
+                who(&consumer.client),
+                duration(held_ms),
+            );
+            let next = "If that client is stuck, close its connection. Its messages go to other consumers at no cost in redeliveries.";
+            problem("Unacknowledged", message, next)
+                .run(format!("weir close {}", consumer.client.connection))
+                .only_if(held_ms >= STUCK_MS)
+        };
+        holding.into_iter().map(finding).collect()
+    }
+
+    fn not_ready(&self, cursor: &CursorReport) -> Vec<Finding> {
+        let (place, mut findings) = (self.place(cursor), Vec::new());
+        let errors = self.detail.status.error_destination.as_ref();
+        if let (Some(errors), 1..) = (errors, cursor.stranded) {
+            let message =
+                format!("{} due for the error destination {errors:?}, which is not in service.", are(cursor.stranded));
+            let next = "Apply that destination, or name another as errorDestination.";
+            findings.push(problem("ErrorDestinationMissing", message, next).run(self.edit_destination()));
+        }
+        if let (None, held @ 1..) = (errors, in_state(cursor, MessageState::RedeliveryCountExceeded)) {
+            let message = format!("{} held, rejected by a consumer or past the redelivery limit.", are(held));
+            let next = "Fix what made them fail, then retry them. They can also be moved or deleted.";
+            let retry = format!("weir retry {place} --state redelivery_count_exceeded");
+            findings.push(problem("RedeliveryLimit", message, next).run(retry));
+        }
+        if let delayed @ 1.. = in_state(cursor, MessageState::Delayed) {
+            let due = self.next_due_in_ms.map(|wait_ms| format!(" The next is due in {}.", duration(wait_ms)));
+            let message = format!(
+                "{} delayed, until a delivery time or after a failed delivery.{}",
+                are(delayed),
+                due.unwrap_or_default()
+            );
+            let next = "They move by themselves. `weir retry` ends a redelivery delay at once.";
+            findings.push(
+                problem("Delayed", message, next).run(format!("weir messages {place} --state delayed")).only_if(false),
+            );
+        }
+        if cursor.waiting_their_turn > 0 && self.consumed_while_watched == 0 && !cursor.consumers.is_empty() {
+            let message =
+                format!("{} behind an earlier one of the same unit of order.", are(cursor.waiting_their_turn));
+            let next = "A unit moves again once its first message is acknowledged, retried or removed.";
+            findings.push(
+                problem("UnitOfOrder", message, next)
+                    .run(format!("weir messages {place} --state ordered"))
+                    .only_if(false),
+            );
+        }
+        if cursor.in_doubt > 0 {
+            let message =
+                format!("{} with a bridge that has not learnt whether its target has them.", are(cursor.in_doubt));
+            let next =
+                "The bridge settles this when it reconnects. `weir retry` frees them, and may deliver them twice.";
+            findings.push(problem("InDoubt", message, next).run("weir bridges".into()));
+        }
+        if cursor.damaged > 0 {
+            let message = format!("{} withheld, because a file on the volume is damaged.", are(cursor.damaged));
+            findings.push(problem(
+                "Damaged",
+                message,
+                "Stop the broker, copy its volume, and run `weir-broker salvage`.",
+            ));
+        }
+        findings
+    }
+
+    fn is_error_destination(&self) -> bool {
+        let address = Some(&self.detail.status.address);
+        self.configuration.destinations.iter().any(|origin| origin.error_destination.as_ref() == address)
+    }
+}
+
+fn in_state(cursor: &CursorReport, state: MessageState) -> u64 {
+    cursor.states.get(&state).copied().unwrap_or(0)
+}
+
+pub(super) fn are(count: u64) -> String {
+    if count == 1 { "1 message is".into() } else { format!("{} messages are", number(count)) }
+}
+
+fn who(client: &Client) -> String {
+    let Client { connection, user, client_id, remote_address } = client;
+    match remote_address {
+        _ if user.is_empty() => format!("a client of another namespace (connection {connection})"),
+        Some(address) => format!("client {client_id:?} (user {user}, from {address}, connection {connection})"),
+        None => format!("client {client_id:?} (user {user}, connection {connection})"),
+    }
+}

@@ -1,0 +1,125 @@
+//! Pauses, and what keeps new messages from coming in.
+
+use weir_config::admin::Finding;
+use weir_config::status::{MessageState, Usage};
+use weir_config::wording::{bytes, counted, duration};
+use weir_config::{Limits, ResourceId};
+use weir_engine::{Limit, Refusal};
+
+use super::delivery::are;
+use super::{Evidence, Refine, edit, problem};
+
+/// Something that a send has to fit.
+struct Room {
+    name: String,
+    used: Usage,
+    /// For messages, then for bytes.
+    maximums: [(Limit, Option<u64>); 2],
+    edit: String,
+}
+
+impl Evidence {
+    pub(super) fn pauses(&self) -> Vec<Finding> {
+        let paused = self.detail.settings.as_ref().map(|settings| settings.paused).unwrap_or_default();
+        let held = are(self.detail.status.states.get(&MessageState::Paused).copied().unwrap_or(0));
+        let pauses = [
+            (paused.consumption, "consumption", format!("Consumption is paused: {held} kept from consumers.")),
+            (
+                paused.insertion,
+                "insertion",
+                "Insertion is paused: sends are refused, and work in flight is hidden.".into(),
+            ),
+            (paused.production, "production", "Production is paused: sends are refused.".into()),
+        ];
+        let finding = |(_, field, message)| {
+            let next = format!("Set paused.{field} to false, in the resource or in its template.");
+            problem("Paused", message, &next).run(self.edit_destination())
+        };
+        pauses.into_iter().filter(|(set, ..)| *set).map(finding).collect()
+    }
+
+    pub(super) fn intake(&self) -> Vec<Finding> {
+        let mut findings: Vec<_> = self.rooms().into_iter().filter_map(|room| self.full(room)).collect();
+        if self.broker.store.full {
+            let message = format!(
+                "The broker's disk is full ({} free), so sends are refused.",
+                bytes(self.broker.store.free_bytes)
+            );
+            let next = "Raise the Broker's storage.size, or consume or purge a backlog.";
+            findings.push(problem("DiskFull", message, next).run(self.edit_broker()));
+        }
+        if let Some((ago_ms, refusal @ Refusal::Limit { limit, .. })) = &self.refusal
+            && matches!(limit, Limit::MessageSize | Limit::Sections | Limit::MessageBuffer)
+        {
+            let message = format!("The last send, {} ago, was refused: {refusal}.", duration(*ago_ms));
+            findings.push(problem("SendRefused", message, "Send less, or raise that limit."));
+        }
+        for (armed, whose) in [(self.detail.status.armed, "Its"), (self.broker.armed, "The broker's")] {
+            if armed.any() {
+                let measure = if armed.messages { "messages" } else { "bytes" };
+                let message = format!("{whose} {measure} threshold is armed, so flow control slows producers.");
+                let next = "That ends once the backlog falls below thresholdLow.";
+                findings.push(problem("ThresholdArmed", message, next).only_if(false));
+            }
+        }
+        findings
+    }
+
+    fn rooms(&self) -> Vec<Room> {
+        let (status, broker) = (&self.detail.status, &self.configuration.broker);
+        let both = |limits: [Limit; 2], messages: Limits, bytes: Limits| {
+            [(limits[0], messages.maximum), (limits[1], bytes.maximum)]
+        };
+        let own = Room {
+            name: format!("The {:?}", status.kind),
+            used: status.stored,
+            maximums: both([Limit::Messages, Limit::Bytes], status.messages, status.bytes),
+            edit: self.edit_destination(),
+        };
+        let quota = self.detail.quota.as_ref().map(|quota| {
+            let shared = self.configuration.quotas.iter().any(|found| found.id == quota.id && found.shared);
+            let sharers =
+                (shared && quota.destinations > 1).then(|| format!(", shared by {} destinations,", quota.destinations));
+            Room {
+                name: format!("MessageQuota {:?}{}", quota.id.name, sharers.unwrap_or_default()),
+                used: if shared { quota.used } else { status.stored },
+                maximums: [(Limit::QuotaMessages, quota.messages_maximum), (Limit::QuotaBytes, quota.bytes_maximum)],
+                edit: edit("messagequotas", &quota.id),
+            }
+        });
+        let whole = Room {
+            name: "The broker".into(),
+            used: self.broker.stored,
+            maximums: both([Limit::BrokerMessages, Limit::BrokerBytes], broker.messages, broker.bytes),
+            edit: self.edit_broker(),
+        };
+        [Some(own), quota, Some(whole)].into_iter().flatten().collect()
+    }
+
+    /// A limit on bytes is seldom met exactly, so a refusal counts as evidence too.
+    fn full(&self, room: Room) -> Option<Finding> {
+        let refused_by = |wanted| matches!(&self.refusal, Some((_, Refusal::Limit { limit, .. })) if *limit == wanted);
+        let (used, [(of_messages, messages), (of_bytes, size)]) = (room.used, room.maximums);
+        let (limit, figures) = match (messages, size) {
+            (Some(maximum), _) if used.messages >= maximum => (
+                of_messages,
+                format!("{} of {}", weir_config::wording::number(used.messages), counted(maximum, "message")),
+            ),
+            (_, Some(maximum)) if used.bytes >= maximum || refused_by(of_bytes) => {
+                (of_bytes, format!("{} of {}", bytes(used.bytes), bytes(maximum)))
+            }
+            _ => return None,
+        };
+        let message = format!("{} is full, with {figures}, so sends are refused.", room.name);
+        let field = limit.name().trim_start_matches("quota.").trim_start_matches("broker.");
+        Some(problem("QuotaFull", message, &format!("Consume or purge messages, or raise {field}.")).run(room.edit))
+    }
+
+    fn edit_broker(&self) -> String {
+        let broker = &self.configuration.broker;
+        edit(
+            "brokers",
+            &ResourceId { namespace: broker.namespace.clone(), name: broker.name.clone(), uid: String::new() },
+        )
+    }
+}
