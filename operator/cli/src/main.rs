@@ -1,12 +1,13 @@
 //! The `weir` command line. Each subcommand is a module with an `Arguments` type and an `execute` function.
 
+mod admin;
 mod check;
 mod manifests;
 mod run;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(name = "weir", version, about = "Run and manage Weir message brokers")]
@@ -21,12 +22,19 @@ enum Command {
     Run(run::Arguments),
     /// Validate manifests, and exit non-zero on a fault
     Check(check::Arguments),
+    #[command(flatten)]
+    Admin(Box<admin::Command>),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let matches = Arguments::command().bin_name(admin::program()).get_matches_from(admin::words());
+    let outcome = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(&arguments),
         Command::Check(arguments) => check::execute(&arguments),
+        Command::Admin(command) => admin::execute(*command),
+        Command::Completions { shell } => admin::print_completions(shell, Arguments::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

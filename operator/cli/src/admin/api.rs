@@ -1,0 +1,216 @@
+//! The client of the admin API.
+
+use std::{
+    fmt,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{
+    body::Incoming,
+    client::conn::http1::{self, SendRequest},
+};
+use hyper_util::rt::TokioIo;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::{io::AsyncReadExt, time::timeout};
+use weir_client::{Client, Dialer, Socket};
+use weir_config::admin::{AMQP_UPGRADE, Page, Selection};
+
+use super::cluster::Forward;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// One request can scan a whole backlog.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
+/// The broker closes a connection after twice this, and a change must not be sent into one that is closing.
+const IDLE_MAX: Duration = Duration::from_secs(5);
+const REPLY_BYTES_MAX: usize = 256 << 20;
+
+type Connection = SendRequest<Full<Bytes>>;
+
+pub enum Route {
+    Server(Dialer),
+    Pod(Box<Forward>),
+}
+
+pub struct Api {
+    route: Route,
+    /// The host and the credentials.
+    headers: HeaderMap,
+    idle: Mutex<Vec<(Connection, Instant)>>,
+    /// What another command needs to reach the same broker.
+    pub flags: String,
+}
+
+/// The broker's answer was an error.
+#[derive(Debug)]
+pub struct Refused {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message.replace("ask for it as retained", "add --retained"))
+    }
+}
+
+impl std::error::Error for Refused {}
+
+pub fn sensitive(text: String) -> anyhow::Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).context("the credentials hold a character that HTTP cannot carry")?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+impl Api {
+    pub fn new(route: Route, headers: HeaderMap, flags: String) -> Self {
+        Self { route, headers, idle: Mutex::default(), flags }
+    }
+
+    pub fn name(&self) -> String {
+        match &self.route {
+            Route::Server(dialer) => dialer.url().to_string().trim_end_matches('/').into(),
+            Route::Pod(forward) => forward.name(),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, selection: &Selection) -> anyhow::Result<T> {
+        self.get_with(path, selection, &[]).await
+    }
+
+    pub async fn get_with<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        selection: &Selection,
+        more: &[(&str, String)],
+    ) -> anyhow::Result<T> {
+        self.decode(self.exchange(Method::GET, &format!("{path}?{}", query(selection, more)), Bytes::new()).await?)
+    }
+
+    /// Every page of a list.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, mut selection: Selection) -> anyhow::Result<Vec<T>> {
+        let mut items = Vec::new();
+        loop {
+            let page: Page<T> = self.get(path, &selection).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { return Ok(items) };
+            selection.after = next;
+        }
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
+        self.decode(self.exchange(Method::POST, path, serde_json::to_vec(body)?.into()).await?)
+    }
+
+    /// An AMQP connection with the same login. `purpose` goes into the audit log.
+    pub async fn amqp(&self, purpose: String) -> anyhow::Result<Client> {
+        let target = format!("/v1/amqp?{}", query(&Selection::default(), &[("purpose", purpose)]));
+        let mut request = self.request(Method::GET, &target, Bytes::new())?;
+        request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(AMQP_UPGRADE));
+        let response = self.send(request).await?.1;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            self.decode::<Value>(collect(response).await?)?;
+            return Err(anyhow!("{} did not switch to AMQP", self.name()));
+        }
+        let parts = hyper::upgrade::on(response).await?.downcast::<TokioIo<Box<dyn Socket>>>();
+        let parts = parts.expect("every connection is made with this type");
+        let (reading, writing) = tokio::io::split(parts.io.into_inner());
+        let socket = tokio::io::join(std::io::Cursor::new(parts.read_buf).chain(reading), writing);
+        let container = format!("weir-command-{}", &weir_api::new_password()[..12]);
+        Client::over(Box::new(socket), &container).await.context("the broker refused an AMQP connection")
+    }
+
+    pub async fn exchange(&self, method: Method, target: &str, body: Bytes) -> anyhow::Result<Response<Bytes>> {
+        let (connection, response) = self.send(self.request(method, target, body)?).await?;
+        let response = collect(response).await.with_context(|| format!("lost {}", self.name()))?;
+        self.idle.lock().expect("nothing panics while it is held").push((connection, Instant::now()));
+        Ok(response)
+    }
+
+    fn request(&self, method: Method, target: &str, body: Bytes) -> anyhow::Result<Request<Full<Bytes>>> {
+        let mut request = Request::builder().method(method).uri(target).body(Full::new(body))?;
+        *request.headers_mut() = self.headers.clone();
+        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Ok(request)
+    }
+
+    async fn send(&self, request: Request<Full<Bytes>>) -> anyhow::Result<(Connection, Response<Incoming>)> {
+        let mut connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => timeout(CONNECT_TIMEOUT, self.connect())
+                .await
+                .unwrap_or_else(|_| Err(anyhow!("no answer in {CONNECT_TIMEOUT:?}")))
+                .with_context(|| format!("cannot reach {}", self.name()))?,
+        };
+        let exchange = async {
+            connection.ready().await?;
+            connection.send_request(request).await
+        };
+        let response =
+            timeout(REPLY_TIMEOUT, exchange).await.with_context(|| format!("{} does not answer", self.name()))?;
+        match response {
+            Err(error) if error.is_parse() => Err(anyhow!(self.foreign())),
+            response => Ok((connection, response.with_context(|| format!("lost {}", self.name()))?)),
+        }
+    }
+
+    fn foreign(&self) -> String {
+        format!("{} does not answer as a Weir admin port", self.name())
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let mut idle = self.idle.lock().expect("nothing panics while it is held");
+        idle.retain(|(connection, since)| since.elapsed() < IDLE_MAX && !connection.is_closed());
+        idle.pop().map(|(connection, _)| connection)
+    }
+
+    async fn connect(&self) -> anyhow::Result<Connection> {
+        let socket = match &self.route {
+            Route::Server(dialer) => dialer.dial().await.map_err(|error| anyhow!("{error}"))?,
+            Route::Pod(forward) => forward.dial().await?,
+        };
+        let (connection, driver) = http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(driver.with_upgrades());
+        Ok(connection)
+    }
+
+    fn decode<T: DeserializeOwned>(&self, response: Response<Bytes>) -> anyhow::Result<T> {
+        let status = response.status();
+        if status.is_success() {
+            return serde_json::from_slice(response.body()).with_context(|| self.foreign());
+        }
+        let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        let anonymous = status == StatusCode::UNAUTHORIZED && !self.headers.contains_key(header::AUTHORIZATION);
+        let message = match (reply["error"].as_str(), &self.route) {
+            (None, _) => format!("{}: {status}", self.foreign()),
+            (_, Route::Pod(_)) if anonymous => {
+                "you may not read the Broker's control Secret, so log in with --user".into()
+            }
+            _ if anonymous => "the broker wants a login; give --user".into(),
+            (Some(message), _) => message.into(),
+        };
+        Err(Refused { status, message }.into())
+    }
+}
+
+async fn collect(response: Response<Incoming>) -> anyhow::Result<Response<Bytes>> {
+    let (head, body) = response.into_parts();
+    let body = timeout(REPLY_TIMEOUT, Limited::new(body, REPLY_BYTES_MAX).collect()).await?;
+    Ok(Response::from_parts(head, body.map_err(|error| anyhow!(error))?.to_bytes()))
+}
+
+fn query(selection: &Selection, more: &[(&str, String)]) -> String {
+    let (fields, defaults) = (serde_json::json!(selection), serde_json::json!(Selection::default()));
+    let given = fields.as_object().into_iter().flatten().filter(|(name, value)| defaults[name] != **value);
+    let pairs = given.map(|(name, value)| match value {
+        Value::String(text) => (name, text.clone()),
+        other => (name, other.to_string().trim_matches(['[', ']']).to_owned()),
+    });
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).extend_pairs(more).finish()
+}

@@ -1,0 +1,189 @@
+//! Looking at a destination and its messages.
+
+use std::time::UNIX_EPOCH;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::Value;
+use weir_config::{
+    admin::{Diagnosis, Selection},
+    wording::{bytes, duration},
+};
+
+use super::{
+    api::Api,
+    output::{self, Format, JsonArray},
+    program,
+    select::{Filter, Place},
+    terminal::note,
+};
+
+const PAGE: u64 = 1000;
+const TABLE_ROWS: u64 = 100;
+
+#[derive(clap::Args)]
+pub struct Messages {
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    filter: Filter,
+    /// Also show the start of each body
+    #[arg(long)]
+    body: bool,
+    /// At most this many [default: 100 in a table, and all in JSON]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+    /// Start at this sequence
+    #[arg(long, value_name = "SEQUENCE", default_value_t = 0)]
+    from: u64,
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    #[command(flatten)]
+    place: Place,
+    /// The message's sequence, as `messages` lists it
+    sequence: u64,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    messages: Vec<Value>,
+    next: Option<u64>,
+}
+
+pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
+    let diagnosis: Diagnosis = api.get("/v1/why", &place.whole()).await?;
+    if format == Format::Json {
+        return output::json(&diagnosis);
+    }
+    output::line(&diagnosis.summary)?;
+    for finding in diagnosis.findings {
+        let of = finding.subscription.map(|name| format!("Subscription {name:?}: ")).unwrap_or_default();
+        output::line("")?;
+        output::line(&format!("{}  {of}{}", if finding.problem { "Problem" } else { "Note   " }, finding.message))?;
+        output::line(&format!("Next     {}", finding.next_step))?;
+        match finding.command.as_deref().map(|command| command.strip_prefix("weir ").ok_or(command)) {
+            Some(Ok(ours)) => output::line(&format!("         $ {} {ours}{}", program(), api.flags))?,
+            Some(Err(other)) => output::line(&format!("         $ {other}"))?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::Result<()> {
+    let mut selection = Selection { after: arguments.from, ..arguments.place.filtered(arguments.filter) };
+    let mut left = arguments.limit.unwrap_or(if format == Format::Json { u64::MAX } else { TABLE_ROWS });
+    let (mut array, mut rows) = (JsonArray::default(), Vec::new());
+    let next = loop {
+        selection.limit = Some(left.min(PAGE));
+        let page: Listing = api.get_with("/v1/messages", &selection, &[("bodies", arguments.body.to_string())]).await?;
+        left = left.saturating_sub(page.messages.len() as u64);
+        match format {
+            Format::Json => array.extend(&page.messages)?,
+            Format::Table => rows.extend(page.messages.iter().map(row)),
+        }
+        match page.next {
+            Some(next) if left > 0 => selection.after = next,
+            next => break next,
+        }
+    };
+    let header =
+        [">SEQUENCE", "STATES", ">DELIVERIES", ">AGE", ">SIZE", ">PRIORITY", "MESSAGE ID", "PROPERTIES", "BODY"];
+    match format {
+        Format::Json => array.end()?,
+        Format::Table if rows.is_empty() => note("No messages."),
+        Format::Table => output::table(&header[..header.len() - usize::from(!arguments.body)], rows.into_iter())?,
+    }
+    next.inspect(|next| note(&format!("There are more. Go on with --from {next}.")));
+    Ok(())
+}
+
+pub async fn show(api: Api, Show { place, sequence }: Show, format: Format) -> anyhow::Result<()> {
+    let selection = Selection { sequences: Some(vec![sequence]), ..place.whole() };
+    let page: Listing = api.get_with("/v1/messages", &selection, &[("bodies", "true".into())]).await?;
+    let message = page.messages.first().with_context(|| format!("{} has no message {sequence}", place.address))?;
+    if format == Format::Json {
+        return output::json(message);
+    }
+    let until = |field: &str| message[field].as_u64().and_then(|at_ms| at_ms.checked_sub(now_ms())).map(duration);
+    let mut fields = vec![
+        ("States", states(message)),
+        ("Stored for", age(message)),
+        ("Due in", until("dueAtMs").unwrap_or_default()),
+        ("Expires in", until("expiresAtMs").unwrap_or_default()),
+        ("Size", size(message)),
+    ];
+    let named = [
+        ("Deliveries", "deliveryCount"),
+        ("Durable", "durable"),
+        ("Priority", "priority"),
+        ("Message id", "messageId"),
+        ("Correlation id", "correlationId"),
+        ("Type", "type"),
+        ("Unit of order", "groupId"),
+        ("Reply to", "replyTo"),
+        ("Content type", "contentType"),
+        ("User id", "userId"),
+    ];
+    fields.extend(named.map(|(title, field)| (title, plain(&message[field]))));
+    fields.extend(properties(message).map(|property| ("Property", property)));
+    output::fields(&fields)?;
+    output::lines(&format!("\n{}", body(&message["body"])))?;
+    if message["body"]["truncated"] == true {
+        note("This is only the start of the body. `export` has all of it.");
+    }
+    Ok(())
+}
+
+/// What the admin API calls a body, as text.
+pub fn body(body: &Value) -> String {
+    match (body["text"].as_str(), body["base64"].as_str()) {
+        (Some(text), _) => text.into(),
+        (_, Some(encoded)) => format!("base64:{encoded}"),
+        _ => plain(&body["value"]),
+    }
+}
+
+fn row(message: &Value) -> Vec<String> {
+    vec![
+        plain(&message["sequence"]),
+        states(message),
+        plain(&message["deliveryCount"]),
+        age(message),
+        size(message),
+        plain(&message["priority"]),
+        plain(&message["messageId"]),
+        properties(message).collect::<Vec<_>>().join(" "),
+        body(&message["body"]).chars().take(200).collect(),
+    ]
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn properties(message: &Value) -> impl Iterator<Item = String> {
+    message["properties"].as_object().into_iter().flatten().map(|(name, value)| format!("{name}={value}"))
+}
+
+fn states(message: &Value) -> String {
+    message["states"].as_array().into_iter().flatten().map(plain).collect::<Vec<_>>().join(",")
+}
+
+fn size(message: &Value) -> String {
+    message["size"].as_u64().map(bytes).unwrap_or_default()
+}
+
+fn age(message: &Value) -> String {
+    message["storedAtMs"].as_u64().map(|at_ms| duration(now_ms().saturating_sub(at_ms))).unwrap_or_default()
+}
+
+pub fn now_ms() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

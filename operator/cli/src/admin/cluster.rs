@@ -1,0 +1,138 @@
+//! Reaching a broker's pod through the API server.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use http::{HeaderMap, HeaderValue, header};
+use k8s_openapi::api::{
+    authentication::v1::SelfSubjectReview,
+    core::v1::{Pod, Secret},
+};
+use kube::{
+    Api, Client, Config, ResourceExt,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, ServerName, pem::PemObject},
+};
+use tokio_rustls::TlsConnector;
+use weir_api::{Broker, Key, names};
+use weir_client::Socket;
+use weir_config::admin::ACTOR_HEADER;
+
+use super::{
+    api::{Route, sensitive},
+    target::Target,
+};
+
+const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
+const FORBIDDEN: u16 = 403;
+const NOT_FOUND: u16 = 404;
+
+pub struct Forward {
+    pods: Api<Pod>,
+    broker: Key,
+    /// For the control port. Without it, the way leads to the admin port.
+    tls: Option<TlsConnector>,
+}
+
+/// With a `login`, the way to the admin port. With none, the way to the control port, if its Secret may be read.
+pub async fn find(target: &Target, login: HeaderMap) -> anyhow::Result<(Route, HeaderMap)> {
+    let config = configure(target).await.context("no --server is given, and no cluster is configured")?;
+    let namespace = target.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+    let client = Client::try_from(config)?;
+    let found = async {
+        let name = match &target.broker {
+            Some(name) => name.clone(),
+            None => only_broker(&client, &namespace).await?,
+        };
+        let broker = Key::new(&namespace, &name);
+        let control = if login.is_empty() { control_login(&client, &broker).await? } else { None };
+        let (tls, mut headers) = control.map_or((None, login), |(tls, headers)| (Some(tls), headers));
+        headers.insert(header::HOST, names::host(&broker).try_into()?);
+        Ok((Route::Pod(Box::new(Forward { pods: Api::namespaced(client.clone(), &namespace), broker, tls })), headers))
+    };
+    tokio::time::timeout(API_SERVER_TIMEOUT, found).await.context("the Kubernetes API server does not answer")?
+}
+
+async fn configure(target: &Target) -> anyhow::Result<Config> {
+    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
+    Ok(match (&target.kubeconfig, &target.context) {
+        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => match Config::from_kubeconfig(&options).await {
+            Ok(config) => config,
+            Err(error) => Config::incluster().map_err(|_| error)?,
+        },
+    })
+}
+
+async fn only_broker(client: &Client, namespace: &str) -> anyhow::Result<String> {
+    let listed = Api::<Broker>::namespaced(client.clone(), namespace).list_metadata(&Default::default()).await;
+    let listed = listed.map_err(plainly).with_context(|| format!("cannot list the Brokers in {namespace}"))?;
+    match &listed.iter().map(ResourceExt::name_any).collect::<Vec<_>>()[..] {
+        [] => bail!("the namespace {namespace} has no Broker; choose another with -n"),
+        [name] => Ok(name.clone()),
+        names => bail!("the namespace {namespace} has the Brokers {}; choose one with --broker", names.join(", ")),
+    }
+}
+
+async fn control_login(client: &Client, broker: &Key) -> anyhow::Result<Option<(TlsConnector, HeaderMap)>> {
+    let name = names::control_secret(broker).name;
+    let data = match Api::<Secret>::namespaced(client.clone(), &broker.namespace).get(&name).await {
+        Ok(secret) => secret.data.unwrap_or_default(),
+        Err(kube::Error::Api(status)) if status.code == FORBIDDEN => return Ok(None),
+        Err(kube::Error::Api(status)) if status.code == NOT_FOUND => {
+            bail!("there is no Broker {broker}, or the operator has not made its Secret {name} yet")
+        }
+        Err(error) => return Err(plainly(error)),
+    };
+    let entry =
+        |key: &str| data.get(key).map(|value| &value.0).with_context(|| format!("the Secret {name} has no {key}"));
+    let mut trusted = RootCertStore::empty();
+    trusted.add(CertificateDer::from_pem_slice(entry("tls.crt")?)?)?;
+    #[allow(deprecated, reason = "the alternative names ring's provider, which is deprecated too")]
+    let tls = ClientConfig::builder().with_root_certificates(trusted).with_no_client_auth();
+    let mut headers = HeaderMap::new();
+    let token = String::from_utf8_lossy(entry(names::TOKEN_KEY)?);
+    headers.insert(header::AUTHORIZATION, sensitive(format!("Bearer {}", token.trim()))?);
+    headers.insert(ACTOR_HEADER, actor(client).await.unwrap_or(HeaderValue::from_static("unknown")));
+    Ok(Some((Arc::new(tls).into(), headers)))
+}
+
+/// Who the API server takes us for, for the broker's audit log.
+async fn actor(client: &Client) -> Option<HeaderValue> {
+    let review = Api::<SelfSubjectReview>::all(client.clone()).create(&Default::default(), &Default::default()).await;
+    review.ok()?.status?.user_info?.username?.escape_default().to_string().try_into().ok()
+}
+
+/// kube's own text repeats the status in debug form.
+fn plainly(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow::anyhow!(status.message),
+        other => other.into(),
+    }
+}
+
+impl Forward {
+    pub fn name(&self) -> String {
+        format!("the Broker {}", self.broker)
+    }
+
+    pub async fn dial(&self) -> anyhow::Result<Box<dyn Socket>> {
+        let pod = names::pod(&self.broker.name);
+        let port = if self.tls.is_some() { names::CONTROL_PORT } else { names::ADMIN_PORT };
+        let mut forwarder = self.pods.portforward(&pod, &[port]).await.map_err(plainly).with_context(|| {
+            format!(
+                "no port-forward to the pod {pod}, which must be running and takes get and create on pods/portforward"
+            )
+        })?;
+        let stream = forwarder.take_stream(port).context("the port-forward has no stream")?;
+        tokio::spawn(forwarder.join());
+        Ok(match &self.tls {
+            Some(tls) => Box::new(tls.connect(ServerName::try_from(names::host(&self.broker))?, stream).await?),
+            None => Box::new(stream),
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! `weir export`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow};
+use http::StatusCode;
+use serde_json::json;
+use weir_config::{
+    admin::{Count, Page, RawMessage, Selection},
+    wording::counted,
+};
+
+use super::{
+    api::{Api, Refused},
+    archive::{Line, VERSION},
+    output::Format,
+    select::{Filter, Place},
+    terminal::{Progress, note},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    place: Place,
+    /// A new file, or - for standard output
+    file: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub async fn execute(api: Api, Arguments { place, file, filter }: Arguments, format: Format) -> anyhow::Result<()> {
+    let mut selection = place.filtered(filter);
+    let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
+    selection.until = Some(until);
+    if file == Path::new("-") {
+        let written = write(&api, selection, count, io::stdout().lock()).await?;
+        note(&format!("Exported {}.", counted(written, "message")));
+        return Ok(());
+    }
+    let output = create(&file)?;
+    let written = write(&api, selection, count, &output).await.inspect_err(|_| _ = fs::remove_file(&file))?;
+    // A purge is likely to follow.
+    output.sync_all()?;
+    format.report(
+        &json!({ "done": written }),
+        &format!("Exported {} to {}.", counted(written, "message"), file.display()),
+    )
+}
+
+/// A file for messages: only its owner can read it, and it replaces nothing.
+pub fn create(path: &Path) -> anyhow::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => anyhow!("{} exists; choose another name", path.display()),
+        _ => anyhow!("cannot create {}: {error}", path.display()),
+    })
+}
+
+async fn write(api: &Api, mut selection: Selection, count: u64, output: impl Write) -> anyhow::Result<u64> {
+    let (mut output, mut messages) = (BufWriter::with_capacity(1 << 20, output), 0);
+    let mut progress = Progress::new("Exported", Some(count));
+    Line::WeirExport { version: VERSION, address: selection.address.clone() }.write(&mut output)?;
+    loop {
+        let page: Page<RawMessage> = api.get("/v1/messages/raw", &selection).await?;
+        for message in page.items {
+            messages += u64::from(write_message(api, &selection, message, &mut output).await?);
+        }
+        let Some(next) = page.next else { break };
+        selection.after = next;
+        progress.show(messages);
+    }
+    Line::End { messages }.write(&mut output)?;
+    output.flush().context("cannot write the file")?;
+    drop(progress);
+    if messages < count {
+        note(&format!("Left out {}, consumed meanwhile or damaged.", counted(count - messages, "message")));
+    }
+    Ok(messages)
+}
+
+/// Returns whether the message stayed long enough to be read whole.
+async fn write_message(
+    api: &Api,
+    selection: &Selection,
+    mut piece: RawMessage,
+    output: &mut impl Write,
+) -> anyhow::Result<bool> {
+    let place = Selection { selector: None, state: None, sequences: None, ..selection.clone() };
+    loop {
+        Line::Message { amqp: piece.amqp, more: piece.position.is_some() }.write(output)?;
+        let Some(position) = piece.position else { return Ok(true) };
+        let wanted = [("sequence", piece.sequence.to_string()), ("position", position.to_string())];
+        piece = match api.get_with("/v1/messages/piece", &place, &wanted).await {
+            Err(error) if error.downcast_ref::<Refused>().is_some_and(|refused| refused.status == StatusCode::GONE) => {
+                return Line::Abandoned {}.write(output).map(|()| false);
+            }
+            next => next?,
+        };
+    }
+}

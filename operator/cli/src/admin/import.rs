@@ -1,0 +1,95 @@
+//! `weir import`. It sends in transactions, so what has been imported is always a whole start of the file.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Seek},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use serde_json::json;
+use weir_config::wording::{counted, number};
+
+use super::{
+    api::Api,
+    archive::{Entry, Reader},
+    output::Format,
+    sender::Sender,
+    terminal::Progress,
+};
+
+const BATCH_MESSAGES_MAX: u64 = 1000;
+const BATCH_BYTES_MAX: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The address to send to
+    address: String,
+    /// A file that `export` wrote, or - for standard input
+    file: PathBuf,
+    /// Leave out this many from the start, to go on after a failure
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u64,
+}
+
+pub async fn execute(api: Api, Arguments { address, file, skip }: Arguments, format: Format) -> anyhow::Result<()> {
+    let (input, total) = open(&file).with_context(|| format!("cannot import {}", file.display()))?;
+    let mut reader = Reader::new(input)?;
+    while reader.messages < skip {
+        reader.next()?.with_context(|| format!("the file holds only {}", counted(reader.messages, "message")))?;
+    }
+    let mut sender = Sender::attach(&api, "import", &address).await?;
+    let (mut done, mut progress) = (0, Progress::new("Imported", total.map(|total| total - skip)));
+    loop {
+        let so_far = format!("{} imported; go on with --skip {}", number(done), skip + done);
+        let more = send_batch(&mut reader, &mut sender).await.with_context(|| so_far.clone())?;
+        let whole = reader.messages;
+        sender
+            .commit()
+            .await
+            .with_context(|| format!("{so_far}, or with --skip {whole} if the last commit took effect"))?;
+        done = whole - skip;
+        if !more {
+            break;
+        }
+        progress.show(done);
+    }
+    drop(progress);
+    sender.close().await;
+    format.report(&json!({ "done": done }), &format!("Imported {} to {address}.", counted(done, "message")))
+}
+
+/// A regular file is read through first, so that a damaged one sends nothing. Then its count is known too.
+fn open(path: &Path) -> anyhow::Result<(Box<dyn BufRead>, Option<u64>)> {
+    if path == Path::new("-") {
+        return Ok((Box::new(io::stdin().lock()), None));
+    }
+    let (mut file, mut total) = (File::open(path)?, None);
+    if file.metadata()?.is_file() {
+        let mut reader = Reader::new(BufReader::new(&file))?;
+        while reader.next()?.is_some() {}
+        total = Some(reader.messages);
+        file.rewind()?;
+    }
+    Ok((Box::new(BufReader::new(file)), total))
+}
+
+/// Returns whether the file has more.
+async fn send_batch(reader: &mut Reader<impl BufRead>, sender: &mut Sender) -> anyhow::Result<bool> {
+    sender.begin().await?;
+    let (first, mut batch_bytes) = (reader.messages, 0);
+    let more = loop {
+        match reader.next()? {
+            Some(Entry::Piece { bytes, ends }) => {
+                sender.write(&bytes, ends).await?;
+                batch_bytes += bytes.len();
+                if ends && (reader.messages - first >= BATCH_MESSAGES_MAX || batch_bytes >= BATCH_BYTES_MAX) {
+                    break true;
+                }
+            }
+            Some(Entry::Abandoned) => sender.abort().await?,
+            None => break false,
+        }
+    };
+    sender.await_outcomes().await.map(|()| more)
+}

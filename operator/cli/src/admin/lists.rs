@@ -1,0 +1,204 @@
+//! The subcommands that list what a broker has.
+
+use std::collections::BTreeMap;
+
+use weir_config::{
+    admin::{BridgeDetail, Connection, Consumer, ListenerDetail, Selection, Subscription, Transaction},
+    status::{DestinationStatus, MessageState, Status},
+    wording::{bytes, counted, duration, number},
+};
+
+use super::{
+    api::Api,
+    output::{self, Format},
+};
+
+#[derive(clap::Args)]
+pub struct Everything {}
+
+#[derive(clap::Args)]
+pub struct Of {
+    /// Only those of this destination
+    address: Option<String>,
+}
+
+impl From<Of> for Selection {
+    fn from(of: Of) -> Self {
+        Self { address: of.address.unwrap_or_default(), ..Self::default() }
+    }
+}
+
+pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let status: Status = api.get("/v1/status", &Selection::default()).await?;
+    if format == Format::Json {
+        return output::json(&status);
+    }
+    let (store, retained) = (&status.store, status.destinations.iter().filter(|found| found.retained).count());
+    let full = if store.full { "; FULL, so sends are refused" } else { "" };
+    output::fields(&[
+        ("Broker", format!("{}/{}, version {}", status.namespace, status.name, status.version)),
+        ("Stored", format!("{}, {}", counted(status.stored.messages, "message"), bytes(status.stored.bytes))),
+        ("Threshold", if status.armed.any() { "armed".into() } else { String::new() }),
+        ("Destinations", format!("{} in service, {retained} retained", status.destinations.len() - retained)),
+        ("Connections", number(status.connections)),
+        ("Disk", format!("{} free of {}{full}", bytes(store.free_bytes), bytes(store.volume_bytes))),
+        ("Message buffer", format!("{} used of {}", bytes(store.buffer_used_bytes), bytes(store.buffer_bytes))),
+        ("Damaged files", store.damaged_files.join(", ")),
+    ])
+}
+
+async fn destinations_where(api: &Api, retained: bool) -> anyhow::Result<Vec<DestinationStatus>> {
+    let mut found = api.get::<Status>("/v1/status", &Selection::default()).await?.destinations;
+    found.retain(|destination| destination.retained == retained);
+    found.sort_by(|a, b| (a.temporary, &a.address).cmp(&(b.temporary, &b.address)));
+    Ok(found)
+}
+
+pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let header =
+        ["ADDRESS", "KIND", ">MESSAGES", ">SIZE", ">OLDEST", ">CONSUMERS", ">PRODUCERS", "THRESHOLD", "STATES"];
+    format.list(&destinations_where(&api, false).await?, "destinations", header, |it| {
+        [
+            it.address.clone(),
+            format!("{:?}", it.kind),
+            number(it.stored.messages),
+            bytes(it.stored.bytes),
+            oldest(it),
+            number(it.consumers),
+            number(it.producers),
+            if it.armed.any() { "armed".into() } else { String::new() },
+            states(&it.states),
+        ]
+    })
+}
+
+pub async fn retained(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let header = ["ADDRESS", "KIND", "OWNER", "RESOURCE", ">MESSAGES", ">SIZE", ">OLDEST", ">SUBSCRIPTIONS"];
+    format.list(&destinations_where(&api, true).await?, "retained destinations", header, |it| {
+        [
+            it.address.clone(),
+            format!("{:?}", it.kind),
+            it.id.namespace.clone(),
+            it.id.name.clone(),
+            number(it.stored.messages),
+            bytes(it.stored.bytes),
+            oldest(it),
+            number(it.subscriptions),
+        ]
+    })
+}
+
+pub async fn subscriptions(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+    let header = ["TOPIC", ">ID", "NAME", "CLIENT ID", "KIND", ">MESSAGES", ">CONSUMERS", "STATES", "SELECTOR"];
+    format.list(&api.list("/v1/subscriptions", of.into()).await?, "subscriptions", header, |it: &Subscription| {
+        [
+            it.address.clone(),
+            it.id.to_string(),
+            it.name.clone(),
+            it.client_id.clone().unwrap_or_default(),
+            [if it.shared { "shared " } else { "" }, if it.durable { "durable" } else { "volatile" }].concat(),
+            number(it.messages),
+            number(it.consumers),
+            states(&it.states),
+            it.selector.clone().unwrap_or_default(),
+        ]
+    })
+}
+
+pub async fn consumers(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+    let header =
+        ["ADDRESS", ">CONNECTION", "USER", "CLIENT ID", ">DELIVERED", ">UNACKED", ">HELD FOR", ">CREDIT", "SELECTOR"];
+    format.list(&api.list("/v1/consumers", of.into()).await?, "consumers", header, |it: &Consumer| {
+        let role = it.subscription.as_deref().or(it.browser.then_some("browsing"));
+        [
+            role.map_or(it.address.clone(), |role| format!("{} ({role})", it.address)),
+            it.client.connection.to_string(),
+            it.client.user.clone(),
+            it.client.client_id.clone(),
+            number(it.delivered),
+            number(it.unacknowledged),
+            it.oldest_unacknowledged_ms.map(duration).unwrap_or_default(),
+            number(it.credit.into()),
+            it.selector.clone().unwrap_or_default(),
+        ]
+    })
+}
+
+pub async fn connections(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let header = [">ID", "USER", "CLIENT ID", "FROM", ">AGE", ">SESSIONS", ">UNACKED", "SENDS TO", "RECEIVES FROM"];
+    format.list(&api.list("/v1/connections", Selection::default()).await?, "connections", header, |it: &Connection| {
+        [
+            it.client.connection.to_string(),
+            it.client.user.clone(),
+            it.client.client_id.clone(),
+            it.client.remote_address.clone().unwrap_or_default() + if it.tls { " (TLS)" } else { "" },
+            duration(it.age_ms),
+            it.sessions.to_string(),
+            number(it.unacknowledged),
+            it.sends_to.join(", "),
+            it.receives_from.join(", "),
+        ]
+    })
+}
+
+pub async fn transactions(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+    let header = [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES"];
+    format.list(&api.list("/v1/transactions", of.into()).await?, "open transactions", header, |it: &Transaction| {
+        [
+            it.id.to_string(),
+            duration(it.age_ms),
+            number(it.sends),
+            number(it.receives),
+            it.client.connection.to_string(),
+            it.client.user.clone(),
+            it.client.client_id.clone(),
+            it.addresses.join(", "),
+        ]
+    })
+}
+
+pub async fn bridges(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let header = ["NAME", "STATE", "SOURCE", "TARGET", "QUALITY", ">FORWARDED", ">LAG", "REASON"];
+    format.list(&api.list("/v1/bridges", Selection::default()).await?, "bridges", header, |it: &BridgeDetail| {
+        let quality = it.status.effective_quality_of_service.map(|quality| format!("{quality:?}"));
+        [
+            it.name.clone(),
+            format!("{:?}", it.status.state),
+            it.source.clone(),
+            it.target.clone(),
+            quality.unwrap_or_default() + if it.status.degraded { " (degraded)" } else { "" },
+            number(it.status.forwarded),
+            number(it.status.lag),
+            it.status.message.clone(),
+        ]
+    })
+}
+
+pub async fn listeners(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let header = ["NAME", "STATE", "SOURCE", "ENDPOINT", ">SESSIONS", ">DELIVERED", ">FAILED", "REASON"];
+    format.list(&api.list("/v1/listeners", Selection::default()).await?, "listeners", header, |it: &ListenerDetail| {
+        [
+            it.name.clone(),
+            format!("{:?}", it.status.state),
+            it.source.clone(),
+            it.endpoint.clone(),
+            format!("{}/{}", it.status.active_sessions, it.max_sessions),
+            number(it.status.delivered),
+            number(it.status.failed),
+            it.status.message.clone(),
+        ]
+    })
+}
+
+fn oldest(destination: &DestinationStatus) -> String {
+    match destination.oldest_message_age_seconds {
+        _ if destination.stored.messages == 0 => String::new(),
+        0 => "<1s".into(),
+        seconds => duration(seconds * 1000),
+    }
+}
+
+fn states(states: &BTreeMap<MessageState, u64>) -> String {
+    let present = states.iter().filter(|(_, count)| **count > 0);
+    present.map(|(state, count)| format!("{} {}", number(*count), state.name())).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,163 @@
+//! The subcommands that talk to a running broker, through its admin API.
+
+mod api;
+mod archive;
+mod browse;
+mod cluster;
+mod console;
+mod export;
+mod import;
+mod lists;
+mod output;
+mod receive;
+mod repairs;
+mod select;
+mod send;
+mod sender;
+mod target;
+mod terminal;
+
+use std::{ffi::OsString, io, path::Path};
+
+use anyhow::anyhow;
+
+use self::{api::Api, output::Format, target::Target};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say why a destination's messages are not moving, and what to do next
+    Why(With<select::Place>),
+    /// Show the broker's totals, disk and memory
+    Status(With<lists::Everything>),
+    /// List queues and topics
+    #[command(visible_alias = "ls")]
+    Destinations(With<lists::Everything>),
+    /// List the subscriptions of topics
+    Subscriptions(With<lists::Of>),
+    /// List consumers, with what each holds
+    Consumers(With<lists::Of>),
+    /// List AMQP connections
+    Connections(With<lists::Everything>),
+    /// List open transactions, oldest first
+    Transactions(With<lists::Of>),
+    /// List bridges
+    Bridges(With<lists::Everything>),
+    /// List listeners
+    Listeners(With<lists::Everything>),
+    /// List destinations whose resource is gone and whose messages are kept
+    Retained(With<lists::Everything>),
+    /// Browse messages with their states, consuming none
+    Messages(With<browse::Messages>),
+    /// Show one message in full, without consuming it
+    Show(With<browse::Show>),
+    /// Send a message
+    Send(With<send::Arguments>),
+    /// Consume messages and print them
+    Receive(With<receive::Arguments>),
+    /// Give held messages a fresh start, and send redirected ones back where they came from
+    Retry(With<repairs::Retry>),
+    /// Move messages to another destination, each atomically
+    Move(With<repairs::Move>),
+    /// Delete the messages that a selector, a state or sequences choose
+    Delete(With<repairs::Delete>),
+    /// Delete every message that no consumer holds
+    Purge(With<repairs::Whole>),
+    /// Copy messages to a file, consuming none
+    Export(With<export::Arguments>),
+    /// Send the messages of an exported file
+    Import(With<import::Arguments>),
+    /// Close a connection, which frees the messages that it holds
+    Close(With<repairs::ById>),
+    /// Roll back an open transaction
+    Rollback(With<repairs::ById>),
+    /// Drop an idle subscription with its messages
+    Unsubscribe(With<repairs::Unsubscribe>),
+    /// Destroy a retained destination with its messages
+    Drop(With<repairs::Whole>),
+    /// Open the broker's console in a browser
+    Console(With<console::Arguments>),
+}
+
+#[derive(clap::Args)]
+pub struct With<T: clap::Args> {
+    #[command(flatten)]
+    arguments: T,
+    /// Tables for people, or JSON for scripts
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten, next_help_heading = "Finding the broker")]
+    target: Target,
+}
+
+pub fn execute(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Why(with) => with.run(browse::why),
+        Command::Status(with) => with.run(lists::status),
+        Command::Destinations(with) => with.run(lists::destinations),
+        Command::Subscriptions(with) => with.run(lists::subscriptions),
+        Command::Consumers(with) => with.run(lists::consumers),
+        Command::Connections(with) => with.run(lists::connections),
+        Command::Transactions(with) => with.run(lists::transactions),
+        Command::Bridges(with) => with.run(lists::bridges),
+        Command::Listeners(with) => with.run(lists::listeners),
+        Command::Retained(with) => with.run(lists::retained),
+        Command::Messages(with) => with.run(browse::messages),
+        Command::Show(with) => with.run(browse::show),
+        Command::Send(with) => with.run(send::execute),
+        Command::Receive(with) => with.run(receive::execute),
+        Command::Retry(with) => with.run(repairs::retry),
+        Command::Move(with) => with.run(repairs::relocate),
+        Command::Delete(with) => with.run(repairs::delete),
+        Command::Purge(with) => with.run(repairs::purge),
+        Command::Export(with) => with.run(export::execute),
+        Command::Import(with) => with.run(import::execute),
+        Command::Close(with) => with.run(repairs::close),
+        Command::Rollback(with) => with.run(repairs::roll_back),
+        Command::Unsubscribe(with) => with.run(repairs::unsubscribe),
+        Command::Drop(with) => with.run(repairs::drop_retained),
+        Command::Console(with) => with.run(console::execute),
+    }
+}
+
+impl<T: clap::Args> With<T> {
+    fn run(self, command: impl AsyncFnOnce(Api, T, Format) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome =
+            runtime.block_on(async { command(self.target.connect().await?, self.arguments, self.output).await });
+        runtime.shutdown_background();
+        match outcome {
+            Err(error) if error.is::<output::ReaderLeft>() => Ok(()),
+            // An error can quote what a client or a server chose.
+            outcome => outcome.map_err(|error| anyhow!(terminal::printable(&format!("{error:#}")))),
+        }
+    }
+}
+
+/// What the person typed to run this program. kubectl finds a plugin by the name `kubectl-weir`.
+pub fn program() -> &'static str {
+    let path = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-weir") { "kubectl weir" } else { "weir" }
+}
+
+/// The program's arguments. Flags that stand before the subcommand, as kubectl's users put `-n`, go behind it.
+pub fn words() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let mut at = 1;
+    while let Some(flag) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
+        if ["-h", "--help", "-V", "--version", "-", "--"].contains(&flag) {
+            return words;
+        }
+        let has_value = flag.contains('=') || (!flag.starts_with("--") && flag.len() > 2);
+        at += if has_value { 1 } else { 2 };
+    }
+    if at < words.len() {
+        words[1..=at].rotate_right(1);
+    }
+    words
+}
+
+pub fn print_completions(shell: clap_complete::Shell, mut command: clap::Command) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "weir", &mut script);
+    Ok(io::Write::write_all(&mut io::stdout(), &script)?)
+}

@@ -1,0 +1,215 @@
+//! The subcommands that change stored messages, or end what a client is doing.
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use weir_config::{
+    admin::{Connection, Count, DestinationDetail, Id, Selection, Step, Subscription, Transaction},
+    wording::{counted, number},
+};
+
+use super::{
+    api::Api,
+    output::Format,
+    select::{Filter, Place, Retained},
+    terminal::{Consent, Progress},
+};
+
+/// Small enough for progress to show, and for Ctrl-C to stop the work soon.
+const STEP: u64 = 5000;
+
+#[derive(clap::Args)]
+pub struct Retry {
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    filter: Filter,
+    /// At most this many, oldest first
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub struct Move {
+    #[command(flatten)]
+    chosen: Retry,
+    /// The address to move them to
+    target: String,
+}
+
+#[derive(clap::Args)]
+pub struct Delete {
+    #[command(flatten)]
+    chosen: Retry,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(clap::Args)]
+pub struct Whole {
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(clap::Args)]
+pub struct ById {
+    /// Its id, as the list or `why` gives it
+    id: u64,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(clap::Args)]
+pub struct Unsubscribe {
+    /// The topic's address
+    address: String,
+    /// The subscription's name, or id:N
+    subscription: String,
+    #[command(flatten)]
+    retained: Retained,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+struct Repair {
+    path: &'static str,
+    done: &'static str,
+    why_skipped: &'static str,
+}
+
+const DELETE: Repair =
+    Repair { path: "/v1/messages/delete", done: "Deleted", why_skipped: "held by a consumer or a transaction" };
+const MOVE: Repair = Repair {
+    path: "/v1/messages/move",
+    done: "Moved",
+    why_skipped: "held by a consumer or a transaction, or wanted by no subscription of the target",
+};
+const RETRY: Repair = Repair {
+    path: "/v1/messages/retry",
+    done: "Retried",
+    why_skipped: "not failed, in use, or with nowhere to go back to",
+};
+
+impl Retry {
+    fn selection(self) -> Selection {
+        Selection { limit: self.limit, ..self.place.filtered(self.filter) }
+    }
+}
+
+pub async fn retry(api: Api, chosen: Retry, format: Format) -> anyhow::Result<()> {
+    RETRY.run(&api, chosen.selection(), None, format).await
+}
+
+pub async fn relocate(api: Api, Move { chosen, target }: Move, format: Format) -> anyhow::Result<()> {
+    MOVE.run(&api, Selection { target: Some(target), ..chosen.selection() }, None, format).await
+}
+
+pub async fn delete(api: Api, Delete { chosen, consent }: Delete, format: Format) -> anyhow::Result<()> {
+    let selection = chosen.selection();
+    ensure!(selection.is_filtered(), "give --selector, --state or --sequence; `purge` deletes every message");
+    DELETE.run(&api, selection, Some(consent), format).await
+}
+
+pub async fn purge(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
+    DELETE.run(&api, Selection { all: true, ..place.whole() }, Some(consent), format).await
+}
+
+impl Repair {
+    async fn run(
+        &self,
+        api: &Api,
+        mut selection: Selection,
+        consent: Option<Consent>,
+        format: Format,
+    ) -> anyhow::Result<()> {
+        let (limit, consent) = (selection.limit.take().unwrap_or(u64::MAX), consent.filter(|consent| !consent.yes));
+        let mut total = None;
+        // Counting by selector is a scan of its own, which only a question is worth.
+        if consent.is_some() || selection.selector.is_none() {
+            let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
+            (total, selection.until) = (Some(count.min(limit)), Some(until));
+        }
+        if let (Some(consent), Some(total @ 1..)) = (consent, total) {
+            let (messages, address) = (counted(total, "message"), &selection.address);
+            consent.ask(&format!("Delete {messages} from {address} on {} for good?", api.name()))?;
+        }
+        let (mut done, mut skipped, mut progress) = (0, 0, Progress::new(self.done, total));
+        while done < limit {
+            selection.limit = Some(if total == Some(0) { 1 } else { STEP.min(limit - done) });
+            // Nobody was asked about a message that has come into the state since the count.
+            selection.until = if total == Some(0) { Some(0) } else { selection.until };
+            let step: Step = match api.post(self.path, &selection).await {
+                Err(error) if done > 0 => {
+                    return Err(
+                        error.context(format!("stopped after at least {}; run it again for the rest", number(done)))
+                    );
+                }
+                step => step?,
+            };
+            (done, skipped) = (done + step.done, skipped + step.skipped);
+            let Some(next) = step.next else { break };
+            (selection.after, selection.until) = (next, Some(step.until));
+            progress.show(done);
+        }
+        drop(progress);
+        let left = (skipped > 0).then(|| format!(" Left {}: {}.", number(skipped), self.why_skipped));
+        let sentence = format!("{} {}.{}", self.done, counted(done, "message"), left.unwrap_or_default());
+        format.report(&json!({ "done": done, "skipped": skipped }), &sentence)
+    }
+}
+
+pub async fn close(api: Api, ById { id, consent }: ById, format: Format) -> anyhow::Result<()> {
+    if !consent.yes {
+        let listed: Vec<Connection> =
+            api.list("/v1/connections", Selection { after: id, ..Selection::default() }).await?;
+        let found = listed.iter().find(|it| it.client.connection == id);
+        let Connection { client, unacknowledged, .. } =
+            found.with_context(|| format!("no open connection has the id {id}"))?;
+        let held = counted(*unacknowledged, "message");
+        consent.ask(&format!(
+            "Close the connection of {:?} (user {}), which holds {held}?",
+            client.client_id, client.user
+        ))?;
+    }
+    let closed: Value = api.post("/v1/connections/close", &Id { id }).await?;
+    format.report(&closed, &format!("Closed connection {id}."))
+}
+
+pub async fn roll_back(api: Api, ById { id, consent }: ById, format: Format) -> anyhow::Result<()> {
+    if !consent.yes {
+        let listed: Vec<Transaction> = api.list("/v1/transactions", Selection::default()).await?;
+        let found =
+            listed.iter().find(|it| it.id == id).with_context(|| format!("no open transaction has the id {id}"))?;
+        let (sends, receives) = (counted(found.sends, "send"), counted(found.receives, "acknowledgement"));
+        consent.ask(&format!("Undo {sends} and {receives} of {:?}?", found.client.client_id))?;
+    }
+    let undone: Value = api.post("/v1/transactions/rollback", &Id { id }).await?;
+    format.report(&undone, &format!("Rolled back transaction {id}. Its commit will fail."))
+}
+
+pub async fn unsubscribe(api: Api, arguments: Unsubscribe, format: Format) -> anyhow::Result<()> {
+    let selection =
+        Selection { subscription: Some(arguments.subscription), ..arguments.retained.at(&arguments.address) };
+    let listed: Vec<Subscription> = api.list("/v1/subscriptions", selection.clone()).await?;
+    let Subscription { name, messages, .. } = listed.first().context("there is no such subscription")?;
+    arguments
+        .consent
+        .ask(&format!("Drop the subscription {name:?} with its {} for good?", counted(*messages, "message")))?;
+    report_drop(api.post("/v1/subscriptions/drop", &selection).await?, name, format)
+}
+
+pub async fn drop_retained(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
+    let selection = Selection { retained: true, ..place.whole() };
+    let DestinationDetail { status, .. } = api.get("/v1/destination", &selection).await?;
+    let messages = counted(status.stored.messages, "message");
+    consent.ask(&format!("Destroy the retained {} on {} with its {messages} for good?", status.address, api.name()))?;
+    report_drop(api.post("/v1/retained/drop", &selection).await?, &status.address, format)
+}
+
+fn report_drop(reply: Value, name: &str, format: Format) -> anyhow::Result<()> {
+    format.report(
+        &reply,
+        &format!("Dropped {name} with {}.", counted(reply["messages"].as_u64().unwrap_or(0), "message")),
+    )
+}

@@ -1,0 +1,121 @@
+//! Which broker to talk to, and as whom.
+
+use std::{
+    env, fs,
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use anyhow::{Context, bail, ensure};
+use base64::prelude::*;
+use http::{HeaderMap, Uri, header};
+use percent_encoding::percent_decode_str;
+use weir_client::Dialer;
+use weir_config::{ClientTls, wording::shell_word};
+
+use super::{
+    api::{Api, Route, sensitive},
+    cluster,
+};
+
+const PASSWORD_VARIABLE: &str = "WEIR_PASSWORD";
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The Broker's namespace [default: the kubeconfig context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// The Broker [default: the only one in the namespace]
+    #[arg(long, value_name = "NAME")]
+    pub broker: Option<String>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The admin port, such as http://127.0.0.1:8080, in place of a cluster
+    #[arg(long, value_name = "URL", env = "WEIR_SERVER", hide_env_values = true)]
+    server: Option<String>,
+    /// Log in as this User. The password is in $WEIR_PASSWORD or --password-file, or is asked for
+    #[arg(short, long, value_name = "NAME", env = "WEIR_USER")]
+    user: Option<String>,
+    /// A file that holds the User's password
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// PEM authorities to trust for an https server [default: the system's]
+    #[arg(long, value_name = "FILE", env = "WEIR_CA_FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl Target {
+    pub async fn connect(&self) -> anyhow::Result<Api> {
+        let Some(server) = &self.server else {
+            let (route, headers) = cluster::find(self, self.login(None)?).await?;
+            return Ok(Api::new(route, headers, self.flags(None)));
+        };
+        // A variable left in the shell must not send a purge to another broker than the one named.
+        let names_cluster = self.namespace.is_some() || self.broker.is_some() || self.context.is_some();
+        ensure!(
+            !names_cluster,
+            "a server is set, by --server or $WEIR_SERVER, so -n, --broker and --context do not apply"
+        );
+        let url = if server.contains("://") { server.clone() } else { format!("http://{server}") };
+        let url: Uri = url.parse().context("the server is not a URL")?;
+        let (Some(scheme @ ("http" | "https")), Some(authority), "/") = (url.scheme_str(), url.authority(), url.path())
+        else {
+            bail!("the server must be http://HOST:PORT or https://HOST:PORT, with the broker's admin port");
+        };
+        let (login, host) = authority.as_str().rsplit_once('@').unzip();
+        let host = host.unwrap_or(authority.as_str());
+        let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        let tls = ClientTls { authority: self.ca_file.as_ref().map(read).transpose()?, ..ClientTls::default() };
+        let (url, mut headers) = (format!("{scheme}://{host}"), self.login(login)?);
+        headers.insert(header::HOST, host.try_into()?);
+        Ok(Api::new(Route::Server(Dialer::new(&url, &tls)?), headers, self.flags(Some(&url))))
+    }
+
+    /// Empty where no user is named.
+    fn login(&self, in_url: Option<&str>) -> anyhow::Result<HeaderMap> {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (user, password) = match in_url.map(|login| login.split_once(':').ok_or(login)) {
+            Some(Ok((user, password))) => (decode(user), decode(password)),
+            Some(Err(user)) => (decode(user), self.password(&decode(user))?),
+            None => match &self.user {
+                Some(user) => (user.clone(), self.password(user)?),
+                None => return Ok(HeaderMap::new()),
+            },
+        };
+        let basic = sensitive(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))?;
+        Ok([(header::AUTHORIZATION, basic)].into_iter().collect())
+    }
+
+    fn password(&self, user: &str) -> anyhow::Result<String> {
+        if let Some(path) = &self.password_file {
+            let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            return Ok(text.trim_end_matches(['\r', '\n']).into());
+        }
+        if let Ok(password) = env::var(PASSWORD_VARIABLE) {
+            return Ok(password);
+        }
+        ensure!(io::stderr().is_terminal(), "give the password of {user} in ${PASSWORD_VARIABLE} or --password-file");
+        rpassword::prompt_password(format!("Password of {user}: ")).context("cannot read the password")
+    }
+
+    /// What a suggested command needs to reach the same broker.
+    fn flags(&self, server: Option<&str>) -> String {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let flags = [
+            ("-n", "", self.namespace.clone()),
+            ("--broker", "", self.broker.clone()),
+            ("--context", "", self.context.clone()),
+            ("--kubeconfig", "", path(&self.kubeconfig)),
+            ("--server", "WEIR_SERVER", server.map(String::from)),
+            ("--user", "WEIR_USER", self.user.clone()),
+            ("--password-file", "", path(&self.password_file)),
+            ("--ca-file", "WEIR_CA_FILE", path(&self.ca_file)),
+        ];
+        let typed = flags.into_iter().filter(|(_, variable, value)| env::var(variable).ok() != *value);
+        typed.filter_map(|(flag, _, value)| Some(format!(" {flag} {}", shell_word(&value?)))).collect()
+    }
+}
