@@ -51,3 +51,19 @@ podMonitors:
   interval: 30s
   # Labels by which your Prometheus selects PodMonitors.
   labels: {}
+
+# A PrometheusRule with the alerts of monitoring/alerts.yaml. It needs the Prometheus Operator's CRDs.
+alerts:
+  enabled: false
+  # Labels by which your Prometheus selects rules.
+  labels: {}
+  # Changes to single alerts, such as {WeirNoConsumer: {for: 1h}, WeirMessagesHeld: {enabled: false}}.
+  # Each may set enabled, expr, for, labels and annotations.
+  rules: {}
+
+# A ConfigMap with the Grafana dashboard, for Grafana's sidecar to find.
+dashboard:
+  enabled: false
+  # By default, the release's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}

@@ -1,0 +1,146 @@
+# Prometheus alerting rules for Weir. They expect the labels `namespace` and `broker` on a broker's series, as the
+# chart's PodMonitor adds them. docs/monitoring.md has the longer runbooks.
+groups:
+  - name: weir-destinations
+    rules:
+      - alert: WeirThresholdArmed
+        expr: weir_destination_threshold_armed == 1 or weir_broker_threshold_armed == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The {{ $labels.measure }} threshold of {{ or $labels.destination "the broker" }} is armed, so producers are slowed.'
+          runbook: |
+            Find the backlog with `weir destinations`, and its cause with `weir why ADDRESS`.
+            Add or repair consumers. Producers speed up once the backlog is below thresholdLow.
+      - alert: WeirQuotaNearlyFull
+        expr: weir_quota_used / (weir_quota_maximum > 0) > 0.9
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'MessageQuota {{ $labels.quota }} has used {{ $value | humanizePercentage }} of its {{ $labels.measure }}.'
+          runbook: |
+            At 100% sends are refused. Find the destination that fills it with `weir destinations`, and ask `weir why ADDRESS`.
+            To gain time, raise the quota with `kubectl edit wmq NAME`. That takes effect at once.
+      - alert: WeirDestinationNearlyFull
+        expr: |
+          label_replace(weir_destination_messages, "measure", "messages", "", "") / (weir_destination_maximum > 0) > 0.9
+          or label_replace(weir_destination_bytes, "measure", "bytes", "", "") / (weir_destination_maximum > 0) > 0.9
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.destination }} has used {{ $value | humanizePercentage }} of its {{ $labels.measure }}.maximum.'
+          runbook: |
+            At 100% sends are refused. Ask `weir why ADDRESS`.
+            To gain time, raise the maximum in the Queue, the Topic or its template. That takes effect at once.
+      - alert: WeirOldestMessageTooOld
+        # Error destinations keep their messages, and a message that waits for its delivery time is not late.
+        expr: |
+          weir_destination_oldest_message_age_seconds > 3600
+          unless weir_destination_error_origins > 0
+          unless ignoring (state) weir_destination_messages_by_state{state="delayed"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The oldest message of {{ $labels.destination }} has waited {{ $value | humanizeDuration }}.'
+          runbook: |
+            Ask `weir why ADDRESS`, and look at the message with `weir messages ADDRESS --limit 1`.
+            If a client holds it, `weir close` frees it. If no consumer wants it, `weir move` or `weir delete` it.
+      - alert: WeirNoConsumer
+        expr: |
+          weir_destination_messages_by_state{state="visible"} > 0
+          and ignoring (state) weir_destination_consumers == 0
+          unless ignoring (state) weir_destination_error_origins > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.destination }} has {{ $value | humanize }} messages ready and no consumer.'
+          runbook: |
+            See whether the application is running, and with `weir connections` whether it is connected.
+            A rising weir_login_failures_total means a wrong password. For a topic, see `weir subscriptions ADDRESS`.
+      - alert: WeirErrorQueueGrowing
+        expr: weir_destination_messages - min_over_time(weir_destination_messages[15m]) > 0 and weir_destination_error_origins > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The error destination {{ $labels.destination }} has grown by {{ $value | humanize }} in 15 minutes.'
+          runbook: |
+            `weir messages ADDRESS` shows where each came from and why, in weir_original_destination and weir_redirect_reason.
+            Fix the consumer, then send them back with `weir retry ADDRESS`.
+      - alert: WeirMessagesHeld
+        expr: weir_destination_messages_by_state{state="redelivery_count_exceeded"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.destination }} holds {{ $value | humanize }} messages past the redelivery limit.'
+          runbook: |
+            Look with `weir messages ADDRESS --state redelivery_count_exceeded`.
+            Fix the consumer, then `weir retry ADDRESS`.
+  - name: weir-services
+    rules:
+      - alert: WeirBridgeDown
+        # A failing bridge alternates between states, so the alert leaves the state out.
+        expr: sum without (state) (weir_bridge_state{state=~"Connecting|Retrying|Refused"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Bridge {{ $labels.bridge }} is not forwarding.'
+          runbook: |
+            `weir bridges` gives the reason. Messages wait at the source meanwhile.
+            Retrying ends by itself once the other end is back. Refused needs a change to the Bridge.
+      - alert: WeirBridgeDegraded
+        expr: weir_bridge_degraded == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Bridge {{ $labels.bridge }} gives a lower quality of service than it asks for.'
+          runbook: |
+            `weir bridges` shows what it gives. Consumers at the target may see a message twice.
+            Give it ends that support the quality, or lower qualityOfService to what you accept.
+      - alert: WeirListenerStopped
+        expr: sum without (state) (weir_listener_state{state=~"Halted|BackingOff|Waiting"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Listener {{ $labels.listener }} is not delivering.'
+          runbook: |
+            `weir listeners` gives the reason. BackingOff and Waiting end by themselves once the endpoint or source is back.
+            After Halted, fix or move the failing message, then set started to false and back to true.
+  - name: weir-brokers
+    rules:
+      - alert: WeirDiskFilling
+        expr: |
+          weir_store_free_bytes / weir_store_volume_bytes < 0.15
+          or (weir_store_free_bytes / weir_store_volume_bytes < 0.5 and predict_linear(weir_store_free_bytes[1h], 4 * 3600) < 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The volume of {{ $labels.broker }} is filling, with {{ $value | humanizePercentage }} free.'
+          runbook: |
+            Find the backlog with `weir destinations` and `weir retained`.
+            Consume, export or drop it, or raise storage.size with `kubectl edit wb NAME`.
+      - alert: WeirDiskFull
+        expr: weir_store_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The volume of {{ $labels.broker }} is full, so sends are refused.'
+          runbook: |
+            Nothing is lost, and consumers still work. Raise storage.size with `kubectl edit wb NAME`.
+            Or make room: `weir export`, then `weir purge` or `weir drop`.
+      - alert: WeirStoreDamaged
+        expr: weir_store_damaged_files > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'A file on the volume of {{ $labels.broker }} is damaged, and its messages are withheld.'
+          runbook: |
+            `weir status` names the files. The other messages still flow.
+            Stop the broker, snapshot its volume, and run `weir-broker salvage` on it.
+      - alert: WeirBrokerDown
+        expr: weir_operator_broker_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The Broker {{ $labels.broker_namespace }}/{{ $labels.broker }} does not answer the operator.'
+          runbook: |
+            `kubectl describe wb NAME` gives the reason, and `kubectl logs NAME-m0-0` the broker's last words.
+            If the pod is ready, look for a NetworkPolicy that keeps the operator from port 8443.
