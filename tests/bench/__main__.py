@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import backlog, extremes, peers, scaling, scans
+from bench import administration, backlog, extremes, peers, scaling, scans
 from bench.report import Report
 from bench.settings import Settings
 from harness.cache import cache_folder
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "many-queues": extremes.many_queues,
     "selector": scans.selector,
     "delayed": scans.delayed,
+    "administration": administration.administration,
     "scaling": scaling.scaling,
     "peers": peers.peers,
 }

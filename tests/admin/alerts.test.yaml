@@ -1,0 +1,166 @@
+# For `promtool test rules`. Each case lists every alert that fires, so it also shows that the others do not.
+rule_files: [../../charts/weir/monitoring/alerts.yaml]
+tests:
+  - name: a threshold stays armed, and another only briefly
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_threshold_armed{destination="orders", measure="messages"}', values: 1x20}
+      - {series: 'weir_destination_threshold_armed{destination="brief", measure="bytes"}', values: 1x5 0x15}
+      - {series: 'weir_broker_threshold_armed{measure="bytes"}', values: 1x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirThresholdArmed", alertstate="firing", severity="warning", destination="orders", measure="messages"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirThresholdArmed", alertstate="firing", severity="warning", measure="bytes"}'}
+  - name: a quota passes 90%, and one of zero is closed on purpose
+    interval: 1m
+    input_series:
+      - {series: 'weir_quota_used{quota="team", measure="messages"}', values: 90x5 91x5}
+      - {series: 'weir_quota_maximum{quota="team", measure="messages"}', values: 100x11}
+      - {series: 'weir_quota_used{quota="shut", measure="messages"}', values: 5x11}
+      - {series: 'weir_quota_maximum{quota="shut", measure="messages"}', values: 0x11}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 5m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 9m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirQuotaNearlyFull", alertstate="firing", severity="critical", quota="team", measure="messages"}'}
+  - name: each measure is compared with its own maximum
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_messages{destination="orders"}', values: 10x5}
+      - {series: 'weir_destination_bytes{destination="orders"}', values: 950x5}
+      - {series: 'weir_destination_maximum{destination="orders", measure="messages"}', values: 100x5}
+      - {series: 'weir_destination_maximum{destination="orders", measure="bytes"}', values: 1000x5}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirDestinationNearlyFull", alertstate="firing", severity="critical", destination="orders", measure="bytes"}'}
+  - name: a message grows old, but not in an error destination or under a delay
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_oldest_message_age_seconds{destination="orders"}', values: 3000+60x30}
+      - {series: 'weir_destination_oldest_message_age_seconds{destination="failed"}', values: 3000+60x30}
+      - {series: 'weir_destination_oldest_message_age_seconds{destination="later"}', values: 3000+60x30}
+      - {series: 'weir_destination_error_origins{destination="orders"}', values: 0x30}
+      - {series: 'weir_destination_error_origins{destination="failed"}', values: 1x30}
+      - {series: 'weir_destination_messages_by_state{destination="later", state="delayed"}', values: 1x30}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirOldestMessageTooOld", alertstate="firing", severity="warning", destination="orders"}'}
+  - name: messages are ready and nobody consumes
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_messages_by_state{destination="orders", state="visible"}', values: 5x20}
+      - {series: 'weir_destination_consumers{destination="orders"}', values: 0x20}
+      - {series: 'weir_destination_messages_by_state{destination="served", state="visible"}', values: 5x20}
+      - {series: 'weir_destination_consumers{destination="served"}', values: 1x20}
+      - {series: 'weir_destination_messages_by_state{destination="idle", state="visible"}', values: 0x20}
+      - {series: 'weir_destination_consumers{destination="idle"}', values: 0x20}
+      - {series: 'weir_destination_messages_by_state{destination="failed", state="visible"}', values: 5x20}
+      - {series: 'weir_destination_consumers{destination="failed"}', values: 0x20}
+      - {series: 'weir_destination_error_origins{destination="failed"}', values: 1x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirNoConsumer", alertstate="firing", severity="warning", destination="orders", state="visible"}'}
+  - name: an error destination grows, and an ordinary queue may
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_messages{destination="failed"}', values: 7x20 8x20}
+      - {series: 'weir_destination_error_origins{destination="failed"}', values: 1x41}
+      - {series: 'weir_destination_messages{destination="orders"}', values: 0+5x41}
+      - {series: 'weir_destination_error_origins{destination="orders"}', values: 0x41}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 20m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 24m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirErrorQueueGrowing", alertstate="firing", severity="warning", destination="failed"}'}
+  - name: messages are held
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_messages_by_state{destination="orders", state="redelivery_count_exceeded"}', values: 1x10}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirMessagesHeld", alertstate="firing", severity="warning", destination="orders", state="redelivery_count_exceeded"}'}
+  - name: one bridge keeps retrying, one is degraded and one is stopped on purpose
+    interval: 1m
+    input_series:
+      - {series: 'weir_bridge_state{bridge="out", state="Retrying"}', values: 1 0 1 0 1 0 1 0}
+      - {series: 'weir_bridge_state{bridge="out", state="Connecting"}', values: 0 1 0 1 0 1 0 1}
+      - {series: 'weir_bridge_state{bridge="off", state="Stopped"}', values: 1x7}
+      - {series: 'weir_bridge_state{bridge="weak", state="Running"}', values: 1x7}
+      - {series: 'weir_bridge_degraded{bridge="weak"}', values: 1x7}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirBridgeDown", alertstate="firing", severity="critical", bridge="out"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirBridgeDegraded", alertstate="firing", severity="warning", bridge="weak"}'}
+  - name: one listener stops itself, and one is stopped on purpose
+    interval: 1m
+    input_series:
+      - {series: 'weir_listener_state{listener="hook", state="Halted"}', values: 1x7}
+      - {series: 'weir_listener_state{listener="off", state="Stopped"}', values: 1x7}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirListenerStopped", alertstate="firing", severity="critical", listener="hook"}'}
+  - name: one disk is low, one fills fast and one is steady
+    interval: 1m
+    input_series:
+      - {series: 'weir_store_free_bytes{broker="low"}', values: 100x30}
+      - {series: 'weir_store_volume_bytes{broker="low"}', values: 1000x30}
+      - {series: 'weir_store_free_bytes{broker="fast"}', values: 490-3x30}
+      - {series: 'weir_store_volume_bytes{broker="fast"}', values: 1000x30}
+      - {series: 'weir_store_free_bytes{broker="steady"}', values: 400x30}
+      - {series: 'weir_store_volume_bytes{broker="steady"}', values: 1000x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirDiskFilling", alertstate="firing", severity="warning", broker="low"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirDiskFilling", alertstate="firing", severity="warning", broker="fast"}'}
+  - name: a broker fails
+    interval: 1m
+    input_series:
+      - {series: 'weir_store_full{broker="main"}', values: 0 1x10}
+      - {series: 'weir_store_damaged_files{broker="main"}', values: 0 1x10}
+      - {series: 'weir_operator_broker_up{broker="main"}', values: 1 0x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 7m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirDiskFull", alertstate="firing", severity="critical", broker="main"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirStoreDamaged", alertstate="firing", severity="critical", broker="main"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirBrokerDown", alertstate="firing", severity="critical", broker="main"}'}
+  - name: the summary and the runbook are filled in
+    interval: 1m
+    input_series:
+      - {series: 'weir_quota_used{quota="team", measure="bytes"}', values: 95x5}
+      - {series: 'weir_quota_maximum{quota="team", measure="bytes"}', values: 100x5}
+    alert_rule_test:
+      - alertname: WeirQuotaNearlyFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, quota: team, measure: bytes}
+            exp_annotations:
+              summary: MessageQuota team has used 95% of its bytes.
+              runbook: |
+                At 100% sends are refused. Find the destination that fills it with `weir destinations`, and ask `weir why ADDRESS`.
+                To gain time, raise the quota with `kubectl edit wmq NAME`. That takes effect at once.
