@@ -1,0 +1,105 @@
+package dev.weir.jms;
+
+import static dev.weir.jms.harness.Manifests.queue;
+import static dev.weir.jms.harness.Manifests.topic;
+import static dev.weir.jms.harness.Receiving.expect;
+import static dev.weir.jms.harness.Waiting.eventually;
+import static jakarta.jms.Session.AUTO_ACKNOWLEDGE;
+import static jakarta.jms.Session.SESSION_TRANSACTED;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import dev.weir.jms.harness.BrokerTest;
+import dev.weir.jms.harness.Client;
+import dev.weir.jms.harness.Relay;
+import jakarta.jms.JMSException;
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.TemporaryQueue;
+import jakarta.jms.TransactionRolledBackException;
+import java.io.IOException;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class FailoverTest extends BrokerTest {
+    private static final String QUICKLY = "failover.reconnectDelay=50&failover.useReconnectBackOff=false";
+
+    private Relay relay;
+
+    @BeforeEach
+    void declare() throws IOException {
+        start(queue("orders"), queue("invoices"), topic("prices"));
+        relay = relay();
+    }
+
+    @Test
+    void clientPassesOverAServerThatIsDown() throws Exception {
+        Relay down = closeLater(new Relay(() -> 0));
+        Client client = clientAt("failover:(" + down.url() + "," + relay.url() + ")", AUTO_ACKNOWLEDGE, QUICKLY);
+        client.send(ORDERS, "order");
+        expect(client.consumer(ORDERS), "order");
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"crash", "stop", "cut"})
+    void producersConsumersAndSubscriptionsCarryOn(String fault) throws Exception {
+        Client client = failingOver(AUTO_ACKNOWLEDGE, "jms.clientID=app");
+        MessageConsumer subscriber = client.session.createDurableConsumer(PRICES, "all");
+        MessageConsumer invoices = client.consumer(INVOICES);
+        client.send(ORDERS, "before");
+        switch (fault) {
+            case "crash" -> broker.crashAndRestart();
+            case "stop" -> {
+                broker.stop();
+                broker.start();
+            }
+            default -> relay.cut();
+        }
+        client().send(PRICES, "price");
+        client().send(INVOICES, "invoice");
+        expect(subscriber, "price");
+        expect(invoices, "invoice");
+        client.send(ORDERS, "after");
+        assertThat(client.drain(ORDERS)).containsExactly("before", "after");
+    }
+
+    @Test
+    void temporaryQueueIsUsableAgainAfterReconnecting() throws Exception {
+        Client client = failingOver(AUTO_ACKNOWLEDGE);
+        TemporaryQueue replies = client.session.createTemporaryQueue();
+        MessageConsumer consumer = client.consumer(replies);
+        broker.crashAndRestart();
+        // The queue comes back under a new name, which only a send made after reconnecting can carry.
+        client.send(INVOICES, "reconnected");
+        client.send(ORDERS, "request", (producer, message) -> message.setJMSReplyTo(replies));
+
+        Client service = client();
+        service.send(expect(service.consumer(ORDERS), "request").getJMSReplyTo(), "reply");
+        expect(consumer, "reply");
+    }
+
+    @Test
+    void transactionInterruptedByACrashIsReportedRolledBack() throws Exception {
+        Client worker = failingOver(SESSION_TRANSACTED);
+        worker.send(ORDERS, "interrupted");
+        admin().awaitStored("orders", 1);
+        broker.crashAndRestart();
+        assertThatThrownBy(worker.session::commit).isInstanceOf(TransactionRolledBackException.class);
+        admin().awaitStored("orders", 0);
+
+        // The client may also give up a transaction that it began while reconnecting.
+        eventually(() -> assertThatCode(() -> {
+            worker.send(ORDERS, "repeated");
+            worker.session.commit();
+        }).doesNotThrowAnyException());
+        assertThat(client().drain(ORDERS)).containsExactly("repeated");
+    }
+
+    private Client failingOver(int sessionMode, String... options) throws JMSException {
+        String[] all = Stream.concat(Stream.of(QUICKLY), Stream.of(options)).toArray(String[]::new);
+        return clientAt("failover:(" + relay.url() + ")", sessionMode, all);
+    }
+}
