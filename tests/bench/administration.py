@@ -20,7 +20,7 @@ GROWTH_BYTES_MAX = 32 * MIB
 
 def _beside_traffic(weir: Weir, output: Path, *words: str) -> tuple[float, list[Load]]:
     """Runs a command. Returns its seconds, and how another queue fared in each half second of them."""
-    command = [binary("weir"), *words, "-o", "json", "--server", f"http://127.0.0.1:{weir.admin_port}"]
+    command = [str(binary("weir")), *words, "-o", "json", "--server", f"http://127.0.0.1:{weir.admin_port}"]
     began = time.time()
     with output.open("w") as file, subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE, text=True) as process:
         runs = [load(weir, **BYSTANDER, duration_ms=500)]
