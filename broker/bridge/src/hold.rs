@@ -8,6 +8,9 @@ use crate::refusal::Refusal;
 
 /// The bridge stops reading from its source while it holds this much.
 pub(crate) const HOLD_BYTES_MAX: usize = 4 << 20;
+/// The same for a foreign source, where giving a message back may cost it a redelivery. The largest message that
+/// RabbitMQ takes by default fits.
+pub(crate) const FOREIGN_HOLD_BYTES_MAX: usize = 17 << 20;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Stage {
@@ -32,14 +35,13 @@ pub(crate) struct Held {
     pub offset: usize,
     pub received_bytes: u64,
     pub complete: bool,
-    /// Bytes were dropped, so it can be sent again only if the source delivers it again.
+    /// It can be sent again only if the source delivers it again, usually because bytes were dropped.
     pub shed: bool,
     /// The source has been told to let go of it.
     pub taken: bool,
     pub stage: Stage,
 }
 
-#[derive(Default)]
 pub(crate) struct Hold {
     pub messages: VecDeque<Held>,
     /// The index of the first message that is not wholly sent.
@@ -47,11 +49,16 @@ pub(crate) struct Hold {
     /// The token of the first message. Each of the others has one more than the one before.
     first_token: u64,
     bytes: usize,
+    bytes_max: usize,
 }
 
 impl Hold {
+    pub(crate) fn new(bytes_max: usize) -> Self {
+        Self { messages: VecDeque::new(), next: 0, first_token: 0, bytes: 0, bytes_max }
+    }
+
     pub(crate) fn is_full(&self) -> bool {
-        self.bytes >= HOLD_BYTES_MAX
+        self.bytes >= self.bytes_max
     }
 
     pub(crate) fn len(&self) -> usize {

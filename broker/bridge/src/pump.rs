@@ -15,7 +15,7 @@ use weir_config::status::{BridgeMode, BridgeState};
 use crate::fault::{Fault, Side};
 use crate::hold::{HOLD_BYTES_MAX, Stage};
 use crate::outlet::{Outlet, Permit};
-use crate::plan::{Handover, Plan};
+use crate::plan::{Handover, Peer, Plan};
 use crate::refusal::Refusal;
 use crate::report::Report;
 use crate::source::Source;
@@ -87,15 +87,15 @@ impl Pump<'_> {
     pub(crate) async fn advance(&mut self, permit: Permit<'_>) -> Result<(), Fault> {
         let permit = Permit { count: permit.count.min(self.source.wanted()), ..permit };
         let client = self.target.as_deref_mut().unwrap_or(&mut self.source.client);
-        let hold = &mut self.source.hold;
-        self.outlet.send(&mut client.amqp, hold, permit);
-        // Copies are given up when no outcome is on its way that would make room.
-        if hold.is_full() && (hold.next == 0 || self.plan.handover.is_transacted()) {
-            hold.shed_sent();
+        self.outlet.send(&mut client.amqp, &mut self.source.hold, permit);
+        // Copies are given up only when no outcome can come that would make room.
+        let one_fills_it = self.source.hold.messages.front().is_some_and(|held| !held.complete);
+        if !self.source.has_room() && (one_fills_it || self.plan.handover.is_transacted()) {
+            self.source.hold.shed_sent();
         }
         if !self.outlet.refused {
             // An outcome or credit could be behind the transfers that there is no room to read.
-            let unsent = hold.next < permit.count;
+            let unsent = self.source.hold.next < permit.count;
             let stuck = if self.target.is_none() { !unsent || !self.has_credit() } else { !unsent };
             if !self.source.has_room() && self.plan.handover.is_transacted() && stuck {
                 return Err(self.crowded());
@@ -182,11 +182,19 @@ impl Pump<'_> {
     }
 
     fn take_outcome(&mut self, deliveries: &[(LinkId, u64)], outcome: Option<Outcome>) {
+        // An exchange rejects a message if any of its queues does, though others may have taken it.
+        let fans_out = self.plan.target == Peer::RabbitMq && !self.bridge.target.address.starts_with("/queues/");
+        let may_have_arrived = match outcome {
+            Some(Outcome::Released) => false,
+            Some(Outcome::Rejected(_)) => fans_out,
+            _ => true,
+        };
         let refusal = Refusal::of(outcome);
         let mut crossed = 0;
         for (_, token) in deliveries.iter().filter(|(link, _)| *link == self.outlet.link) {
             let Some(held) = self.source.hold.by_token(*token) else { continue };
             if let Some(refusal) = &refusal {
+                held.shed |= held.taken && may_have_arrived;
                 (held.stage, self.outlet.refused) = (Stage::Refused(Box::new(refusal.clone())), true);
             } else if self.plan.handover.is_transacted() {
                 held.stage = Stage::Accepted;

@@ -1,11 +1,12 @@
-//! What a bridge leaves at a source that it will not read again.
+//! What a bridge leaves at its source when it is deleted or edited.
 
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use weir_client::Error;
-use weir_config::{DestinationKind, QualityOfService};
+use weir_config::QualityOfService;
 
+use crate::fault::Fault;
 use crate::plan::is_move;
 use crate::run::{Run, STOP_TIMEOUT, connect};
 use crate::source::{Source, reading};
@@ -15,24 +16,34 @@ const ATTEMPTS: u32 = 3;
 const ATTEMPT_PAUSE: Duration = Duration::from_secs(1);
 
 impl Run {
-    /// Settles or frees what the bridge had in doubt at a queue, so that other consumers can have it. What is in doubt
-    /// in a subscription concerns nobody else, and stays for the bridge's return.
-    pub(crate) async fn leave_queue(&mut self) {
-        let bridge = &self.bridge;
-        let numbered = bridge.quality_of_service == QualityOfService::ExactlyOnce && !is_move(bridge);
-        if bridge.source.kind != DestinationKind::Queue {
-            return;
+    /// Asks the target which of the messages in doubt have arrived, and tells the source. If that cannot be done, it
+    /// warns of the `consequence` and returns false.
+    pub(crate) async fn resolve_doubt(&mut self, consequence: &str) -> bool {
+        if self.bridge.quality_of_service != QualityOfService::ExactlyOnce || is_move(&self.bridge) {
+            return true;
         }
-        if numbered && !matches!(timeout(STOP_TIMEOUT, self.attach()).await, Ok(Ok(_))) {
-            self.close().await;
-            if self.bridge.source.remote.is_some() {
-                let _ = timeout(STOP_TIMEOUT, self.free_remote()).await;
-            }
+        let attached = timeout(STOP_TIMEOUT, self.attach()).await;
+        // Only a bridge that can run, from a Weir source, has ever numbered anything.
+        let foreign = self.source.as_ref().is_some_and(|source| !source.peer.is_weir());
+        let resolved = foreign || matches!(attached, Ok(Ok(_) | Err(Fault::Unfit { .. })));
+        self.close().await;
+        if !resolved {
+            let message = format!("an end cannot be reached, so messages may be in doubt at the source; {consequence}");
+            self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
+        }
+        resolved
+    }
+
+    /// Lets other consumers of a queue have what is in doubt.
+    pub(crate) async fn free_doubt(&mut self) {
+        if self.bridge.source.remote.is_none() {
+            return self.home.release(&self.identity);
+        }
+        if !matches!(timeout(STOP_TIMEOUT, self.free_remote()).await, Ok(Ok(()))) {
+            let message = "the source cannot be reached, so any messages in doubt there stay reserved".into();
+            self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
         }
         self.close().await;
-        if self.bridge.source.remote.is_none() {
-            self.home.release(&self.identity);
-        }
     }
 
     /// Destroys the durable subscription with its messages.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 use weir_client::{Client, Error, after};
 use weir_config::status::BridgeState;
-use weir_config::{Bridge, BridgeEnd, DestinationKind, QualityOfService};
+use weir_config::{Bridge, BridgeEnd, DestinationKind, QualityOfService, Reconnect};
 
 use crate::fault::{Fault, Side};
 use crate::outlet::{Arrivals, Outlet};
@@ -95,7 +95,8 @@ impl Run {
                 Fault::Stopped => return,
                 Fault::StartOver { pause: true } => {
                     let doubled = REFUSAL_PAUSE_MIN * (1 << self.pace.refusals.min(10));
-                    pause = doubled.min(REFUSAL_PAUSE_MAX);
+                    let costly = self.source.as_ref().is_some_and(Source::starts_over_at_a_cost);
+                    pause = if costly { self.back_off(self.pace.refusals) } else { doubled.min(REFUSAL_PAUSE_MAX) };
                     self.pace.refusals += 1;
                 }
                 _ => {}
@@ -221,8 +222,7 @@ impl Run {
                 }
             }
         }
-        let reconnect = self.bridge.reconnect;
-        let wait_ms = reconnect.increase_ms.saturating_mul(self.failures.into()).saturating_add(reconnect.minimum_ms);
+        let retry_at = after(self.back_off(self.failures));
         self.failures = self.failures.saturating_add(1);
         let attend = async {
             if let Some(source) = &mut self.source {
@@ -232,10 +232,16 @@ impl Run {
             pending().await
         };
         tokio::select! {
-            () = tokio::time::sleep_until(after(Duration::from_millis(wait_ms.min(reconnect.maximum_ms)))) => {}
+            () = sleep_until(retry_at) => {}
             Ok(()) = configured.changed(), if local => {}
             () = attend => {}
         }
+    }
+
+    fn back_off(&self, earlier_failures: u32) -> Duration {
+        let Reconnect { minimum_ms, increase_ms, maximum_ms } = self.bridge.reconnect;
+        let wait_ms = increase_ms.saturating_mul(earlier_failures.into()).saturating_add(minimum_ms);
+        Duration::from_millis(wait_ms.min(maximum_ms))
     }
 
     async fn start_over(&mut self, cause: &str) {

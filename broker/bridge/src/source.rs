@@ -14,7 +14,7 @@ use weir_config::{Bridge, DestinationKind};
 use weir_selector::Selector;
 
 use crate::Home;
-use crate::hold::{Hold, Stage};
+use crate::hold::{FOREIGN_HOLD_BYTES_MAX, HOLD_BYTES_MAX, Held, Hold, Stage};
 use crate::outlet::Arrivals;
 use crate::plan::{Peer, is_durable};
 
@@ -58,8 +58,8 @@ impl Source {
         Self {
             client,
             returns_freely: peer.is_weir() && is_durable(bridge),
+            hold: Hold::new(if peer.is_weir() { HOLD_BYTES_MAX } else { FOREIGN_HOLD_BYTES_MAX }),
             peer,
-            hold: Hold::default(),
             link: None,
             letting_go: false,
             largest_bytes: 0,
@@ -205,8 +205,13 @@ impl Source {
     /// After a rewind, gives back what the bridge should not or cannot send from memory. A foreign source may count
     /// a message that is given back as a delivery, so there it is the last resort.
     pub(crate) async fn start_over(&mut self) -> Result<(), Error> {
-        let any_shed = self.hold.messages.iter().take(self.wanted()).any(|held| held.shed);
-        if self.peer.is_weir() || any_shed { self.give_back().await } else { Ok(()) }
+        if self.peer.is_weir() || self.starts_over_at_a_cost() { self.give_back().await } else { Ok(()) }
+    }
+
+    /// Whether starting over means giving messages back to a source that may count that.
+    pub(crate) fn starts_over_at_a_cost(&self) -> bool {
+        let lacks_copy = |held: &Held| held.shed && !held.taken && held.stage != Stage::Done;
+        !self.peer.is_weir() && self.hold.messages.iter().take(self.wanted()).any(lacks_copy)
     }
 
     /// Returns every message that the source has not let go of, and takes back the credit.
@@ -222,6 +227,7 @@ impl Source {
     }
 
     async fn recall(&mut self) -> Result<(), Error> {
+        self.take_incoming()?;
         self.drain();
         let taken = self.hold.messages.iter().filter(|held| held.taken).count();
         while !self.is_quiet() {

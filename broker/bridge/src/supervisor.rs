@@ -4,7 +4,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use weir_config::status::BridgeStatus;
-use weir_config::{Bridge, BridgeEnd};
+use weir_config::{Bridge, BridgeEnd, DestinationKind};
 
 use crate::Home;
 use crate::report::{Report, SharedStatus};
@@ -87,16 +87,30 @@ impl Entry {
         self.stop.send_replace(true);
         let place = |end: &BridgeEnd| (end.address.clone(), end.kind, end.remote.as_ref().map(|it| it.url.clone()));
         let same_source = next.filter(|next| place(&next.source) == place(&self.bridge.source));
-        let leaves = !self.deleted && same_source.is_none();
+        let is_queue = self.bridge.source.kind == DestinationKind::Queue;
+        let renumbers = |next: &Bridge| {
+            place(&next.target) != place(&self.bridge.target)
+                || next.quality_of_service != self.bridge.quality_of_service
+        };
+        // What is in doubt in a subscription concerns nobody else, so it can simply wait for the bridge's return.
+        let doubt = match same_source {
+            _ if self.deleted || (destroyed && !is_queue) => None,
+            _ if destroyed => Some("they are freed, though the target may have them too"),
+            Some(next) => renumbers(next).then_some("they will be sent again, though the old target may have them"),
+            None => is_queue.then_some("they stay reserved until this bridge is applied again as it was"),
+        };
         let abandons = !self.deleted
             && next.is_some()
             && reading(&self.bridge).is_subscription()
             && same_source.is_none_or(|next| !next.durability_enabled);
-        if leaves || destroyed || abandons {
+        if doubt.is_some() || destroyed || abandons {
             let mut run = self.run(home, SharedStatus::new());
             self.then(async move {
-                if leaves {
-                    run.leave_queue().await;
+                if let Some(consequence) = doubt
+                    && !run.resolve_doubt(consequence).await
+                    && destroyed
+                {
+                    run.free_doubt().await;
                 }
                 if destroyed {
                     run.unsubscribe().await;

@@ -96,8 +96,13 @@ impl Client {
         self.tick.as_mut().reset(Instant::now());
     }
 
-    /// Writes, keeps the connection alive, and reads once if `read` is set. Ready when any bytes moved.
+    /// Writes, keeps the connection alive, and reads once if `read` is set. Ready when any bytes moved, or there is
+    /// something to take.
     pub fn poll_io(&mut self, context: &mut Context<'_>, read: bool) -> Poll<()> {
+        if self.incoming.is_empty() { self.poll_socket(context, read) } else { Poll::Ready(()) }
+    }
+
+    fn poll_socket(&mut self, context: &mut Context<'_>, read: bool) -> Poll<()> {
         if self.failure.is_some() {
             return Poll::Ready(());
         }
@@ -150,7 +155,7 @@ impl Client {
                 return Ok(value);
             }
             self.check()?;
-            self.io().await;
+            poll_fn(|context| self.poll_socket(context, true)).await;
         }
     }
 

@@ -18,7 +18,7 @@ use weir_config::status::{ListenerLimit, ListenerState};
 use crate::endpoint::{Endpoint, Verdict};
 use crate::event;
 use crate::intake::Intake;
-use crate::retries::{ENDPOINT_BACK_OFF_MAX, History, MESSAGE_BACK_OFF_MAX, back_off};
+use crate::retries::{ENDPOINT_BACK_OFF_MAX, Histories, History, MESSAGE_BACK_OFF_MAX, back_off};
 use crate::settings::Settings;
 use crate::threads::Thread;
 use crate::worker::Worker;
@@ -33,7 +33,8 @@ const IDLE_SWEEP: Duration = Duration::from_secs(10);
 pub(crate) enum Ending {
     /// The listener is stopped, or needs another link.
     Edited,
-    Halted(&'static str, String),
+    /// It stops itself, for this cause, until these settings change.
+    Halted(String, Box<Settings>),
     Lost(Error),
 }
 
@@ -172,6 +173,10 @@ impl<'a> Consumer<'a> {
     /// Most edits apply to the next delivery, and leave those under way alone.
     fn reconfigure(&mut self) {
         let next = self.worker.orders.borrow_and_update().clone();
+        let edited = next.as_ref().is_none_or(|next| next.listener != self.settings.listener);
+        if edited && matches!(self.ending, Some(Ending::Halted(..))) {
+            (self.ending, self.worker.histories) = (Some(Ending::Edited), Histories::default());
+        }
         let same_link =
             |next: &Settings| next.reads_like(&self.settings) && next.factory_uid() == self.settings.factory_uid();
         let Some(next) = next.filter(|next| next.listener.started && same_link(next)) else {
@@ -317,7 +322,11 @@ impl<'a> Consumer<'a> {
     fn fail(&mut self, Attempt { delivery, tag, id, history }: Attempt, why: &str) {
         let failures = history.failures.saturating_add(1);
         self.outages = 0;
-        self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
+        // One that is past its limit comes again only if somebody retries it, and then starts afresh.
+        let exhausted = self.settings.redelivery_limit().is_some_and(|limit| failures > limit);
+        if !exhausted {
+            self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
+        }
         self.worker.report.lock().status.failed += 1;
         self.worker.report.warn("DeliveryFailed", &format!("message {id} failed: {why}"));
         if self.settings.listener.max_retries.is_some_and(|most| failures >= most) {
@@ -325,10 +334,9 @@ impl<'a> Consumer<'a> {
                 "message {id} failed {failures} times, which is maxRetries; the last time, {why}. Fix the endpoint or \
                  remove the message, then set started to false and back to true"
             );
-            self.end(Ending::Halted("MaxRetriesReached", message));
+            self.end(Ending::Halted(message, Box::new(self.settings.clone())));
         }
 
-        let exhausted = self.settings.redelivery_limit().is_some_and(|limit| failures > limit);
         let (back_off, delay) = (back_off(failures, MESSAGE_BACK_OFF_MAX), self.settings.redelivery_delay());
         let wait = if self.immediate { back_off.max(delay) } else { back_off.saturating_sub(delay) };
         if exhausted || wait.is_zero() || self.settings.is_ordered() {

@@ -115,9 +115,7 @@ impl Worker {
             };
             match ending {
                 Ending::Edited => return None,
-                Ending::Halted(reason, message) => {
-                    return self.settings().filter(|now| now.listener.started).map(|now| (reason, message, now));
-                }
+                Ending::Halted(message, settings) => return Some(("MaxRetriesReached", message, *settings)),
                 Ending::Lost(error) => ("SourceRefusing", format!("source: {error}")),
             }
         };
