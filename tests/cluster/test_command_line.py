@@ -91,7 +91,7 @@ def test_chart_renders_the_alerts_with_overrides_and_the_dashboard(release):
         return {rule["alert"]: rule for group in groups["groups"] for rule in group["rules"]}
 
     overrides = ["alerts.rules.WeirNoConsumer.for=1h", "alerts.rules.WeirMessagesHeld.enabled=false"]
-    alerts, dashboard = yaml.safe_load_all(render(*overrides))
+    dashboard, alerts = sorted(yaml.safe_load_all(render(*overrides)), key=lambda document: document["kind"])
     expected = rules(yaml.safe_load((CHART / "monitoring/alerts.yaml").read_text()))
     expected["WeirNoConsumer"]["for"] = "1h"
     del expected["WeirMessagesHeld"]

@@ -16,7 +16,9 @@ macro_rules! files {
 
 static FILES: &[(&str, &str)] = &files![
     "index.html",
-    "console.css",
+    "base.css",
+    "layout.css",
+    "parts.css",
     "icon.svg",
     "api.js",
     "charts.js",

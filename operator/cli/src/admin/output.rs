@@ -1,4 +1,4 @@
-//! Standard output. All text passes through here, so none of it can hold an escape code.
+//! Standard output, with no escape code left in the text.
 
 use std::{
     fmt,
