@@ -1,5 +1,7 @@
 """Retrying, moving, deleting and dropping."""
 
+import re
+
 import pytest
 from command import Command, hold, listed
 
@@ -98,8 +100,9 @@ def test_move_interrupted_by_kill_9_loses_and_doubles_nothing(start):
     for _ in range(3):
         moved, moving = weir.depth("parked"), weir_.start("move", "orders", "parked")
         wait_until(lambda moved=moved: weir.depth("parked") > moved, "the move to begin")
-        weir.crash_and_restart()
-        assert "lost" in moving.communicate()[1]
+        weir.kill()
+        assert re.search("lost|cannot reach", moving.communicate()[1])
+        weir.start()
         assert 0 < weir.depth("parked") < count
         assert ids("parked") + ids("orders") == before
     weir_("move", "orders", "parked")

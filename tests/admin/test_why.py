@@ -1,7 +1,9 @@
 """Each cause is set up with a real client. Where the diagnosis suggests a command, the test follows it."""
 
+import os
 import re
 import shlex
+import signal
 import socket
 import time
 
@@ -9,6 +11,7 @@ import pytest
 from command import Command, hold
 
 from harness import AmqpError, idle, message, messages, queue, quota, resource, seqs, topic, wait_equal, wait_until
+from harness.confinement import Volume
 
 
 def findings(weir, address="orders"):
@@ -204,6 +207,48 @@ def test_bridge_target_down(start, closed_port):
     finding = only(weir, "BridgeDown")
     assert f'"remote" at amqp://127.0.0.1:{closed_port}, is Retrying (TargetUnreachable)' in finding["message"]
     assert re.search(r"out +Retrying +orders", follow(weir, finding))
+
+
+def test_bridge_that_lost_its_target_with_a_message_under_way(start):
+    remote = start(queue("inbound"))
+    ends = {"source": {"address": "orders"}, "target": {"address": "inbound", "url": remote.url}}
+    weir = start(queue("orders"), resource("Bridge", "out", **ends))
+    wait_equal(lambda: weir.status_of("bridges", "out")["state"], "Running")
+    os.kill(remote.pid, signal.SIGSTOP)
+    weir.connect().sender("orders").send(message(1))
+    wait_equal(lambda: weir.destination("orders")["states"]["receive"], 1)
+    weir.kill()
+    remote.kill()
+    weir.start()
+    wait_equal(lambda: [finding["cause"] for finding in findings(weir)], ["BridgeDown", "InDoubt"])
+
+
+def test_error_destination_missing(start):
+    weir = start(queue("orders", redelivery={"limit": 0}, errorDestination="failed"), queue("failed"))
+    weir.delete("Queue", "failed")
+    hold(weir, "orders")
+    assert '"failed"' in only(weir, "ErrorDestinationMissing")["message"]
+
+
+def test_disk_full(start, tmp_path):
+    with Volume(tmp_path, 256 << 20) as volume:
+        weir = start(queue("orders"), data=volume.path / "data")
+        sender = weir.connect().sender("orders")
+        while not sender.start(message(0, bytes(400_000))).outcome():
+            pass
+        assert [finding["cause"] for finding in findings(weir)] == ["NoConsumer", "DiskFull"]
+        weir.kill()
+
+
+def test_damaged_message_is_diagnosed_and_an_export_says_that_it_lacks_it(start):
+    weir, body = start(queue("orders")), b"a body that can be found " * 20
+    weir.connect().sender("orders").send(message(1, body))
+    weir.stop()
+    (file,) = (file for file in weir.data.glob("segment-*") if body in file.read_bytes())
+    file.write_bytes(file.read_bytes().replace(body, body.upper()))
+    assert weir.start().connect().receiver("orders").drain() == []
+    assert "salvage" in only(weir, "Damaged")["nextStep"]
+    assert b"Left out 1 message" in Command(weir).run("export", "orders", "-").stderr
 
 
 def test_listener_endpoint_down(start, closed_port):

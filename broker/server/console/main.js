@@ -74,7 +74,7 @@ function openPage() {
     account,
   );
   document.title = `${session.broker} · Weir`;
-  document.body.replaceChildren(header, banner, page);
+  document.body.replaceChildren(header, banner, page, ...document.querySelectorAll(".toast"));
   view = { banner, page, draw: PAGES.get(name)(page, new URLSearchParams(query.join("?"))) };
   refresh();
 }

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { action } from "./dialogs.js";
 import { button, empty, h, show, table } from "./dom.js";
-import { bytes, duration, STATES, sentence, stateBadge } from "./format.js";
+import { bytes, STATES, sentence, stateBadge, time } from "./format.js";
 import { inspect, plain } from "./message.js";
 import { repair } from "./repairs.js";
 
@@ -141,7 +141,7 @@ export class Browser {
       ],
       ["States", (it) => it.states.map((state) => stateBadge(state))],
       [">Deliveries", (it) => it.deliveryCount],
-      [">Age", (it) => duration(Date.now() - it.storedAtMs)],
+      [">Stored", (it) => time(it.storedAtMs)],
       [">Size", (it) => bytes(it.size)],
       ["Type", (it) => h("span.clip", {}, it.type)],
       ["Properties", (it) => h("code.clip", {}, properties(it).slice(0, PROPERTIES_CHARACTERS_MAX))],

@@ -18,6 +18,12 @@ const PREVIEWS_BYTES_MAX: usize = 4 << 20;
 const PREVIEW_BYTES_MAX: usize = 64 << 10;
 const COUNT_STEP: u64 = 4096;
 
+#[derive(serde::Serialize)]
+struct Listing {
+    messages: Vec<Value>,
+    next: Option<u64>,
+}
+
 pub(super) async fn messages(caller: &Caller, mut query: Query) -> Result<Response, Failure> {
     let bodies = query.take("bodies").map_or(Ok(false), |text| input::flag("bodies", &text))?;
     let selection = query.selection()?;
@@ -42,7 +48,7 @@ pub(super) async fn messages(caller: &Caller, mut query: Query) -> Result<Respon
         }
         messages.push(described);
     }
-    Ok(reply::json(&json!({ "messages": messages, "next": next })))
+    Ok(reply::json(&Listing { messages, next }))
 }
 
 /// How many messages a repair would look at.

@@ -40,7 +40,8 @@ impl Evidence {
 
     pub(super) fn intake(&self) -> Vec<Finding> {
         let mut findings: Vec<_> = self.rooms().into_iter().filter_map(|room| self.full(room)).collect();
-        if self.broker.store.full {
+        // A disk can have room for small messages, and none for the one that was sent.
+        if self.broker.store.full || matches!(self.refusal, Some((_, Refusal::Limit { limit: Limit::Disk, .. }))) {
             let message = format!(
                 "The broker's disk is full ({} free), so sends are refused.",
                 bytes(self.broker.store.free_bytes)
