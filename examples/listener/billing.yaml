@@ -4,14 +4,14 @@
 apiVersion: weir.dev/v1
 kind: Broker
 metadata:
-  name: main
+  name: accounts
 ---
 apiVersion: weir.dev/v1
 kind: User
 metadata:
-  name: app
+  name: clerk
 spec:
-  brokerRef: {name: main}
+  brokerRef: {name: accounts}
   permissions:
     - address: invoices
       allow: [Send]
@@ -21,7 +21,7 @@ kind: Queue
 metadata:
   name: invoices
 spec:
-  brokerRef: {name: main}
+  brokerRef: {name: accounts}
   redelivery: {limit: 5, delay: 5s}
 ---
 apiVersion: weir.dev/v1
@@ -29,7 +29,7 @@ kind: Listener
 metadata:
   name: billing
 spec:
-  brokerRef: {name: main}
+  brokerRef: {name: accounts}
   source: {address: invoices}
   endpoint: {url: "http://billing/invoices", timeout: 10s}
   maxSessions: 4

@@ -13,7 +13,7 @@ def test_listener_delivers_to_a_deployment_behind_a_service(cluster, site):
         cluster.node("image", "docker.io/library/python:3-slim", "/usr/bin/python3", sysconfig.get_path("stdlib"))
     site.kubectl("apply", "-f", ROOT / "examples/listener")
     site.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "--all", "wb,wq,wu,wl")
-    site.connect().sender("invoices").send_all(message(seq, f"invoice {seq}.") for seq in range(20))
+    site.connect("clerk").sender("invoices").send_all(message(seq, f"invoice {seq}.") for seq in range(20))
 
     site.wait_status("Listener", "billing", state="Running", delivered=20, failed=0, activeSessions=0)
     site.kubectl("rollout", "status", "deployment/billing")

@@ -131,3 +131,26 @@ def test_operator_adopts_nothing_that_it_did_not_create(site):
     assert [site.get("Service", "main"), site.get("Secret", "app")] == theirs
     site.delete("Service", "main")
     site.wait_ready("Broker", "main")
+
+
+def test_faulty_broker_edit_is_not_half_applied(shared):
+    process, secret, service = shared.process(), shared.secret("app"), shared.get("Service", "main")["spec"]
+    tls = {"secretName": "not-issued-yet", "required": True}
+    shared.patch("Broker", "main", tls=tls, service={"type": "NodePort"}, pod={"annotations": {"restart": "me"}})
+    shared.wait_reason("Broker", "main", "SecretNotFound")
+    assert stays(lambda: (shared.secret("app"), shared.get("Service", "main")["spec"]) == (secret, service), 1)
+    shared.connect().sender("orders")
+    shared.patch("Broker", "main", tls=None, service=None, pod={"annotations": {"restart": None}})
+    assert shared.process() == process
+
+
+def test_volumes_deletion_policy_is_followed_while_paused(shared):
+    def owned():
+        return "ownerReferences" in shared.get("PersistentVolumeClaim", CLAIM)["metadata"]
+
+    shared.patch("Broker", "main", storage={"deletionPolicy": "Delete"})
+    wait_until(owned, "the claim to have an owner")
+    shared.kubectl("annotate", "wb/main", "weir.dev/paused=true")
+    shared.patch("Broker", "main", storage={"deletionPolicy": "Retain"})
+    wait_equal(owned, False)
+    shared.kubectl("annotate", "wb/main", "weir.dev/paused-")

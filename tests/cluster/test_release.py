@@ -92,3 +92,11 @@ def test_uninstall_leaves_brokers_serving_and_a_limited_operator_takes_them_over
     assert "status" not in other.get("Broker", "main")
     assert seqs(client.receiver("orders").take_all()) == list(range(6))
     assert site.process() == process
+
+    # An operator that may not read one of its namespaces serves the others, but no Broker that allows that one.
+    release.install(watchNamespaces=[site.name, other.name])
+    other.kubectl("delete", "rolebinding", "--all")
+    release.namespace.delete("Pod", release.leader())
+    site.deploy(site.manifest("Queue", "last"))
+    site.patch("Broker", "main", allowedNamespaces=[other.name])
+    site.wait_reason("Broker", "main", "NamespaceUnreadable")

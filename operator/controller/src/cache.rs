@@ -4,7 +4,7 @@ use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
 use kube::api::DynamicObject;
 use serde_json::Value;
-use weir_api::{Key, Resources, Secrets, names};
+use weir_api::{Broker, Key, Resources, Secrets, names};
 
 use crate::objects::{self, Owned, UPGRADE_ANNOTATION};
 
@@ -15,6 +15,8 @@ pub struct Cache {
     /// Only those with the broker label. Workers watch any other that they need by name.
     pub secrets: Secrets,
     pub owned: HashMap<(Owned, Key), Seen>,
+    /// For each namespace served by name, how many of its watches have not had their first list.
+    pub unlisted: HashMap<String, usize>,
 }
 
 impl Cache {
@@ -36,12 +38,14 @@ impl Cache {
         }
     }
 
-    /// A broker that was restarted for an upgrade of the operator, and is not back yet.
+    /// A broker that was restarted for an upgrade of the operator, and is not back yet. Pausing it lets the others go on.
     pub fn upgrading(&self) -> Option<Key> {
         self.owned.iter().find_map(|((_, key), seen)| match &seen.detail {
-            Detail::Rollout(rollout) if rollout.is_upgrade && !rollout.finished => {
-                Some(Key::new(&key.namespace, &seen.broker))
-            }
+            Detail::Rollout(rollout) if rollout.is_upgrade && !rollout.finished => self
+                .resources
+                .live::<Broker>(&key.namespace, &seen.broker)
+                .filter(|it| !it.is_paused())
+                .map(|it| Key::of(&it.metadata)),
             _ => None,
         })
     }
@@ -97,7 +101,7 @@ impl Seen {
                     generation,
                     observed_generation,
                     revision: text(&status["updateRevision"]).into(),
-                    is_upgrade: objects::annotation(metadata, UPGRADE_ANNOTATION).is_some(),
+                    is_upgrade: objects::annotation(metadata, UPGRADE_ANNOTATION) == Some(&generation.to_string()),
                     finished: observed_generation >= generation
                         && status["currentRevision"] == status["updateRevision"],
                 })

@@ -102,13 +102,30 @@ impl Watches<'_> {
         self.first_lists.push(first_list);
         let label_selector = labelled.then(|| names::BROKER_LABEL.into());
         let configuration = watcher::Config { label_selector, ..watcher::Config::default() }.page_size(PAGE_SIZE);
-        let context = self.context.clone();
+        let (context, namespace) = (self.context.clone(), self.namespace.cloned());
+        if let Some(namespace) = &namespace {
+            *context.cache().unlisted.entry(namespace.clone()).or_default() += 1;
+        }
         tokio::spawn(async move {
+            let (mut listed, mut unlisted) = (Some(listed), namespace);
+            let progress = |list| match (list, &unlisted) {
+                (List::Forbidden, None) => {}
+                // A served namespace that was deleted takes the operator's rights with it, and must not stop the others.
+                (List::Forbidden, Some(_)) => _ = listed.take().map(|listed| listed.send(())),
+                (List::Complete, _) => {
+                    listed.take().map(|listed| listed.send(()));
+                    if let Some(namespace) = unlisted.take() {
+                        context.cache().unlisted.entry(namespace.clone()).and_modify(|left| *left -= 1);
+                        let concerned = admitting(&context.cache().resources, &namespace);
+                        inputs_changed(&context, concerned);
+                    }
+                }
+            };
             let handle = {
                 let context = context.clone();
                 move |key: &Key, object| handle(&context, key, object)
             };
-            follow(&context, api, configuration, HashSet::new(), Some(listed), handle).await;
+            follow(&context, api, configuration, HashSet::new(), progress, handle).await;
         });
     }
 
@@ -199,13 +216,19 @@ pub fn trim_secret(mut secret: Secret) -> Arc<Secret> {
     Arc::new(secret)
 }
 
+/// How an attempt to list ended.
+pub enum List {
+    Complete,
+    Forbidden,
+}
+
 /// Calls `handle` with each new version of an object, or `None` once it is gone. `known` is what the caller has already.
 pub async fn follow<K>(
     context: &Context,
     api: Api<K>,
     configuration: watcher::Config,
     mut known: HashSet<Key>,
-    mut listed: Option<oneshot::Sender<()>>,
+    mut progress: impl FnMut(List),
     mut handle: impl FnMut(&Key, Option<K>),
 ) where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
@@ -231,11 +254,14 @@ pub async fn follow<K>(
             }
             Ok(Event::InitDone) => {
                 mem::take(&mut unconfirmed).iter().for_each(|key| handle(key, None));
-                listed.take().map(|listed| listed.send(()));
+                progress(List::Complete);
             }
             Err(error) => {
                 tracing::warn!("cannot watch {url}: {}", root_cause(&error));
                 context.metrics.watch_errors.inc();
+                if matches!(&error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 403) {
+                    progress(List::Forbidden);
+                }
                 if mem::replace(&mut last_failure, Instant::now()).elapsed() > HEALTHY_AFTER {
                     backoff = Backoff::default();
                 }

@@ -40,7 +40,7 @@ pub(super) fn resolve_all(scope: &Scope, output: &mut Output) -> Vec<config::Des
         let deletion = declared.deletion(scope.resources);
         let judged = output.judge(declared.resource_kind(), declared.metadata, deletion, || result);
         if let (Some((destination, effective)), Some(verdict)) = (judged, output.verdicts.last_mut()) {
-            verdict.effective = Some(effective);
+            (verdict.effective, verdict.needs) = (Some(effective), destination.quota.clone());
             destinations.push(destination);
         }
     }

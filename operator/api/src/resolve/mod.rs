@@ -3,6 +3,7 @@
 //! A fault stays with its resource: the broker is told to keep what it has for that one, and gets all the others.
 
 mod bridge;
+mod budget;
 mod claims;
 mod destination;
 mod error_routes;
@@ -21,7 +22,7 @@ use kube::api::ObjectMeta;
 use ring::hmac;
 use weir_config::Update;
 
-use self::scope::Scope;
+use self::{budget::Budget, scope::Scope};
 pub use self::{
     secrets::{Secrets, secrets_needed},
     verdict::{Deletion, Fault, Verdict},
@@ -69,20 +70,27 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     }
     for user in resources.attached::<User>(key) {
         let user = output.judge(Kind::User, &user.metadata, retains, || user::resolve(&scope, user, verifiers));
+        output.note_need(user.as_ref().and_then(|user| user.factory.clone()));
         output.update.configuration.users.extend(user);
     }
     output.update.configuration.users.extend(bridge::guests(&scope, verifiers, &mut output.update.keep));
     verifiers.forget_unused();
+    let mut budget = Budget::new(&key.namespace);
     for bridge in resources.attached::<Bridge>(key) {
         let deletion = bridge.spec.deletion_policy.into();
-        let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || bridge::resolve(&scope, bridge));
+        let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || {
+            budget.charge(&bridge.metadata, bridge::resolve(&scope, bridge)?)
+        });
         let bridge = output.note_missing(judged);
         output.update.configuration.bridges.extend(bridge);
     }
     for listener in resources.attached::<Listener>(key) {
         let deletion = listener.spec.deletion_policy.into();
-        let judged = output.judge(Kind::Listener, &listener.metadata, deletion, || listener::resolve(&scope, listener));
+        let judged = output.judge(Kind::Listener, &listener.metadata, deletion, || {
+            budget.charge(&listener.metadata, listener::resolve(&scope, listener)?)
+        });
         let listener = output.note_missing(judged);
+        output.note_need(listener.as_ref().and_then(|listener| listener.factory.clone()));
         output.update.configuration.listeners.extend(listener);
     }
 
@@ -126,6 +134,12 @@ impl Output<'_> {
         let resolved = outcome.map_err(|fault| verdict.fault = Some(fault)).ok();
         self.verdicts.push(verdict);
         resolved
+    }
+
+    fn note_need(&mut self, uid: Option<String>) {
+        if let Some(verdict) = self.verdicts.last_mut() {
+            verdict.needs = uid;
+        }
     }
 
     /// A bridge or a listener whose destination is missing is configured, so that it resumes unaided, and also faulted.

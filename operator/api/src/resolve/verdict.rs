@@ -51,12 +51,22 @@ pub struct Verdict {
     pub deletion: Deletion,
     /// For a destination without a fault.
     pub effective: Option<Arc<Effective>>,
+    /// The uid of its quota or factory. The broker lacks that one if it has been faulty from the start.
+    pub needs: Option<String>,
 }
 
 impl Verdict {
     pub(super) fn new(kind: Kind, metadata: &ObjectMeta) -> Self {
         let generation = metadata.generation.unwrap_or_default();
-        Self { kind, id: id_of(metadata), generation, fault: None, deletion: Deletion::Retains, effective: None }
+        Self {
+            kind,
+            id: id_of(metadata),
+            generation,
+            fault: None,
+            deletion: Deletion::Retains,
+            effective: None,
+            needs: None,
+        }
     }
 }
 

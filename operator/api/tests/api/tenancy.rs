@@ -72,3 +72,13 @@ fn tenant_is_not_told_who_holds_an_address() {
     world.add(Queue, "blue/payroll", "address: x").add(Queue, "red/q", "address: x");
     assert_eq!(world.message("red/q"), "address \"x\" is held by an older resource in another namespace");
 }
+
+#[test]
+fn tenant_cannot_fill_the_configuration_that_all_share() {
+    let spec = "source: {address: q}, endpoint: {url: 'http://a', headersSecretRef: {name: h}}";
+    let mut world = World::new();
+    world.add(Queue, "red/q", "").secret("red/h", &[("a", &"x".repeat(16_000))]).secret("h", &[("a", "x")]);
+    (100..200).for_each(|number| _ = world.add(Listener, &format!("red/l{number}"), spec));
+    world.add(Listener, "own", spec);
+    assert_eq!(["red/l100", "red/l199", "own"].map(|name| world.outcome(name)), ["ok", "TooLarge spec", "ok"]);
+}

@@ -104,7 +104,7 @@ fn subject(value: &Value) -> Result<Option<Subject>, String> {
     }
     let text = |field: &str| value[field].as_str().ok_or_else(|| format!("{field}: is missing"));
     let (api_version, kind) = (text("apiVersion")?, text("kind")?);
-    let near_ours = api_version.to_ascii_lowercase().contains("weir");
+    let near_ours = api_version.to_ascii_lowercase().contains("weir") || value["spec"].get("brokerRef").is_some();
     match Kind::from_name(kind) {
         Some(kind) if api_version == API_VERSION => Ok(Some(Subject::Resource(kind))),
         None if api_version == API_VERSION => {

@@ -60,6 +60,10 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 impl File {
+    pub(super) fn is_blank(&self) -> bool {
+        self.text().is_ok_and(|text| text.trim().is_empty())
+    }
+
     /// The text, with plain line breaks and no byte-order marks.
     pub(super) fn text(&self) -> Result<String, String> {
         let text = match self.bytes[..] {

@@ -68,6 +68,12 @@ impl Reader {
     pub fn load(&mut self, files: &[File], previous: &Manifests) -> Result<Manifests, Vec<Problem>> {
         let mut problems = Vec::new();
         let documents: Vec<Document> = files.iter().flat_map(|file| documents::parse(file, &mut problems)).collect();
+        // A program that is writing a file leaves it empty meanwhile, which must not delete what was in it.
+        for file in files.iter().filter(|file| file.is_blank()) {
+            if previous.documents.values().any(|document| document.file == file.path) {
+                problems.push(Problem::new(&file.path, "is empty now; to delete its resources, delete the file"));
+            }
+        }
         // As with `kubectl apply -n`, a resource that names no namespace goes where its Broker does.
         let broker = documents.iter().find(|document| document.subject == Subject::Resource(Kind::Broker));
         let home = broker.and_then(Document::namespace).unwrap_or("default").to_owned();

@@ -46,8 +46,10 @@ impl Editor {
         let resolution = weir_api::resolve(broker, &manifests.resources, &secrets, &mut self.verifiers);
         let (mut update, mut verdicts) = (resolution.update.unwrap_or_default(), resolution.verdicts);
         for other in manifests.named_brokers().iter().filter(|other| *other != broker) {
-            verdicts
-                .extend(weir_api::resolve(other, &manifests.resources, &secrets, &mut Verifiers::default()).verdicts);
+            let strays = weir_api::resolve(other, &manifests.resources, &secrets, &mut Verifiers::default()).verdicts;
+            // A slip in the Broker's name makes strays of them all. They stay in service.
+            update.keep.extend(strays.iter().map(|verdict| verdict.id.uid.clone()));
+            verdicts.extend(strays);
         }
         // Taking a resource out of the files is how it is deleted here.
         update.destroy.clone_from(&self.destroying);

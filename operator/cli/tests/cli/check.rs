@@ -115,7 +115,7 @@ fn limits_at_the_edges_are_accepted() {
 fn slip_in_a_documents_head_is_not_taken_for_another_kind() {
     let with = |from, to| format!("{BROKER}---\n{}", QUEUE.replace(from, to));
     assert_refused(with("kind: Queue", "kind: Qeue"), "kind: weir.dev/v1 has no \"Qeue\"; did you mean Queue?");
-    assert_refused(with("weir.dev/v1", "weir.io/v1"), "apiVersion: must be weir.dev/v1");
+    assert_refused(with("weir.dev/v1", "wier.dev/v1"), "apiVersion: must be weir.dev/v1");
     assert_refused(with("apiVersion: weir.dev/v1\n", ""), "document 2 (orders): apiVersion: is missing");
     assert_refused(with("name: orders", "name: Orders"), "metadata.name: must be lower-case");
     assert_refused(with("{name: main}", "{name: other}"), "spec.brokerRef: there is no Broker \"other\"");

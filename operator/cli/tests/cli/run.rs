@@ -119,7 +119,13 @@ fn good_edits_apply_and_bad_ones_leave_the_last_good_configuration() {
         assert_eq!(weir.queues(), "a=2 b=1");
     }
     fs::write(&file, "").unwrap();
-    wait_until(|| weir.has_logged("there is no Broker"));
+    wait_until(|| weir.has_logged("shop.yaml: is empty now"));
+    assert_eq!(weir.queues(), "a=2 b=1");
+
+    let revision = || weir.status(None).unwrap().revision.revision;
+    let before = revision();
+    fs::write(&file, BROKER.replace("main", "mian") + &queue("a", 2, "") + &queue("b", 1, "")).unwrap();
+    wait_until(|| revision() > before);
     assert_eq!(weir.queues(), "a=2 b=1");
 
     save(&[queue("a", 3, "quotaRef: {name: none}"), queue("c", 1, "")]);

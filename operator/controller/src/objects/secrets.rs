@@ -36,10 +36,10 @@ pub fn control_entries(broker: &Key) -> Result<Entries, rcgen::Error> {
 }
 
 /// All that a client needs to connect.
-pub fn user_entries(user: &User, broker: &Broker, password: &str) -> Entries {
+pub fn user_entries(user: &User, broker: &Broker, password: &str, tls: bool) -> Entries {
     let key = Key::of(&broker.metadata);
     let (login, host) = (user.login(&key), names::host(&key));
-    let (scheme, port) = if broker.requires_tls() { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
+    let (scheme, port) = if tls { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
     let uri = format!("{scheme}://{}:{}@{host}:{port}", escape(&login), escape(password));
     entries([
         ("username", login),
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn uri_escapes_a_tenants_login_and_any_password() {
         let user = json!({"metadata": {"namespace": "red", "name": "app"}, "spec": {"brokerRef": {"name": "main"}}});
-        let entries = user_entries(&serde_json::from_value(user).unwrap(), &broker(json!({})), "p@ss:é");
+        let entries = user_entries(&serde_json::from_value(user).unwrap(), &broker(json!({})), "p@ss:é", false);
         assert_eq!(entries["uri"].0, b"amqp://red%2Fapp:p%40ss%3A%C3%A9@main.home.svc:5672");
     }
 }

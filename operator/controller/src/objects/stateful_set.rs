@@ -9,7 +9,7 @@ use super::{Owned, annotation, fingerprint, labels, object, selector};
 use crate::options::Options;
 
 pub const CONTAINER: &str = "broker";
-/// Present where the last change to the pod template came from the operator, while the broker was serving.
+/// The StatefulSet's generation that the last upgrade of the operator made.
 pub const UPGRADE_ANNOTATION: &str = "weir.dev/upgrade";
 /// A hash of the whole pod template.
 const TEMPLATE_ANNOTATION: &str = "weir.dev/pod-template";
@@ -129,10 +129,10 @@ fn is_same(wanted: &Value, live: &DynamicObject, name: &str) -> bool {
 pub fn fit(wanted: &mut Value, live: &DynamicObject, takes_turn: bool) {
     // They are immutable. The volume grows through its claim.
     wanted["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
-    if takes_turn
-        || (is_same(wanted, live, TEMPLATE_ANNOTATION) && annotation(&live.metadata, UPGRADE_ANNOTATION).is_some())
+    let next_generation = (live.metadata.generation.unwrap_or_default() + 1).to_string();
+    if let Some(generation) = takes_turn.then_some(&*next_generation).or(annotation(&live.metadata, UPGRADE_ANNOTATION))
     {
-        wanted["metadata"]["annotations"][UPGRADE_ANNOTATION] = "true".into();
+        wanted["metadata"]["annotations"][UPGRADE_ANNOTATION] = generation.into();
     }
 }
 

@@ -96,6 +96,16 @@ impl Planner<'_> {
             (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => {
                 Some(Trouble::new(&trouble.reason, format!("Broker {broker} takes no changes; its status says why")))
             }
+            (None, Standing::Confirmed(_))
+                if subject.verdict.needs.as_deref().is_some_and(|uid| !self.limits_in_force.contains(uid)) =>
+            {
+                let kind =
+                    if subject.verdict.effective.is_some() { Kind::MessageQuota } else { Kind::ConnectionFactory };
+                Some(Trouble::new(
+                    "LimitNotInForce",
+                    format!("its {kind} is not Ready, so those limits do not bind it yet"),
+                ))
+            }
             (None, Standing::Held(..) | Standing::Confirmed(_)) => refusal,
         };
         self.ready(subject, old, trouble)
@@ -170,6 +180,13 @@ impl Planner<'_> {
             // Whether the ends can give the quality asked for is known only once they have answered.
             Some(it) if it.state == BridgeState::Connecting && !was_ready(subject, old_conditions) => {
                 Some(Trouble::new("Connecting", "its ends have not answered yet"))
+            }
+            Some(it)
+                if it.state == BridgeState::Retrying
+                    && it.effective_quality_of_service.is_none()
+                    && !was_ready(subject, old_conditions) =>
+            {
+                Some(refusal(&it.reason, &it.message))
             }
             _ => None,
         };

@@ -6,6 +6,8 @@ mod observation;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 use serde::Serialize;
@@ -20,6 +22,8 @@ use crate::events::Notice;
 
 /// How long a deletion waits for a broker that does not answer, before it goes ahead and the messages stay.
 const DESTROY_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+/// How long a deleted bridge keeps its login on the Broker that it reads from, so that it can unsubscribe there.
+const GUEST_GRACE: SignedDuration = SignedDuration::from_secs(15);
 /// The most that an Event's note may hold.
 const MESSAGE_BYTES_MAX: usize = 1024;
 
@@ -114,7 +118,11 @@ pub struct Plan {
 }
 
 pub fn plan(situation: &Situation, verdicts: &[Verdict]) -> Plan {
-    let mut planner = Planner { situation, plan: Plan::default() };
+    let observed = situation.standing.observation().into_iter();
+    let limits =
+        observed.flat_map(|all| all.quotas.iter().map(|it| &it.id).chain(all.factories.iter().map(|it| &it.id)));
+    let mut planner =
+        Planner { situation, limits_in_force: limits.map(|id| &*id.uid).collect(), plan: Plan::default() };
     let figures = attached::Figures::new(situation.standing.observation());
     for verdict in verdicts {
         match verdict.kind {
@@ -127,6 +135,8 @@ pub fn plan(situation: &Situation, verdicts: &[Verdict]) -> Plan {
 
 struct Planner<'a> {
     situation: &'a Situation<'a>,
+    /// The uids of the quotas and factories that the broker has.
+    limits_in_force: HashSet<&'a str>,
     plan: Plan,
 }
 
@@ -156,7 +166,9 @@ impl<'a> Planner<'a> {
         let wanted = verdict.deletion == Deletion::Destroys
             && match (&metadata.deletion_timestamp, self.situation.standing) {
                 (None, _) => true,
-                (Some(_), Standing::Confirmed(_)) => false,
+                (Some(since), Standing::Confirmed(_)) => {
+                    present && self.is_guest(verdict) && self.situation.now.duration_since(since.0) < GUEST_GRACE
+                }
                 (Some(since), _) if self.situation.now.duration_since(since.0) < DESTROY_PATIENCE => present,
                 (Some(_), _) => {
                     let message = "the broker did not confirm the deletion in time, so its messages are kept";
@@ -171,6 +183,11 @@ impl<'a> Planner<'a> {
             self.push(subject, Change::Finalizers, &patch, notice);
         }
         wanted != present
+    }
+
+    fn is_guest(&self, verdict: &Verdict) -> bool {
+        let bridge = self.situation.resources.bridges.get(&verdict.id.namespace, &verdict.id.name);
+        verdict.kind == Kind::Bridge && bridge.is_some_and(|bridge| bridge.other_broker(&bridge.spec.source).is_some())
     }
 
     /// A condition that holds if `outcome` is `Ok`. Its time changes only with its status.

@@ -26,6 +26,8 @@ impl Scene {
         if !matches!(standing, Standing::Absent) {
             resources.insert(crate::objects::tests::broker(json!({})));
         }
+        let quota = json!({"metadata": {"namespace": "home", "name": "q", "uid": "q"}, "spec": {"brokerRef": {"name": "main"}}});
+        resources.insert_json(Kind::MessageQuota, &quota).unwrap();
         let verdicts = weir_api::resolve(&broker, &resources, &Secrets::new(), &mut Verifiers::default()).verdicts;
         let situation = Situation {
             broker: &broker,
@@ -132,12 +134,26 @@ fn finalizer_comes_before_readiness_and_never_holds_for_good() {
 fn bridge_is_ready_once_its_ends_have_not_refused_it() {
     let end = |url| json!({"address": "a", "url": url});
     let mut scene = Scene::new(Kind::Bridge, json!({"source": end("amqp://a"), "target": end("amqp://b")}));
-    for (state, reason) in
-        [("Connecting", "Connecting"), ("Running", "Confirmed"), ("Connecting", "Confirmed"), ("Refused", "Why")]
-    {
+    for (state, reason) in [
+        ("Connecting", "Connecting"),
+        ("Retrying", "Why"),
+        ("Running", "Confirmed"),
+        ("Connecting", "Confirmed"),
+        ("Refused", "Why"),
+    ] {
         scene.step(&Standing::Confirmed(observation(
             json!({"bridges": [{"id": id(), "state": state, "reason": "Why"}]}),
         )));
         assert_eq!((scene.reason(), &scene.object["status"]["state"]), (&json!(reason), &json!(state)));
     }
+}
+
+#[test]
+fn queue_is_not_ready_while_the_broker_lacks_its_quota() {
+    let mut scene = Scene::new(Kind::Queue, json!({"quotaRef": {"name": "q"}}));
+    scene.step(&Standing::Confirmed(with_depth(0)));
+    assert_eq!(scene.reason(), "LimitNotInForce");
+    let quota = json!({"id": {"namespace": "home", "name": "q", "uid": "q"}});
+    scene.step(&Standing::Confirmed(observation(json!({"quotas": [quota]}))));
+    assert_eq!(scene.reason(), "Confirmed");
 }

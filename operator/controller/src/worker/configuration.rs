@@ -4,16 +4,17 @@ use std::{mem, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
-use weir_api::{Broker, Resolution, Verifiers};
+use weir_api::{Broker, Resolution, Verifiers, names};
 
 use super::{
-    Due, Worker,
+    Due, Wake, Worker,
     contact::Contact,
     pace::{Backoff, Duty},
     secrets::SecretKeeper,
     workload,
 };
 use crate::{
+    cache::Cache,
     context::lock,
     control::Credentials,
     status::{self, Situation, Standing, Trouble},
@@ -26,9 +27,9 @@ const REPORT_SHARE: u32 = 20;
 const REPORT_GAP_MIN: Duration = Duration::from_millis(50);
 
 struct Resolved {
-    broker: Option<Broker>,
     resolution: Resolution,
     credentials: Result<Credentials, Trouble>,
+    hold: Option<Trouble>,
 }
 
 struct Loop<'a> {
@@ -88,6 +89,21 @@ pub async fn run(worker: &Arc<Worker>) {
     }
 }
 
+/// Why the broker's configuration must stay as it is, if it must.
+fn hold(broker: &Broker, cache: &Cache) -> Option<Trouble> {
+    if broker.is_paused() {
+        return Some(Trouble::new(
+            "Paused",
+            format!("{} is true, so the operator changes nothing", names::PAUSED_ANNOTATION),
+        ));
+    }
+    let (namespace, _) =
+        cache.unlisted.iter().filter(|(namespace, left)| **left > 0 && broker.admits(namespace)).min()?;
+    let message =
+        format!("the operator may not read namespace {namespace}; restore its rights there, or stop allowing it");
+    Some(Trouble::new("NamespaceUnreadable", message))
+}
+
 impl Loop<'_> {
     /// Waits until some work is both asked for and allowed.
     async fn wait(&mut self, resolve_from: Instant, report_from: Instant) -> Due {
@@ -122,6 +138,7 @@ impl Loop<'_> {
     async fn resolve(&mut self) -> Resolved {
         let (key, resources) = (self.worker.key.clone(), self.worker.context.cache().resources.clone());
         let broker = resources.live::<Broker>(&key.namespace, &key.name).cloned();
+        let hold = broker.as_ref().and_then(|broker| hold(broker, &self.worker.context.cache()));
         let gathered = self.secrets.gather(self.worker, &resources).await;
         if gathered.incomplete {
             self.next_secrets_retry = Some(Instant::now() + self.secrets_backoff.fail());
@@ -135,18 +152,26 @@ impl Loop<'_> {
         });
         let (resolution, verifiers) = task.await.expect("resolving does not panic");
         self.verifiers = verifiers;
+        // The objects and the generated Secrets follow a new version of the Broker only once it is known to be sound.
+        let judged = broker
+            .as_ref()
+            .zip(resolution.update.as_ref())
+            .map(|(it, update)| (workload::version(it), !update.keep_settings));
+        if mem::replace(&mut *lock(&self.worker.judged), judged.clone()) != judged {
+            self.worker.wake(Wake::Inputs);
+        }
         self.standing.take_if(|standing| !matches!(standing, Standing::Unavailable(_)) || broker.is_none());
-        Resolved { broker, resolution, credentials: gathered.credentials }
+        Resolved { resolution, credentials: gathered.credentials, hold }
     }
 
     async fn contact(&mut self, resolved: &mut Resolved) {
         let (worker, interval) = (self.worker, self.worker.context.options.status_interval);
-        let (Some(broker), Some(update)) = (&resolved.broker, &mut resolved.resolution.update) else {
+        let Some(update) = &mut resolved.resolution.update else {
             (self.standing, self.next_poll) = (Some(Standing::Absent), Instant::now() + interval);
             return;
         };
         let outcome = tokio::select! {
-            outcome = self.contact.exchange(worker, broker, &resolved.credentials, update) => outcome,
+            outcome = self.contact.exchange(worker, resolved.hold.clone(), &resolved.credentials, update) => outcome,
             () = worker.pod_changed.notified() => return,
         };
         let gap = match outcome {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use k8s_openapi::jiff::Timestamp;
-use weir_api::{Broker, Kind, Verdict, names};
+use weir_api::{Kind, Verdict, names};
 use weir_config::Update;
 
 use super::Worker;
@@ -33,7 +33,7 @@ impl Contact {
     pub async fn exchange(
         &mut self,
         worker: &Worker,
-        broker: &Broker,
+        hold: Option<Trouble>,
         credentials: &Result<Credentials, Trouble>,
         update: &mut Update,
     ) -> Result<Outcome, ControlError> {
@@ -61,11 +61,8 @@ impl Contact {
 
         let current = control.revision().await?;
         let mut pushed = false;
-        let held = if broker.is_paused() {
-            Some(Trouble::new(
-                "Paused",
-                format!("{} is true, so the operator changes nothing", names::PAUSED_ANNOTATION),
-            ))
+        let held = if hold.is_some() {
+            hold
         } else if current.revision == 0 && update.keep_settings {
             // With no good settings to keep it would serve under the defaults, which may let in more than was meant.
             Some(Trouble::new("InvalidSpec", "it has no earlier settings to keep"))

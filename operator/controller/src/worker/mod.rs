@@ -14,14 +14,11 @@ mod writer;
 use std::{
     collections::{HashMap, HashSet},
     mem,
-    panic::AssertUnwindSafe,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
-use futures::FutureExt;
 use tokio::{sync::Notify, task::AbortHandle};
-use weir_api::Key;
+use weir_api::{Broker, Key};
 
 pub use self::pace::{Backoff, Throttle};
 use crate::context::{Context, lock};
@@ -105,6 +102,8 @@ struct Worker {
     pod_changed: Notify,
     workload_woken: Notify,
     applied: Mutex<Option<workload::Applied>>,
+    /// The version of the Broker that was last resolved, and whether it was free of faults.
+    judged: Mutex<Option<(workload::Version, bool)>>,
     writer: writer::Writer,
 }
 
@@ -126,8 +125,17 @@ impl Worker {
             pod_changed: Notify::new(),
             workload_woken: Notify::new(),
             applied: Mutex::default(),
+            judged: Mutex::default(),
             writer: writer::Writer::default(),
         }
+    }
+
+    /// Whether this version of the Broker is free of faults, once that is known.
+    fn is_sound(&self, broker: &Broker) -> Option<bool> {
+        lock(&self.judged)
+            .as_ref()
+            .filter(|(version, _)| *version == workload::version(broker))
+            .map(|(_, sound)| *sound)
     }
 
     fn wake(&self, wake: Wake) {
@@ -146,16 +154,10 @@ impl Worker {
     }
 
     async fn run(self: Arc<Self>) {
-        let loops = || async {
-            tokio::select! {
-                () = configuration::run(&self) => {}
-                () = workload::run(&self) => {}
-                () = self.writer.run(&self.context) => {}
-            }
-        };
-        while AssertUnwindSafe(loops()).catch_unwind().await.is_err() {
-            tracing::error!("reconciling Broker {} panicked; starting it again", self.key);
-            tokio::time::sleep(Duration::from_secs(5)).await;
+        tokio::select! {
+            () = configuration::run(&self) => {}
+            () = workload::run(&self) => {}
+            () = self.writer.run(&self.context) => {}
         }
         self.context.metrics.forget_broker(&self.key);
     }

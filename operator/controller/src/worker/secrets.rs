@@ -133,7 +133,7 @@ impl SecretKeeper {
                         worker.wake(Wake::Inputs);
                     }
                 };
-                follow(&worker.context, api, by_name, known, None, handle).await;
+                follow(&worker.context, api, by_name, known, |_| {}, handle).await;
             });
             Watched { latest, task: task.abort_handle() }
         });
@@ -157,7 +157,7 @@ async fn find(
         None => call(api.get_opt(&key.name)).await?.map(trim_secret),
     };
     let Some(owner) = owner else { return Ok(found) };
-    let Some(entries) = owner.entries(found.as_deref()) else { return Ok(found) };
+    let Some(entries) = owner.entries(worker, found.as_deref()) else { return Ok(found) };
     let written = match &found {
         None => {
             let parameters = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
@@ -192,7 +192,7 @@ impl Owner<'_> {
     }
 
     /// What to write, if anything. A Secret that someone else made is never changed.
-    fn entries(self, found: Option<&Secret>) -> Option<Entries> {
+    fn entries(self, worker: &Worker, found: Option<&Secret>) -> Option<Entries> {
         if found.is_some_and(|secret| self.ownership(secret) != Ownership::Ours) {
             return None;
         }
@@ -208,7 +208,11 @@ impl Owner<'_> {
                     Some(password) => String::from_utf8(password.0.clone()).ok()?,
                     None => weir_api::new_password(),
                 };
-                let entries = objects::user_entries(user, broker, &password);
+                let tls = match found.filter(|_| worker.is_sound(broker) != Some(true)) {
+                    Some(found) => objects::entry(found, "port") == Some(&names::AMQPS_PORT.to_string()),
+                    None => broker.requires_tls(),
+                };
+                let entries = objects::user_entries(user, broker, &password, tls);
                 let current = data.is_some_and(|data| entries.iter().all(|(key, value)| data.get(key) == Some(value)));
                 (!current).then_some(entries)
             }

@@ -25,11 +25,13 @@ const UPGRADE_POLL: Duration = Duration::from_secs(1);
 /// Keeps a fight with another controller over one object from becoming a flood.
 const PASS_GAP: Duration = Duration::from_millis(100);
 
+/// A Broker's uid and generation.
+pub type Version = (Option<String>, Option<i64>);
+
 /// The outcome of the last pass.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Applied {
-    /// The uid and generation of the Broker that it was for.
-    of: (Option<String>, Option<i64>),
+    of: Version,
     outcome: Result<Progress, Trouble>,
 }
 
@@ -38,6 +40,8 @@ enum Progress {
     /// The StatefulSet is as it should be at this generation of its own.
     Applied(i64),
     AwaitingUpgrade(Key),
+    /// The Broker is paused or faulty, so its objects were left as they are.
+    Held,
 }
 
 /// How the objects stand to the Broker as it is now.
@@ -46,7 +50,7 @@ pub fn state(worker: &Worker) -> Workload {
     let Some(broker) = cache.resources.live::<Broker>(&key.namespace, &key.name) else { return Workload::Pending };
     let applied = lock(&worker.applied).clone().filter(|applied| applied.of == version(broker) && !broker.is_paused());
     match applied.map(|applied| applied.outcome) {
-        None => Workload::Pending,
+        None | Some(Ok(Progress::Held)) => Workload::Pending,
         Some(Err(trouble)) => Workload::Troubled(trouble),
         Some(Ok(Progress::AwaitingUpgrade(other))) => Workload::AwaitingUpgrade(other),
         Some(Ok(Progress::Applied(generation))) => match (cache.rollout(key), cache.pod(key)) {
@@ -60,7 +64,7 @@ pub fn state(worker: &Worker) -> Workload {
     }
 }
 
-fn version(broker: &Broker) -> (Option<String>, Option<i64>) {
+pub fn version(broker: &Broker) -> Version {
     (broker.metadata.uid.clone(), broker.metadata.generation)
 }
 
@@ -69,10 +73,10 @@ pub async fn run(worker: &Worker) {
     loop {
         let broker = worker.context.cache().resources.live::<Broker>(&worker.key.namespace, &worker.key.name).cloned();
         let mut retry = None;
-        if let Some(broker) = broker.filter(|broker| !broker.is_paused()) {
-            let outcome = Pass { worker, broker: &broker, settled: &mut settled }.all().await;
+        if let Some((sound, broker)) = broker.and_then(|broker| Some((worker.is_sound(&broker)?, broker))) {
+            let outcome = Pass { worker, broker: &broker, sound, settled: &mut settled }.all().await;
             match &outcome {
-                Ok(Progress::Applied(_)) => backoff = Backoff::default(),
+                Ok(Progress::Applied(_) | Progress::Held) => backoff = Backoff::default(),
                 Ok(Progress::AwaitingUpgrade(_)) => retry = Some(UPGRADE_POLL),
                 Err(trouble) => {
                     tracing::warn!("Broker {}: {}", worker.key, trouble.message);
@@ -100,12 +104,18 @@ struct Settled {
 struct Pass<'a> {
     worker: &'a Worker,
     broker: &'a Broker,
+    /// A faulty Broker serves under its last good settings, so the objects that go with those stay as well.
+    sound: bool,
     settled: &'a mut HashMap<(Owned, String), Settled>,
 }
 
 impl<'a> Pass<'a> {
     /// Every step is taken, whichever fails.
     async fn all(mut self) -> Result<Progress, Trouble> {
+        if self.broker.is_paused() {
+            // Even so, deleting it must do to the volume what its spec says now.
+            return self.volume_claim().await.map(|()| Progress::Held);
+        }
         let (broker, context, name) = (self.broker, &self.worker.context, &self.worker.key.name);
         let policy = objects::network_policy(broker, &context.cache().resources, &context.options.namespace);
         let others = [
@@ -129,6 +139,10 @@ impl<'a> Pass<'a> {
         (settled.wanted == wanted && settled.fingerprint == target.cached_fingerprint()).then_some(settled.generation)
     }
 
+    fn is_held(&self, target: &Target) -> bool {
+        !self.sound && target.cached_fingerprint().is_some()
+    }
+
     fn settle(&mut self, target: Target, wanted: u64, live: Option<&DynamicObject>) -> i64 {
         let fingerprint = live.map(|live| Seen::of(target.kind, live).fingerprint);
         let generation = live.and_then(|live| live.metadata.generation).unwrap_or_default();
@@ -139,7 +153,7 @@ impl<'a> Pass<'a> {
     /// Makes an object as wanted, or removes it if none is.
     async fn plain(&mut self, kind: Owned, name: String, wanted: Option<Value>) -> Result<(), Trouble> {
         let (target, hash) = (self.target(kind, name), objects::fingerprint(&wanted));
-        if self.still_settled(&target, hash).is_some() {
+        if self.still_settled(&target, hash).is_some() || self.is_held(&target) {
             return Ok(());
         }
         let live = match wanted {
@@ -164,8 +178,10 @@ impl<'a> Pass<'a> {
     }
 
     async fn volume_claim(&mut self) -> Result<(), Trouble> {
-        let (target, hash) =
-            (self.claim(), objects::fingerprint(&json!([self.broker.metadata.uid, self.broker.spec.storage])));
+        let (target, hash) = (
+            self.claim(),
+            objects::fingerprint(&json!([self.broker.metadata.uid, self.broker.spec.storage, self.broker.is_paused()])),
+        );
         if self.still_settled(&target, hash).is_some() {
             return Ok(());
         }
@@ -173,7 +189,7 @@ impl<'a> Pass<'a> {
         if let Some(claim) = &mut live {
             let [owned, grown] = objects::volume_claim(self.broker, claim);
             *claim = target.apply(&owned, Some(claim)).await?;
-            if grown != owned {
+            if grown != owned && !self.broker.is_paused() {
                 let applied = target.apply(&grown, Some(claim)).await;
                 *claim = applied.map_err(|trouble| Trouble { reason: "VolumeNotGrown".into(), ..trouble })?;
             }
@@ -185,6 +201,9 @@ impl<'a> Pass<'a> {
     async fn stateful_set(&mut self) -> Result<Progress, Trouble> {
         let (context, key) = (&self.worker.context, &self.worker.key);
         let target = self.target(Owned::StatefulSet, names::stateful_set(&key.name));
+        if self.is_held(&target) {
+            return Ok(Progress::Held);
+        }
         let mut wanted = objects::stateful_set(self.broker, &context.options);
         let hash = objects::fingerprint(&wanted);
         if let Some(generation) = self.still_settled(&target, hash) {
