@@ -97,21 +97,7 @@ impl Rewriter {
         let mut old = members(head, section::PROPERTIES);
         let foreign_user = |user: &Vec<u8>| head.property(UserId) != Item::Binary(user);
         let user_goes = self.only_user.as_ref().is_some_and(foreign_user);
-        for property in [
-            MessageId,
-            UserId,
-            To,
-            Subject,
-            ReplyTo,
-            CorrelationId,
-            ContentType,
-            ContentEncoding,
-            AbsoluteExpiryTime,
-            CreationTime,
-            GroupId,
-            GroupSequence,
-            ReplyToGroupId,
-        ] {
+        for property in Property::ALL {
             let value = old.raw().and_then(Result::ok);
             match (property, self.preserve) {
                 (To, _) => fields.string(&self.address),

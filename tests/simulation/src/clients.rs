@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use weir_amqp::message::Head;
-use weir_config::Overrides;
 use weir_engine::*;
 use weir_selector::Selector;
 
@@ -54,28 +52,7 @@ impl World<'_> {
         let (ticket, engine) = (self.ticket(), &mut self.node.engine);
         let letter = Letter::random(ticket.0, source, self.now_ms, &mut self.random);
         let destination = engine.find(source.address()).expect("it is configured").id;
-        let (mut bytes, body, mut blob) = (letter.head(), letter.body(), None);
-        if body.len() > CHUNK_BYTES {
-            let id = engine.begin_blob();
-            if body
-                .chunks(CHUNK_BYTES)
-                .try_for_each(|chunk| engine.add_chunk(destination, id, chunk, letter.size()))
-                .is_err()
-            {
-                return engine.abandon(id);
-            }
-            blob = Some(Blob { id, bytes: body.len() as u64 });
-        } else {
-            bytes.extend(body);
-        }
-        let message = Message::compose(
-            &Head::parse(&bytes).expect("it is well formed"),
-            &bytes,
-            blob,
-            letter.size(),
-            &Overrides::default(),
-            self.now_ms,
-        );
+        let Some(message) = letter.compose(engine, destination, CHUNK_BYTES, self.now_ms) else { return };
         let transaction = self.clients.transaction.as_mut().filter(|_| self.random.bool());
         // A transaction is lost with any send of its that is refused, so those do not wait to hear later.
         let timeout_ms = if transaction.is_some() { 0 } else { self.random.u64(..50) };

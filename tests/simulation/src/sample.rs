@@ -3,8 +3,7 @@
 
 use std::path::Path;
 
-use weir_amqp::message::Head;
-use weir_config::{DestinationKind, Overrides, Update};
+use weir_config::{DestinationKind, Update};
 use weir_engine::*;
 use weir_store::disk::{Disk, SimulatedDisk};
 
@@ -108,22 +107,7 @@ impl Sampler {
         self.last_id += 1;
         let (mut letter, engine) = (letter(self.last_id), &mut self.node.engine);
         edit(&mut letter);
-        let (mut bytes, body) = (letter.head(), letter.body());
-        let blob = (body.len() > 100).then(|| Blob { id: engine.begin_blob(), bytes: body.len() as u64 });
-        match blob {
-            Some(blob) => body
-                .chunks(200)
-                .for_each(|chunk| engine.add_chunk(destination, blob.id, chunk, 0).expect("there is room")),
-            None => bytes.extend(body),
-        }
-        let message = Message::compose(
-            &Head::parse(&bytes).expect("it is well formed"),
-            &bytes,
-            blob,
-            letter.size(),
-            &Overrides::default(),
-            self.now_ms,
-        );
+        let message = letter.compose(engine, destination, 200, self.now_ms).expect("there is room");
         let stream = mark.map(|mark| (BRIDGE, mark));
         engine
             .send(Send { ticket: Ticket(0), destination, message, transaction, timeout_ms: 0, container: None, stream })

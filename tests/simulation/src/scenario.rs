@@ -3,7 +3,7 @@
 use weir_amqp::codec::{Encoded, Writer};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
 use weir_config::*;
-use weir_engine::{Subscription, SubscriptionKey};
+use weir_engine::{Blob, DestinationId, Engine, Message, Subscription, SubscriptionKey};
 
 /// What a consumer can read: a queue, or one subscription of the topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +127,27 @@ impl Letter {
         fastrand::Rng::with_seed(self.id).fill(&mut payload);
         Writer::new(&mut body).descriptor(section::DATA).binary(&payload);
         body
+    }
+
+    /// The message, with a body of more than `chunk_bytes` put into a blob. `None` if the disk has no room for that.
+    pub fn compose(
+        &self,
+        engine: &mut Engine,
+        destination: DestinationId,
+        chunk_bytes: usize,
+        now_ms: u64,
+    ) -> Option<Message> {
+        let (mut bytes, body) = (self.head(), self.body());
+        let blob = (body.len() > chunk_bytes).then(|| Blob { id: engine.begin_blob(), bytes: body.len() as u64 });
+        match blob {
+            Some(Blob { id, .. }) => {
+                let stored = body.chunks(chunk_bytes).try_for_each(|chunk| engine.add_chunk(destination, id, chunk, 0));
+                stored.inspect_err(|_| engine.abandon(id)).ok()?;
+            }
+            None => bytes.extend(body),
+        }
+        let head = Head::parse(&bytes).expect("it is well formed");
+        Some(Message::compose(&head, &bytes, blob, self.size(), &Overrides::default(), now_ms))
     }
 
     /// The body and the encoded map with its one property.

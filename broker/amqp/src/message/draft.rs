@@ -6,7 +6,7 @@ use crate::codec::{Encoded, Map, Writer};
 pub struct Draft {
     pub header: Header,
     pub annotations: Map,
-    properties: [Encoded; Property::COUNT],
+    properties: [Encoded; Property::ALL.len()],
     pub application: Map,
 }
 

@@ -58,7 +58,24 @@ pub enum Property {
 }
 
 impl Property {
-    pub const COUNT: usize = 13;
+    pub const ALL: [Self; 13] = {
+        use Property::*;
+        [
+            MessageId,
+            UserId,
+            To,
+            Subject,
+            ReplyTo,
+            CorrelationId,
+            ContentType,
+            ContentEncoding,
+            AbsoluteExpiryTime,
+            CreationTime,
+            GroupId,
+            GroupSequence,
+            ReplyToGroupId,
+        ]
+    };
 }
 
 /// The sections before a message's body, found but not decoded. After [`Self::validate`] no accessor meets a fault;
@@ -119,12 +136,6 @@ impl<'a> Head<'a> {
 
     pub fn property(&self, property: Property) -> Item<'a> {
         self.members(section::PROPERTIES).nth(property as usize).and_then(Result::ok).unwrap_or(Item::Null)
-    }
-
-    /// Every field of the properties section, indexed by [`Property`].
-    pub fn properties(&self) -> [Item<'a>; Property::COUNT] {
-        let mut fields = self.members(section::PROPERTIES);
-        std::array::from_fn(|_| fields.next().and_then(Result::ok).unwrap_or(Item::Null))
     }
 
     pub fn annotation(&self, key: &str) -> Option<Item<'a>> {
