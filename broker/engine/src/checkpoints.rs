@@ -11,6 +11,9 @@ use crate::{CursorId, DestinationId, Engine, Event};
 const RESTING_INTERVAL_MS: u64 = 5_000;
 const URGENT_INTERVAL_MS: u64 = 250;
 
+/// The disk is reported full once the largest message that is stored in one piece would not fit.
+const PIECE_BYTES_MAX: u64 = 1 << 20;
+
 pub(crate) struct Checkpoints {
     pub sizes: Sizes,
     pub room: Room,
@@ -86,7 +89,8 @@ impl Engine {
     pub fn handle_room(&mut self, room: Room) {
         self.checkpoints.room = room;
         let full = self.checkpoints.failed
-            || room.usable_bytes <= self.buffer.fresh_bytes + self.checkpoints.sizes.log_file_bytes / 8;
+            || room.usable_bytes
+                <= self.buffer.fresh_bytes + self.checkpoints.sizes.log_file_bytes.min(PIECE_BYTES_MAX);
         if full != std::mem::replace(&mut self.checkpoints.was_full, full) {
             let (reason, message) = if full {
                 ("DiskFull", "the disk is full, so sends are refused")
