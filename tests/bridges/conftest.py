@@ -1,0 +1,35 @@
+import pytest
+
+pytest.register_assert_rewrite("bridging")
+
+from endpoint import Endpoint  # noqa: E402
+from relay import Relay  # noqa: E402
+
+
+def closing_factory(kind):
+    made = []
+
+    def make(*arguments, **options):
+        made.append(kind(*arguments, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def relay():
+    """`relay(port)` gives a Relay, which is closed after the test."""
+    yield from closing_factory(Relay)
+
+
+@pytest.fixture
+def serve():
+    """`serve()` gives an Endpoint, which is closed after the test."""
+    yield from closing_factory(Endpoint)
+
+
+@pytest.fixture
+def endpoint(serve):
+    return serve()
