@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import administration, backlog, extremes, peers, scaling, scans
+from bench import administration, backlog, bridges, extremes, listeners, peers, scaling, scans
 from bench.report import Report
 from bench.settings import Settings
 from harness.cache import cache_folder
@@ -23,6 +23,8 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "delayed": scans.delayed,
     "administration": administration.administration,
     "scaling": scaling.scaling,
+    "bridge": bridges.bridge,
+    "listener": listeners.listener,
     "peers": peers.peers,
 }
 
