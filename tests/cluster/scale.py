@@ -12,7 +12,6 @@ import ssl
 import statistics
 import threading
 import time
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from urllib.parse import urlsplit
 from rig import Kubernetes, Namespace, Release
 from rig.kubernetes import run
 
-from harness import idle, message, wait_until
+from harness import idle, message
 
 CONNECTIONS = 8
 EDITS = 20
@@ -59,13 +58,17 @@ def time_until_ready(server: Server, site: Namespace, count: int, status: Any = 
 
     def watch() -> None:
         ready: set[bytes] = set()
-        lines: Iterable[bytes] = server.open("GET", f"{path}?watch=true&resourceVersion={version}")
-        for line in lines:
-            if b'"reason":"Confirmed"' in line and (name := re.search(rb'"name":"(q\d+)"', line)):
-                ready.add(name[1])
-                if len(ready) == count:
-                    return
-        raise ConnectionError("the watch ended early")
+        since = version
+        # The API server ends a watch that falls behind, so it is taken up again where it stopped.
+        while True:
+            for line in server.open("GET", f"{path}?watch=true&resourceVersion={since}"):
+                seen = re.search(rb'"name":"(q\d+)","namespace":"[^"]+","resourceVersion":"(\d+)"', line)
+                assert seen, line
+                since = seen[2].decode()
+                if b'"reason":"Confirmed"' in line:
+                    ready.add(seen[1])
+                    if len(ready) == count:
+                        return
 
     def write_status(created: Any) -> None:
         metadata = {field: created["metadata"][field] for field in ("name", "resourceVersion")}
@@ -121,8 +124,9 @@ def main() -> int:
 
     release.install(replicaCount=0)
     baseline = time_until_ready(server, bare, count, site.status("Queue", "orders"))
-    cluster.kubectl("delete", "--raw", bare.path("Queue"))
-    wait_until(lambda: not bare.list("Queue"), "the first run's Queues to go", 600)
+    # One by one, because deleting the whole collection outlasts the API server's time limit.
+    with ThreadPoolExecutor(CONNECTIONS) as deleters:
+        list(deleters.map(lambda number: server.call("DELETE", f"{bare.path('Queue')}/q{number}"), range(count)))
 
     release.install(statusInterval="5s")
     site.deploy(site.manifest("Queue", "warm"))
