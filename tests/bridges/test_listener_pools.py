@@ -112,9 +112,14 @@ def test_waiting_listeners_get_freed_threads_in_turn(start, endpoint):
     weir = start(broker(listenerThreads=1), resources)
     for name in "abc":
         weir.connect().sender(name).send_all(messages(10))
+
+    def in_line():
+        """Those that hold a message which is not at the endpoint. One that saw a free thread may hold two."""
+        return [name for name in "abc" if weir.destination(name)["states"]["receive"] > endpoint.holding(f"/{name}")]
+
     for count in range(1, 11):
         endpoint.wait_for(count)
-        wait_equal(lambda: sum(weir.destination(name)["states"]["receive"] for name in "abc"), 4)
+        wait_equal(in_line, ["a", "b", "c"])
         endpoint.let_pass(1)
     paths = [request.path for request in endpoint.requests[1:10]]
     assert sorted(paths[:3]) == ["/a", "/b", "/c"]
