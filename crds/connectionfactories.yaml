@@ -120,8 +120,8 @@ spec:
               maxConnections:
                 default: -1
                 description: >-
-                  The most connections at once. One more waits for `connectionTimeout`. -1 is
-                  unlimited.
+                  The most connections at once on each member. One more waits for
+                  `connectionTimeout`. -1 is unlimited.
                 format: int64
                 maximum: 2147483647
                 minimum: -1

@@ -97,6 +97,16 @@ spec:
                 - Log
                 - Redirect
                 type: string
+              forwardDelay:
+                description: >-
+                  How long a queue's message waits on a member with no matching consumer before
+                  it moves to one that has. The default is 1s. With `Never` it moves only when its
+                  member drains.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be Never, or a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self == 'Never' || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               maximumMessageSize:
                 description: A larger message is refused. The default, 2147483647, is also the most.
                 x-kubernetes-int-or-string: true

@@ -127,7 +127,9 @@ spec:
                         minLength: 1
                         type: string
                       serverName:
-                        description: The name to expect in the server's certificate, by default the host of the URL.
+                        description: >-
+                          The name to expect in the server's certificate, by default the host of the URL,
+                          or with `brokerRef` that Broker's `status.host`.
                         maxLength: 253
                         minLength: 1
                         type: string

@@ -77,14 +77,14 @@ spec:
                   rule: self == oldSelf
               bytesMaximum:
                 default: -1
-                description: The most bytes. -1 is unlimited; 0 admits nothing.
+                description: The most bytes on each member. -1 is unlimited; 0 admits nothing.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be -1 or a whole number of bytes, such as 65536, 64Ki or 1Gi
                   rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
               messagesMaximum:
                 default: -1
-                description: The most messages. -1 is unlimited; 0 admits nothing.
+                description: The most messages on each member. -1 is unlimited; 0 admits nothing.
                 format: int64
                 minimum: -1
                 type: integer

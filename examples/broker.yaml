@@ -4,6 +4,8 @@ kind: Broker
 metadata:
   name: main
 spec:
+  # With 3, it outlives the loss of a pod or a volume. This can be changed later, with the messages in place.
+  replicas: 1
   storage:
     size: 10Gi
   resources:

@@ -49,7 +49,9 @@ impl Run {
     /// Destroys the durable subscription with its messages.
     pub(crate) async fn unsubscribe(&mut self) {
         let reading = reading(&self.bridge);
-        for attempt in (1..=ATTEMPTS).filter(|_| reading.is_subscription()) {
+        // A source that has been deleted passes for a queue, though it may have been a topic.
+        let may_exist = reading.is_subscription() || (reading.durable && self.bridge.source.remote.is_none());
+        for attempt in (1..=ATTEMPTS).filter(|_| may_exist) {
             let unsubscribe = async {
                 let client = connect(&*self.home, &self.bridge, &self.bridge.source, &self.identity).await?;
                 client.unsubscribe(&reading.name()).await

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use weir_client::Chain;
 use weir_config::status::BridgeStatus;
 use weir_config::{Bridge, BridgeEnd, DestinationKind};
 
@@ -25,8 +25,7 @@ struct Entry {
     deleted: bool,
     status: SharedStatus,
     stop: watch::Sender<bool>,
-    /// The last piece of work. Each waits for the one before, so a bridge never meets an earlier self.
-    last: Option<JoinHandle<()>>,
+    work: Chain,
 }
 
 impl Bridges {
@@ -48,7 +47,7 @@ impl Bridges {
                 deleted: true,
                 status: SharedStatus::new(),
                 stop: watch::Sender::new(true),
-                last: None,
+                work: Chain::default(),
             });
             if *entry.stop.borrow() {
                 entry.start(&self.home, bridge, self.configured.subscribe());
@@ -67,12 +66,12 @@ impl Bridges {
     pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
         let stop = |entry: &mut Entry| {
             entry.stop.send_replace(true);
-            entry.last.take()
+            std::mem::take(&mut entry.work)
         };
-        let tasks: Vec<_> = self.entries.values_mut().filter_map(stop).collect();
+        let chains: Vec<_> = self.entries.values_mut().map(stop).collect();
         async {
-            for task in tasks {
-                let _ = task.await;
+            for chain in chains {
+                chain.finish().await;
             }
         }
     }
@@ -105,7 +104,7 @@ impl Entry {
             && same_source.is_none_or(|next| !next.durability_enabled);
         if doubt.is_some() || destroyed || abandons {
             let mut run = self.run(home, SharedStatus::new());
-            self.then(async move {
+            self.work.then(async move {
                 if let Some(consequence) = doubt
                     && !run.resolve_doubt(consequence).await
                     && destroyed
@@ -131,24 +130,14 @@ impl Entry {
         let (stop, stopped) = watch::channel(false);
         (self.bridge, self.deleted, self.stop) = (bridge.clone(), false, stop);
         let mut run = self.run(home, self.status.clone());
-        self.then(async move { run.run(stopped, configured).await });
+        self.work.then(async move { run.run(stopped, configured).await });
     }
 
     fn has_more_to_do(&self) -> bool {
-        reading(&self.bridge).is_subscription() || self.last.as_ref().is_some_and(|task| !task.is_finished())
+        reading(&self.bridge).is_subscription() || self.work.is_busy()
     }
 
     fn run(&self, home: &Arc<dyn Home>, status: SharedStatus) -> Run {
         Run::new(self.bridge.clone(), home.clone(), Report::new(self.bridge.id.clone(), home.clone(), status))
-    }
-
-    fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
-        let before = self.last.take();
-        self.last = Some(tokio::spawn(async {
-            if let Some(before) = before {
-                let _ = before.await;
-            }
-            work.await;
-        }));
     }
 }

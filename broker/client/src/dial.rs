@@ -25,6 +25,7 @@ pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for T {}
 
 /// Opens sockets to one server.
+#[derive(Clone)]
 pub struct Dialer {
     url: Uri,
     host: String,

@@ -3,6 +3,7 @@
 //! Bridges and listeners are clients of their own broker too, and know it only as a [`Host`]. The crate knows nothing
 //! of what they do with messages.
 
+mod chain;
 mod client;
 mod dial;
 mod error;
@@ -14,6 +15,7 @@ mod reading;
 use std::io;
 use std::time::Duration;
 
+pub use chain::Chain;
 pub use client::{Client, Incoming, Transfer};
 pub use dial::{Dialer, Socket};
 pub use error::Error;

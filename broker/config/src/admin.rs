@@ -9,6 +9,8 @@ use crate::{Destination, DestinationKind, QualityOfService};
 
 /// On the control port, names the person for whom the token's holder acts.
 pub const ACTOR_HEADER: &str = "weir-actor";
+/// On the admin port of one of several members: in an answer, who gave it, and in a request, who alone may.
+pub const MEMBER_HEADER: &str = "weir-member-index";
 /// The value of `Upgrade` for `GET /v1/amqp`.
 pub const AMQP_UPGRADE: &str = "amqp";
 
@@ -29,6 +31,8 @@ pub struct Selection {
     pub sequences: Option<Vec<u64>>,
     /// Deleting with none of the three filters above takes this.
     pub all: bool,
+    /// Leaves out the copies that this member has of the home member's messages.
+    pub without_copies: bool,
     /// Where a move goes.
     pub target: Option<String>,
     /// The `next` of the previous step.

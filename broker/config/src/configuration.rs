@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Bridge, ConnectionFactory, Destination, Limits, Listener, Quota, ServerTls, User};
+use crate::{Bridge, ConnectionFactory, Destination, Limits, Listener, Members, Quota, ServerTls, User};
 
 /// Everything that one broker serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ pub struct Configuration {
     pub factories: Vec<ConnectionFactory>,
     pub bridges: Vec<Bridge>,
     pub listeners: Vec<Listener>,
+    /// `None` is a broker of one member.
+    pub members: Option<Members>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

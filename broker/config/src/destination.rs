@@ -34,6 +34,8 @@ pub struct Destination {
     pub overrides: Overrides,
     pub paused: Paused,
     pub order: Order,
+    /// How long a queue's message waits on a member with no matching consumer before it moves. `None` is never.
+    pub forward_delay_ms: Option<u64>,
 }
 
 impl Default for Destination {
@@ -52,6 +54,7 @@ impl Default for Destination {
             overrides: Overrides::default(),
             paused: Paused::default(),
             order: Order::Priority,
+            forward_delay_ms: Some(1000),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DestinationKind, Limits, QualityOfService, ResourceId};
+use crate::{DestinationKind, Limits, MemberStatus, QualityOfService, ResourceId};
 
 /// Which broker this is and which configuration it serves: the reply to an update, and `GET /v1/revision`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct Status {
     pub bridges: Vec<BridgeStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub listener_threads_used: u32,
+    /// With several members, every other figure here is this member's alone.
+    pub member: Option<MemberStatus>,
     /// The latest events of this boot, oldest first.
     pub events: Vec<Event>,
 }
@@ -86,7 +88,7 @@ pub struct StoreStatus {
     /// Disk reads since the start, by cause.
     pub reads: BTreeMap<String, u64>,
     pub checkpoints: u64,
-    /// Messages that went with a destroyed or temporary destination, since the start.
+    /// Messages that went with a destroyed destination, or left a temporary or retained one unconsumed, since the start.
     pub destroyed_messages: u64,
 }
 
@@ -100,6 +102,8 @@ pub struct DestinationStatus {
     pub retained: bool,
     pub temporary: bool,
     pub stored: Usage,
+    /// The part of `stored` that is copies of messages which the home member stores too.
+    pub borrowed: Usage,
     /// Stored, but not available to a consumer now.
     pub pending: u64,
     pub consumers: u64,

@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ADDRESS_BYTES_MAX, Configuration, ResourceId, TEMPORARY_PREFIX};
+use crate::{ADDRESS_BYTES_MAX, Configuration, HOME_MEMBER, ResourceId, TEMPORARY_PREFIX};
 
 /// The largest update, as JSON.
 pub const UPDATE_BYTES_MAX: usize = 16 << 20;
@@ -41,6 +41,13 @@ impl Update {
     /// The configuration that results from applying this update to `current`.
     pub fn resolve(&self, current: &Configuration) -> Result<Configuration, UpdateError> {
         let mut next = self.configuration.clone();
+        match (&next.members, &current.members) {
+            (Some(members), current) => members.check(current.as_ref())?,
+            (None, Some(current)) if current.index != HOME_MEMBER => {
+                return Err(UpdateError::Refused(format!("this store belongs to member {}", current.index)));
+            }
+            (None, _) => {}
+        }
         let mut addresses = HashSet::new();
         for destination in &self.configuration.destinations {
             let address = &destination.address;

@@ -49,6 +49,14 @@ impl Waiting {
         self.room_changed = true;
     }
 
+    /// A message has left a destination, which may be in a quota's pool. Sends that wait for other room stay as they are.
+    pub(crate) fn room_made(&mut self, destination: DestinationId, quota: Option<usize>) {
+        let mut scopes =
+            [Some(Scope::Destination(destination)), quota.map(Scope::Pool), Some(Scope::Broker)].into_iter();
+        self.room_changed |=
+            !self.blocked.is_empty() && scopes.any(|it| it.is_some_and(|it| self.blocked.contains_key(&it)));
+    }
+
     pub(crate) fn needs_review(&self) -> bool {
         self.room_changed && !self.waiters.is_empty()
     }
@@ -148,7 +156,7 @@ impl Engine {
         send.transaction.map_or(Ok(()), |id| self.check_transaction(id).map_err(Refusal::Aborted))
     }
 
-    fn shortfall(&self, send: &Send) -> Option<Shortfall> {
+    pub(crate) fn shortfall(&self, send: &Send) -> Option<Shortfall> {
         let (view, facts) = (self.views.get(&send.destination)?, send.message.facts());
         let configuration = &self.ledger.configuration;
         let over = |scope, used: Usage, [bytes, messages]: [(Limit, Option<u64>); 2]| {

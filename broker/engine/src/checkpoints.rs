@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{Checkpointed, Room, Sizes, Snapshot, StoreError};
+use weir_store::{Checkpointed, Coverage, Room, Sizes, Snapshot, StoreError};
 
 use crate::buffer::Cause;
 use crate::{CursorId, DestinationId, Engine, Event};
@@ -14,9 +14,12 @@ const URGENT_INTERVAL_MS: u64 = 250;
 /// The disk is reported full once the largest message that is stored in one piece would not fit.
 const PIECE_BYTES_MAX: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Checkpoints {
     pub sizes: Sizes,
     pub room: Room,
+    /// What the next checkpoint would cover.
+    pub applied: Coverage,
     /// Applied since the last checkpoint began.
     pub log_bytes: u64,
     pub count: u64,
@@ -32,10 +35,11 @@ pub(crate) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub(crate) fn new(sizes: Sizes, room: Room, log_bytes: u64, now_ms: u64) -> Self {
+    pub(crate) fn new(sizes: Sizes, room: Room, applied: Coverage, log_bytes: u64, now_ms: u64) -> Self {
         Self {
             sizes,
             room,
+            applied,
             log_bytes,
             count: 0,
             damaged_files: BTreeSet::new(),
@@ -64,9 +68,8 @@ impl Engine {
         self.lanes.values_mut().for_each(|lane| lane.ready.shrink());
         let occupied = || self.ledger.destinations.iter().filter(|(_, destination)| destination.messages > 0);
         let shelves = occupied().map(|(id, found)| found.shelf(*id, self.buffer.fresh(*id)));
-        let (term, index) = (self.journal.term, self.journal.applied_index);
-        let snapshot =
-            Snapshot { term, index, state, shelves: shelves.collect(), short_of_space: self.is_short_of_space() };
+        let covers = self.checkpoints.applied.clone();
+        let snapshot = Snapshot { covers, state, shelves: shelves.collect(), short_of_space: self.is_short_of_space() };
         self.checkpoints.running = Some(occupied().map(|(id, found)| (*id, found.next_sequence)).collect());
         (self.checkpoints.log_bytes, self.checkpoints.began_ms) = (0, self.now_ms);
         Some(snapshot)
@@ -107,6 +110,11 @@ impl Engine {
     pub fn is_checkpointed(&self) -> bool {
         let checkpoints = &self.checkpoints;
         self.is_idle() && checkpoints.log_bytes == 0 && checkpoints.running.is_none() && !checkpoints.failed
+    }
+
+    /// A file that has been found damaged, if any has.
+    pub fn damaged_file(&self) -> Option<&str> {
+        self.checkpoints.damaged_files.first().map(String::as_str)
     }
 
     pub(crate) fn disk_is_full(&self) -> bool {
@@ -154,7 +162,7 @@ impl Engine {
         if self.buffer.swapping { for_disk.min(self.buffer.budget_bytes * 3 / 4) } else { for_disk }
     }
 
-    fn is_short_of_space(&self) -> bool {
+    pub fn is_short_of_space(&self) -> bool {
         self.checkpoints.failed || self.checkpoints.room.usable_bytes < 2 * self.checkpoints.sizes.checkpoint_bytes()
     }
 }

@@ -34,7 +34,9 @@ impl Engine {
 
     /// Proposes a temporary destination, and returns its address too. `name` must be new and hard to guess.
     pub fn create_temporary(&mut self, kind: DestinationKind, namespace: &str, name: &str) -> (DestinationId, String) {
-        let (id, address) = (DestinationId(self.new_id()), format!("{TEMPORARY_PREFIX}{name}"));
+        let away = self.ledger.configuration.members.as_ref().filter(|_| self.is_away());
+        let owner = away.map(|members| format!("{}/", members.index)).unwrap_or_default();
+        let (id, address) = (DestinationId(self.new_id()), format!("{TEMPORARY_PREFIX}{owner}{name}"));
         self.journal.propose(Command::CreateTemporary {
             id,
             kind,
@@ -110,6 +112,7 @@ impl Engine {
             self.events.push_back(Event::notice(None, true, "BacklogExceedsBuffer", message.into()));
         }
         self.drop_empty_retained();
+        self.configure_replies();
         self.waiting.room_changed();
         self.events.push_back(Event::Configured);
     }
@@ -117,11 +120,11 @@ impl Engine {
     /// Retained destinations that hold nothing are not worth listing.
     fn drop_empty_retained(&mut self) {
         let empty = self.ledger.destinations.iter().filter(|(id, found)| {
-            let keeps_promises =
-                !found.streams.is_empty() || found.cursors.values().any(|cursor| cursor.subscription.is_some());
+            let mut subscriptions = found.cursors.values().filter_map(|cursor| cursor.subscription.as_ref());
+            let keeps_promises = !found.streams.is_empty() || subscriptions.any(|found| !found.is_members());
             found.standing == Standing::Retained
                 && !keeps_promises
-                && self.views.get(id).is_some_and(|view| view.charged.messages == 0)
+                && self.views.get(id).is_some_and(|view| view.is_empty())
         });
         empty.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| _ = self.destroy(id));
     }

@@ -4,7 +4,7 @@ use weir_selector::Selector;
 use weir_store::Sequences;
 
 use crate::buffer::Cause;
-use crate::lane::{Consumer, Filter, LEVELS, Levels, Stream};
+use crate::lane::{Consumer, Filter, LEVELS, Stream};
 use crate::ledger::{At, Command};
 use crate::{BlobId, ConsumerId, CursorId, DestinationId, Engine, Message, Settlement};
 
@@ -66,14 +66,10 @@ impl Engine {
             lane.holds += 1;
         }
         if let Some((selector, text)) = consume.selector {
-            let recheck =
-                (text.contains("JMSXDeliveryCount") || text.contains("JMSRedelivered")).then(Sequences::default);
-            let (matched, ready) = (Sequences::default(), Levels::default());
-            lane.filters
-                .insert(number, Filter { selector, text, scanned_to: 0, caught_up: false, matched, ready, recheck });
+            lane.filters.insert(number, Filter::new(selector, text));
         }
         lane.browsers += usize::from(consume.browse);
-        lane.consumers.insert(number, consumer);
+        lane.consumers.insert(number, Box::new(consumer));
         lane.wake(&mut self.awake);
         self.consumers += 1;
         Some(ConsumerId { cursor, number })
@@ -109,6 +105,7 @@ impl Engine {
         let Some(consumer) = lane.consumers.get_mut(&id.number) else { return };
         (consumer.stopped, consumer.allowance) = (true, Allowance::default());
         lane.filters.remove(&id.number);
+        self.stir(id.cursor);
         self.end_if_unclaimed(id.cursor);
     }
 
@@ -189,6 +186,6 @@ impl Engine {
     }
 
     fn consumer(&self, id: ConsumerId) -> Option<&Consumer> {
-        self.lanes.get(&id.cursor)?.consumers.get(&id.number)
+        self.lanes.get(&id.cursor)?.consumers.get(&id.number).map(Box::as_ref)
     }
 }

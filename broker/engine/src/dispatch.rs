@@ -13,7 +13,7 @@ const TURN_DELIVERIES_MAX: usize = 2048;
 const LOOKAHEAD_MAX: u64 = 4096;
 /// Bounds the memory of a consumer that takes and never settles.
 pub(crate) const UNSETTLED_MAX: usize = 65_536;
-/// Read ahead for each consumer: its share of an eighth of the buffer, within these.
+/// Read ahead at once: the consumers' share of an eighth of the buffer, within these.
 const READ_AHEAD_BYTES: std::ops::RangeInclusive<u64> = 8 << 10..=2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,8 +30,11 @@ enum Offer {
 impl Engine {
     pub(crate) fn dispatch(&mut self, at: At) {
         let limit = self.scan_units(at);
-        self.scan_filters(at);
-        let mut passed = 0;
+        if self.lanes.get(&at.cursor).is_some_and(|lane| !lane.filters.is_empty()) {
+            self.scan_filters(at);
+        }
+        // What one ordinary consumer cannot have now, no other can, and there may be thousands.
+        let (mut passed, mut is_stuck) = (0, false);
         for turn in 0.. {
             let Some(lane) = self.lanes.get_mut(&at.cursor).filter(|lane| lane.holds == 0) else { return };
             if turn >= TURN_DELIVERIES_MAX && passed == 0 {
@@ -39,8 +42,13 @@ impl Engine {
             }
             let worth_trying = passed < lane.hungry.len() && (lane.ready.count() > 0 || lane.browsers > 0);
             let Some(number) = lane.hungry.pop_front_if(|_| worth_trying) else { break };
-            let offer = self.offer(at, number, limit);
+            let offer = if is_stuck && lane.is_ordinary(number) { Offer::Wait } else { self.offer(at, number, limit) };
             let Some(lane) = self.lanes.get_mut(&at.cursor) else { return };
+            is_stuck = is_stuck || (matches!(offer, Offer::Wait | Offer::Nothing) && lane.is_ordinary(number));
+            if is_stuck && lane.filters.is_empty() && lane.browsers == 0 && !lane.units.has_loans() {
+                lane.hungry.push_front(number);
+                break;
+            }
             match offer {
                 Offer::Sated => _ = lane.consumers.entry(number).and_modify(|consumer| consumer.hungry = false),
                 _ => lane.hungry.push_back(number),
@@ -77,8 +85,10 @@ impl Engine {
         let (Some((destination, cursor)), Some(lane)) = (self.ledger.get(at), self.lanes.get_mut(&at.cursor)) else {
             return Offer::Sated;
         };
-        let able = |consumer: &&crate::lane::Consumer| consumer.allowance.credit > 0 && consumer.allowance.bytes > 0;
-        let Some(consumer) = lane.consumers.get(&number).filter(able) else { return Offer::Sated };
+        let consumer = lane.consumers.get(&number);
+        let Some(consumer) = consumer.filter(|found| found.allowance.credit > 0 && found.allowance.bytes > 0) else {
+            return Offer::Sated;
+        };
         let browses = consumer.browse.is_some();
         let paused = !browses && destination.settings.paused.consumption;
         if paused || !destination.in_service() || consumer.unsettled.len() >= UNSETTLED_MAX {
@@ -107,7 +117,9 @@ impl Engine {
                 self.withhold(at, sequence);
                 return Offer::Progress;
             }
-            self.look_ahead(at, number);
+            if !self.buffer.is_awaited(at.destination, sequence) {
+                self.look_ahead(at, number);
+            }
             return Offer::Wait;
         };
         if needs_exposure && !cursor.exposed.contains(sequence) {
@@ -186,8 +198,11 @@ impl Engine {
             return;
         };
         let Some(consumer) = lane.consumers.get(&number) else { return };
-        let upcoming: Vec<u64> =
-            upcoming(destination, cursor, lane, number).take(consumer.appetite().min(LOOKAHEAD_MAX) as usize).collect();
+        // Consumers without selectors take the same messages in turn, so one look serves them all.
+        let (is_plain, choosy) = (consumer.browse.is_none() && !lane.filters.contains_key(&number), lane.filters.len());
+        let plain = |all: usize| if is_plain { all.saturating_sub(choosy + lane.browsers) as u64 } else { 0 };
+        let appetite = consumer.appetite().max(plain(lane.hungry.len())).min(LOOKAHEAD_MAX);
+        let upcoming: Vec<u64> = upcoming(destination, cursor, lane, number).take(appetite as usize).collect();
         let cause = if consumer.browse.is_some() { Cause::Browse } else { Cause::Delivery };
         if consumer.browse.is_none() && consumer.stream.is_none() && !lane.exposing {
             let sequences: weir_store::Sequences =
@@ -200,7 +215,11 @@ impl Engine {
                 }
             }
         }
-        let share = self.buffer.budget_bytes / 8 / self.consumers.max(1);
+        if self.buffer.resident_count(at.destination) == destination.messages {
+            lane.until_lookahead = (upcoming.len() as u64 / 2).max(1);
+            return;
+        }
+        let share = self.buffer.budget_bytes / 8 / self.consumers.max(1) * plain(lane.consumers.len()).max(1);
         let ahead_bytes = share.clamp(*READ_AHEAD_BYTES.start(), *READ_AHEAD_BYTES.end());
         let (mut resident, mut bytes) = (0, 0);
         while let Some(message) = upcoming

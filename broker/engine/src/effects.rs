@@ -1,7 +1,7 @@
 //! Keeps the engine's views in step with the ledger.
 
-use weir_config::TEMPORARY_PREFIX;
 use weir_config::status::Usage;
+use weir_config::{DestinationKind, TEMPORARY_PREFIX};
 
 use crate::lane::Lane;
 use crate::ledger::{At, BUCKET_BITS, Command, Effect, Subscription};
@@ -46,6 +46,9 @@ impl Engine {
             }
             Effect::Concealed(cursor) => self.lift_hold(cursor),
             Effect::Rested(at) => self.schedule_retry(at),
+            Effect::Handed { at, sequence } => self.release(at, sequence),
+            Effect::Received => self.membership.news.received = true,
+            Effect::Decided { source, number, fate } => self.membership.news.decided.push((source, number, fate)),
             Effect::Configured => self.configured(),
             Effect::DestinationAdded(id) => self.add_view(id),
             Effect::DestinationDropped { id, messages } => self.drop_view(id, messages),
@@ -56,6 +59,7 @@ impl Engine {
             }
             Effect::CursorDropped(cursor) => {
                 self.cancel_consumers(cursor);
+                self.stir(cursor);
                 self.lanes.remove(&cursor).inspect(|lane| self.consumers -= lane.consumers.len() as u64);
             }
         }
@@ -89,10 +93,10 @@ impl Engine {
 
     fn freed(&mut self, destination: DestinationId, sequence: u64, size: u64) {
         self.buffer.remove(destination, sequence);
-        self.waiting.room_changed();
-        let Some(view) = self.views.get_mut(&destination).filter(|_| destination != DestinationId::CHUNKS) else {
-            return;
-        };
+        self.gone_home(destination, Some(sequence));
+        let view = self.views.get_mut(&destination).filter(|_| destination != DestinationId::CHUNKS);
+        self.waiting.room_made(destination, view.as_ref().and_then(|view| view.quota));
+        let Some(view) = view else { return };
         view.expired.remove(sequence);
         let bucket = sequence >> BUCKET_BITS;
         if view.buckets.contains_key(&bucket)
@@ -100,7 +104,7 @@ impl Engine {
         {
             self.drop_bucket(destination, bucket);
         }
-        self.discharge(destination, Usage { messages: 1, bytes: size });
+        self.discharge(destination, Some(sequence), Usage { messages: 1, bytes: size });
     }
 
     pub(crate) fn add_view(&mut self, id: DestinationId) {
@@ -108,11 +112,14 @@ impl Engine {
         if destination.in_service() {
             self.addresses.insert(destination.address.clone(), id);
         }
-        self.views.insert(id, View::new(destination));
+        let copies = destination.cursors.keys().flat_map(|cursor| self.ledger.exchange.borrowed_at(*cursor));
+        let copies: Vec<_> = copies.map(|(sequence, copy)| (sequence, copy.size)).collect();
+        let view = View::new(destination, &copies, self.ledger.armed(Some(id)));
         if id != DestinationId::CHUNKS {
-            self.charged.messages += destination.messages;
-            self.charged.bytes += destination.bytes;
+            self.charged.messages += view.charged.messages;
+            self.charged.bytes += view.charged.bytes;
         }
+        self.views.insert(id, view);
         self.restore_deadlines(id);
     }
 
@@ -126,11 +133,13 @@ impl Engine {
         if !view.settings.address.starts_with(TEMPORARY_PREFIX) {
             self.abort_senders_to(id);
         }
-        self.discharge(id, charged);
+        self.gone_home(id, None);
+        self.discharge(id, None, charged);
         buckets.into_iter().for_each(|bucket| self.drop_bucket(id, bucket));
-        self.views.remove(&id);
-        self.subscriptions.retain(|_, at| at.destination != id);
-        self.subscribing.retain(|(at, _)| at.destination != id);
+        if self.views.remove(&id).is_some_and(|view| view.settings.kind == DestinationKind::Topic) {
+            self.subscriptions.retain(|_, at| at.destination != id);
+            self.subscribing.retain(|(at, _)| at.destination != id);
+        }
         self.buffer.drop_shelf(id);
         self.waiting.room_changed();
         self.destroyed_messages += messages;

@@ -2,13 +2,14 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use weir_config::Configuration;
 use weir_config::status::{Armed, Usage};
+use weir_config::{ADDRESS_BYTES_MAX, Configuration, TEMPORARY_PREFIX};
 use weir_store::Entry;
 
 use crate::admission::Waiting;
 use crate::buffer::{Buffer, Read, ReadResult};
 use crate::checkpoints::Checkpoints;
+use crate::exchange::Membership;
 use crate::jobs::Running;
 use crate::journal::Journal;
 use crate::lane::Lane;
@@ -27,6 +28,7 @@ const PENDING_BYTES_MAX: u64 = 8 << 20;
 /// [`Self::advance`], and empty every `poll_*`. Turn again when there is input or at [`Self::next_deadline`].
 pub struct Engine {
     pub(crate) now_ms: u64,
+    pub(crate) leads: bool,
     pub(crate) ledger: Ledger,
     pub(crate) journal: Journal,
     pub(crate) buffer: Buffer,
@@ -56,6 +58,7 @@ pub struct Engine {
     pub(crate) pools: Vec<Usage>,
     pub(crate) charged: Usage,
     pub(crate) armed: Armed,
+    pub(crate) membership: Membership,
     pub(crate) configuring: bool,
     pub(crate) destroyed_messages: u64,
 }
@@ -66,6 +69,21 @@ pub struct Place {
     pub id: DestinationId,
     pub settings: Arc<weir_config::Destination>,
     pub temporary: bool,
+    /// It stands for a temporary destination of another member, or for one that has ended, whose kind is not known here.
+    pub stand_in: bool,
+}
+
+impl Place {
+    /// A temporary destination that has ended, if the address could be that of one. No destination has its id.
+    pub fn ended(address: &str) -> Option<Self> {
+        let settings = || Arc::new(weir_config::Destination { address: address.into(), ..Default::default() });
+        (address.starts_with(TEMPORARY_PREFIX) && address.len() <= ADDRESS_BYTES_MAX).then(|| Self {
+            id: DestinationId(u64::MAX),
+            settings: settings(),
+            temporary: true,
+            stand_in: true,
+        })
+    }
 }
 
 impl Engine {
@@ -85,6 +103,7 @@ impl Engine {
                 let at = lane.at;
                 self.sweep(at);
                 self.dispatch(at);
+                self.stir(cursor);
             }
         }
         self.run_jobs();
@@ -94,7 +113,7 @@ impl Engine {
 
     /// When to call [`Self::advance`] even if nothing happens. It may be in the past.
     pub fn next_deadline(&self) -> Option<u64> {
-        let has_output = self.journal.has_output() || !self.events.is_empty();
+        let has_output = self.journal.has_output() || !self.events.is_empty() || self.has_news();
         if has_output || !self.awake.is_empty() || self.jobs.iter().any(Running::can_run) || self.waiting.needs_review()
         {
             return Some(self.now_ms);
@@ -118,8 +137,21 @@ impl Engine {
         self.journal.poll()
     }
 
-    /// The log has every entry up to `index`, synced where that was asked for.
+    /// Lets `wait` keep the next entry open, and returns whether it does. It is given the answers that wait for the
+    /// entry and its bytes, if that needs a sync. The caller must then come back without [`Self::next_deadline`].
+    pub fn gather(&mut self, wait: impl FnOnce(usize, usize) -> bool) -> bool {
+        self.journal.gathering = self.journal.awaiting_sync().is_some_and(|(answers, bytes)| wait(answers, bytes));
+        self.journal.gathering
+    }
+
+    /// The log of a broker without replicas has every entry up to `index`, synced where that was asked for.
     pub fn handle_written(&mut self, index: u64) {
+        self.apply_own(index);
+        let applied = &mut self.checkpoints.applied;
+        (applied.term, applied.index) = (self.journal.term, self.journal.applied_index);
+    }
+
+    pub(crate) fn apply_own(&mut self, index: u64) {
         while let Some(batch) = self.journal.take_written(index) {
             self.checkpoints.log_bytes += batch.bytes;
             batch.commands.into_iter().for_each(|command| self.apply(command));
@@ -187,6 +219,7 @@ impl Engine {
             id,
             settings: destination.settings.clone(),
             temporary: destination.standing == Standing::Temporary,
+            stand_in: false,
         })
     }
 

@@ -29,6 +29,8 @@ pub struct Job {
     pub selector: Option<Selector>,
     pub state: Option<MessageState>,
     pub sequences: Option<Sequences>,
+    /// It leaves out what is borrowed from the home member.
+    pub without_copies: bool,
     /// It covers the sequences from `from` up to `until`, or to the last that is there when it starts.
     pub from: u64,
     pub until: Option<u64>,
@@ -166,6 +168,7 @@ impl Engine {
         let cursors: Vec<_> =
             chosen.map(|(&id, cursor)| (At { destination: job.destination, cursor: id }, cursor)).collect();
         let (mut candidates, mut reached) = (Vec::new(), until);
+        let copies = self.views.get(&job.destination).filter(|_| job.without_copies).map(|view| &view.copies);
         let source = job.sequences.as_ref().unwrap_or(&destination.stored);
         for (looked_at, sequence) in source.from(job.from).take_while(|sequence| *sequence < until).enumerate() {
             if looked_at * cursors.len() >= STEP_STATES || candidates.len() == STEP_HEADS {
@@ -173,10 +176,12 @@ impl Engine {
                 break;
             }
             let (mut states, mut delivery_count, mut free) = (BTreeSet::new(), None, Vec::new());
-            for (at, cursor) in cursors.iter().filter(|(_, cursor)| cursor.live.contains(sequence)) {
+            let is_left_out = copies.is_some_and(|copies| copies.contains(sequence));
+            for (at, cursor) in cursors.iter().filter(|(_, cursor)| cursor.live.contains(sequence) && !is_left_out) {
                 let own = self.states(*at, sequence);
                 if job.state.is_none_or(|state| own.contains(&state)) {
-                    let in_doubt = cursor.assigned.contains_key(&sequence) && job.action != JobAction::Retry;
+                    let assigned = cursor.assigned.get(&sequence);
+                    let in_doubt = assigned.is_some_and(|to| job.action != JobAction::Retry || self.is_with_member(to));
                     let busy = self.lanes.get(&at.cursor).is_none_or(|lane| lane.busy.contains(sequence));
                     free.extend((!busy && !in_doubt && !destination.uncommitted.contains(sequence)).then_some(*at));
                     delivery_count = delivery_count.max(Some(cursor.delivery_count(sequence)));
@@ -253,6 +258,9 @@ impl Engine {
     }
 
     fn copy(&mut self, target: DestinationId, message: Message, audience: Audience<'_>) -> bool {
+        if matches!(audience, Audience::Only(_)) && self.is_kept_at_home(target) {
+            return self.copy(target, message.with_audience(audience), Audience::AllBut(None));
+        }
         self.place(target).is_some() && self.publish(target, message, None, audience)
     }
 

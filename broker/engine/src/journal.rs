@@ -24,9 +24,12 @@ pub(crate) struct Batch {
     sync: bool,
 }
 
+/// With replicas its indexes are its own, since the log has other entries between them.
 pub(crate) struct Journal {
     pub term: u64,
     pub applied_index: u64,
+    /// The open entry is to gather more before it is written.
+    pub gathering: bool,
     entry: Entry,
     open: Batch,
     outbox: VecDeque<(Entry, bool)>,
@@ -40,6 +43,7 @@ impl Journal {
         Self {
             term,
             applied_index,
+            gathering: false,
             entry: Entry::new(EntryKind::Commands, term, applied_index + 1, Vec::new()),
             open: Batch::default(),
             outbox: VecDeque::new(),
@@ -87,15 +91,24 @@ impl Journal {
     }
 
     pub(crate) fn has_output(&self) -> bool {
-        self.is_open() || !self.outbox.is_empty()
+        (self.is_open() && !self.gathering) || !self.outbox.is_empty()
+    }
+
+    /// How many answers wait for the open entry and how long that is, if it needs a sync and is the next to be written.
+    pub(crate) fn awaiting_sync(&self) -> Option<(usize, usize)> {
+        (self.open.sync && self.outbox.is_empty()).then(|| (self.open.events.len(), self.entry.length()))
     }
 
     /// The next entry to write, and whether to sync it.
     pub(crate) fn poll(&mut self) -> Option<(Entry, bool)> {
-        if self.outbox.is_empty() && self.is_open() {
+        if self.outbox.is_empty() && self.is_open() && !self.gathering {
             self.seal();
         }
         self.outbox.pop_front()
+    }
+
+    pub(crate) fn oldest_bytes(&self) -> Option<u64> {
+        self.flying.front().map(|batch| batch.bytes)
     }
 
     pub(crate) fn take_written(&mut self, index: u64) -> Option<Batch> {

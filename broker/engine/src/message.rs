@@ -197,7 +197,7 @@ impl Message {
         Self::assemble(&Facts::read(&Head::parse(&head).unwrap_or_default(), size, blob, now_ms), &head, body)
     }
 
-    fn assemble(facts: &Facts, head: &[u8], body: &[u8]) -> Self {
+    pub(crate) fn assemble(facts: &Facts, head: &[u8], body: &[u8]) -> Self {
         let mut room = [0; 96];
         let encoded = postcard::to_slice(facts, &mut room).expect("facts take less than 96 bytes");
         let stored = Stored::new([encoded, head, body].concat(), encoded.len() + head.len());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_config::DestinationKind;
 use weir_selector::Selector;
 
-use crate::ledger::{Command, Subscription};
+use crate::ledger::{Command, Standing, Subscription};
 use crate::view::Removal;
 use crate::{
     Abort, Arrivals, BlobId, CursorId, DestinationId, Engine, Event, Mark, Message, Refusal, Ticket, TransactionId,
@@ -48,6 +48,12 @@ impl Engine {
         Ok(waits)
     }
 
+    /// Counts a message for a temporary destination that is gone, in place of refusing it.
+    pub fn drop_reply(&mut self, message: &Message) {
+        message.facts().blob.inspect(|blob| self.abandon(blob.id));
+        self.destroyed_messages += 1;
+    }
+
     /// Starts the body of a large message. End it with [`Self::send`] or [`Self::abandon`].
     pub fn begin_blob(&mut self) -> BlobId {
         BlobId(self.new_id())
@@ -85,17 +91,22 @@ impl Engine {
 
     pub(crate) fn accept(&mut self, send: Send) {
         let Send { ticket, destination, message, transaction, container, stream, .. } = send;
-        let durable = message.facts().durable;
+        let (durable, ordered) = (message.facts().durable, message.facts().ordered);
         self.journal.boundary();
         let taken = self.publish(destination, message, transaction, Audience::AllBut(container.as_deref()));
         self.views.entry(destination).and_modify(|view| view.accepted += 1);
         if let Some((stream, mark)) = stream {
             self.journal.propose(Command::Arrive { destination, stream, mark });
         }
+        let homeward = ordered && taken && self.is_kept_at_home(destination);
+        let homeward = homeward.then(|| Some((destination, self.views.get(&destination)?.next_sequence - 1))).flatten();
         if let Some(transaction) = transaction.and_then(|id| self.operate(id)) {
+            transaction.homeward.extend(homeward);
             // Only the commit promises anything.
             *transaction.sends.entry(destination).or_default() += u64::from(taken);
             self.events.push_back(Event::Done(ticket));
+        } else if homeward.is_some() {
+            self.answer_once_home(ticket, homeward.into_iter());
         } else {
             self.barrier(ticket, (durable && taken) || stream.is_some());
         }
@@ -111,10 +122,17 @@ impl Engine {
     pub(crate) fn publish(
         &mut self,
         destination: DestinationId,
-        message: Message,
+        mut message: Message,
         transaction: Option<TransactionId>,
-        audience: Audience<'_>,
+        mut audience: Audience<'_>,
     ) -> bool {
+        if let Audience::AllBut(_) = audience
+            && self.is_kept_at_home(destination)
+            && self.views.get(&destination).is_some_and(|view| view.settings.kind == DestinationKind::Topic)
+        {
+            message = message.with_audience(audience);
+            audience = Audience::Only(self.outbox(destination));
+        }
         let Some(state) = self.ledger.destinations.get(&destination) else { return false };
         let facts = *message.facts();
         let flows = facts.due_at_ms.is_none() && !facts.ordered && !state.settings.paused.consumption;
@@ -151,7 +169,7 @@ impl Engine {
             self.journal.require_sync();
         }
         let sequence = self.next_sequence(destination);
-        self.charge(destination, facts.size);
+        self.charge(destination, sequence, facts.size);
         self.views.entry(destination).and_modify(|view| view.has_durable |= facts.durable);
         self.journal.propose(Command::Publish { destination, sequence, message, transaction, exposed, subscriptions });
         true
@@ -159,6 +177,12 @@ impl Engine {
 
     pub(crate) fn count_removal(&mut self, destination: DestinationId, reason: Removal, count: u64) {
         self.views.entry(destination).and_modify(|view| view.removed[reason as usize] += count);
+        // Only a declared destination has metrics of its own.
+        let is_declared =
+            || self.ledger.destinations.get(&destination).is_some_and(|it| it.standing == Standing::Declared);
+        if reason.is_loss() && !is_declared() {
+            self.destroyed_messages += count;
+        }
     }
 
     fn next_sequence(&mut self, destination: DestinationId) -> u64 {

@@ -7,6 +7,7 @@ use weir_config::status::{DestinationStatus, MessageState, QuotaStatus, Status, 
 use weir_store::Sequences;
 
 use crate::buffer::{Cause, Scan};
+use crate::exchange::REPLIES_PREFIX;
 use crate::ledger::{At, Destination, Standing};
 use crate::view::{Removal, View};
 use crate::{ConsumerId, CursorId, DestinationId, Engine, Subscription, TransactionId};
@@ -24,6 +25,10 @@ pub struct CursorReport {
     pub waiting_their_turn: u64,
     /// Taken by a bridge, which has not learnt whether its target has them.
     pub in_doubt: u64,
+    /// Lent to another member, or on their way to one.
+    pub with_members: u64,
+    /// Consumers of the subscription on other members.
+    pub remote_consumers: u64,
     pub damaged: u64,
     /// Expired or past their limit, with their error destination out of service.
     pub stranded: u64,
@@ -56,8 +61,10 @@ impl Engine {
     /// Fills in what the engine knows; connections, producers, bridges and listeners are the caller's.
     /// Also returns the id of each destination listed.
     pub fn status(&mut self) -> (Status, Vec<DestinationId>) {
-        let ids: Vec<DestinationId> =
-            self.ledger.destinations.keys().copied().filter(|id| *id != DestinationId::CHUNKS).collect();
+        let shown = self.ledger.destinations.iter().filter(|(id, found)| {
+            **id != DestinationId::CHUNKS && (found.messages > 0 || !found.address.starts_with(REPLIES_PREFIX))
+        });
+        let ids: Vec<DestinationId> = shown.map(|(id, _)| *id).collect();
         let destinations: Vec<_> = ids.iter().filter_map(|id| self.destination_status(*id)).collect();
         let stored = destinations.iter().fold(Usage::default(), |total, next| Usage {
             messages: total.messages + next.stored.messages,
@@ -87,8 +94,9 @@ impl Engine {
             let counts = self.state_counts(At { destination: id, cursor });
             pending += state.live.len().saturating_sub(counts.get(&MessageState::Visible).copied().unwrap_or(0));
             counts.into_iter().for_each(|(state, count)| *states.entry(state).or_default() += count);
-            consumers += self.lanes.get(&cursor).map_or(0, |lane| lane.active_consumers().count() as u64);
-            subscriptions += u64::from(state.subscription.is_some());
+            let attached = self.lanes.get(&cursor).into_iter().flat_map(|lane| lane.active_consumers());
+            consumers += attached.filter(|(_, consumer)| !consumer.remote).count() as u64;
+            subscriptions += u64::from(state.subscription.as_ref().is_some_and(|found| !found.is_members()));
         }
         let settings = &destination.settings;
         let rejected = REFUSAL_REASONS.into_iter().map(|reason| (reason, 0)).chain(view.rejected.clone());
@@ -101,6 +109,7 @@ impl Engine {
             retained: destination.standing == Standing::Retained,
             temporary: destination.standing == Standing::Temporary,
             stored: destination.usage(),
+            borrowed: self.borrowed_usage(destination.cursors.keys().copied()),
             pending,
             consumers,
             producers: 0,
@@ -136,43 +145,48 @@ impl Engine {
             return Vec::new();
         };
         let open = destination.cursors.iter().filter(|(_, state)| !state.closing);
-        let report = |(&cursor, state): (&CursorId, &crate::ledger::Cursor)| {
+        let report = |cursor: CursorId, state: &crate::ledger::Cursor| {
             let lane = self.lanes.get(&cursor)?;
-            let consumers = lane.consumers.iter().map(|(&number, consumer)| {
-                let filter = lane.filters.get(&number);
-                let ready = filter.map_or(Some(&lane.ready), |filter| filter.caught_up.then_some(&filter.ready));
-                ConsumerReport {
-                    id: ConsumerId { cursor, number },
-                    browser: consumer.browse.is_some(),
-                    selector: filter.map(|filter| filter.text.clone()),
-                    credit: consumer.allowance.credit,
-                    available: ready.map(|ready| ready.count() - ready.common(&consumer.refused).count()),
-                    delivered: consumer.delivered,
-                    unsettled: consumer.unsettled.len() as u64,
-                    oldest_unsettled_ms: consumer
-                        .unsettled
-                        .values()
-                        .map(|held| self.now_ms.saturating_sub(held.since_ms))
-                        .max(),
-                }
-            });
+            let consumers =
+                lane.consumers.iter().filter(|(_, consumer)| !consumer.remote).map(|(&number, consumer)| {
+                    let filter = lane.filters.get(&number);
+                    let ready = filter.map_or(Some(&lane.ready), |filter| filter.caught_up.then_some(&filter.ready));
+                    ConsumerReport {
+                        id: ConsumerId { cursor, number },
+                        browser: consumer.browse.is_some(),
+                        selector: filter.map(|filter| filter.text.clone()),
+                        credit: consumer.allowance.credit,
+                        available: ready.map(|ready| ready.count() - ready.common(&consumer.refused).count()),
+                        delivered: consumer.delivered,
+                        unsettled: consumer.unsettled.len() as u64,
+                        oldest_unsettled_ms: consumer
+                            .unsettled
+                            .values()
+                            .map(|held| self.now_ms.saturating_sub(held.since_ms))
+                            .max(),
+                    }
+                });
             let mut stranded = view.expired.common(&state.live);
             if destination.settings.error_destination.is_some() {
                 stranded.add_all(&state.held);
             }
+            let reserved = state.assigned.iter().filter(|(sequence, _)| !lane.busy.contains(**sequence));
+            let with_members = reserved.clone().filter(|(_, to)| self.is_with_member(to)).count() as u64;
             Some(CursorReport {
                 cursor,
                 subscription: state.subscription.clone(),
                 messages: state.live.len(),
                 states: self.state_counts(lane.at),
                 waiting_their_turn: state.live.common(&destination.ordered).without(&lane.units.turns()).len(),
-                in_doubt: state.assigned.keys().filter(|sequence| !lane.busy.contains(**sequence)).count() as u64,
+                in_doubt: reserved.count() as u64 - with_members,
+                with_members,
+                remote_consumers: lane.active_consumers().filter(|(_, consumer)| consumer.remote).count() as u64,
                 damaged: lane.damaged.len(),
                 stranded: stranded.without(&lane.busy).without(&lane.leaving).len(),
                 consumers: consumers.collect(),
             })
         };
-        open.filter_map(report).collect()
+        open.filter_map(|(cursor, state)| report(*cursor, state)).collect()
     }
 
     /// The transactions that have done something.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{Segments, Sequences, Snapshot, StoreError, Volume};
+use weir_store::{Segments, Sequences, StoreError, Volume};
 
 use crate::ledger::Command;
 use crate::recovery::{Recovered, recover};
@@ -55,7 +55,7 @@ pub fn salvage(volume: &Volume, seed: u64, repair: bool) -> Result<Salvaged, Sto
     }
     report.findings.dedup();
     if repair {
-        save(recovered)?;
+        recovered.save()?;
     }
     Ok(report)
 }
@@ -82,18 +82,4 @@ fn visit(
     let fresh = recovered.buffer.fresh(id).into_iter().filter(|(sequence, _)| stored.contains(*sequence));
     fresh.for_each(|(sequence, message)| sound(sequence, &Message::from(message)));
     Ok(())
-}
-
-fn save(Recovered { mut ledger, buffer, mut store, .. }: Recovered) -> Result<(), StoreError> {
-    let state = ledger.save();
-    let shelf = |(id, destination): (&DestinationId, &crate::ledger::Destination)| {
-        let fresh =
-            buffer.fresh(*id).into_iter().filter(|(sequence, _)| destination.stored.contains(*sequence)).collect();
-        destination.shelf(*id, fresh)
-    };
-    let shelves = ledger.destinations.iter().map(shelf).collect();
-    let (term, index) = (store.last_term, store.log.last_index());
-    store.checkpointer.run(&Snapshot { term, index, state, shelves, short_of_space: false })?;
-    store.checkpointer.collect()?;
-    store.log.seal()
 }

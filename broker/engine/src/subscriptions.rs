@@ -6,7 +6,7 @@ use crate::{CursorId, DestinationId, Engine, Subscription, SubscriptionKey};
 /// For one topic. Every publish looks at each.
 const SUBSCRIPTIONS_MAX: usize = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum SubscribeError {
     #[error("the subscription has an active consumer")]
     InUse,
@@ -63,7 +63,7 @@ impl Engine {
     /// Proposes to end a subscription that has no consumer, and to drop its messages.
     pub fn unsubscribe(&mut self, key: &SubscriptionKey) -> Result<(), SubscribeError> {
         let at = *self.subscriptions.get(key).ok_or(SubscribeError::Unknown)?;
-        if self.is_claimed(at.cursor) {
+        if self.is_claimed(at.cursor) || self.subscription(key).is_some_and(|(found, _)| found.is_members()) {
             return Err(SubscribeError::InUse);
         }
         self.subscriptions.remove(key);

@@ -72,8 +72,7 @@ impl Engine {
                 fates.push((sequence, found.map_or(0, |(facts, _)| facts.size), fate));
                 ControlFlow::Continue(())
             });
-        let (address, subscription) =
-            (settings.address.clone(), cursor.subscription.as_ref().map(|_| at.cursor.0.to_string()));
+        let (address, is_subscription) = (settings.address.clone(), cursor.subscription.is_some());
         let redirected = fates.iter().filter(|(.., fate)| matches!(fate, Fate::Redirect(..)));
         let mut to_copy: &[u64] = &redirected.map(|(sequence, ..)| *sequence).collect::<Vec<_>>();
         let (mut copied_bytes, mut again, mut copying) = (0, scan == Scan::Unfinished, true);
@@ -87,6 +86,9 @@ impl Engine {
                     match self.fetch(at.destination, to_copy, true) {
                         Fetch::Ready(message) => {
                             copied_bytes += message.memory_bytes();
+                            let subscription =
+                                is_subscription.then(|| self.subscription_at_home(at, sequence)).flatten();
+                            let subscription = subscription.map(|cursor| cursor.0.to_string());
                             let message = message.redirected(&address, subscription.as_deref(), reason, self.now_ms);
                             self.publish(errors, message, None, Audience::AllBut(None));
                             self.take_out(at, sequence, size, Removal::Redirected);
@@ -135,6 +137,8 @@ impl Engine {
             lane.leaving.remove(sequence);
             self.journal.propose(Command::Remove { at, sequence, size });
             self.count_removal(at.destination, reason, 1);
+            // Its consumers may have room for other members' messages now.
+            self.stir(at.cursor);
         }
     }
 

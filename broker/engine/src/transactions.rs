@@ -26,6 +26,8 @@ pub enum Abort {
     Destroyed,
     #[error("the transaction was rolled back because the broker closed a link of its session")]
     LinkClosed,
+    #[error("the transaction was rolled back because it received a message before an earlier one of its unit of order")]
+    OutOfTurn,
     #[error("the transaction is not known")]
     Unknown,
 }
@@ -35,7 +37,7 @@ impl Abort {
     fn settlement(self) -> Settlement {
         match self {
             Self::SendRefused | Self::TimedOut | Self::TooLarge | Self::Unknown => Settlement::Fail,
-            Self::Administrator | Self::Destroyed | Self::LinkClosed => Settlement::Seen,
+            Self::Administrator | Self::Destroyed | Self::LinkClosed | Self::OutOfTurn => Settlement::Seen,
         }
     }
 }
@@ -54,6 +56,8 @@ pub(crate) struct Transaction {
     deadline_ms: u64,
     pub operations: u64,
     pub sends: BTreeMap<DestinationId, u64>,
+    /// The ordered messages that it sent and that have to go to the home member. The last is not enough: it may expire.
+    pub homeward: Vec<(DestinationId, u64)>,
     pub acknowledgements: Vec<Acknowledgement>,
     pub waiting_sends: u32,
     /// A commit that waits for those sends.
@@ -75,10 +79,11 @@ impl Engine {
             transaction.commit = Some(ticket);
             return;
         }
-        let Some(transaction) = self.take_transaction(id) else {
+        let Some(mut transaction) = self.take_transaction(id) else {
             return self.events.push_back(Event::Aborted(ticket, Abort::Unknown));
         };
         if let Some(abort) = transaction.aborted {
+            self.undo(id, &mut transaction, Settlement::Seen);
             return self.journal.defer(Event::Aborted(ticket, abort));
         }
         if transaction.operations == 0 {
@@ -92,7 +97,11 @@ impl Engine {
             let settlement = acknowledgement.settlement;
             self.discharge_acknowledgement(acknowledgement, settlement);
         }
-        self.barrier(ticket, true);
+        if transaction.homeward.is_empty() {
+            return self.barrier(ticket, true);
+        }
+        self.journal.require_sync();
+        self.answer_once_home(ticket, transaction.homeward.into_iter());
     }
 
     /// Undoes the sends, and settles the acknowledged messages as `how`.
@@ -146,23 +155,37 @@ impl Engine {
         unsettled: Unsettled,
         settlement: Settlement,
     ) {
-        if let Err(abort) = self.check_transaction(id) {
+        let acknowledgement = Acknowledgement { at, sequence, unsettled, settlement };
+        let is_early = settlement == Settlement::Accept && self.is_out_of_turn(at, consumer, sequence);
+        let fault = self.check_transaction(id).err().or(is_early.then_some(Abort::OutOfTurn));
+        if let Some(abort) = fault.filter(|_| self.transactions.get(&id).is_some_and(|it| it.aborted.is_none())) {
             self.abort(id, abort);
-            return self.conclude(
-                at,
-                sequence,
-                unsettled,
-                if settlement == Settlement::Release { settlement } else { abort.settlement() },
-            );
         }
-        if let Some(transaction) = self.operate(id) {
-            transaction.acknowledgements.push(Acknowledgement { at, sequence, unsettled, settlement });
-        }
+        // One that has been rolled back holds what comes later too. That would otherwise return to the same consumer
+        // again and again, and a client that receives until there is no more would never get to its commit.
+        let Some(transaction) =
+            self.operate(id).filter(|it| (it.acknowledgements.len() as u64) < TRANSACTION_OPERATIONS_MAX)
+        else {
+            return self.undo_acknowledgement(acknowledgement, fault.map_or(Settlement::Seen, Abort::settlement));
+        };
+        transaction.acknowledgements.push(acknowledgement);
         let Some(lane) = self.lanes.get_mut(&at.cursor) else { return };
         lane.transacted.insert(sequence);
-        if let Some(unit) = (settlement == Settlement::Accept).then(|| lane.units.lend(sequence, consumer)).flatten() {
+        let lends = settlement == Settlement::Accept && fault.is_none();
+        if let Some(unit) = lends.then(|| lane.units.lend(sequence, consumer)).flatten() {
             self.promote(at, unit);
+            self.tell_lender(at, sequence, true);
         }
+    }
+
+    /// A client may keep the next of a unit in its prefetch while the one before comes back. Qpid JMS does after a
+    /// commit that fails.
+    fn is_out_of_turn(&self, at: At, consumer: u64, sequence: u64) -> bool {
+        let (Some((destination, cursor)), Some(lane)) = (self.ledger.get(at), self.lanes.get(&at.cursor)) else {
+            return false;
+        };
+        let is_in_unit = destination.ordered.contains(sequence) && cursor.live.contains(sequence) && !cursor.closing;
+        is_in_unit && (!lane.units.has_turn(sequence) || lane.units.is_lent_to_another(sequence, consumer))
     }
 
     /// A send of the transaction has stopped waiting, one way or the other.
@@ -188,10 +211,16 @@ impl Engine {
         for (destination, count) in std::mem::take(&mut transaction.sends) {
             self.count_removal(destination, Removal::RolledBack, count);
         }
+        // What it received after it had been rolled back cannot be at fault.
+        let how = if transaction.aborted.is_some() { Settlement::Seen } else { how };
         for acknowledgement in std::mem::take(&mut transaction.acknowledgements) {
-            let settlement = if acknowledgement.settlement == Settlement::Release { Settlement::Release } else { how };
-            self.discharge_acknowledgement(acknowledgement, settlement);
+            self.undo_acknowledgement(acknowledgement, how);
         }
+    }
+
+    fn undo_acknowledgement(&mut self, acknowledgement: Acknowledgement, how: Settlement) {
+        let settlement = if acknowledgement.settlement == Settlement::Release { Settlement::Release } else { how };
+        self.discharge_acknowledgement(acknowledgement, settlement);
     }
 
     fn discharge_acknowledgement(&mut self, acknowledgement: Acknowledgement, settlement: Settlement) {
@@ -200,6 +229,7 @@ impl Engine {
             lane.transacted.remove(sequence);
             if settlement != Settlement::Accept {
                 lane.units.end_loan(sequence).into_iter().for_each(|demoted| lane.unready(demoted));
+                self.tell_lender(at, sequence, false);
             }
         }
         self.conclude(at, sequence, unsettled, settlement);

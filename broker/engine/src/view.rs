@@ -19,11 +19,15 @@ pub(crate) enum Removal {
     Unsubscribed,
     NoSubscriber,
     RolledBack,
+    /// To another member.
+    Forwarded,
+    /// A borrowed copy, to the home member.
+    GivenBack,
 }
 
 impl Removal {
     /// In the order of the variants.
-    pub(crate) const NAMES: [&str; 9] = [
+    pub(crate) const NAMES: [&str; 11] = [
         "consumed",
         "expired",
         "discarded",
@@ -33,7 +37,14 @@ impl Removal {
         "unsubscribed",
         "no_subscriber",
         "rolled_back",
+        "forwarded",
+        "given_back",
     ];
+
+    /// Whether a message that was accepted has reached nobody, and is nowhere else.
+    pub(crate) fn is_loss(self) -> bool {
+        matches!(self, Self::Expired | Self::Discarded | Self::Deleted | Self::Unsubscribed | Self::NoSubscriber)
+    }
 }
 
 /// What the engine keeps for a destination beside the ledger.
@@ -43,7 +54,10 @@ pub(crate) struct View {
     pub settings: Arc<weir_config::Destination>,
     /// Counts what is proposed too, like `charged`.
     pub next_sequence: u64,
+    /// What counts toward its limits, which is all but `copies`.
     pub charged: Usage,
+    /// Borrowed from the home member, whose limits count them.
+    pub copies: Sequences,
     /// The position of its quota in the configuration.
     pub quota: Option<usize>,
     pub armed: Armed,
@@ -63,14 +77,24 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) fn new(destination: &Destination) -> Self {
+    /// `copies` gives the sequence and the size of each.
+    pub(crate) fn new(destination: &Destination, copies: &[(u64, u64)], armed: Armed) -> Self {
+        let Usage { messages, bytes } = destination.usage();
+        let (copied, copied_bytes) = (copies.len() as u64, copies.iter().map(|(_, size)| size).sum());
         Self {
             settings: destination.settings.clone(),
             next_sequence: destination.next_sequence,
-            charged: destination.usage(),
+            charged: Usage { messages: messages.saturating_sub(copied), bytes: bytes.saturating_sub(copied_bytes) },
+            copies: copies.iter().map(|(sequence, _)| *sequence).collect(),
+            armed,
             has_durable: destination.messages > 0,
             ..Self::default()
         }
+    }
+
+    /// Counts what is proposed too.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.charged.messages == 0 && self.copies.is_empty()
     }
 
     /// Changes whenever a message comes or goes, or the configuration does.

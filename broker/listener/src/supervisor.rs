@@ -3,9 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use weir_client::Client;
+use weir_client::{Chain, Client};
 use weir_config::Configuration;
 use weir_config::status::{ListenerLimit, ListenerState, ListenerStatus, Status};
 
@@ -34,8 +33,7 @@ struct Entry {
     subscribed: bool,
     orders: watch::Sender<Option<Settings>>,
     report: Report,
-    /// The last piece of work. Each waits for the one before, so a listener never meets an earlier self.
-    last: Option<JoinHandle<()>>,
+    work: Chain,
 }
 
 impl Listeners {
@@ -54,14 +52,13 @@ impl Listeners {
                 entry.end(&self.home, destroyed.contains(&id.uid));
             }
         }
-        let busy = |entry: &Entry| entry.last.as_ref().is_some_and(|task| !task.is_finished());
-        self.entries.retain(|_, entry| entry.subscribed || busy(entry));
+        self.entries.retain(|_, entry| entry.subscribed || entry.work.is_busy());
         for (key, listener) in wanted {
             let settings = Settings::new(listener, configuration);
             match self.entries.get_mut(&key).filter(|entry| entry.is_live()) {
                 Some(entry) => entry.edit(settings),
                 None => {
-                    let before = self.entries.remove(&key).and_then(|entry| entry.last);
+                    let before = self.entries.remove(&key).map(|entry| entry.work).unwrap_or_default();
                     self.entries.insert(key, self.start(settings, before));
                 }
             }
@@ -88,18 +85,18 @@ impl Listeners {
     pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
         let stop = |entry: &mut Entry| {
             entry.orders.send_replace(None);
-            entry.last.take()
+            std::mem::take(&mut entry.work)
         };
-        let tasks: Vec<_> = self.entries.values_mut().filter_map(stop).collect();
+        let chains: Vec<_> = self.entries.values_mut().map(stop).collect();
         let all = async {
-            for task in tasks {
-                let _ = task.await;
+            for chain in chains {
+                chain.finish().await;
             }
         };
         async { _ = timeout(STOP_TIMEOUT, all).await }
     }
 
-    fn start(&self, settings: Settings, before: Option<JoinHandle<()>>) -> Entry {
+    fn start(&self, settings: Settings, before: Chain) -> Entry {
         let (orders, receiver) = watch::channel(Some(settings.clone()));
         let report = Report::new(self.home.clone());
         report.lock().status.id = settings.listener.id.clone();
@@ -111,8 +108,8 @@ impl Listeners {
             report: report.clone(),
             histories: Histories::default(),
         };
-        let mut entry = Entry { subscribed: may_subscribe(&settings), settings, orders, report, last: before };
-        entry.then(worker.run());
+        let mut entry = Entry { subscribed: may_subscribe(&settings), settings, orders, report, work: before };
+        entry.work.then(worker.run());
         entry
     }
 }
@@ -143,7 +140,7 @@ impl Entry {
         self.orders.send_if_modified(|orders| orders.take().is_some());
         if destroyed && std::mem::take(&mut self.subscribed) {
             let (home, settings, report) = (home.clone(), self.settings.clone(), self.report.clone());
-            self.then(async move {
+            self.work.then(async move {
                 let unsubscribe = async {
                     let client = Client::local(&*home, &settings.listener.id, &settings.container()).await?;
                     client.unsubscribe(&settings.reading().name()).await
@@ -153,15 +150,5 @@ impl Entry {
                 }
             });
         }
-    }
-
-    fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
-        let before = self.last.take();
-        self.last = Some(tokio::spawn(async {
-            if let Some(before) = before {
-                let _ = before.await;
-            }
-            work.await;
-        }));
     }
 }

@@ -3,18 +3,19 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 use weir_engine::Engine;
 use weir_store::disk::RealDisk;
-use weir_store::{StoreError, Volume};
+use weir_store::{Store, StoreError, Volume};
 
 use crate::core::{Clock, Core, Ports};
-use crate::security::random_bytes;
-use crate::{Handle, http, services};
+use crate::disk::Parts;
+use crate::security::{ControlSecret, random_bytes};
+use crate::{Handle, http, replica, services};
 
 /// The process exits with this when the disk can no longer be trusted.
 pub const EXIT_STORE_FAILED: i32 = 74;
@@ -39,6 +40,15 @@ pub struct Control {
     pub address: SocketAddr,
     /// A folder with `tls.crt`, `tls.key` and `token`.
     pub secret: PathBuf,
+    /// Replicas know each other by that secret.
+    pub replication: Option<Replication>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replication {
+    /// Of the peer port.
+    pub address: SocketAddr,
+    pub settings: weir_replica::Settings,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +62,8 @@ pub struct Addresses {
 pub enum StartError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Founding(#[from] weir_replica::FoundingError),
     #[error("cannot listen on {address}: {cause}")]
     Bind { address: SocketAddr, cause: io::Error },
     #[error("cannot start: {0}")]
@@ -63,32 +75,50 @@ pub struct Broker {
     handle: Handle,
     core: JoinHandle<()>,
     services: (oneshot::Sender<()>, JoinHandle<()>),
+    replica: Option<replica::Running>,
 }
 
 impl Broker {
     /// Opens the store and starts serving. A panic on any of its threads ends the process.
     pub fn start(options: Options) -> Result<Self, StartError> {
-        let volume = Volume::new(Arc::new(RealDisk::lock(&options.data)?))?;
-        let (clock, seed) = (Clock::new(), u64::from_le_bytes(random_bytes()));
-        let (engine, store) = Engine::recover(&volume, seed, clock.last_ms())?;
+        let (volume, clock) = (Volume::new(Arc::new(RealDisk::lock(&options.data)?))?, Clock::new());
+        let secret = |control: &Control| ControlSecret(Arc::new(control.secret.clone()));
+        let replication = options.control.as_ref().and_then(|control| Some((control, control.replication.clone()?)));
+        let (opened, engine, store) = match replication {
+            Some((control, Replication { address, settings })) => {
+                let (opened, engine, store) = replica::Opened::new(&volume, settings, secret(control), &clock)?;
+                (Some((opened, bind(address)?)), engine, store)
+            }
+            None => {
+                let (engine, store) = Engine::recover(&volume, u64::from_le_bytes(random_bytes()), clock.last_ms())?;
+                weir_replica::leave_group(&volume, engine.applied())?;
+                (None, engine, store)
+            }
+        };
         let (amqp, admin, metrics) = (bind(options.amqp)?, bind(options.admin)?, bind(options.metrics)?);
-        let control =
-            options.control.map(|control| Ok::<_, StartError>((bind(control.address)?, control.secret))).transpose()?;
+        let control = options.control.as_ref().map(|control| bind(control.address).map(|port| (port, secret(control))));
         let addresses =
             Addresses { amqp: amqp.local_addr()?, admin: admin.local_addr()?, metrics: metrics.local_addr()? };
-
-        let ports = Ports::new(amqp, options.amqps, connections_max());
-        let (mut core, handle) = Core::new(engine, store, volume, ports, clock)?;
-        core.run_until_idle();
-        let core = spawn("core", move || core.run())?;
-
-        let (stop, stopping) = oneshot::channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
         let listeners = {
             let _entered = runtime.enter();
-            http::Listeners::new(admin, metrics, control)?
+            http::Listeners::new(admin, metrics, control.transpose()?)?
         };
-        let for_services = handle.clone();
+
+        let Store { id, log, checkpointer, segments, last_term, .. } = store;
+        let (log, replica_log) = if opened.is_some() { (None, Some(log)) } else { (Some(log), None) };
+        let parts = Parts { id, volume: volume.clone(), checkpointer, segments, log };
+        let (ports, replicated) =
+            (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
+        let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock)?;
+        core.run_until_idle();
+        let core = spawn("core", move || core.run())?;
+        let replica = opened.zip(replica_log).map(|((opened, port), log)| {
+            opened.start((volume, log, last_term), port, &mut handle, runtime.handle().clone())
+        });
+        let replica = replica.transpose()?;
+
+        let ((stop, stopping), for_services) = (oneshot::channel(), handle.clone());
         let services = spawn("services", move || {
             runtime.block_on(async {
                 listeners.serve(&for_services);
@@ -98,7 +128,7 @@ impl Broker {
         })?;
         let Addresses { amqp, admin, metrics } = addresses;
         tracing::info!(%amqp, %admin, %metrics, data = %options.data.display(), "the broker is serving");
-        Ok(Self { addresses, handle, core, services: (stop, services) })
+        Ok(Self { addresses, handle, core, services: (stop, services), replica })
     }
 
     pub fn addresses(&self) -> Addresses {
@@ -109,12 +139,20 @@ impl Broker {
         self.handle.clone()
     }
 
-    /// Answers what has been accepted, closes every connection and seals the store. It blocks until that is done.
+    /// Answers what has been accepted and closes every connection. Then it seals the store, or as a replica hands its
+    /// lead over. It blocks until that is done.
     pub fn stop(self) {
+        self.replica.iter().for_each(|running| running.replica.begin_stop());
         let (stop, services) = self.services;
         drop(stop);
         _ = services.join();
-        self.handle.tell(Core::begin_stop);
+        let (farewell, said) = mpsc::channel();
+        self.handle.tell(|core| core.begin_stop(farewell));
+        if let Some(replica) = self.replica {
+            _ = said.recv();
+            replica.stop();
+            self.handle.tell(Core::end_replica);
+        }
         _ = self.core.join();
         tracing::info!("the broker has stopped");
     }
@@ -138,7 +176,7 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 }
 
 /// Raises the limit on open files as far as it goes, and returns how many clients that leaves room for.
-fn connections_max() -> usize {
+pub(crate) fn connections_max() -> usize {
     let limit = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);

@@ -4,18 +4,21 @@ use std::io;
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{oneshot, watch};
+use weir_config::replica::ReplicaStatus;
 use weir_config::status::{Revision, Status};
 use weir_config::{Configuration, ResourceId, Update, UpdateError};
 use weir_engine::{Job, JobReport, Notice};
+use weir_replica::Replica;
 
 use crate::core::{Core, Pending};
+use crate::replica::Carrier;
 use crate::security::{Principal, digest};
 use crate::services;
 
 pub(crate) type Errand = Box<dyn FnOnce(&mut Core) + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the broker has stopped")]
+#[error("the broker has stopped, or this replica does not lead")]
 pub struct Stopped;
 
 /// The configuration in force.
@@ -26,18 +29,32 @@ pub(crate) struct InForce {
     pub destroyed: Arc<Vec<String>>,
     /// For the admin port, which asks for no client certificate.
     pub https: Option<Arc<rustls::ServerConfig>>,
+    /// Numbers each spell of serving. A replica that does not lead has none.
+    pub reign: Option<u64>,
 }
 
 /// Sends work to the core. Each sender waits for its last errand or has few in flight, which bounds the channel.
 #[derive(Clone)]
 pub(crate) struct Mailbox {
-    pub errands: mpsc::Sender<Errand>,
-    pub waker: Arc<mio::Waker>,
+    errands: mpsc::Sender<Errand>,
+    waker: Arc<mio::Waker>,
+    /// If it has one, errands are dropped once that reign is over.
+    reign: Option<u64>,
 }
 
 impl Mailbox {
+    pub(crate) fn new(errands: mpsc::Sender<Errand>, waker: mio::Waker) -> Self {
+        Self { errands, waker: Arc::new(waker), reign: None }
+    }
+
     pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {
-        if self.errands.send(Box::new(errand)).is_ok() {
+        let reign = self.reign;
+        let checked = move |core: &mut Core| {
+            if reign.is_none() || core.reign() == reign {
+                errand(core);
+            }
+        };
+        if self.errands.send(Box::new(checked)).is_ok() {
             _ = self.waker.wake();
         }
     }
@@ -48,6 +65,7 @@ pub struct Handle {
     pub(crate) mailbox: Mailbox,
     pub(crate) in_force: watch::Receiver<InForce>,
     pub(crate) services: services::Reports,
+    pub(crate) replica: Option<(Replica, Carrier)>,
 }
 
 /// One connection of a factory, given back when this is dropped.
@@ -81,6 +99,33 @@ impl Handle {
     pub async fn status(&self) -> Result<Status, Stopped> {
         let services = self.services.clone();
         self.call(move |core| services.status(core)).await
+    }
+
+    pub(crate) fn replica_status(&self) -> ReplicaStatus {
+        let alone = || ReplicaStatus { leader: Some(0), voters: vec![0], in_sync: vec![0], ..ReplicaStatus::default() };
+        self.replica.as_ref().map_or_else(alone, |(replica, _)| replica.status())
+    }
+
+    /// A handle that works for as long as the broker goes on serving, and never again after that. Whatever acts for a
+    /// client needs one, since a follower's engine must not be asked, and a later reign knows nothing of this one's ids.
+    pub(crate) fn while_serving(&self) -> Result<Self, Stopped> {
+        let reign = self.mailbox.reign.or(self.in_force.borrow().reign).ok_or(Stopped)?;
+        Ok(Self { mailbox: Mailbox { reign: Some(reign), ..self.mailbox.clone() }, ..self.clone() })
+    }
+
+    /// Waits for the broker to serve, and gives a handle for that while.
+    pub(crate) async fn next_reign(&self) -> Result<Self, Stopped> {
+        let reign = self.in_force.clone().wait_for(|now| now.reign.is_some()).await.map_err(|_| Stopped)?.reign;
+        Ok(Self { mailbox: Mailbox { reign, ..self.mailbox.clone() }, ..self.clone() })
+    }
+
+    pub(crate) fn is_deposed(&self) -> bool {
+        self.in_force.borrow().reign != self.mailbox.reign
+    }
+
+    /// Ends when a handle from [`Self::while_serving`] no longer works.
+    pub(crate) async fn deposed(&self) {
+        _ = self.in_force.clone().wait_for(|now| now.reign != self.mailbox.reign).await;
     }
 
     pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {

@@ -2,7 +2,7 @@
 //!
 //! One thread, the *core*, owns the engine and every AMQP connection, so no message crosses a lock. Three more do what
 //! blocks on the disk, and one runs HTTP, bridges and listeners, which reach the core through a [`Handle`].
-//! The crate knows nothing of Kubernetes.
+//! A replica has two more, for Raft and for carrying clients to the leader. The crate knows nothing of Kubernetes.
 
 mod broker;
 pub mod content;
@@ -11,8 +11,9 @@ mod disk;
 mod handle;
 mod http;
 mod peer;
+mod replica;
 mod security;
 mod services;
 
-pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, StartError};
+pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, Replication, StartError};
 pub use handle::{Handle, Stopped};

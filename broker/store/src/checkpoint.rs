@@ -1,18 +1,17 @@
 //! A checkpoint writes one segment and then the manifest, however many shelves there are.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::format::{NEXT_MANIFEST, SEGMENTS};
 use crate::manifest::Manifest;
 use crate::plan::{self, Compactor, LivePage};
 use crate::segment::SegmentWriter;
-use crate::{Page, PageTable, Segments, Sequences, StoreError, Stored, Volume};
+use crate::{Coverage, Page, PageTable, Segments, Sequences, StoreError, Stored, Volume};
 
 /// The caller's state after one entry of the log.
 pub struct Snapshot {
-    pub term: u64,
-    pub index: u64,
+    pub covers: Coverage,
     pub state: Vec<u8>,
     /// A shelf that is left out holds nothing.
     pub shelves: Vec<Shelf>,
@@ -47,6 +46,7 @@ impl Checkpointer {
     /// After [`StoreError::Full`] nothing has changed, and a later checkpoint may succeed. After any other error the
     /// store must be opened again.
     pub fn run(&mut self, snapshot: &Snapshot) -> Result<Checkpointed, StoreError> {
+        assert!(snapshot.covers.index >= self.manifest.covers.index, "a checkpoint never goes back");
         let volume = self.volume.clone();
         // With no room to compact, there may still be room to record that whole segments are dead.
         match volume.with_reserve(|| self.attempt(snapshot, true)) {
@@ -58,7 +58,9 @@ impl Checkpointer {
     /// Deletes the segments that the manifest no longer needs. Call it once readers have the new page table.
     pub fn collect(&self) -> Result<(), StoreError> {
         let mut dead = SEGMENTS.among(&self.volume.list()?);
+        let pinned: Vec<Arc<[u64]>> = self.volume.pins().iter().filter_map(Weak::upgrade).collect();
         dead.retain(|number| !self.manifest.segments.contains_key(number));
+        dead.retain(|number| pinned.iter().all(|segments| segments.binary_search(number).is_err()));
         dead.into_iter().try_for_each(|number| self.volume.remove(&SEGMENTS.name(number)))
     }
 
@@ -101,8 +103,7 @@ impl Checkpointer {
         let length = |segment| old.segments.get(&segment).copied().or(written).unwrap_or(0);
         let manifest = Manifest {
             store_id: old.store_id,
-            term: snapshot.term,
-            index: snapshot.index,
+            covers: snapshot.covers.clone(),
             next_segment: old.next_segment + u64::from(written.is_some()),
             segments: table.pages().map(|page| (page.segment, length(page.segment))).collect::<BTreeMap<_, _>>(),
             pages: Arc::new(table),

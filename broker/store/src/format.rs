@@ -17,6 +17,7 @@ pub(crate) struct Series(&'static str);
 pub(crate) const LOGS: Series = Series("log-");
 pub(crate) const SPARES: Series = Series("spare-");
 pub(crate) const SEGMENTS: Series = Series("segment-");
+pub(crate) const INCOMING: Series = Series("incoming-");
 
 impl Series {
     pub(crate) fn name(self, number: u64) -> String {

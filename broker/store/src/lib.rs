@@ -14,18 +14,24 @@ mod manifest;
 mod open;
 mod page;
 mod plan;
+mod replica;
 mod segment;
 mod sequences;
+mod transfer;
+mod twin;
 mod volume;
 
 pub use checkpoint::{Checkpointed, Checkpointer, Shelf, Snapshot};
 pub use error::StoreError;
 pub use format::FORMAT_VERSION;
-pub use log::{Entry, EntryKind, Log};
+pub use log::{Bookmark, Entry, EntryKind, Log, Logged, read_around};
+pub use manifest::{Coverage, Manifest};
 pub use open::{Opening, Store};
 pub use page::{Heads, Page, PageTable, Stored};
+pub use replica::Mark;
 pub use segment::Segments;
 pub use sequences::Sequences;
+pub use transfer::{Export, Import};
 pub use volume::{Room, Sizes, Volume};
 
 #[cfg(test)]

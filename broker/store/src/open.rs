@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
-use crate::format::{LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS};
+use crate::format::{INCOMING, LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS};
 use crate::log::Replay;
-use crate::manifest::Manifest;
-use crate::{Checkpointer, Log, PageTable, Segments, StoreError, Volume};
+use crate::{Checkpointer, Log, Logged, Manifest, PageTable, Segments, StoreError, Volume};
 
-/// A store whose last checkpoint has been read. Restore [`Self::state`], then [`Self::replay`] the log over it.
+/// A store whose last checkpoint has been read. Restore its state, then [`Self::replay`] the log over it.
 pub struct Opening {
     volume: Volume,
     manifest: Manifest,
@@ -33,6 +32,7 @@ impl Opening {
         // The last process may have died between a rename and the sync that makes it last.
         volume.sync()?;
         volume.remove(NEXT_MANIFEST)?;
+        INCOMING.among(&names).into_iter().try_for_each(|number| volume.remove(&INCOMING.name(number)))?;
         let (manifest, sound) = if empty {
             (Manifest { store_id: random.u128(..), ..Manifest::default() }, false)
         } else {
@@ -48,20 +48,19 @@ impl Opening {
         Ok(Self { volume, manifest, random })
     }
 
-    /// Empty for a new store.
-    pub fn state(&self) -> &[u8] {
-        &self.manifest.state
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     pub fn damaged(&self, fault: String) -> StoreError {
         StoreError::Damaged { file: self.volume.path(MANIFEST), fault }
     }
 
-    /// Gives `apply` the payload of every entry after the checkpoint. With `salvage`, damage is noted there and passed.
+    /// Gives `apply` every entry after the checkpoint. With `salvage`, damage is noted there and passed.
     pub fn replay(
         mut self,
         salvage: Option<&mut Vec<String>>,
-        mut apply: impl FnMut(&[u8]) -> Result<(), String>,
+        mut apply: impl FnMut(&Logged) -> Result<(), String>,
     ) -> Result<Store, StoreError> {
         let (volume, manifest) = (self.volume, Manifest { state: bytes::Bytes::new(), ..self.manifest });
         if salvage.is_none() {
@@ -70,8 +69,13 @@ impl Opening {
                 return Err(StoreError::io(volume.path(&SEGMENTS.name(*missing)), std::io::ErrorKind::NotFound.into()));
             }
         }
-        let mut replay =
-            Replay { volume: &volume, last_index: manifest.index, last_term: manifest.term, salvage, files_read: 1 };
+        let mut replay = Replay {
+            volume: &volume,
+            last_index: manifest.covers.index,
+            last_term: manifest.covers.term,
+            salvage,
+            files_read: 1,
+        };
         replay.run(&mut apply)?;
         let store = Store {
             id: manifest.store_id,

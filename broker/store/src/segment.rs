@@ -65,7 +65,7 @@ impl Segments {
     }
 }
 
-fn header(number: u64) -> [u8; HEADER_BYTES] {
+pub(crate) fn header(number: u64) -> [u8; HEADER_BYTES] {
     FileHeader { magic: MAGIC, check: 0, number }.encode()
 }
 
@@ -112,6 +112,8 @@ impl<'a> SegmentWriter<'a> {
             none => none.insert(self.volume.create(&SEGMENTS.name(self.number))?),
         };
         file.write(self.written, &self.buffer)?;
+        // The log's syncs would otherwise queue behind the whole segment at once.
+        file.write_back(self.written, self.buffer.len() as u64);
         self.written += self.buffer.len() as u64;
         self.buffer.clear();
         Ok(())

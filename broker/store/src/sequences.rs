@@ -1,52 +1,86 @@
-use std::ops::RangeInclusive;
+use std::borrow::Cow;
+use std::ops::{Range, RangeInclusive};
 
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A set of sequence numbers: a few bytes for a run of any length, and about a bit for each number at worst.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Sequences(RoaringTreemap);
+#[derive(Clone, Debug)]
+pub struct Sequences(Members);
+
+/// Messages that come and go in order leave every set a single run, which costs no allocation and no search.
+#[derive(Clone, Debug)]
+enum Members {
+    Run(Range<u64>),
+    /// Never empty.
+    Bitmap(Box<RoaringTreemap>),
+}
+
+use Members::{Bitmap, Run};
 
 impl Sequences {
+    #[inline]
     pub fn insert(&mut self, sequence: u64) -> bool {
-        self.0.insert(sequence)
+        match (&mut self.0, sequence.checked_add(1)) {
+            (Run(run), Some(next)) if run.is_empty() => *run = sequence..next,
+            (Run(run), Some(next)) if run.end == sequence => run.end = next,
+            (Run(run), Some(next)) if run.start == next => run.start = sequence,
+            (Run(run), _) if run.contains(&sequence) => return false,
+            _ => return self.change(|bitmap| bitmap.insert(sequence)),
+        }
+        true
     }
 
     #[inline]
     pub fn remove(&mut self, sequence: u64) -> bool {
-        self.0.remove(sequence)
+        match &mut self.0 {
+            Run(run) if !run.contains(&sequence) => return false,
+            Run(run) if run.start == sequence => run.start += 1,
+            Run(run) if run.end - 1 == sequence => run.end -= 1,
+            _ => return self.change(|bitmap| bitmap.remove(sequence)),
+        }
+        true
     }
 
     #[inline]
     pub fn contains(&self, sequence: u64) -> bool {
-        self.0.contains(sequence)
+        match &self.0 {
+            Run(run) => run.contains(&sequence),
+            Bitmap(bitmap) => bitmap.contains(sequence),
+        }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        matches!(&self.0, Run(run) if run.is_empty())
     }
 
     pub fn len(&self) -> u64 {
-        self.0.len()
+        match &self.0 {
+            Run(run) => run.end - run.start,
+            Bitmap(bitmap) => bitmap.len(),
+        }
     }
 
+    #[inline]
     pub fn first(&self) -> Option<u64> {
-        self.0.min()
+        match &self.0 {
+            Run(run) => run.clone().next(),
+            Bitmap(bitmap) => bitmap.min(),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> + '_ {
-        self.0.iter()
+        self.from(0)
     }
 
     /// The members that are `start` or more.
+    #[inline]
     pub fn from(&self, start: u64) -> impl Iterator<Item = u64> + '_ {
-        let (start_high, start_low) = ((start >> 32) as u32, start as u32);
-        self.0.bitmaps().filter(move |(high, _)| *high >= start_high).flat_map(move |(high, bitmap)| {
-            let lows = bitmap.range(if high == start_high { start_low } else { 0 }..);
-            lows.map(move |low| u64::from(high) << 32 | u64::from(low))
-        })
+        match &self.0 {
+            Run(run) => Iter::Run(run.start.max(start)..run.end),
+            Bitmap(bitmap) => Iter::Bitmap(Box::new(members_from(bitmap, start))),
+        }
     }
 
     pub fn count_within(&self, range: RangeInclusive<u64>) -> u64 {
@@ -55,48 +89,202 @@ impl Sequences {
             let (start, end) = (base.max(*range.start()), (base | u64::from(u32::MAX)).min(*range.end()));
             if start <= end { bitmap.range_cardinality(start as u32..=end as u32) } else { 0 }
         };
-        self.0.bitmaps().map(count).sum()
+        match &self.0 {
+            Run(run) => run.end.min(range.end().saturating_add(1)).saturating_sub(run.start.max(*range.start())),
+            Bitmap(bitmap) => bitmap.bitmaps().map(count).sum(),
+        }
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        self.0 |= &other.0;
+        match (&mut self.0, &other.0) {
+            (_, Run(added)) if added.is_empty() => {}
+            (Run(run), _) if run.is_empty() => self.clone_from(other),
+            (Run(run), Run(added)) if added.start <= run.end && run.start <= added.end => {
+                *run = run.start.min(added.start)..run.end.max(added.end);
+            }
+            _ => self.change(|bitmap| *bitmap |= &*other.bitmap()),
+        }
     }
 
     pub fn remove_all(&mut self, other: &Self) {
-        self.0 -= &other.0;
+        if !self.is_empty() && !other.is_empty() {
+            self.change(|bitmap| *bitmap -= &*other.bitmap());
+            self.find_run();
+        }
     }
 
     pub fn without(&self, other: &Self) -> Self {
-        Self(&self.0 - &other.0)
+        if other.is_empty() { self.clone() } else { Self::of(&*self.bitmap() - &*other.bitmap()) }
     }
 
     pub fn common(&self, other: &Self) -> Self {
-        Self(&self.0 & &other.0)
+        match (&self.0, &other.0) {
+            (Run(one), Run(another)) => {
+                let start = one.start.max(another.start);
+                Self(Run(start..one.end.min(another.end).max(start)))
+            }
+            _ => Self::of(&*self.bitmap() & &*other.bitmap()),
+        }
     }
 
     /// Finds the runs, which insertion alone does not.
     pub fn shrink(&mut self) {
-        self.0.optimize();
+        self.find_run();
+        if let Bitmap(bitmap) = &mut self.0 {
+            bitmap.optimize();
+        }
+    }
+
+    fn of(bitmap: RoaringTreemap) -> Self {
+        let mut set = Self(Bitmap(Box::new(bitmap)));
+        set.find_run();
+        set
+    }
+
+    fn find_run(&mut self) {
+        let Bitmap(bitmap) = &self.0 else { return };
+        let (start, length) = (bitmap.min().unwrap_or(0), bitmap.len());
+        if let Some(end) = start.checked_add(length).filter(|end| bitmap.max().is_none_or(|last| last < *end)) {
+            self.0 = Run(start..end);
+        }
+    }
+
+    fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
+        match &self.0 {
+            Run(run) => {
+                let mut bitmap = RoaringTreemap::new();
+                bitmap.insert_range(run.clone());
+                Cow::Owned(bitmap)
+            }
+            Bitmap(bitmap) => Cow::Borrowed(bitmap),
+        }
+    }
+
+    #[inline(never)]
+    fn change<T>(&mut self, change: impl FnOnce(&mut RoaringTreemap) -> T) -> T {
+        let mut bitmap = match std::mem::take(self) {
+            Self(Bitmap(bitmap)) => bitmap,
+            run => Box::new(run.bitmap().into_owned()),
+        };
+        let result = change(&mut bitmap);
+        if !bitmap.is_empty() {
+            self.0 = Bitmap(bitmap);
+        }
+        result
+    }
+}
+
+fn members_from(bitmap: &RoaringTreemap, start: u64) -> impl Iterator<Item = u64> + '_ {
+    let (start_high, start_low) = ((start >> 32) as u32, start as u32);
+    bitmap.bitmaps().filter(move |(high, _)| *high >= start_high).flat_map(move |(high, bitmap)| {
+        let lows = bitmap.range(if high == start_high { start_low } else { 0 }..);
+        lows.map(move |low| u64::from(high) << 32 | u64::from(low))
+    })
+}
+
+/// A set's members, rising. A bitmap's iterator takes hundreds of bytes, so it is boxed.
+pub enum Iter<I> {
+    Run(Range<u64>),
+    Bitmap(Box<I>),
+}
+
+impl<I: Iterator<Item = u64>> Iterator for Iter<I> {
+    type Item = u64;
+
+    #[inline]
+    fn next(&mut self) -> Option<u64> {
+        match self {
+            Self::Run(run) => run.next(),
+            Self::Bitmap(members) => members.next(),
+        }
+    }
+}
+
+impl Default for Sequences {
+    fn default() -> Self {
+        Self(Run(0..0))
+    }
+}
+
+impl PartialEq for Sequences {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+/// On the disk every set is a bitmap.
+impl Serialize for Sequences {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.bitmap().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sequences {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        RoaringTreemap::deserialize(deserializer).map(Self::of)
     }
 }
 
 impl FromIterator<u64> for Sequences {
     fn from_iter<T: IntoIterator<Item = u64>>(sequences: T) -> Self {
-        Self(sequences.into_iter().collect())
+        let mut set = Self::default();
+        set.extend(sequences);
+        set
     }
 }
 
 impl IntoIterator for Sequences {
     type Item = u64;
-    type IntoIter = roaring::treemap::IntoIter;
+    type IntoIter = Iter<roaring::treemap::IntoIter>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        match self.0 {
+            Run(run) => Iter::Run(run),
+            Bitmap(bitmap) => Iter::Bitmap(Box::new((*bitmap).into_iter())),
+        }
     }
 }
 
 impl Extend<u64> for Sequences {
     fn extend<T: IntoIterator<Item = u64>>(&mut self, sequences: T) {
-        self.0.extend(sequences);
+        sequences.into_iter().for_each(|sequence| _ = self.insert(sequence));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// Few numbers, so that runs form and break often, at each edge of the bitmap's parts.
+    #[test]
+    fn behaves_as_a_plain_set() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for base in [0, (1 << 16) - 3, (1 << 32) - 3, u64::MAX - 5] {
+            let mut sets: [(Sequences, BTreeSet<u64>); 2] = Default::default();
+            for _ in 0..20_000 {
+                sets.swap(0, random.usize(..2));
+                let [(set, model), (other, other_model)] = &mut sets;
+                let (number, last) = (base + random.u64(..6), base + random.u64(..6));
+                match random.u8(..13) {
+                    0..5 => assert_eq!(set.insert(number), model.insert(number)),
+                    5..7 => assert_eq!(set.remove(number), model.remove(&number)),
+                    7 => (_, *model) = (set.add_all(other), &*model | other_model),
+                    8 => (_, *model) = (set.remove_all(other), &*model - other_model),
+                    9 => (*set, *model) = (set.without(other), &*model - other_model),
+                    10 => (*set, *model) = (set.common(other), &*model & other_model),
+                    11 => *set = postcard::from_bytes(&postcard::to_stdvec(set).unwrap()).unwrap(),
+                    _ => set.shrink(),
+                }
+                assert!(set.clone().into_iter().eq(model.iter().copied()), "{set:?} is not {model:?}");
+                assert!(set.from(number).eq(model.range(number..).copied()));
+                assert_eq!((set.len(), set.is_empty()), (model.len() as u64, model.is_empty()));
+                assert_eq!((set.first(), set.contains(last)), (model.first().copied(), model.contains(&last)));
+                assert_eq!(set == other, model == other_model);
+                let within = model.iter().filter(|member| (number..=last).contains(member));
+                assert_eq!(set.count_within(number..=last), within.count() as u64);
+            }
+        }
     }
 }

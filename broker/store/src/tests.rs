@@ -10,10 +10,11 @@ fn disk(seed: u64) -> SimulatedDisk {
 fn open_with(disk: &SimulatedDisk, salvage: Option<&mut Vec<String>>) -> Result<(Store, Vec<u8>), StoreError> {
     let mut marks = Vec::new();
     let seed = disk.list().unwrap().len() as u64;
-    let store = Opening::new(Volume::new(Arc::new(disk.clone()))?, seed)?.replay(salvage, |payload| {
-        marks.push(payload[0]);
-        Ok(())
-    })?;
+    let store =
+        Opening::new(Volume::new(Arc::new(disk.clone()))?, seed)?.replay(salvage, |Logged { payload, .. }| {
+            marks.push(payload[0]);
+            Ok(())
+        })?;
     Ok((store, marks))
 }
 
@@ -40,7 +41,12 @@ fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
 fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
     let fresh = fresh.into_iter().map(|sequence| (sequence, Stored::new(vec![sequence as u8; 200], 20))).collect();
     let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
-    let snapshot = Snapshot { term: 1, index: store.log.last_index(), state: vec![9], shelves, short_of_space: false };
+    let snapshot = Snapshot {
+        covers: Coverage { term: 1, index: store.log.last_index(), membership: None },
+        state: vec![9],
+        shelves,
+        short_of_space: false,
+    };
     store.pages = store.checkpointer.run(&snapshot).unwrap().pages;
     store.checkpointer.collect().unwrap();
 }
@@ -81,6 +87,28 @@ fn damage_before_the_synced_mark_names_the_file_and_salvage_passes_it() {
     let mut findings = Vec::new();
     assert_eq!(open_with(&disk, Some(&mut findings)).unwrap().1, [0, 2]);
     assert_eq!(findings, [format!("{name}: entry 2 fails its checksum")]);
+}
+
+#[test]
+fn log_is_read_back_a_window_at_a_time_and_past_damage() {
+    let disk = SimulatedDisk::new(0, 512 << 20);
+    let (mut log, volume) = (open(&disk).0.log, Volume::new(Arc::new(disk.clone())).unwrap());
+    let length = |mark: u8| if mark == 20 { 1_500_001 } else { 200_003 };
+    (1..=50).for_each(|mark| append(&mut log, mark, length(mark)));
+    log.sync().unwrap();
+    let (mut next, mut bookmark) = (3, None);
+    while next <= 48 {
+        let entries;
+        (entries, bookmark) = read_around(&volume, next, 48, bookmark).unwrap();
+        assert!(entries.len() <= 5 && entries.iter().any(|entry| entry.index == next));
+        assert!(entries.iter().all(|entry| entry.payload == vec![entry.index as u8; length(entry.index as u8)]));
+        next = entries.last().unwrap().index + 1;
+    }
+    assert_eq!((next, files(&disk, "log-").len()), (49, 2));
+
+    flip(&disk, files(&disk, "log-").iter().min().unwrap(), 300_000);
+    assert!(matches!(read_around(&volume, 2, 50, None), Err(StoreError::Damaged { .. })));
+    assert_eq!(read_around(&volume, 10, 50, None).unwrap().0[0].index, 3);
 }
 
 #[test]

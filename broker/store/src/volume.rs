@@ -1,6 +1,6 @@
 //! The disk as the rest of the store uses it: errors that name their file, and a reserve of space.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::StoreError;
 use crate::disk::{Disk, File, Space};
@@ -42,9 +42,14 @@ pub struct Room {
 #[derive(Clone)]
 pub struct Volume {
     disk: Arc<dyn Disk>,
+    total_bytes: u64,
     sizes: Sizes,
     reserve_held: Arc<Mutex<bool>>,
+    pins: Arc<Mutex<Pins>>,
 }
+
+/// For each checkpoint that is being sent to another replica, its segments, rising.
+type Pins = Vec<Weak<[u64]>>;
 
 impl Volume {
     pub fn new(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
@@ -52,7 +57,13 @@ impl Volume {
         let sizes = Sizes::for_volume(space.total_bytes);
         let held =
             disk.open(RESERVE).and_then(|file| file.length()).is_ok_and(|length| length >= sizes.reserve_bytes());
-        Ok(Self { disk, sizes, reserve_held: Arc::new(Mutex::new(held)) })
+        let (total_bytes, reserve_held) = (space.total_bytes, Arc::new(Mutex::new(held)));
+        Ok(Self { disk, total_bytes, sizes, reserve_held, pins: Arc::default() })
+    }
+
+    /// As it was at the start.
+    pub fn total_bytes(&self) -> u64 {
+        self.total_bytes
     }
 
     pub fn sizes(&self) -> Sizes {
@@ -88,6 +99,10 @@ impl Volume {
             }
             result => result,
         }
+    }
+
+    pub(crate) fn pins(&self) -> MutexGuard<'_, Pins> {
+        self.pins.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn list(&self) -> Result<Vec<String>, StoreError> {
@@ -161,6 +176,10 @@ impl Handle {
 
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
         self.file.write_at(offset, bytes).map_err(|error| StoreError::io(self.path(), error))
+    }
+
+    pub(crate) fn write_back(&self, offset: u64, length: u64) {
+        self.file.write_back(offset, length);
     }
 
     pub(crate) fn allocate(&self, length: u64) -> Result<(), StoreError> {

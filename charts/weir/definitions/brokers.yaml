@@ -24,6 +24,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.servingMembers
+      name: Members
+      type: integer
+    - jsonPath: .status.members[0].leader
+      name: Leader
+      type: string
+    - jsonPath: .status.inSync
+      name: In Sync
+      type: string
     - jsonPath: .status.messages
       name: Messages
       type: integer
@@ -33,13 +42,17 @@ spec:
     - jsonPath: .status.version
       name: Version
       type: string
+    - jsonPath: .status.remaining
+      name: Remaining
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1
     schema:
       openAPIV3Schema:
-        description: A message broker, with its pod, volume and Service.
+        description: A message broker, with its pods, volumes and Service.
         properties:
           metadata:
             properties:
@@ -53,8 +66,8 @@ spec:
           spec:
             default: {}
             description: >-
-              A broker's settings. Those that shape its pod restart it when they change; all
-              others change live.
+              A broker's settings. Those that shape its pods restart them when they change;
+              all others change live.
             properties:
               allowAnonymous:
                 default: false
@@ -75,7 +88,7 @@ spec:
                 type: array
               bytes:
                 default: {}
-                description: Limits on the bytes stored in the whole broker.
+                description: Limits on the bytes stored in all destinations of one member.
                 properties:
                   maximum:
                     description: >-
@@ -118,13 +131,13 @@ spec:
                 type: object
               disruptionBudget:
                 default: {}
-                description: The PodDisruptionBudget.
+                description: Each member's PodDisruptionBudget.
                 properties:
                   maxUnavailable:
                     default: 1
                     description: >-
-                      With 1 a node drain may move the broker. With 0 the drain waits until someone
-                      deletes the pod.
+                      With 1 a node drain may move one pod of each member at a time. With 0 it waits
+                      until someone deletes the pod.
                     format: int64
                     maximum: 1
                     minimum: 0
@@ -144,12 +157,13 @@ spec:
                 type: integer
               members:
                 default: 1
-                description: Servers that share the load. Only 1 is supported.
+                description: >-
+                  Servers that share the load, each with a part of every Queue. Lowering it first
+                  drains those that leave.
                 format: int64
+                maximum: 32
+                minimum: 1
                 type: integer
-                x-kubernetes-validations:
-                - message: "must be 1: this release runs a broker as one server"
-                  rule: self == 1
               messageBuffer:
                 description: >-
                   Memory for message bodies. By default a quarter of the memory limit, or 64Mi
@@ -160,7 +174,7 @@ spec:
                   rule: "type(self) == int ? self >= -1 : self.matches('^(-1|[0-9]+|[0-9]+([.][0-9]+)?([kMGTPE]|[KMGTPE]i|e[0-9][0-9]?))$')"
               messages:
                 default: {}
-                description: Limits on the messages stored in the whole broker.
+                description: Limits on the messages stored in all destinations of one member.
                 properties:
                   maximum:
                     description: >-
@@ -259,8 +273,8 @@ spec:
                   enabled:
                     default: false
                     description: >-
-                      Whether to write the policy. It always admits the operator, and the brokers
-                      that run Bridges to this one.
+                      Whether to write the policy. It always admits the operator, the broker's own
+                      pods, and the brokers that run Bridges to this one.
                     type: boolean
                   monitoring:
                     description: NetworkPolicy peers that may read metrics. By default, anyone.
@@ -326,12 +340,17 @@ spec:
                       type: object
                     type: array
                 type: object
+                x-kubernetes-validations:
+                - message: "clients and monitoring need enabled: true"
+                  rule: self.enabled || !has(self.clients) && !has(self.monitoring)
               pod:
                 default: {}
-                description: Further settings for the broker's pod.
+                description: Further settings for the broker's pods.
                 properties:
                   affinity:
-                    description: As in a Pod.
+                    description: >-
+                      As in a Pod. Unless it has `podAntiAffinity`, the pods prefer separate nodes
+                      and zones.
                     properties:
                       nodeAffinity:
                         properties:
@@ -725,8 +744,13 @@ spec:
                   env:
                     additionalProperties:
                       type: string
-                    description: Environment variables for the broker, such as `RUST_LOG`.
+                    description: >-
+                      Environment variables for the broker, such as `RUST_LOG`. `WEIR_POD` is the
+                      operator's to set.
                     type: object
+                    x-kubernetes-validations:
+                    - message: must not have WEIR_POD, which the operator sets
+                      rule: "!('WEIR_POD' in self)"
                   imagePullSecrets:
                     description: Secrets for pulling the image.
                     items:
@@ -914,15 +938,15 @@ spec:
                 type: object
               replicas:
                 default: 1
-                description: Copies of each member. Only 1 is supported.
+                description: "Copies of each member: 1, 3 or 5. With 3 a member outlives the loss of one pod or volume, and with 5 of two."
                 format: int64
                 type: integer
                 x-kubernetes-validations:
-                - message: "must be 1: this release does not replicate a broker"
-                  rule: self == 1
+                - message: must be 1, 3 or 5
+                  rule: self in [1, 3, 5]
               resources:
                 default: {}
-                description: Processor and memory for the broker's container.
+                description: Processor and memory for each pod's container.
                 properties:
                   limits:
                     additionalProperties:
@@ -965,9 +989,12 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: "loadBalancerSourceRanges needs type: LoadBalancer"
+                  rule: "!has(self.loadBalancerSourceRanges) || self.type == 'LoadBalancer'"
               storage:
                 default: {}
-                description: The volume that holds the messages.
+                description: The volume of each pod, which holds the messages.
                 properties:
                   className:
                     description: The StorageClass, by default the cluster's. Immutable.
@@ -976,8 +1003,8 @@ spec:
                   deletionPolicy:
                     default: Retain
                     description: >-
-                      Whether deleting the Broker keeps the volume, for a Broker of the same name to
-                      find, or deletes it.
+                      Whether deleting the Broker keeps its volumes, for a Broker of the same name to
+                      find, or deletes them.
                     enum:
                     - Retain
                     - Delete
@@ -1035,7 +1062,7 @@ spec:
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
             type: object
           status:
-            description: What the broker last reported.
+            description: What the broker last reported. Figures are totals over its members.
             properties:
               armed:
                 description: Whether one of the broker's own thresholds is armed.
@@ -1091,6 +1118,56 @@ spec:
               host:
                 description: The DNS name that clients connect to.
                 type: string
+              inSync:
+                description: >-
+                  The voters that keep up with their leaders, out of all that there should be,
+                  such as `2/3`.
+                type: string
+              members:
+                description: Each member, by index.
+                items:
+                  properties:
+                    inSync:
+                      description: Those of them that keep up with the leader, itself included.
+                      items:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      type: array
+                    leader:
+                      description: The pod that leads it.
+                      type: string
+                    message:
+                      description: What it waits for, or what is wrong with it.
+                      type: string
+                    messages:
+                      description: Messages stored.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: Its StatefulSet.
+                      type: string
+                    remaining:
+                      description: While it drains, the messages that it still has to hand over.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    state:
+                      description: Serving, Joining, Draining, Drained or Unavailable.
+                      type: string
+                    storeId:
+                      description: Names its data, and is the same on all of its replicas.
+                      type: string
+                    voters:
+                      description: The ordinals of the pods that vote.
+                      items:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      type: array
+                  type: object
+                type: array
               messages:
                 description: Messages stored, retained ones included.
                 format: int64
@@ -1099,6 +1176,11 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
+                type: integer
+              remaining:
+                description: While members leave, the messages that they still store.
+                format: int64
+                minimum: 0
                 type: integer
               retained:
                 description: The first 100 of them.
@@ -1127,8 +1209,13 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              servingMembers:
+                description: How many members take clients.
+                format: int64
+                minimum: 0
+                type: integer
               storeId:
-                description: Names the broker's data. It changes only if the volume is lost or replaced.
+                description: Names the data of member 0. It changes only if that is lost or replaced.
                 type: string
               version:
                 description: The running broker's version.

@@ -144,6 +144,16 @@ spec:
                 - Log
                 - Redirect
                 type: string
+              forwardDelay:
+                description: >-
+                  How long a queue's message waits on a member with no matching consumer before
+                  it moves to one that has. The default is 1s. With `Never` it moves only when its
+                  member drains.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be Never, or a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self == 'Never' || self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               maximumMessageSize:
                 description: A larger message is refused. The default, 2147483647, is also the most.
                 x-kubernetes-int-or-string: true
@@ -292,7 +302,7 @@ spec:
             - message: address is immutable
               rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
           status:
-            description: What the broker last reported.
+            description: What the broker last reported. Figures are totals over its members.
             properties:
               address:
                 description: The address that it holds on the broker.
@@ -380,6 +390,9 @@ spec:
                     - Discard
                     - Log
                     - Redirect
+                    type: string
+                  forwardDelay:
+                    maxLength: 32
                     type: string
                   maximumMessageSize:
                     x-kubernetes-int-or-string: true

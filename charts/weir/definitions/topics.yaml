@@ -284,7 +284,7 @@ spec:
             - message: address is immutable
               rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
           status:
-            description: What the broker last reported.
+            description: What the broker last reported. Figures are totals over its members.
             properties:
               address:
                 description: The address that it holds on the broker.
@@ -372,6 +372,9 @@ spec:
                     - Discard
                     - Log
                     - Redirect
+                    type: string
+                  forwardDelay:
+                    maxLength: 32
                     type: string
                   maximumMessageSize:
                     x-kubernetes-int-or-string: true

@@ -1,5 +1,5 @@
-# Prometheus alerting rules for Weir. They expect the labels `namespace` and `broker` on a broker's series, as the
-# chart's PodMonitor adds them. docs/monitoring.md has the longer runbooks.
+# Prometheus alerting rules for Weir. They expect the labels `namespace`, `broker` and `member` on a broker's series,
+# as the chart's PodMonitor adds them. docs/monitoring.md has the longer runbooks.
 groups:
   - name: weir-destinations
     rules:
@@ -50,6 +50,7 @@ groups:
           weir_destination_messages_by_state{state="visible"} > 0
           and ignoring (state) weir_destination_consumers == 0
           unless ignoring (state) weir_destination_error_origins > 0
+          unless on (namespace, broker, destination) weir_destination_consumers{member!=""} > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -134,7 +135,7 @@ groups:
           summary: 'A file on the volume of {{ $labels.broker }} is damaged, and its messages are withheld.'
           runbook: |
             `weir status` names the files. The other messages still flow.
-            Stop the broker, snapshot its volume, and run `weir-broker salvage` on it.
+            With replicas, it is rebuilt unaided once the others are a sound majority, so bring back any that are away. Otherwise stop the broker, snapshot its volume, and run `weir-broker salvage` on it.
       - alert: WeirBrokerDown
         expr: weir_operator_broker_up == 0
         for: 5m
@@ -144,3 +145,28 @@ groups:
           runbook: |
             `kubectl describe wb NAME` gives the reason, and `kubectl logs NAME-m0-0` the broker's last words.
             If the pod is ready, look for a NetworkPolicy that keeps the operator from port 8443.
+  - name: weir-replicas
+    rules:
+      - alert: WeirNoLeader
+        expr: max by (namespace, broker, member) (weir_replica_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Member {{ $labels.member }} of {{ $labels.broker }} has no leader, so it neither takes nor delivers messages.'
+          runbook: |
+            `kubectl describe wb NAME` says what each pod waits for. Bring a majority of them back, and it resumes with nothing lost.
+            Only if a majority of the volumes is gone for good, recover from the best one as docs/kubernetes.md describes.
+      - alert: WeirVotersOutOfSync
+        # Only a leader knows who keeps up. Leaving the pod out lets the alert last through a change of leader.
+        # The second part finds pods that run and never get their votes.
+        expr: |
+          max by (namespace, broker, member) ((weir_replica_voters - weir_replica_voters_in_sync) and weir_replica_is_leader == 1) > 0
+          or count by (namespace, broker, member) (weir_replica_is_leader)
+            - max by (namespace, broker, member) (weir_replica_voters_in_sync and weir_replica_is_leader == 1) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Member {{ $labels.member }} of {{ $labels.broker }} has {{ $value }} of its replicas out of sync, so it outlives fewer failures.'
+          runbook: |
+            The condition InSync in `kubectl describe wb NAME` names the pod and the cause.
+            If its node or volume is gone for good, delete its claim, and it is rebuilt from the leader.

@@ -53,9 +53,10 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch]
+# It restarts replicas in an order of its own, and takes a leaving member's pods out of the Service by a label.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch]
+  verbs: [list, watch, patch, delete]
 # Kubernetes asks for the right to delete an object from anyone who changes its owner.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]

@@ -35,4 +35,5 @@ spec:
       interval: {{ .Values.podMonitors.interval }}
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_label_weir_dev_broker], targetLabel: broker}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_label_weir_dev_member], targetLabel: member}
 {{- end }}

@@ -10,6 +10,7 @@ use crate::quantity::{ScaleError, scale};
 /// Ten years, so that a deadline never overflows a clock.
 const MILLISECONDS_MAX: u128 = 87_600 * 3_600_000;
 const UNITS: [(&str, u128); 4] = [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000)];
+const RULE: &str = "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')";
 
 /// Text such as `10ms` or `1m30s`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,8 +39,37 @@ impl JsonSchema for Duration {
             "type": "string",
             "maxLength": 32,
             "x-kubernetes-validations": [{
-                "rule": "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')",
+                "rule": RULE,
                 "message": "must be a duration in ms, s, m or h, such as 10ms or 1m30s",
+            }],
+        })
+    }
+}
+
+/// A duration, or `Never`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DurationOrNever(pub Duration);
+
+impl DurationOrNever {
+    /// `None` is never.
+    pub fn duration(&self) -> Option<&Duration> {
+        Some(&self.0).filter(|it| &*it.0 != "Never")
+    }
+}
+
+impl JsonSchema for DurationOrNever {
+    fn schema_name() -> Cow<'static, str> {
+        "DurationOrNever".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": format!("self == 'Never' || {RULE}"),
+                "message": "must be Never, or a duration in ms, s, m or h, such as 10ms or 1m30s",
             }],
         })
     }

@@ -12,7 +12,7 @@ mod resolve;
 mod resources;
 mod schema;
 
-pub use duration::Duration;
+pub use duration::{Duration, DurationOrNever};
 pub use kinds::*;
 pub use quantity::{ByteSize, Quantity};
 pub use resolve::{Deletion, Fault, Resolution, Secrets, Verdict, Verifiers, new_password, resolve, secrets_needed};

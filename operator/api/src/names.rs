@@ -2,11 +2,14 @@
 
 use crate::Key;
 
-pub const GROUP: &str = "weir.dev";
 pub const API_VERSION: &str = "weir.dev/v1";
 
 /// The label on every object that the operator makes. Its value is the Broker's name.
 pub const BROKER_LABEL: &str = "weir.dev/broker";
+/// On a broker's pods, the index of their member.
+pub const MEMBER_LABEL: &str = "weir.dev/member";
+/// On a broker's pods, `true` while the Service may send them clients.
+pub const SERVING_LABEL: &str = "weir.dev/serving";
 /// With the value `true`, the operator leaves the resource's running state as it is.
 pub const PAUSED_ANNOTATION: &str = "weir.dev/paused";
 /// Holds a resource with `deletionPolicy: Delete` until the broker has destroyed its messages.
@@ -16,6 +19,7 @@ pub const AMQP_PORT: u16 = 5672;
 pub const AMQPS_PORT: u16 = 5671;
 pub const ADMIN_PORT: u16 = 8080;
 pub const CONTROL_PORT: u16 = 8443;
+pub const PEER_PORT: u16 = 7672;
 pub const METRICS_PORT: u16 = 9090;
 
 /// The key of the bearer token in the control Secret.
@@ -35,14 +39,24 @@ pub fn headless_service(broker: &str) -> String {
     format!("{broker}-pods")
 }
 
-pub fn stateful_set(broker: &str) -> String {
-    format!("{broker}-m0")
+/// The Service over the home member's pods alone.
+pub fn home_service(broker: &str) -> String {
+    format!("{broker}-home")
 }
 
-pub fn pod(broker: &str) -> String {
-    format!("{}-0", stateful_set(broker))
+pub fn stateful_set(broker: &str, member: u32) -> String {
+    format!("{broker}-m{member}")
 }
 
-pub fn volume_claim(broker: &str) -> String {
-    format!("data-{}", pod(broker))
+pub fn pod(broker: &str, member: u32, ordinal: u8) -> String {
+    format!("{}-{ordinal}", stateful_set(broker, member))
+}
+
+/// The DNS name of one pod, which it has whether it is ready or not.
+pub fn pod_host(broker: &Key, member: u32, ordinal: u8) -> String {
+    format!("{}.{}.{}.svc", pod(&broker.name, member, ordinal), headless_service(&broker.name), broker.namespace)
+}
+
+pub fn volume_claim(pod: &str) -> String {
+    format!("data-{pod}")
 }

@@ -6,7 +6,10 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 use weir_api::{Broker, Key, Resources, Secrets, names};
 
-use crate::objects::{self, Owned, UPGRADE_ANNOTATION};
+use crate::{
+    objects::{self, Owned, SHAPE_ANNOTATION, UPGRADE_ANNOTATION},
+    steps::{Claim, Member, Pod, Replica, Shape},
+};
 
 #[derive(Default)]
 pub struct Cache {
@@ -24,18 +27,28 @@ impl Cache {
         self.owned.get(&(kind, Key::new(namespace, name)))
     }
 
-    pub fn pod(&self, broker: &Key) -> Option<&Pod> {
-        match &self.seen(Owned::Pod, &broker.namespace, &names::pod(&broker.name))?.detail {
-            Detail::Pod(pod) => Some(pod),
-            _ => None,
-        }
+    pub fn rollout(&self, broker: &Key, member: u32) -> Option<&Rollout> {
+        self.seen(Owned::StatefulSet, &broker.namespace, &names::stateful_set(&broker.name, member))?.rollout()
     }
 
-    pub fn rollout(&self, broker: &Key) -> Option<&Rollout> {
-        match &self.seen(Owned::StatefulSet, &broker.namespace, &names::stateful_set(&broker.name))?.detail {
-            Detail::Rollout(rollout) => Some(rollout),
+    /// The pod and the claim of one replica. It has not been asked for its report.
+    pub fn replica(&self, broker: &Key, member: u32, ordinal: u8) -> Replica {
+        let name = names::pod(&broker.name, member, ordinal);
+        let detail = |kind, name: &str| self.seen(kind, &broker.namespace, name).map(|seen| &seen.detail);
+        let pod = match detail(Owned::Pod, &name) {
+            Some(Detail::Pod(pod)) => Some(pod.clone()),
             _ => None,
-        }
+        };
+        let claim = match detail(Owned::PersistentVolumeClaim, &names::volume_claim(&name)) {
+            Some(Detail::Claim(claim)) => Some(*claim),
+            _ => None,
+        };
+        Replica { ordinal, name, pod, claim, report: None }
+    }
+
+    pub fn member(&self, broker: &Key, index: u32, shape: Shape) -> Member {
+        let replicas = (0..shape.volumes).map(|ordinal| self.replica(broker, index, ordinal)).collect();
+        Member { index, name: names::stateful_set(&broker.name, index), shape, revision: None, replicas }
     }
 
     /// A broker that was restarted for an upgrade of the operator, and is not back yet. Pausing it lets the others go on.
@@ -62,61 +75,82 @@ pub struct Seen {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Detail {
     None,
+    Claim(Claim),
     Pod(Pod),
     Rollout(Rollout),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pod {
-    /// Where it serves, or else why it does not.
-    pub address: Result<IpAddr, String>,
-    pub revision: String,
-    restarts: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rollout {
     pub generation: i64,
-    pub observed_generation: i64,
-    /// The revision that the pod should have.
-    pub revision: String,
-    is_upgrade: bool,
-    finished: bool,
+    /// The revision that the pods should have, once Kubernetes has seen this generation.
+    pub revision: Option<String>,
+    pub shape: Option<Shape>,
+    pub is_upgrade: bool,
+    /// Every pod has that revision and is ready.
+    pub finished: bool,
 }
 
 impl Seen {
+    pub fn rollout(&self) -> Option<&Rollout> {
+        match &self.detail {
+            Detail::Rollout(rollout) => Some(rollout),
+            _ => None,
+        }
+    }
+
     pub fn of(kind: Owned, object: &DynamicObject) -> Self {
-        let (metadata, status) = (&object.metadata, &object.data["status"]);
+        let (metadata, spec, status) = (&object.metadata, &object.data["spec"], &object.data["status"]);
         let label = |name: &str| metadata.labels.as_ref().and_then(|all| all.get(name)).cloned().unwrap_or_default();
+        let deleting = metadata.deletion_timestamp.is_some();
         let detail = match kind {
             Owned::Pod => Detail::Pod(Pod {
+                uid: metadata.uid.clone().unwrap_or_default(),
                 address: pod_address(object),
+                running: text(&status["podIP"])
+                    .parse()
+                    .ok()
+                    .filter(|_| container(status)["state"]["running"].is_object()),
+                stopping: deleting,
                 revision: label("controller-revision-hash"),
-                restarts: status["containerStatuses"][0]["restartCount"].as_u64().unwrap_or_default(),
+                voters: objects::voters_asked(spec),
+                serving: label(names::SERVING_LABEL) == "true",
+                restarts: container(status)["restartCount"].as_u64().unwrap_or_default(),
+            }),
+            Owned::PersistentVolumeClaim => Detail::Claim(Claim {
+                bound: !matches!(text(&status["phase"]), "" | "Pending"),
+                restored: ["dataSource", "dataSourceRef", "volumeName"].iter().any(|field| !spec[field].is_null()),
+                deleting,
             }),
             Owned::StatefulSet => {
                 let generation = metadata.generation.unwrap_or_default();
-                let observed_generation = status["observedGeneration"].as_i64().unwrap_or_default();
+                let observed = status["observedGeneration"].as_i64().unwrap_or_default() >= generation;
+                let is_all = |count: &str| {
+                    status[count].as_u64().unwrap_or_default() >= spec["replicas"].as_u64().unwrap_or_default()
+                };
                 Detail::Rollout(Rollout {
                     generation,
-                    observed_generation,
-                    revision: text(&status["updateRevision"]).into(),
+                    revision: observed.then(|| text(&status["updateRevision"]).into()),
+                    shape: objects::annotation(metadata, SHAPE_ANNOTATION).and_then(Shape::read),
                     is_upgrade: objects::annotation(metadata, UPGRADE_ANNOTATION) == Some(&generation.to_string()),
-                    finished: observed_generation >= generation
-                        && status["currentRevision"] == status["updateRevision"],
+                    finished: observed && is_all("updatedReplicas") && is_all("readyReplicas"),
                 })
             }
             _ => Detail::None,
         };
-        let deleting = metadata.deletion_timestamp.is_some();
         let marks = (&metadata.uid, &metadata.labels, &metadata.annotations, &metadata.owner_references, deleting);
-        let fingerprint = objects::fingerprint(&(marks, &object.data["spec"]));
+        let fingerprint = objects::fingerprint(&(marks, spec));
         Self { broker: label(names::BROKER_LABEL), fingerprint, detail }
     }
 }
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn container(pod_status: &Value) -> &Value {
+    let mut containers = pod_status["containerStatuses"].as_array().into_iter().flatten();
+    containers.find(|container| container["name"] == objects::CONTAINER).unwrap_or(&Value::Null)
 }
 
 fn pod_address(pod: &DynamicObject) -> Result<IpAddr, String> {
@@ -134,15 +168,14 @@ fn pod_address(pod: &DynamicObject) -> Result<IpAddr, String> {
     if condition("PodScheduled")["status"] == "False" {
         return Err(format!("cannot be scheduled: {}", text(&condition("PodScheduled")["message"])));
     }
-    let mut containers = status["containerStatuses"].as_array().into_iter().flatten();
-    let container = containers.find(|container| container["name"] == objects::CONTAINER).unwrap_or(&Value::Null);
+    let container = container(status);
     let (waiting, ended) = (&container["state"]["waiting"], &container["lastState"]["terminated"]);
     Err(match text(&waiting["reason"]) {
         "CrashLoopBackOff" => {
             let last_words = text(&ended["message"]).trim().lines().last().unwrap_or_default();
             format!("keeps stopping ({}, exit code {}): {last_words}", text(&ended["reason"]), ended["exitCode"])
         }
-        "" | "ContainerCreating" | "PodInitializing" => "is starting".into(),
+        "" | "ContainerCreating" | "PodInitializing" => Pod::STARTING.into(),
         reason => format!("cannot start: {reason}: {}", text(&waiting["message"])),
     })
 }

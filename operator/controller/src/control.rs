@@ -16,12 +16,14 @@ use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 use weir_api::{Key, names};
-use weir_config::{UPDATE_BYTES_MAX, Update, status::Revision};
+use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, replica::ReplicaStatus, status::Revision};
 
 use crate::{objects::entry, status::Observation};
 
 /// For a request that a healthy broker answers at once, connecting included.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(5);
+/// Every pod is asked for its role before its leader is configured, so one that hangs delays each edit by this much.
+const REPLICA_TIMEOUT: Duration = Duration::from_secs(2);
 /// For one that moves megabytes or waits for a disk.
 const SLOW_TIMEOUT: Duration = Duration::from_secs(30);
 /// The status of the largest configuration is a few times its size.
@@ -80,12 +82,22 @@ impl Control {
         self.request(Method::GET, "/v1/revision", Bytes::new(), QUICK_TIMEOUT).await
     }
 
+    pub async fn replica(&mut self) -> Result<ReplicaStatus, ControlError> {
+        self.request(Method::GET, "/v1/replica", Bytes::new(), REPLICA_TIMEOUT).await
+    }
+
     pub async fn status(&mut self) -> Result<Observation, ControlError> {
         self.request(Method::GET, "/v1/status", Bytes::new(), SLOW_TIMEOUT).await
     }
 
-    pub async fn configure(&mut self, update: &Update) -> Result<Revision, ControlError> {
-        let body = serde_json::to_vec(update).map_err(unreachable)?;
+    /// The destinations, quotas, users and factories that it has.
+    pub async fn shared_configuration(&mut self) -> Result<Configuration, ControlError> {
+        self.request(Method::GET, "/v1/configuration/shared", Bytes::new(), SLOW_TIMEOUT).await
+    }
+
+    pub async fn configure(&mut self, update: Update) -> Result<Revision, ControlError> {
+        let body = serde_json::to_vec(&update).map_err(unreachable)?;
+        drop(update);
         if body.len() > UPDATE_BYTES_MAX {
             return Err(ControlError::Refused(format!(
                 "it is {} bytes, and the limit is {UPDATE_BYTES_MAX}",

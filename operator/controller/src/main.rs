@@ -1,8 +1,8 @@
 //! `weir-operator`: reconciles Weir's resources into broker pods and their live configuration.
 //!
 //! Watches fill one [`cache`]. Each broker has a [`worker`] that reads it, so a broker is reconciled as a whole and a
-//! slow one delays no other. [`objects`] and [`status`] decide what to write and do no I/O. Every replica keeps its
-//! cache warm; only the [`leader`] runs workers.
+//! slow one delays no other. [`objects`], [`steps`] and [`status`] decide what to write and do no I/O. Every replica
+//! keeps its cache warm; only the [`leader`] runs workers.
 
 mod cache;
 mod context;
@@ -13,6 +13,7 @@ mod metrics;
 mod objects;
 mod options;
 mod status;
+mod steps;
 mod watch;
 mod worker;
 

@@ -46,7 +46,12 @@ pub async fn start(context: &Arc<Context>) {
         watches.resources::<Broker>(|broker, _| vec![Key::of(&broker.metadata)]);
         watches
             .resources::<DestinationTemplate>(|template, all| admitting(all, &Key::of(&template.metadata).namespace));
-        watches.resources::<Bridge>(|bridge, _| bridge.other_brokers().chain([bridge.broker()]).collect());
+        // Any broker that it has ever named may keep a login for it.
+        watches.resources::<Bridge>(|bridge, resources| {
+            let mut concerned = admitting(resources, &Key::of(&bridge.metadata).namespace);
+            concerned.extend(bridge.other_brokers().chain([bridge.broker()]));
+            concerned
+        });
         watches.attached::<Queue>();
         watches.attached::<Topic>();
         watches.attached::<MessageQuota>();
@@ -188,11 +193,7 @@ impl Watches<'_> {
                 None => context.cache().owned.remove(&entry),
             };
             for seen in [&old, &new].into_iter().flatten().filter(|_| old != new) {
-                let wake = match kind {
-                    Owned::Pod if key.name == names::pod(&seen.broker) => Wake::Pod,
-                    Owned::Pod => continue,
-                    _ => Wake::Objects,
-                };
+                let wake = if kind == Owned::Pod { Wake::Pod } else { Wake::Objects };
                 context.workers.wake(context, &Key::new(&key.namespace, &seen.broker), wake);
             }
         });

@@ -97,6 +97,7 @@ impl World<'_> {
             selector: None,
             state: None,
             sequences: None,
+            without_copies: false,
             from: 0,
             until: None,
             limit: u64::MAX,

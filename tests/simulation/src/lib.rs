@@ -5,13 +5,17 @@
 
 mod audit;
 mod clients;
+mod members;
 mod model;
 mod node;
+mod replicas;
 pub mod sample;
 mod scenario;
 mod world;
 
+pub use members::simulate_members;
 pub use node::Node;
+pub use replicas::simulate_replicas;
 pub use world::{Tally, simulate};
 
 #[cfg(test)]
@@ -21,5 +25,21 @@ mod tests {
         let mut tally = super::Tally::default();
         (0..12).for_each(|seed| super::simulate(seed, 6000, &mut tally));
         assert!(tally.counts().iter().all(|(_, count)| *count > 0), "some kind of event never happened: {tally:?}");
+    }
+
+    #[test]
+    fn replicas_agree_and_lose_nothing_even_when_all_lose_power() {
+        let mut tally = super::Tally::default();
+        (0..4).for_each(|seed| super::simulate_replicas(seed, 14, &mut tally));
+        let counts = tally.replica_counts();
+        assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
+    }
+
+    #[test]
+    fn members_lose_double_and_reorder_nothing() {
+        let mut tally = super::Tally::default();
+        (0..10).for_each(|seed| super::simulate_members(seed, 20_000, &mut tally));
+        let counts = tally.member_counts();
+        assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
     }
 }

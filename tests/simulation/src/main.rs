@@ -1,26 +1,41 @@
-//! `weir-simulation SECONDS [FIRST_SEED]` tries one seed after another for that long.
-//! `weir-simulation sample FOLDER` writes the sample store, as the fixture of a new format version.
+//! `weir-simulation SECONDS [FIRST_SEED [PART]]` tries one seed after another for that long.
+//! `weir-simulation sample FOLDER` writes the sample stores there and in `FOLDER-replica` and `FOLDER-member`, as the
+//! fixtures of a new format version.
 
 use std::time::{Duration, Instant};
 
-use weir_simulation::{Tally, sample, simulate};
+use weir_simulation::{Tally, sample, simulate, simulate_members, simulate_replicas};
 
-const STEPS: u32 = 6000;
+type Part = (&'static str, fn(u64, &mut Tally));
+
+const USAGE: &str = "usage: SECONDS [FIRST_SEED [alone|members|replicas]]";
+const PARTS: [Part; 3] = [
+    ("alone", |seed, tally| simulate(seed, 6000, tally)),
+    ("members", |seed, tally| simulate_members(seed, 20_000, tally)),
+    ("replicas", |seed, tally| simulate_replicas(seed, 14, tally)),
+];
 
 fn main() {
     if let [command, folder] = &std::env::args().skip(1).collect::<Vec<_>>()[..]
         && command == "sample"
     {
-        return sample::save(&sample::write(), folder.as_ref()).expect("the folder can be written");
+        let disk = sample::write();
+        sample::save(&disk, folder.as_ref()).expect("the folder can be written");
+        sample::save(&sample::write_member(), format!("{folder}-member").as_ref()).expect("the folder can be written");
+        sample::make_replica(&disk);
+        return sample::save(&disk, format!("{folder}-replica").as_ref()).expect("the folder can be written");
     }
-    let number =
-        |position| std::env::args().nth(position).map(|text| text.parse::<u64>().expect("usage: SECONDS [FIRST_SEED]"));
+    let number = |position| std::env::args().nth(position).map(|text| text.parse::<u64>().expect(USAGE));
     let (seconds, first) = (number(1).unwrap_or(600), number(2).unwrap_or_else(|| fastrand::u32(..).into()));
+    let only = std::env::args().nth(3);
+    let parts: Vec<_> = PARTS.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
+    assert!(!parts.is_empty(), "{USAGE}");
     let (end, mut tally, mut seed) = (Instant::now() + Duration::from_secs(seconds), Tally::default(), first);
     while seed == first || Instant::now() < end {
-        simulate(seed, STEPS, &mut tally);
+        parts.iter().for_each(|(_, run)| run(seed, &mut tally));
         seed += 1;
     }
     println!("seeds {first} to {} passed", seed - 1);
-    tally.counts().iter().for_each(|(name, count)| println!("{count:>12} {name}"));
+    let counts = tally.counts().into_iter().chain(tally.member_counts()).chain(tally.replica_counts());
+    counts.filter(|(_, count)| *count > 0).for_each(|(name, count)| println!("{count:>12} {name}"));
 }

@@ -30,6 +30,15 @@ impl Node {
     pub fn advance(&mut self, now_ms: u64) {
         self.engine.set_time(now_ms);
         self.engine.advance();
+        self.take_work();
+    }
+
+    pub fn store_id(&self) -> u128 {
+        self.store.id
+    }
+
+    /// Takes what the engine has for the disk's threads.
+    pub fn take_work(&mut self) {
         self.entries.extend(std::iter::from_fn(|| self.engine.poll_entry()));
         self.reads.extend(std::iter::from_fn(|| self.engine.poll_read()));
         self.snapshot = self.snapshot.take().or_else(|| self.engine.poll_checkpoint());
@@ -65,8 +74,8 @@ impl Node {
             }
         } else if let Some(snapshot) = self.snapshot.take() {
             self.saved = match self.store.checkpointer.run(&snapshot) {
-                Err(StoreError::Full { .. }) => Some((snapshot.index, None)),
-                outcome => Some((snapshot.index, Some(outcome?))),
+                Err(StoreError::Full { .. }) => Some((snapshot.covers.index, None)),
+                outcome => Some((snapshot.covers.index, Some(outcome?))),
             };
         }
         self.engine.handle_room(self.volume.room()?);

@@ -1,9 +1,10 @@
-//! The destinations, and the messages that are sent to them.
+//! The destinations, the messages that are sent to them, and what else fills the disk.
 
 use weir_amqp::codec::{Encoded, Writer};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
 use weir_config::*;
 use weir_engine::{Blob, DestinationId, Engine, Message, Subscription, SubscriptionKey};
+use weir_store::disk::{Disk, SimulatedDisk};
 
 /// What a consumer can read: a queue, or one subscription of the topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +21,7 @@ pub enum Source {
 
 pub const SOURCES: [Source; 5] = [Source::Plain, Source::Ordered, Source::Strict, Source::Everything, Source::Evens];
 pub const ERRORS: &str = "errors";
+pub const BALLAST: &str = "ballast";
 pub const EVEN: &str = "id / 2 * 2 = id";
 pub const QUOTA_MESSAGES: u64 = 300;
 pub const QUOTA_BYTES: u64 = 400_000;
@@ -77,6 +79,14 @@ pub fn configuration(random: &mut fastrand::Rng) -> Configuration {
         ..BrokerSettings::default()
     };
     Configuration { broker, destinations, quotas: vec![quota], ..Configuration::default() }
+}
+
+/// Another program takes nearly all the free space, or gives it back.
+pub fn move_ballast(disk: &SimulatedDisk, random: &mut fastrand::Rng) {
+    if disk.remove(BALLAST).is_err() {
+        let bytes = disk.space().map_or(0, |space| space.free_bytes).saturating_sub(random.u64(..200_000));
+        _ = disk.create(BALLAST).and_then(|file| file.allocate(bytes));
+    }
 }
 
 /// A message, as its sender means it.

@@ -8,9 +8,7 @@ use weir_store::disk::{Disk, SimulatedDisk};
 use crate::clients::Clients;
 use crate::model::Model;
 use crate::node::{Node, Step};
-use crate::scenario::{self, QUOTA_BYTES, QUOTA_MESSAGES, SOURCES, Source};
-
-const BALLAST: &str = "ballast";
+use crate::scenario::{self, BALLAST, QUOTA_BYTES, QUOTA_MESSAGES, SOURCES, Source};
 
 /// What the runs did, so that one that exercises nothing is noticed.
 #[derive(Debug, Default)]
@@ -26,6 +24,17 @@ pub struct Tally {
     kills: u64,
     failed_syncs: u64,
     clean_stops: u64,
+    pub(crate) replicated_sends: u64,
+    pub(crate) replicated_commits: u64,
+    pub(crate) leaders: u64,
+    pub(crate) installs: u64,
+    pub(crate) lost_volumes: u64,
+    pub(crate) group_power_cuts: u64,
+    pub(crate) frames: u64,
+    pub(crate) copies: u64,
+    pub(crate) links_broken: u64,
+    pub(crate) member_crashes: u64,
+    pub(crate) members_drained: u64,
 }
 
 impl Tally {
@@ -42,6 +51,27 @@ impl Tally {
             ("kills", self.kills),
             ("failed syncs", self.failed_syncs),
             ("clean stops", self.clean_stops),
+        ]
+    }
+
+    pub fn replica_counts(&self) -> [(&'static str, u64); 6] {
+        [
+            ("sends accepted by replicas", self.replicated_sends),
+            ("commits by replicas", self.replicated_commits),
+            ("leaders", self.leaders),
+            ("checkpoints copied", self.installs),
+            ("volumes lost", self.lost_volumes),
+            ("power cuts on all replicas", self.group_power_cuts),
+        ]
+    }
+
+    pub fn member_counts(&self) -> [(&'static str, u64); 5] {
+        [
+            ("frames between members", self.frames),
+            ("copies delivered to subscribers", self.copies),
+            ("links broken", self.links_broken),
+            ("crashes of members", self.member_crashes),
+            ("members drained", self.members_drained),
         ]
     }
 }
@@ -62,12 +92,12 @@ pub struct World<'a> {
 }
 
 /// Prints the seed if a check fails.
-struct NamesSeed(u64);
+pub(crate) struct NamesSeed(pub u64);
 
 impl Drop for NamesSeed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("seed {0} failed; `tests/simulation/run 0 {0}` repeats it", self.0);
+            eprintln!("seed {0} failed; `tests/simulation/run 0 {0}` runs it again", self.0);
         }
     }
 }
@@ -131,7 +161,7 @@ impl World<'_> {
                 self.disk.fail_next_sync();
             }
             10..12 => self.stop_cleanly()?,
-            12..20 => self.move_ballast(),
+            12..20 => scenario::move_ballast(&self.disk, &mut self.random),
             20..24 => self.configure(),
             24..50 => self.producing = self.random.u8(1..10),
             50..150 => self.check_quota(),
@@ -173,15 +203,6 @@ impl World<'_> {
     fn check_quota(&mut self) {
         let used = self.node.engine.quota_statuses()[0].used;
         assert!(used.messages <= QUOTA_MESSAGES && used.bytes <= QUOTA_BYTES, "the quota is overdrawn: {used:?}");
-    }
-
-    /// Another program takes nearly all the free space, or gives it back.
-    fn move_ballast(&mut self) {
-        if self.disk.remove(BALLAST).is_err() {
-            let bytes =
-                self.disk.space().map_or(0, |space| space.free_bytes).saturating_sub(self.random.u64(..200_000));
-            _ = self.disk.create(BALLAST).and_then(|file| file.allocate(bytes));
-        }
     }
 
     fn turn(&mut self) {

@@ -25,20 +25,24 @@ impl<'a> Fields<'a> {
         self.0.next().unwrap_or(Ok(Item::Null))
     }
 
+    #[inline]
     pub fn raw(&mut self) -> Result<&'a [u8], DecodeError> {
         self.0.raw().unwrap_or(Ok(&[0x40]))
     }
 
+    #[inline]
     pub fn skip(&mut self, count: usize) -> Result<&mut Self, DecodeError> {
         (0..count).try_for_each(|_| self.raw().map(drop))?;
         Ok(self)
     }
 
+    #[inline]
     pub fn bool(&mut self) -> Result<bool, DecodeError> {
         let value = self.typed("a boolean", |item| if let Item::Bool(value) = item { Some(value) } else { None })?;
         Ok(value.unwrap_or(false))
     }
 
+    #[inline]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Result<Option<T>, DecodeError> {
         self.typed("an unsigned number in range", |item| match item {
             Item::ULong(value) => value.try_into().ok(),
@@ -72,15 +76,19 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn typed<T>(
         &mut self,
         expected: &'static str,
         convert: impl FnOnce(Item<'a>) -> Option<T>,
     ) -> Result<Option<T>, DecodeError> {
-        match self.item()? {
+        let typed = |item| match item {
             Item::Null => Ok(None),
             item => convert(item).map(Some).ok_or(DecodeError::Expected(expected)),
+        };
+        match self.0.next_plain() {
+            Some(item) => typed(item),
+            None => typed(self.item()?),
         }
     }
 }

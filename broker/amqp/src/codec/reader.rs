@@ -130,6 +130,24 @@ impl<'a> Items<'a> {
         self.advance(Reader::raw)
     }
 
+    /// The next member of a list, if it is absent or has one of the encodings that make up most of a performative.
+    /// Inlined, it lets the caller's match on the item fold into the match on the bytes.
+    #[inline(always)]
+    pub(super) fn next_plain(&mut self) -> Option<Item<'a>> {
+        let Some(count) = self.count.checked_sub(1) else { return Some(Item::Null) };
+        let (item, rest) = match *self.reader.bytes {
+            _ if self.element.is_some() => return None,
+            [0x40, ref rest @ ..] => (Item::Null, rest),
+            [code @ (0x41 | 0x42), ref rest @ ..] => (Item::Bool(code == 0x41), rest),
+            [0x43, ref rest @ ..] => (Item::UInt(0), rest),
+            [0x52, value, ref rest @ ..] => (Item::UInt(value.into()), rest),
+            [0x70, a, b, c, d, ref rest @ ..] => (Item::UInt(u32::from_be_bytes([a, b, c, d])), rest),
+            _ => return None,
+        };
+        (self.count, self.reader.bytes) = (count, rest);
+        Some(item)
+    }
+
     /// The value of a map's first key that is this string or symbol.
     pub fn find(mut self, key: &str) -> Option<Item<'a>> {
         loop {

@@ -22,7 +22,8 @@ pub(super) struct Link {
     pub attach_sent: bool,
     pub attach_received: bool,
     pub detach_sent: bool,
-    pub detach_received: bool,
+    /// Whether the peer's detach closed the link, once that has come.
+    pub detach_received: Option<bool>,
     pub delivery_count: u32,
     pub credit: u32,
     /// We have taken credit back, after which sending without credit is no fault. The transfers may have been on their
@@ -126,7 +127,7 @@ impl Connection {
             attach_sent: false,
             attach_received: false,
             detach_sent: false,
-            detach_received: false,
+            detach_received: None,
             delivery_count: 0,
             credit: 0,
             credit_lowered: false,
@@ -139,7 +140,7 @@ impl Connection {
     }
 
     fn forget_if_detached(&mut self, id: LinkId) {
-        if self.links.get(&id).is_some_and(|link| link.detach_sent && link.detach_received)
+        if self.links.get(&id).is_some_and(|link| link.detach_sent && link.detach_received.is_some())
             && let Some(link) = self.links.remove(&id)
             && let Some(session) = self.sessions.get_mut(&link.session)
         {
@@ -177,7 +178,7 @@ impl Connection {
         let id = session.link_on(detach.handle)?;
         session.remote_handles.remove(&detach.handle);
         let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
-        link.detach_received = true;
+        link.detach_received = Some(detach.closed);
         let event =
             (!link.detach_sent).then_some(Event::Detach { link: id, closed: detach.closed, error: detach.error });
         self.forget_if_detached(id);

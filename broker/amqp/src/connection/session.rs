@@ -127,6 +127,10 @@ impl Connection {
     pub(super) fn handle_end(&mut self, channel: u16, error: Option<Error>) -> Result<Option<Event<'static>>, Error> {
         let event = self.session_on(channel)?.map(|(session, _)| Event::End { session, error });
         if let Some(id) = self.remote_channels.remove(&channel) {
+            // Qpid JMS reports a detach that is never answered as a failure of the connection, a minute later.
+            let of_session = self.links.iter().filter(|(_, link)| link.session == id);
+            let unanswered: Vec<_> = of_session.filter_map(|(id, link)| Some((*id, link.detach_received?))).collect();
+            unanswered.into_iter().for_each(|(link, closed)| self.detach(link, closed, None));
             self.end(id, None);
             self.sessions.remove(&id);
         }

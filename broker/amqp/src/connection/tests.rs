@@ -109,6 +109,21 @@ fn drain_uses_up_the_credit() {
 }
 
 #[test]
+fn detach_is_answered_before_the_end_of_its_session() {
+    let mut pair = pair(0);
+    let session = pair.client.links[&pair.sender].session;
+    pair.client.detach(pair.sender, true, None);
+    pair.client.end(session, None);
+    carry(&mut pair.client, &mut pair.server, |_, _| ());
+    let (mut output, mut codes) = (pair.server.output(), Vec::new());
+    while let Some(length) = output.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) {
+        codes.push(output[10]);
+        output = &output[length..];
+    }
+    assert_eq!(codes, [0x16, 0x17]);
+}
+
+#[test]
 fn heartbeats_keep_a_connection_and_silence_ends_it() {
     let mut pair = pair(0);
     for now_ms in (0..10_000).step_by(250) {

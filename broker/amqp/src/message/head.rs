@@ -134,10 +134,12 @@ impl<'a> Head<'a> {
         Header::decode(self.item(section::HEADER)).unwrap_or_default()
     }
 
+    #[inline]
     pub fn property(&self, property: Property) -> Item<'a> {
         self.members(section::PROPERTIES).nth(property as usize).and_then(Result::ok).unwrap_or(Item::Null)
     }
 
+    #[inline]
     pub fn annotation(&self, key: &str) -> Option<Item<'a>> {
         self.members(section::MESSAGE_ANNOTATIONS).find(key)
     }

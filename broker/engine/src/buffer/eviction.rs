@@ -21,6 +21,10 @@ impl Buffer {
         }
     }
 
+    pub(crate) fn stop_paging(&mut self) {
+        self.paging.clear();
+    }
+
     /// Whether a destination that is paging has messages that only a checkpoint can let go.
     pub(crate) fn wants_checkpoint(&self) -> bool {
         let mut shelves = self.paging.iter().filter_map(|destination| self.shelves.get(destination));

@@ -132,6 +132,12 @@ impl Buffer {
             || self.pages.find(destination.0, sequence).is_none_or(|page| self.reads.damaged_pages.contains(&key(page)))
     }
 
+    /// Whether asking for the message would add nothing now. The destination's readers are woken when that changes.
+    pub(crate) fn is_awaited(&self, destination: DestinationId, sequence: u64) -> bool {
+        self.reads.starved_set.contains(&destination)
+            || self.pages.find(destination.0, sequence).is_some_and(|page| self.reads.flying.contains(&key(page)))
+    }
+
     /// Asks for the first of `wanted`, and for those after it in its page while they fit in `bytes_max`.
     pub(crate) fn load(&mut self, destination: DestinationId, wanted: &[u64], cause: Cause, bytes_max: usize) {
         let Some((&first, &page)) =

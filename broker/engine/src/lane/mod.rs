@@ -13,6 +13,7 @@ pub(crate) use units::{UnitId, Units};
 use weir_selector::Selector;
 use weir_store::Sequences;
 
+use crate::dispatch::UNSETTLED_MAX;
 use crate::ledger::At;
 use crate::{Allowance, CursorId};
 
@@ -32,7 +33,7 @@ pub(crate) struct Lane {
     /// To be expired, redirected or discarded.
     pub leaving: Sequences,
     pub units: Units,
-    pub consumers: BTreeMap<u64, Consumer>,
+    pub consumers: BTreeMap<u64, Box<Consumer>>,
     /// Consumers that have credit, in turn.
     pub hungry: VecDeque<u64>,
     pub draining: Vec<u64>,
@@ -47,6 +48,10 @@ pub(crate) struct Lane {
     pub until_lookahead: u64,
     /// Messages published as exposed since the log stood at this index.
     promised: (u64, u64),
+    /// The entry that brings the last ordered copy from the home member.
+    pub last_ordered_copy: u64,
+    /// Another member has asked for what no selector here takes, so their scans must not rest.
+    pub scans_all: bool,
     pub awake: bool,
 }
 
@@ -58,6 +63,8 @@ pub(crate) struct Consumer {
     pub hungry: bool,
     /// Its link is gone, but outcomes may still come.
     pub stopped: bool,
+    /// It stands for a consumer on another member.
+    pub remote: bool,
     pub delivered: u64,
     pub unsettled: FxHashMap<u64, Unsettled>,
     /// Messages that it said it cannot take.
@@ -125,6 +132,8 @@ impl Lane {
             exposing: false,
             until_lookahead: 0,
             promised: (0, 0),
+            last_ordered_copy: 0,
+            scans_all: false,
             awake: false,
         }
     }
@@ -138,7 +147,30 @@ impl Lane {
     /// Consumers, not browsers, whose links are attached.
     pub(crate) fn active_consumers(&self) -> impl Iterator<Item = (u64, &Consumer)> {
         let active = self.consumers.iter().filter(|(_, consumer)| !consumer.stopped && consumer.browse.is_none());
-        active.map(|(number, consumer)| (*number, consumer))
+        active.map(|(number, consumer)| (*number, &**consumer))
+    }
+
+    /// Whether an attached consumer has no selector.
+    pub(crate) fn has_plain_consumer(&self) -> bool {
+        self.active_consumers().any(|(number, _)| !self.filters.contains_key(&number))
+    }
+
+    /// Whether the consumer would take whichever message is next, like any other that is ordinary.
+    pub(crate) fn is_ordinary(&self, number: u64) -> bool {
+        let takes_any =
+            |it: &Consumer| it.browse.is_none() && it.refused.is_empty() && it.unsettled.len() < UNSETTLED_MAX;
+        self.consumers.get(&number).is_some_and(|it| takes_any(it))
+            && !self.filters.contains_key(&number)
+            && !self.units.is_borrower(number)
+    }
+
+    /// Whether an attached consumer's selector takes the message, or is yet to see it.
+    pub(crate) fn may_be_selected(&self, sequence: u64) -> bool {
+        let mut filters = self.active_consumers().filter_map(|(number, _)| self.filters.get(&number));
+        filters.any(|filter| {
+            let again = filter.recheck.as_ref().is_some_and(|recheck| recheck.contains(sequence));
+            sequence >= filter.scanned_to || again || filter.matched.contains(sequence)
+        })
     }
 
     /// Whether a message published now is about to be delivered. It is then exposed in the entry that publishes it,
@@ -146,11 +178,11 @@ impl Lane {
     pub(crate) fn promise(&mut self, applied_index: u64) -> bool {
         let promised = if self.promised.0 == applied_index { self.promised.1 } else { 0 };
         let next = self.hungry.iter().take(4).filter_map(|number| self.consumers.get_key_value(number));
+        let next = next.chain(self.consumers.first_key_value()).map(|(number, consumer)| (number, &**consumer));
         let takes_any = |(number, consumer): &(&u64, &Consumer)| {
             consumer.browse.is_none() && consumer.stream.is_none() && !self.filters.contains_key(number)
         };
-        let appetite =
-            next.chain(self.consumers.first_key_value()).filter(takes_any).map(|(_, found)| found.appetite()).max();
+        let appetite = next.filter(takes_any).map(|(_, found)| found.appetite()).max();
         let promise = promised + self.ready.count() < appetite.unwrap_or(0);
         self.promised = (applied_index, promised + u64::from(promise));
         promise

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 
 use weir_amqp::message::{Head, Property};
+use weir_selector::Selector;
 
 use super::Filter;
 use crate::buffer::{Cause, Scan};
@@ -18,6 +19,8 @@ const WAITING_AHEAD: u64 = 50_000;
 impl Engine {
     /// Returns the sequence from which messages may not be delivered yet, lest they pass an ordered one.
     pub(crate) fn scan_units(&mut self, at: At) -> u64 {
+        // Away from home only copies take turns. The other ordered messages wait to go there.
+        let copies = self.is_kept_at_home(at.destination).then_some(&self.ledger.exchange.borrowed);
         let (Some((destination, cursor)), Some(lane)) = (self.ledger.get(at), self.lanes.get_mut(&at.cursor)) else {
             return 0;
         };
@@ -32,6 +35,7 @@ impl Engine {
         }
         let start = cursor.live.from(first).next().unwrap_or(destination.next_sequence);
         let unscanned = destination.ordered.from(start).filter(|sequence| cursor.live.contains(*sequence));
+        let unscanned = unscanned.filter(|next| copies.is_none_or(|copies| copies.contains_key(&(at.cursor, *next))));
         let (mut given_turns, mut damaged, mut full) = (Vec::new(), Vec::new(), false);
         let ahead = !units.is_full();
         let scan = self.buffer.scan(at.destination, unscanned, Cause::Delivery, ahead, |sequence, found| {
@@ -67,10 +71,11 @@ impl Engine {
             return;
         };
         let mut unfinished = false;
-        for (number, filter) in &mut lane.filters {
+        let is_due = |filter: &Filter| !filter.caught_up || !filter.is_current(destination.next_sequence);
+        for (number, filter) in lane.filters.iter_mut().filter(|(_, filter)| is_due(filter)) {
             let Some(consumer) = lane.consumers.get(number) else { continue };
             let has_enough = filter.ready.count() >= MATCHES_AHEAD + consumer.refused.len();
-            if has_enough && consumer.browse.is_none() && destination.levels().next().is_none() {
+            if has_enough && !lane.scans_all && consumer.browse.is_none() && destination.levels().next().is_none() {
                 continue;
             }
             let Filter { selector, scanned_to, matched, ready, recheck, .. } = filter;
@@ -111,6 +116,12 @@ impl Engine {
 }
 
 impl Filter {
+    pub(crate) fn new(selector: Selector, text: String) -> Self {
+        let recheck = (text.contains("JMSXDeliveryCount") || text.contains("JMSRedelivered")).then(Default::default);
+        let (matched, ready) = Default::default();
+        Self { selector, text, scanned_to: 0, caught_up: false, matched, ready, recheck }
+    }
+
     pub(crate) fn is_current(&self, next_sequence: u64) -> bool {
         self.scanned_to >= next_sequence && self.recheck.as_ref().is_none_or(|recheck| recheck.is_empty())
     }

@@ -4,6 +4,7 @@
 //! acknowledged a unit's message in an open transaction is lent the next, since a batch could otherwise never fill.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use weir_store::Sequences;
@@ -29,7 +30,8 @@ pub(crate) struct Units {
     pub scanned_to: u64,
     open: FxHashMap<UnitId, Unit>,
     turns: FxHashMap<u64, UnitId>,
-    loans: usize,
+    /// How many units are lent to each consumer that has any.
+    loans: FxHashMap<u64, usize>,
     /// The messages in all units' `rest`.
     pub waiting: u64,
 }
@@ -48,12 +50,25 @@ impl Units {
     }
 
     pub(crate) fn has_loans(&self) -> bool {
-        self.loans > 0
+        !self.loans.is_empty()
+    }
+
+    pub(crate) fn is_borrower(&self, consumer: u64) -> bool {
+        self.loans.contains_key(&consumer)
     }
 
     pub(crate) fn is_lent_to_another(&self, sequence: u64, consumer: u64) -> bool {
-        let unit = self.turns.get(&sequence).and_then(|id| self.open.get(id));
-        unit.and_then(|unit| unit.loan).is_some_and(|(borrower, _)| borrower != consumer)
+        self.borrower(sequence).is_some_and(|borrower| borrower != consumer)
+    }
+
+    pub(crate) fn borrower(&self, sequence: u64) -> Option<u64> {
+        self.open.get(self.turns.get(&sequence)?)?.loan.map(|(borrower, _)| borrower)
+    }
+
+    /// The messages of a unit, if this is its first. Some of the others may have left.
+    pub(crate) fn led_by(&self, sequence: u64) -> Option<impl Iterator<Item = u64>> {
+        let unit = self.open.get(self.turns.get(&sequence)?).filter(|unit| unit.front.front() == Some(&sequence))?;
+        Some(unit.front.iter().copied().chain(unit.rest.iter()))
     }
 
     /// Adds a scanned message, and says whether it has its turn at once. `None` means that there is no room.
@@ -78,7 +93,8 @@ impl Units {
         let id = self.turns.remove(&sequence)?;
         let unit = self.open.get_mut(&id)?;
         unit.front.iter().position(|member| *member == sequence).map(|position| unit.front.remove(position));
-        self.loans -= usize::from(unit.loan.take_if(|(_, last)| *last == sequence).is_some());
+        let ended = unit.loan.take_if(|(_, last)| *last == sequence);
+        self.count_ended(ended);
         Some(id)
     }
 
@@ -103,19 +119,30 @@ impl Units {
     /// The consumer acknowledged the message in a transaction.
     pub(crate) fn lend(&mut self, sequence: u64, consumer: u64) -> Option<UnitId> {
         let id = *self.turns.get(&sequence)?;
-        self.loans += usize::from(self.open.get_mut(&id)?.loan.replace((consumer, sequence)).is_none());
+        let ended = self.open.get_mut(&id)?.loan.replace((consumer, sequence));
+        *self.loans.entry(consumer).or_default() += 1;
+        self.count_ended(ended);
         Some(id)
     }
 
     /// The transaction that acknowledged the message did not consume it. Returns the messages that lose their turn.
     pub(crate) fn end_loan(&mut self, sequence: u64) -> Vec<u64> {
         let Some(unit) = self.turns.get(&sequence).and_then(|id| self.open.get_mut(id)) else { return Vec::new() };
-        self.loans -= usize::from(unit.loan.take().is_some());
-        let demoted: Vec<u64> = unit.front.drain(1..).collect();
+        let (ended, demoted) = (unit.loan.take(), unit.front.drain(1..).collect::<Vec<u64>>());
         unit.rest.extend(demoted.iter().copied());
         self.waiting += demoted.len() as u64;
         demoted.iter().for_each(|member| _ = self.turns.remove(member));
+        self.count_ended(ended);
         demoted
+    }
+
+    fn count_ended(&mut self, loan: Option<(u64, u64)>) {
+        if let Some(Entry::Occupied(mut count)) = loan.map(|(borrower, _)| self.loans.entry(borrower)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use weir_config::DestinationKind;
 use weir_store::Sequences;
 
-use super::{Assignment, Subscription};
+use super::{Assignment, Fate, Step, Subscription};
 use crate::view::Removal;
 use crate::{BlobId, CursorId, DestinationId, Message, TransactionId};
 
@@ -119,6 +119,14 @@ pub(crate) enum Command {
         stream: u128,
         mark: Mark,
     },
+    /// Between members.
+    Exchange(Box<Step>),
+    /// Which thresholds of a destination, or of the broker, are armed. Between low and high, nothing else can tell.
+    Arm {
+        destination: Option<DestinationId>,
+        messages: bool,
+        bytes: bool,
+    },
 }
 
 /// How a bridge tells its messages apart.
@@ -199,4 +207,16 @@ pub(crate) enum Effect {
     Exposed(CursorId),
     Concealed(CursorId),
     Rested(At),
+    /// The message is reserved for another member.
+    Handed {
+        at: At,
+        sequence: u64,
+    },
+    /// A number has come from another member.
+    Received,
+    Decided {
+        source: u128,
+        number: u64,
+        fate: Fate,
+    },
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use weir_selector::Selector;
 use weir_store::Sequences;
 
-use super::Return;
+use super::{History, Return};
 
 /// What names a subscription, across all topics.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -68,6 +68,32 @@ impl Cursor {
     /// Earlier deliveries, as a consumer is told.
     pub(crate) fn delivery_count(&self, sequence: u64) -> u32 {
         self.failures(sequence).saturating_add(self.seen.contains(sequence).into())
+    }
+
+    pub(crate) fn history(&self, sequence: u64) -> History {
+        let retry = || self.retries.iter().rev().find(|(_, due)| due.contains(sequence)).map(|(time, _)| *time);
+        History {
+            failures: self.failures(sequence),
+            seen: self.seen.contains(sequence),
+            held: self.held.contains(sequence),
+            rejected: self.rejected.contains(sequence),
+            retry_at_ms: self.resting.contains(sequence).then(retry).flatten(),
+        }
+    }
+
+    pub(super) fn set_history(&mut self, sequence: u64, history: &History) {
+        self.revive(sequence);
+        let digits = (u32::BITS - history.failures.leading_zeros()) as usize;
+        self.failures.resize_with(digits.max(self.failures.len()), Sequences::default);
+        let failures = self.failures.iter_mut().zip(0..).map(|(set, digit)| (set, history.failures >> digit & 1 == 1));
+        let flags = [
+            (&mut self.seen, history.seen),
+            (&mut self.held, history.held),
+            (&mut self.rejected, history.rejected),
+            (&mut self.resting, history.retry_at_ms.is_some()),
+        ];
+        failures.chain(flags).filter(|(_, is_in)| *is_in).for_each(|(set, _)| _ = set.insert(sequence));
+        history.retry_at_ms.map(|time| self.retries.entry(time).or_default().insert(sequence));
     }
 
     pub(super) fn take_back(&mut self, sequence: u64, how: Return) {

@@ -75,7 +75,8 @@ pub(crate) struct Destination {
     pub deadlines: BTreeMap<u64, u64>,
     pub blobs: BTreeMap<u64, BlobId>,
     pub streams: BTreeMap<u128, Arrivals>,
-    pub cursors: BTreeMap<CursorId, Cursor>,
+    /// Boxed, because a queue has one and the map takes room for eleven.
+    pub cursors: BTreeMap<CursorId, Box<Cursor>>,
 }
 
 impl Destination {
@@ -87,7 +88,7 @@ impl Destination {
         owner: ResourceId,
     ) -> Self {
         let cursors =
-            (kind == DestinationKind::Queue).then(|| (id.queue_cursor(), Cursor::default())).into_iter().collect();
+            (kind == DestinationKind::Queue).then(|| (id.queue_cursor(), Box::default())).into_iter().collect();
         let mut destination = Self { standing, kind, address, owner, cursors, ..Self::default() };
         destination.use_default_settings();
         destination
@@ -128,6 +129,23 @@ impl Destination {
     /// Whether the message is not yet there, as far as any consumer is concerned.
     pub(crate) fn is_unborn(&self, sequence: u64) -> bool {
         self.delayed.contains(sequence) || self.uncommitted.contains(sequence) || self.hidden.contains(sequence)
+    }
+
+    /// Whether a cursor other than `from` has the message. Subscriptions mostly finish with one in their order or against
+    /// it, so the search goes outward, and a topic's thousands do not each look through all the others.
+    pub(super) fn is_held_near(&self, from: CursorId, sequence: u64) -> bool {
+        if self.cursors.len() == 1 {
+            return false;
+        }
+        let mut later = self.cursors.range(from..).skip(1).map(|(_, cursor)| cursor.live.contains(sequence));
+        let mut earlier = self.cursors.range(..from).rev().map(|(_, cursor)| cursor.live.contains(sequence));
+        loop {
+            match (later.next(), earlier.next()) {
+                (Some(true), _) | (_, Some(true)) => return true,
+                (None, None) => return false,
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn add(&mut self, sequence: u64, facts: &Facts) {
@@ -174,6 +192,6 @@ impl Destination {
     pub(super) fn shrink(&mut self) {
         let sets = [&mut self.stored, &mut self.ordered, &mut self.delayed, &mut self.hidden];
         sets.into_iter().chain(self.priorities.values_mut()).for_each(Sequences::shrink);
-        self.cursors.values_mut().for_each(Cursor::shrink);
+        self.cursors.values_mut().for_each(|cursor| cursor.shrink());
     }
 }

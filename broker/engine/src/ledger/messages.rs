@@ -1,6 +1,6 @@
 //! Commands that add, reveal and remove messages.
 
-use super::{At, Effect, Ledger, Staged};
+use super::{At, Effect, Fate, Ledger, Staged};
 use crate::view::Removal;
 use crate::{BlobId, CursorId, DestinationId, Facts, Message, TransactionId};
 
@@ -60,11 +60,12 @@ impl Ledger {
         }
         let closing = cursor.closing;
         self.effects.push(Effect::Left { cursor: at.cursor, sequence });
-        // Subscriptions mostly finish with a message in order, so the last is the likeliest to hold it still.
-        let mut others = destination.cursors.iter().rev().filter(|(id, _)| **id != at.cursor);
-        if !others.any(|(_, other)| other.live.contains(sequence)) {
+        if !destination.is_held_near(at.cursor, sequence) {
             self.effects.push(Effect::Freed { destination: at.destination, sequence, size });
             destination.free(sequence, size).inspect(|blob| self.release_blob(*blob));
+        }
+        if !self.exchange.borrowed.is_empty() {
+            self.end_loan(at.cursor, sequence, Fate::Taken);
         }
         if closing {
             self.drop_cursor_if_closed(at);

@@ -8,12 +8,13 @@ use weir_config::{DestinationKind, ResourceId};
 
 use super::{At, Destination, Effect, Ledger, Standing, Subscription};
 use crate::DestinationId;
+use crate::exchange::REPLIES_PREFIX;
 
 impl Ledger {
     pub(super) fn restart(&mut self) {
         self.staged.keys().copied().collect::<Vec<_>>().into_iter().for_each(|transaction| self.rollback(transaction));
         self.blobs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|blob| self.drop_blob_if_unused(blob));
-        self.destroy_where(|destination| destination.standing == Standing::Temporary);
+        self.destroy_where(|found| found.standing == Standing::Temporary && !found.address.starts_with(REPLIES_PREFIX));
         let mut volatile = Vec::new();
         for (&destination, state) in &mut self.destinations {
             for (&cursor, state) in &mut state.cursors {
@@ -89,7 +90,7 @@ impl Ledger {
         self.effects.push(Effect::DestinationAdded(id));
         self.effects
             .extend(destination.cursors.keys().map(|&cursor| Effect::CursorAdded(At { destination: id, cursor })));
-        self.destinations.insert(id, destination);
+        self.destinations.insert(id, Box::new(destination));
     }
 
     fn destroy_where(&mut self, doomed: impl Fn(&Destination) -> bool) {
@@ -99,6 +100,8 @@ impl Ledger {
     }
 
     pub(super) fn destroy(&mut self, id: DestinationId) {
+        let cursors = self.destinations.get(&id).into_iter().flat_map(|found| found.cursors.keys().copied());
+        cursors.collect::<Vec<_>>().into_iter().for_each(|cursor| self.return_loans(At { destination: id, cursor }));
         let Some(destination) = self.destinations.remove(&id) else { return };
         self.effects.extend(destination.cursors.into_keys().map(Effect::CursorDropped));
         self.effects.push(Effect::DestinationDropped { id, messages: destination.messages });
@@ -114,6 +117,7 @@ impl Ledger {
     }
 
     pub(super) fn unsubscribe(&mut self, at: At) {
+        self.return_loans(at);
         self.change(at, Effect::CursorClosing(at), |cursor| cursor.closing = true);
         self.drop_cursor_if_closed(at);
     }

@@ -33,7 +33,7 @@ impl Core {
 
     pub(super) fn configured(&mut self) {
         let configuration = self.hub.engine.configuration().clone();
-        let InForce { configuration: previous, mut https, .. } = self.in_force.borrow().clone();
+        let InForce { configuration: previous, mut https, reign, .. } = self.in_force.borrow().clone();
         if configuration.broker.tls != previous.broker.tls {
             let settings = configuration.broker.tls.as_ref();
             let amqps = settings.map(|settings| {
@@ -48,9 +48,15 @@ impl Core {
                 }
             }
         }
+        self.hub.members.configure(&mut self.hub.engine, self.hub.now_ms);
         self.hub.directory.configure(&configuration);
         self.hub.pools.configure(&configuration);
         self.with_every_peer(Peer::reconfigure);
-        self.in_force.send_replace(InForce { configuration, destroyed: Arc::new(self.destroyed.clone()), https });
+        self.in_force.send_replace(InForce {
+            configuration,
+            destroyed: Arc::new(self.destroyed.clone()),
+            https,
+            reign,
+        });
     }
 }

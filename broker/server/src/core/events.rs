@@ -3,6 +3,7 @@
 use weir_amqp::frame::DeliveryState;
 use weir_amqp::{Error, condition};
 use weir_engine::{Abort, ConsumerId, Event, Refusal, Ticket};
+use weir_member::SYNC_TICKET;
 
 use super::{Core, Hub, Pending};
 use crate::peer::Peer;
@@ -17,15 +18,20 @@ impl Core {
         for peer in std::mem::take(&mut self.hub.pools.admitted) {
             self.with_peer(peer, Peer::admit);
         }
+        self.handle_member_events();
         while let Some(event) = self.hub.engine.poll_event() {
             match event {
-                Event::Done(ticket) => self.done(ticket),
+                Event::Done(SYNC_TICKET) => self.hub.members.handle_synced(),
+                Event::Done(ticket) => self.hub.redeem(ticket).into_iter().for_each(|pending| self.done(pending)),
                 Event::Deliver(delivery) => {
                     self.with_consumer(delivery.consumer, |peer, hub, link| peer.deliver(hub, link, delivery))
                 }
                 Event::Refused(ticket, refusal) => self.refused(ticket, &refusal),
                 Event::Aborted(ticket, abort) => self.aborted(ticket, abort),
                 Event::Drained(consumer) => self.with_consumer(consumer, Peer::drained),
+                Event::Cancelled(consumer) if !self.hub.consumers.contains_key(&consumer) => {
+                    self.hub.members.handle_cancelled(&mut self.hub.engine, consumer)
+                }
                 Event::Cancelled(consumer) => self.with_consumer(consumer, |peer, hub, link| {
                     peer.expel_link(
                         hub,
@@ -63,27 +69,27 @@ impl Core {
         }
     }
 
-    fn done(&mut self, ticket: Ticket) {
-        match self.hub.redeem(ticket) {
-            Some(Pending::Send { peer, link, receipt }) => {
+    pub(super) fn done(&mut self, pending: Pending) {
+        match pending {
+            Pending::Send { peer, link, receipt } => {
                 self.with_peer(peer, |peer, hub| peer.answer(hub, link, receipt, Ok(())))
             }
-            Some(Pending::Discharge { peer, delivery }) => {
+            Pending::Discharge { peer, delivery } => {
                 self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::ACCEPTED))
             }
-            Some(Pending::Attach { peer, link }) => self.with_peer(peer, |peer, hub| {
+            Pending::Attach { peer, link } => self.with_peer(peer, |peer, hub| {
                 peer.deferred_links -= 1;
                 peer.continue_attach(hub, link);
             }),
-            Some(Pending::Detach { peer, link, closed, error }) => {
+            Pending::Detach { peer, link, closed, error } => {
                 self.with_peer(peer, |peer, _| {
                     peer.deferred_links -= 1;
                     peer.amqp.detach(link, closed, error.map(|error| *error));
                 });
             }
-            Some(Pending::Close { peer }) => self.with_peer(peer, |peer, _| peer.amqp.close(None)),
-            Some(Pending::Reply(reply)) => _ = reply.send(()),
-            Some(Pending::Job(_)) | None => {}
+            Pending::Close { peer } => self.with_peer(peer, |peer, _| peer.amqp.close(None)),
+            Pending::Reply(reply) => _ = reply.send(()),
+            Pending::Job(_) | Pending::Open { .. } => {}
         }
     }
 

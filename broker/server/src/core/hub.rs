@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 use weir_amqp::Error;
 use weir_amqp::connection::{Delivery, LinkId};
 use weir_config::status::Counters;
-use weir_engine::{ConsumerId, DestinationId, Engine, JobReport, Ticket};
+use weir_engine::{ConsumerId, CursorId, DestinationId, Engine, JobReport, Ticket};
+use weir_member::Members;
 
 use super::pools::Pools;
 use crate::peer::{PeerId, Receipt};
@@ -19,6 +20,7 @@ use crate::security::Directory;
 pub(crate) enum Pending {
     Send { peer: PeerId, link: LinkId, receipt: Receipt },
     Discharge { peer: PeerId, delivery: Delivery },
+    Open { peer: PeerId },
     Attach { peer: PeerId, link: LinkId },
     Detach { peer: PeerId, link: LinkId, closed: bool, error: Option<Box<Error>> },
     Close { peer: PeerId },
@@ -30,7 +32,7 @@ pub(crate) enum Pending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Seat {
     Target(DestinationId, u128),
-    Source(weir_engine::CursorId, u128),
+    Source(CursorId, u128),
 }
 
 /// The connections that use one container id.
@@ -40,10 +42,20 @@ pub(crate) struct Container {
     pub sole: bool,
 }
 
+impl Container {
+    /// Whether one more connection may not have the id, which it may want for itself alone.
+    pub(crate) fn excludes(&self, sole: bool) -> bool {
+        self.connections > 0 && (sole || self.sole)
+    }
+}
+
 pub(crate) struct Hub {
     pub now_ms: u64,
     pub store_id: String,
     pub engine: Engine,
+    pub members: Members,
+    /// The links that subscribe through the home member.
+    pub mirrors: FxHashMap<CursorId, (PeerId, LinkId)>,
     pub pending: Slab<Pending>,
     pub directory: Directory,
     pub pools: Pools,
@@ -71,6 +83,8 @@ impl Hub {
             now_ms,
             store_id: format!("{store_id:032x}"),
             engine,
+            members: Members::default(),
+            mirrors: FxHashMap::default(),
             pending: Slab::new(),
             directory: Directory::new(),
             pools: Pools::default(),
@@ -85,6 +99,19 @@ impl Hub {
             queued_bytes: 0,
             counters: Counters::default(),
         }
+    }
+
+    /// With every connection gone, drops what was still owed to them or to other threads.
+    pub(super) fn forget_clients(&mut self) {
+        self.pending.clear();
+        self.unseated.clear();
+        self.awaiting_chunks.clear();
+        self.pools = Pools::default();
+        self.members = Members::default();
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        self.engine.revision().0 > 0
     }
 
     pub(crate) fn ticket(&mut self, pending: Pending) -> Ticket {

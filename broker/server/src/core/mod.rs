@@ -6,37 +6,44 @@
 mod clock;
 mod configuration;
 mod events;
+mod gathering;
 mod hub;
 mod inspect;
+mod members;
 mod pools;
 mod ports;
+mod role;
 mod status;
 mod stop;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 pub(crate) use clock::Clock;
 pub(crate) use hub::{Hub, Pending, Seat};
 pub(crate) use inspect::Denied;
 use mio::{Events, Poll, Token, Waker};
 pub(crate) use ports::Ports;
+pub(crate) use role::{Replicated, Shared};
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 use weir_config::status::Event;
 use weir_engine::Engine;
-use weir_store::{Checkpointed, Room, Store, Volume};
+use weir_store::{Checkpointed, Coverage, Room};
 
+use self::gathering::Gathering;
 use self::stop::Stopping;
 use crate::Handle;
-use crate::disk::Disk;
+use crate::disk::{Disk, Parts};
 use crate::handle::{Errand, InForce, Mailbox};
 use crate::peer::{INPUT_BUFFER_BYTES, Peer, PeerId};
 use crate::security::random_name;
 
 const WAKER: Token = Token(0);
+const LEASE_CHECK_MS: u64 = 5;
 
 pub(crate) struct Core {
     pub hub: Hub,
@@ -46,6 +53,7 @@ pub(crate) struct Core {
     errands: mpsc::Receiver<Errand>,
     clock: Clock,
     disk: Disk,
+    gathering: Gathering,
     ports: Ports,
     last_peer: usize,
     /// Connections that may have input, in turn.
@@ -59,19 +67,21 @@ pub(crate) struct Core {
     boot_id: String,
     history: VecDeque<Event>,
     stopping: Option<Stopping>,
+    replicated: Option<Replicated>,
+    reigns: u64,
 }
 
 impl Core {
     pub(crate) fn new(
         engine: Engine,
-        store: Store,
-        volume: Volume,
+        store: Parts,
+        replicated: Option<Replicated>,
         mut ports: Ports,
         clock: Clock,
     ) -> io::Result<(Self, Handle)> {
         let poll = Poll::new()?;
         let (sender, errands) = mpsc::channel();
-        let mailbox = Mailbox { errands: sender, waker: Arc::new(Waker::new(poll.registry(), WAKER)?) };
+        let mailbox = Mailbox::new(sender, Waker::new(poll.registry(), WAKER)?);
         let (in_force, watching) = watch::channel(InForce::default());
         ports.register(poll.registry())?;
         let core = Self {
@@ -81,7 +91,8 @@ impl Core {
             readiness: Events::with_capacity(1024),
             errands,
             clock,
-            disk: Disk::start(store, volume, &mailbox)?,
+            disk: Disk::start(store, &mailbox)?,
+            gathering: Gathering::new(Instant::now()),
             ports,
             last_peer: ports::FIRST_PEER,
             readable: VecDeque::new(),
@@ -93,8 +104,10 @@ impl Core {
             boot_id: random_name(),
             history: VecDeque::new(),
             stopping: None,
+            replicated,
+            reigns: 0,
         };
-        Ok((core, Handle { mailbox, in_force: watching, services: Default::default() }))
+        Ok((core, Handle { mailbox, in_force: watching, services: Default::default(), replica: None }))
     }
 
     /// Finishes recovery. No client is accepted yet.
@@ -104,6 +117,9 @@ impl Core {
             self.wait(Some(Duration::from_millis(10)));
             self.work();
         }
+        if self.replicated.is_none() {
+            self.begin_reign();
+        }
     }
 
     pub(crate) fn run(mut self) {
@@ -111,15 +127,17 @@ impl Core {
             self.wait(self.timeout());
             self.accept_connections();
             self.work();
+            self.answer_replica();
             if let Some(sealed) = self.continue_stop() {
                 return self.disk.stop(sealed);
             }
         }
     }
 
-    pub(crate) fn checkpointed(&mut self, index: u64, outcome: Option<Checkpointed>, room: Room) {
+    pub(crate) fn checkpointed(&mut self, covers: Coverage, outcome: Option<Checkpointed>, room: Room) {
         if outcome.is_some() {
-            self.disk.collect(index);
+            self.disk.collect(covers.index);
+            self.replicated.as_ref().inspect(|replicated| replicated.update_store(|store| store.checkpoint = covers));
         }
         self.stopping.iter_mut().for_each(|stopping| stopping.checkpointed(outcome.is_some()));
         self.hub.engine.handle_checkpoint(outcome, room);
@@ -147,15 +165,19 @@ impl Core {
     fn timeout(&self) -> Option<Duration> {
         let congested = self.hub.engine.is_congested();
         let can_read = |id| self.peers.get(id).is_none_or(|peer| !peer.must_wait(congested));
-        let told = !self.hub.pools.admitted.is_empty() || !self.hub.unseated.is_empty() || !self.touched.is_empty();
+        let has_output = !self.touched.is_empty();
+        let is_held = has_output && self.must_be_silent();
+        let told = !self.hub.pools.admitted.is_empty() || !self.hub.unseated.is_empty() || (has_output && !is_held);
         if self.ports.knocking || told || self.readable.iter().any(can_read) {
             return Some(Duration::ZERO);
         }
         let deadlines = [
-            self.hub.engine.next_deadline(),
+            self.hub.engine.next_deadline().filter(|_| !self.is_installing()),
             self.timers.first().map(|(time, _)| *time),
-            self.disk.log.deadline_ms(),
+            self.disk.log.as_ref().and_then(|log| log.deadline_ms()),
             self.stop_deadline(),
+            is_held.then_some(self.hub.now_ms + LEASE_CHECK_MS),
+            self.hub.members.deadline_ms(),
         ];
         deadlines
             .into_iter()
@@ -164,7 +186,12 @@ impl Core {
             .map(|deadline| Duration::from_millis(deadline.saturating_sub(self.hub.now_ms)))
     }
 
-    fn wait(&mut self, timeout: Option<Duration>) {
+    fn wait(&mut self, mut timeout: Option<Duration>) {
+        // Only an errand ends a nap early, so that the sends of a stream are read together.
+        let mut errand = None;
+        if let Some(nap) = self.gathering.nap().filter(|_| timeout != Some(Duration::ZERO)) {
+            (errand, timeout) = (self.errands.recv_timeout(nap).ok(), Some(Duration::ZERO));
+        }
         match self.poll.poll(&mut self.readiness, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
             _ => {}
@@ -184,6 +211,7 @@ impl Core {
             }
             self.touched.extend((!std::mem::replace(&mut peer.touched, true)).then_some(id));
         }
+        errand.into_iter().for_each(|errand| errand(self));
     }
 
     fn work(&mut self) {
@@ -196,13 +224,13 @@ impl Core {
             self.timers.remove(&(time, id));
             self.with_peer(id, Peer::tick);
         }
-        self.hub.engine.advance();
+        self.hub.advance();
         self.handle_events();
         // A large entry goes to the log's thread while the sockets are written. A small one may be committed right
         // here, and what that frees for delivery leaves with its outcome.
         if self.feed_disk() {
             self.handle_events();
-            self.hub.engine.advance();
+            self.hub.advance();
             self.handle_events();
         }
         self.write_sockets();
@@ -232,6 +260,9 @@ impl Core {
     }
 
     fn write_sockets(&mut self) {
+        if self.must_be_silent() {
+            return;
+        }
         for id in std::mem::take(&mut self.touched) {
             let Some(peer) = self.peers.get_mut(&id) else { continue };
             peer.touched = peer.write(&mut self.hub);
@@ -255,15 +286,28 @@ impl Core {
     fn feed_disk(&mut self) -> bool {
         let (engine, mut committed) = (&mut self.hub.engine, false);
         std::iter::from_fn(|| engine.poll_read()).for_each(|read| self.disk.read(read));
-        while let Some((entry, sync)) = engine.poll_entry() {
-            if let Some(entry) = self.disk.log.append(entry, sync, self.hub.now_ms) {
-                engine.handle_written(entry.index);
+        if let Some(log) = &mut self.disk.log {
+            let waits = |answers, bytes| log.disk_is_quick() && self.gathering.waits(answers, bytes, Instant::now());
+            if !engine.gather(waits) {
+                self.gathering.end();
+            }
+            while let Some((entry, sync)) = engine.poll_entry() {
+                if let Some(entry) = log.append(entry, sync, self.hub.now_ms) {
+                    engine.handle_written(entry.index);
+                    engine.recycle(entry);
+                    committed = true;
+                }
+            }
+            log.tick(self.hub.now_ms);
+        } else if let Some(proposals) = self.replicated.as_ref().and_then(|replicated| replicated.proposals.as_ref()) {
+            while let Some((entry, _)) = engine.poll_entry() {
+                _ = proposals.send(Bytes::copy_from_slice(entry.payload()));
                 engine.recycle(entry);
-                committed = true;
             }
         }
-        self.disk.log.tick(self.hub.now_ms);
-        engine.poll_checkpoint().into_iter().for_each(|snapshot| self.disk.checkpoint(snapshot));
+        if !self.is_installing() {
+            self.hub.engine.poll_checkpoint().into_iter().for_each(|snapshot| self.disk.checkpoint(snapshot));
+        }
         committed
     }
 }

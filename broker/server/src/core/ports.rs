@@ -4,12 +4,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use mio::net::{TcpListener, UnixStream};
+use mio::net::{TcpListener, TcpStream, UnixStream};
 use mio::{Interest, Registry, Token};
 
 use super::Core;
 use crate::broker::bind;
 use crate::peer::{Peer, PeerId, Transport};
+use crate::replica::Door;
 use crate::security::Principal;
 
 pub(super) const AMQP: Token = Token(1);
@@ -65,12 +66,12 @@ impl Ports {
         (self.amqp, self.amqps) = (None, None);
     }
 
-    fn accept(&self, secure: bool) -> Option<io::Result<(Transport, SocketAddr)>> {
-        let (listener, tls) =
-            if secure { (self.amqps.as_ref()?, Some(self.tls.clone()?)) } else { (self.amqp.as_ref()?, None) };
-        match listener.accept() {
+    fn accept(&self, door: Door) -> Option<io::Result<(TcpStream, SocketAddr)>> {
+        let listener =
+            if door == Door::Amqps { self.tls.as_ref().and(self.amqps.as_ref()) } else { self.amqp.as_ref() };
+        match listener?.accept() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
-            accepted => Some(accepted.and_then(|(stream, address)| Ok((Transport::tcp(stream, tls)?, address)))),
+            accepted => Some(accepted),
         }
     }
 }
@@ -80,13 +81,18 @@ impl Core {
         if !std::mem::take(&mut self.ports.knocking) {
             return;
         }
-        for secure in [false, true] {
+        for door in [Door::Amqp, Door::Amqps] {
             for accepted in 1..=TURN_ACCEPTS_MAX {
-                match self.ports.accept(secure) {
-                    Some(Ok(_)) if self.peers.len() >= self.ports.connections_max => {
-                        self.hub.counters.refused_connections += 1
-                    }
-                    Some(Ok((transport, address))) => self.add_peer(transport, Some(address), None),
+                match self.ports.accept(door) {
+                    Some(Ok((stream, address))) => match self.replicated.as_ref().filter(|_| self.reign().is_none()) {
+                        Some(replicated) => {
+                            let carried = replicated.carrier.send(stream.into(), door, address);
+                            self.hub.counters.refused_connections += u64::from(!carried);
+                        }
+                        None => {
+                            _ = Transport::tcp(stream).and_then(|transport| self.add_client(transport, door, address))
+                        }
+                    },
                     Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Some(Err(error)) => {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -97,6 +103,18 @@ impl Core {
                 self.ports.knocking |= accepted == TURN_ACCEPTS_MAX;
             }
         }
+    }
+
+    pub(crate) fn add_client(&mut self, mut transport: Transport, door: Door, address: SocketAddr) -> io::Result<()> {
+        if self.peers.len() >= self.ports.connections_max || self.stopping.is_some() {
+            self.hub.counters.refused_connections += 1;
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        if door == Door::Amqps {
+            transport.start_tls(self.ports.tls.clone().ok_or(io::ErrorKind::ConnectionRefused)?)?;
+        }
+        self.add_peer(transport, Some(address), None);
+        Ok(())
     }
 
     pub(crate) fn add_internal(&mut self, stream: std::os::unix::net::UnixStream, principal: Principal) {

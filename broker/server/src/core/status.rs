@@ -34,6 +34,7 @@ impl Core {
         Status {
             revision: self.revision(),
             version: env!("CARGO_PKG_VERSION").into(),
+            member: self.hub.members.status(&self.hub.engine, self.hub.now_ms),
             counters: self.hub.counters,
             factories: factories.collect(),
             events: self.history.iter().cloned().collect(),

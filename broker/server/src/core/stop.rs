@@ -1,5 +1,7 @@
 //! A clean stop, step by step.
 
+use std::sync::mpsc;
+
 use weir_amqp::{Error, condition};
 
 use super::Core;
@@ -17,6 +19,8 @@ enum Step {
         until_ms: u64,
     },
     Checkpointing,
+    /// A replica goes on applying entries until Raft has stopped.
+    HandingOver,
     Done {
         sealed: bool,
     },
@@ -25,6 +29,8 @@ enum Step {
 pub(super) struct Stopping {
     step: Step,
     give_up_ms: u64,
+    /// Dropped once the clients are gone.
+    farewell: Option<mpsc::Sender<()>>,
 }
 
 impl Stopping {
@@ -36,10 +42,16 @@ impl Stopping {
 }
 
 impl Core {
-    pub(crate) fn begin_stop(&mut self) {
+    pub(crate) fn begin_stop(&mut self, farewell: mpsc::Sender<()>) {
         self.ports.close();
         self.with_every_peer(|peer, _| peer.stop_reading());
-        self.stopping = Some(Stopping { step: Step::Answering, give_up_ms: self.hub.now_ms + STOP_MS_MAX });
+        let give_up_ms = self.hub.now_ms + STOP_MS_MAX;
+        self.stopping = Some(Stopping { step: Step::Answering, give_up_ms, farewell: Some(farewell) });
+    }
+
+    /// A replica takes no last checkpoint, so that it still has the log for the others when it returns.
+    pub(crate) fn end_replica(&mut self) {
+        self.stopping.iter_mut().for_each(|stopping| stopping.step = Step::Done { sealed: false });
     }
 
     pub(super) fn stop_deadline(&self) -> Option<u64> {
@@ -48,8 +60,10 @@ impl Core {
 
     /// Once it is over, says whether a checkpoint covers the whole log.
     pub(super) fn continue_stop(&mut self) -> Option<bool> {
-        let Stopping { step, give_up_ms } = *self.stopping.as_ref()?;
-        let (now_ms, idle) = (self.hub.now_ms, self.hub.engine.is_idle());
+        let Stopping { step, give_up_ms, .. } = *self.stopping.as_ref()?;
+        let now_ms = self.hub.now_ms;
+        let alone = self.hub.members.stop(&mut self.hub.engine, now_ms + STOP_MS_MAX > give_up_ms + FAREWELL_MS);
+        let idle = alone && self.hub.engine.is_idle();
         let step = match step {
             Step::Done { sealed } => return Some(sealed && self.hub.engine.is_checkpointed()),
             _ if now_ms > give_up_ms => {
@@ -64,14 +78,20 @@ impl Core {
             Step::Closing { until_ms }
                 if idle && (self.peers.values().all(|peer| peer.has_said_all()) || now_ms > until_ms) =>
             {
-                self.hub.engine.force_checkpoint().map_or(step, |snapshot| {
-                    self.disk.checkpoint(snapshot);
-                    Step::Checkpointing
-                })
+                self.follow();
+                self.stopping.as_mut()?.farewell = None;
+                match self.replicated.is_none().then(|| self.hub.engine.force_checkpoint()) {
+                    None => Step::HandingOver,
+                    Some(None) => step,
+                    Some(Some(snapshot)) => {
+                        self.disk.checkpoint(snapshot);
+                        Step::Checkpointing
+                    }
+                }
             }
             _ => step,
         };
-        self.stopping = Some(Stopping { step, give_up_ms });
+        self.stopping.as_mut()?.step = step;
         None
     }
 }

@@ -20,6 +20,10 @@ const FULL_RETRY: Duration = Duration::from_millis(100);
 /// idle the core commits a small entry itself, as long as the last few small commits were this quick.
 const DIRECT_BYTES_MAX: usize = 16 << 10;
 const DIRECT_MICROS_MAX: u64 = 1000;
+/// On a disk that quick a larger group saves nothing, and its producers and consumers would sit idle while it is written.
+const QUICK_GROUP_BYTES: usize = 1536 << 10;
+/// There a sync of this much passes while clients deal with their answers. That of a whole file would outlast them.
+const QUICK_UNSYNCED_BYTES: u64 = 2 << 20;
 
 enum Work {
     Append(Entry, bool),
@@ -56,8 +60,7 @@ impl LogWriter {
     /// Returns the entry if it is committed already. Otherwise the engine hears of it later.
     pub(crate) fn append(&mut self, entry: Entry, sync: bool, now_ms: u64) -> Option<Entry> {
         self.sync_by_ms = if sync { None } else { self.sync_by_ms.or(Some(now_ms + LAZY_SYNC_MS)) };
-        let quick = entry.length() <= DIRECT_BYTES_MAX
-            && self.shared.commit_micros.load(Ordering::Relaxed) <= DIRECT_MICROS_MAX;
+        let quick = entry.length() <= DIRECT_BYTES_MAX && self.shared.disk_is_quick();
         let log = quick.then(|| self.shared.log.try_lock().ok()).flatten();
         // A sync would also have to write out all that earlier entries have left unsynced.
         let suits = |log: &MutexGuard<'_, Log>| {
@@ -76,6 +79,10 @@ impl LogWriter {
             }
         }
         None
+    }
+
+    pub(crate) fn disk_is_quick(&self) -> bool {
+        self.shared.disk_is_quick()
     }
 
     pub(crate) fn deadline_ms(&self) -> Option<u64> {
@@ -101,17 +108,27 @@ impl LogWriter {
 }
 
 impl Shared {
-    /// Commits all that waits as one group. The next group gathers meanwhile.
+    fn disk_is_quick(&self) -> bool {
+        self.commit_micros.load(Ordering::Relaxed) <= DIRECT_MICROS_MAX
+    }
+
+    /// Commits what waits as one group. The next group gathers meanwhile.
     fn run(&self, waiting: &Receiver<Work>, core: &Mailbox) -> Result<(), StoreError> {
         for first in waiting {
             let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-            let (mut group, mut sync) = (Vec::new(), false);
+            let (mut group, mut bytes, mut sync) = (Vec::new(), 0, false);
             for work in [first].into_iter().chain(waiting.try_iter()) {
                 match work {
-                    Work::Append(entry, needs_sync) => group.push((entry, needs_sync)),
+                    Work::Append(entry, needs_sync) => {
+                        bytes += entry.length();
+                        group.push((entry, needs_sync));
+                    }
                     Work::Sync => sync = true,
                     Work::Retire => {}
                     Work::Seal => return log.seal(),
+                }
+                if bytes > QUICK_GROUP_BYTES && self.disk_is_quick() {
+                    break;
                 }
             }
             self.commit_when_there_is_room(&mut log, &mut group)?;
@@ -121,7 +138,7 @@ impl Shared {
                     group.into_iter().for_each(|(entry, _)| core.hub.engine.recycle(entry));
                 });
             }
-            if sync {
+            if sync || (log.unsynced_bytes() >= QUICK_UNSYNCED_BYTES && self.disk_is_quick()) {
                 log.sync()?;
             }
             log.retire(self.covered.load(Ordering::Relaxed))?;

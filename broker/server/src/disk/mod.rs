@@ -7,8 +7,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use weir_engine::Read;
-use weir_store::{Checkpointer, Snapshot, Store, StoreError, Volume};
+use weir_store::{Checkpointer, Import, Log, Segments, Snapshot, StoreError, Volume};
 
 use self::log::LogWriter;
 use crate::EXIT_STORE_FAILED;
@@ -20,19 +21,30 @@ const ROOM_INTERVAL: Duration = Duration::from_millis(250);
 enum Upkeep {
     Checkpoint(Snapshot),
     Collect,
+    Install(Import, oneshot::Sender<()>),
+}
+
+/// An open store, as far as the core's threads use it.
+pub(crate) struct Parts {
+    pub id: u128,
+    pub volume: Volume,
+    pub checkpointer: Checkpointer,
+    pub segments: Segments,
+    /// A replica's log is Raft's to write.
+    pub log: Option<Log>,
 }
 
 /// The engine bounds what it has in flight on each of these channels.
 pub(crate) struct Disk {
-    pub log: LogWriter,
+    pub log: Option<LogWriter>,
     reads: Sender<Read>,
     upkeep: Sender<Upkeep>,
     threads: [JoinHandle<()>; 2],
 }
 
 impl Disk {
-    pub(crate) fn start(store: Store, volume: Volume, core: &Mailbox) -> io::Result<Self> {
-        let Store { log, checkpointer, segments, .. } = store;
+    pub(crate) fn start(store: Parts, core: &Mailbox) -> io::Result<Self> {
+        let Parts { volume, log, checkpointer, segments, .. } = store;
         let ((reads, to_read), (upkeep, upkeep_work)) = (mpsc::channel::<Read>(), mpsc::channel());
         let (for_reads, for_upkeep) = (core.clone(), core.clone());
         let threads = [
@@ -43,7 +55,7 @@ impl Disk {
             })?,
             spawn("checkpoints", move || or_exit(keep_up(checkpointer, &volume, &upkeep_work, &for_upkeep)))?,
         ];
-        Ok(Self { log: LogWriter::start(log, core.clone())?, reads, upkeep, threads })
+        Ok(Self { log: log.map(|log| LogWriter::start(log, core.clone())).transpose()?, reads, upkeep, threads })
     }
 
     pub(crate) fn read(&self, read: Read) {
@@ -54,25 +66,33 @@ impl Disk {
         _ = self.upkeep.send(Upkeep::Checkpoint(snapshot));
     }
 
+    pub(crate) fn install(&self, import: Import, done: oneshot::Sender<()>) {
+        _ = self.upkeep.send(Upkeep::Install(import, done));
+    }
+
     /// The engine has the checkpoint that covers `index`, so what that made needless can go.
     pub(crate) fn collect(&self, index: u64) {
         _ = self.upkeep.send(Upkeep::Collect);
-        self.log.retire(index);
+        self.log.iter().for_each(|log| log.retire(index));
     }
 
     /// Waits for the threads. `seal` says that a checkpoint covers the whole log.
     pub(crate) fn stop(self, seal: bool) {
         drop((self.reads, self.upkeep));
         self.threads.into_iter().for_each(|thread| _ = thread.join());
-        self.log.stop(seal);
+        self.log.into_iter().for_each(|log| log.stop(seal));
     }
 }
 
 fn or_exit(result: Result<(), StoreError>) {
     if let Err(error) = result {
-        tracing::error!(%error, "the store has failed, so the broker stops");
-        std::process::exit(EXIT_STORE_FAILED);
+        exit_store_failed(&error.to_string());
     }
+}
+
+pub(crate) fn exit_store_failed(error: &str) -> ! {
+    tracing::error!(%error, "the store has failed, so the broker stops");
+    std::process::exit(EXIT_STORE_FAILED)
 }
 
 fn keep_up(
@@ -89,10 +109,17 @@ fn keep_up(
                     Err(StoreError::Full { .. }) => None,
                     outcome => Some(outcome?),
                 };
-                let (index, room) = (snapshot.index, volume.room()?);
+                let (covers, room) = (snapshot.covers.clone(), volume.room()?);
                 drop(snapshot);
                 last_room = Some(room);
-                core.tell(move |core| core.checkpointed(index, outcome, room));
+                core.tell(move |core| core.checkpointed(covers, outcome, room));
+            }
+            Ok(Upkeep::Install(import, done)) => {
+                let manifest = checkpointer.install(import)?;
+                core.tell(move |core| {
+                    core.installed(&manifest);
+                    _ = done.send(());
+                });
             }
             Ok(Upkeep::Collect) => checkpointer.collect()?,
             Err(RecvTimeoutError::Timeout) => {}

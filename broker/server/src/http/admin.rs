@@ -2,15 +2,30 @@
 
 use std::net::SocketAddr;
 
-use http::{Method, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use weir_config::admin::MEMBER_HEADER;
 
 use super::caller::{self, Caller};
 use super::reply::{Failure, Response, json};
 use super::{Request, browser, console, export, input, inventory, listing, repairs, tunnel, why};
 use crate::Handle;
 
-/// The admin port.
+/// The admin port. One address may lead to any member, and each has its own sequences and ids, so a client can insist.
 pub(super) async fn respond(handle: &Handle, client: SocketAddr, request: Request) -> Result<Response, Failure> {
+    let index = handle.in_force.borrow().configuration.members.as_ref().map(|members| members.index);
+    let own = HeaderValue::from(index.unwrap_or(0));
+    let answer = if request.headers().get(MEMBER_HEADER).is_some_and(|wanted| *wanted != own) {
+        let message = format!("this is member {}, and the request is for another", index.unwrap_or(0));
+        Err(Failure::new(StatusCode::MISDIRECTED_REQUEST, message))
+    } else {
+        admit(handle, client, request).await
+    };
+    let mut response = answer.unwrap_or_else(Failure::into_response);
+    response.headers_mut().extend(index.map(|_| (HeaderName::from_static(MEMBER_HEADER), own)));
+    Ok(response)
+}
+
+async fn admit(handle: &Handle, client: SocketAddr, request: Request) -> Result<Response, Failure> {
     if let Some(file) = console::file(&request) {
         return Ok(file);
     }

@@ -1,44 +1,50 @@
-//! The operator's port. Its secret is read anew each time, so that replacing it needs no restart.
+//! The operator's port.
 
 use std::net::SocketAddr;
-use std::path::Path;
-use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use weir_config::{KeyPair, Secret, UPDATE_BYTES_MAX, Update, UpdateError};
+use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, UpdateError};
 
 use super::caller::Caller;
 use super::reply::{Failure, Response, json};
-use super::{Request, admin};
+use super::{Request, admin, members};
 use crate::Handle;
-use crate::security::{same_secret, tls};
-
-fn read(secret: &Path, name: &str) -> Result<String, String> {
-    std::fs::read_to_string(secret.join(name))
-        .map_err(|error| format!("cannot read {}: {error}", secret.join(name).display()))
-}
-
-pub(super) fn tls(secret: &Path) -> Result<Arc<rustls::ServerConfig>, String> {
-    tls::server(&KeyPair { certificate: read(secret, "tls.crt")?, key: Secret::new(read(secret, "tls.key")?) }, None)
-}
+use crate::security::ControlSecret;
 
 pub(super) async fn respond(
     handle: &Handle,
-    secret: &Path,
+    secret: &ControlSecret,
     client: SocketAddr,
     request: Request,
 ) -> Result<Response, Failure> {
-    let token = read(secret, "token").map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if token.trim().is_empty() || !given.is_some_and(|given| same_secret(given, token.trim().as_bytes())) {
+    let unreadable = |error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error);
+    if !secret.accepts(given.unwrap_or_default()).map_err(unreadable)? {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
     }
+    if (request.method(), request.uri().path()) == (&Method::GET, "/v1/replica") {
+        return Ok(json(&handle.replica_status()));
+    }
+    let handle = &handle.while_serving()?;
     if (request.method(), request.uri().path()) == (&Method::PUT, "/v1/configuration") {
         return configure(handle, request).await;
     }
+    if (request.method(), request.uri().path()) == (&Method::GET, "/v1/configuration/shared") {
+        return Ok(json(&shared_configuration(handle)));
+    }
+    if request.uri().path() == members::PATH {
+        return members::accept(handle, request).await;
+    }
     admin::route(Caller::in_control(handle, client, request.headers()), request).await
+}
+
+/// What a new member needs of the resources that are being kept as they were. It holds no password and no key.
+fn shared_configuration(handle: &Handle) -> Configuration {
+    let whole = handle.in_force.borrow().configuration.clone();
+    let Configuration { destinations, quotas, users, factories, .. } = Configuration::clone(&whole);
+    Configuration { destinations, quotas, users, factories, ..Configuration::default() }
 }
 
 async fn configure(handle: &Handle, request: Request) -> Result<Response, Failure> {
@@ -56,10 +62,10 @@ async fn configure(handle: &Handle, request: Request) -> Result<Response, Failur
     let update: Update = serde_json::from_slice(&body).map_err(invalid)?;
     drop(body);
     handle.configure(update).await.map(|revision| json(&revision)).map_err(|error| {
-        let status = if matches!(error, UpdateError::Conflict { .. }) {
-            StatusCode::CONFLICT
-        } else {
-            StatusCode::UNPROCESSABLE_ENTITY
+        let status = match error {
+            UpdateError::Conflict { .. } => StatusCode::CONFLICT,
+            _ if handle.is_deposed() => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Failure::new(status, error.to_string())
     })

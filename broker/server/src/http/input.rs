@@ -31,7 +31,7 @@ impl Query {
         let typed = |(name, text): (String, String)| {
             let value = match name.as_str() {
                 "after" | "until" | "limit" => number(&name, &text)?.into(),
-                "retained" | "all" => flag(&name, &text)?.into(),
+                "retained" | "all" | "withoutCopies" => flag(&name, &text)?.into(),
                 "sequences" => text.split(',').map(|each| number(&name, each)).collect::<Result<Value, _>>()?,
                 _ => text.into(),
             };

@@ -29,6 +29,14 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
     status.factories.retain(|factory| reaches(&factory.id.namespace));
     status.bridges.retain(|bridge| reaches(&bridge.id.namespace));
     status.listeners.retain(|listener| reaches(&listener.id.namespace));
+    if !reaches(&configuration.broker.namespace) || !principal.may_look_into("*") {
+        // These words can name any destination.
+        let own = |text: &String| status.destinations.iter().any(|it| text.contains(&format!("{:?}", it.address)));
+        if let Some(member) = &mut status.member {
+            member.message = Some(std::mem::take(&mut member.message)).filter(own).unwrap_or_default();
+            member.others.iter_mut().for_each(|other| _ = other.fault.take_if(|fault| other.reachable && !own(fault)));
+        }
+    }
     status.events.retain(|event| {
         reaches(event.resource.as_ref().map_or(&configuration.broker.namespace, |resource| &resource.namespace))
     });

@@ -56,6 +56,9 @@ pub(super) async fn count(caller: &Caller, mut selection: Selection) -> Result<R
     const LIST: JobAction = JobAction::List { bodies: false };
     let found = selection::locate(caller, &selection, Action::Browse).await?;
     let whole = selection.selector.is_none() && selection.sequences.is_none();
+    let (destination, without_copies) = (found.destination, selection.without_copies);
+    let whole =
+        whole && !(without_copies && caller.call(move |core, _| Ok(core.hub.engine.has_copies(destination))).await?);
     let one_cursor = found.kind == DestinationKind::Queue || found.cursor.is_some();
     if whole && one_cursor && selection.after == 0 && selection.until.is_none() {
         let (state, nothing) = (selection.state, Selection { sequences: Some(Vec::new()), ..selection });

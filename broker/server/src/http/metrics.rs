@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use http::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use weir_config::replica::{ReplicaStatus, Role};
 use weir_config::status::{Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, Status};
-use weir_config::{Limits, ResourceId};
+use weir_config::{Limits, MemberState, ResourceId};
 
 use super::Request;
 use super::reply::{Failure, Response, content};
@@ -17,16 +19,33 @@ pub(super) async fn respond(handle: &Handle, request: Request) -> Result<Respons
     match request.uri().path() {
         "/metrics" => {
             let mut registry = Registry::default();
-            registry.register_collector(Box::new(Snapshot(handle.status().await?)));
+            registry.register_collector(Box::new(Process(handle.replica_status())));
+            // Only the leader speaks of messages, so that a sum over pods counts each once.
+            if let Ok(status) = async { handle.while_serving()?.status().await }.await {
+                registry.register_collector(Box::new(Snapshot(status)));
+            }
             let mut text = String::new();
             prometheus_text::encode(&mut text, &registry).expect("writing to a string cannot fail");
             Ok(content("text/plain; version=0.0.4; charset=utf-8", text))
         }
-        // The port opens only after recovery, so a core that answers is both alive and ready.
+        "/readyz" if matches!(handle.replica_status(), ReplicaStatus { role: Role::Learner, .. }) => {
+            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica does not vote"))
+        }
+        "/readyz" if handle.replica_status().leader.is_none() => {
+            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica hears no leader"))
+        }
+        // A node drain goes by this, and must not take the next pod yet.
+        "/readyz" if handle.replica_status().catching_up => {
+            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica is catching up"))
+        }
+        // The port opens only after recovery.
         "/livez" | "/readyz" => Ok(handle.call(|_| content("text/plain", "ok\n")).await?),
         _ => Err(Failure::not_found("this port serves /metrics, /livez and /readyz")),
     }
 }
+
+#[derive(Debug)]
+struct Process(ReplicaStatus);
 
 #[derive(Debug)]
 struct Snapshot(Status);
@@ -88,11 +107,28 @@ impl<T> Group<'_, '_, T> {
     }
 }
 
+impl Collector for Process {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut group = Group { encoder: &mut encoder, subjects: vec![(Vec::new(), &self.0)] };
+        group
+            .metric("weir_build_info", "The broker's version.", |_| by("version", [(env!("CARGO_PKG_VERSION"), 1)]))?;
+        group.metric("weir_replica_is_leader", "Whether this process serves its member's clients.", |r| {
+            one(r.serves())
+        })?;
+        group.metric("weir_replica_has_leader", "Whether it leads or hears a leader.", |r| one(r.leader.is_some()))?;
+        group.metric("weir_replica_voters", "Replicas that vote.", |r| one(r.voters.len() as u64))?;
+        group.metric("weir_replica_voters_in_sync", "On the leader, the voters that answer and keep up.", |r| {
+            one(r.in_sync.len() as u64)
+        })
+    }
+}
+
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         self.broker(&mut encoder)?;
         self.destinations(&mut encoder)?;
         self.pools(&mut encoder)?;
+        self.member(&mut encoder)?;
         self.services(&mut encoder)
     }
 }
@@ -105,8 +141,6 @@ impl Snapshot {
     fn broker(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let mut group = Group { encoder, subjects: vec![(Vec::new(), &self.0)] };
         let temporaries = |status: &Status| status.destinations.iter().filter(|found| found.temporary).count() as u64;
-        group.metric("weir_build_info", "The broker's version.", |s| by("version", [(&s.version, 1)]))?;
-        group.metric("weir_replica_is_leader", "Whether this process serves its member's clients.", |_| one(true))?;
         group.metric("weir_configuration_revision", "Updates of the configuration so far.", |s| {
             one(s.revision.revision)
         })?;
@@ -129,7 +163,7 @@ impl Snapshot {
         group.metric("weir_temporary_destinations", "Temporary queues and topics.", |s| one(temporaries(s)))?;
         group.metric(
             "weir_destroyed_messages_total",
-            "Messages that went with a destroyed or temporary destination.",
+            "Messages that went with a destroyed destination, or left a temporary or retained one unconsumed.",
             |s| one(s.store.destroyed_messages),
         )?;
         group.metric("weir_buffer_limit_bytes", "The broker's messageBuffer.", |s| one(s.store.buffer_bytes))?;
@@ -244,6 +278,29 @@ impl Snapshot {
             |f| one(f.waiting),
         )?;
         group.metric("weir_factory_sessions", "Sessions in use.", |f| one(f.sessions))
+    }
+
+    fn member(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let Some(member) = &self.0.member else { return Ok(()) };
+        let mut group = Group { encoder, subjects: vec![(Vec::new(), member)] };
+        group.metric("weir_member_state", "1 for the state that this member is in.", |m| {
+            one_of("state", &[MemberState::Serving, MemberState::Draining, MemberState::Drained], Some(&m.state))
+        })?;
+        group.metric("weir_member_forwarded_total", "Messages that other members took for good.", |m| {
+            one(m.forwarded)
+        })?;
+        group.metric(
+            "weir_member_received_total",
+            "Messages and copies that came from others.",
+            |m| one(m.received),
+        )?;
+        group.metric("weir_member_in_doubt_messages", "Messages reserved for other members.", |m| one(m.in_doubt))?;
+        group.metric("weir_member_reachable", "Whether the other member is connected.", |m| {
+            by("other", m.others.iter().map(|other| (other.index, other.reachable.into())))
+        })?;
+        group.metric("weir_member_refusing", "Whether the other member refuses messages.", |m| {
+            by("other", m.others.iter().map(|other| (other.index, (other.reachable && other.fault.is_some()).into())))
+        })
     }
 
     fn services(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -10,6 +10,7 @@ mod export;
 mod input;
 mod inventory;
 mod listing;
+mod members;
 mod metrics;
 mod repairs;
 mod reply;
@@ -20,21 +21,23 @@ mod why;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use weir_replica::Socket;
 
 use self::reply::{Failure, Response};
 use crate::Handle;
+use crate::replica::Door;
+use crate::security::ControlSecret;
 
 type Request = http::Request<Incoming>;
 
@@ -48,14 +51,14 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub(crate) struct Listeners {
     admin: TcpListener,
     metrics: TcpListener,
-    control: Option<(TcpListener, PathBuf)>,
+    control: Option<(TcpListener, ControlSecret)>,
 }
 
 impl Listeners {
     pub(crate) fn new(
         admin: std::net::TcpListener,
         metrics: std::net::TcpListener,
-        control: Option<(std::net::TcpListener, PathBuf)>,
+        control: Option<(std::net::TcpListener, ControlSecret)>,
     ) -> io::Result<Self> {
         let control = control
             .map(|(listener, secret)| TcpListener::from_std(listener).map(|listener| (listener, secret)))
@@ -69,37 +72,52 @@ impl Listeners {
             let respond = |request| async { metrics::respond(&handle, request).await.map(reply::last) };
             _ = timeout(PATIENCE, converse(stream, respond)).await;
         }));
-        tokio::spawn(accept(self.admin, handle.clone(), serve_admin));
+        tokio::spawn(accept(self.admin, handle.clone(), serve_or_carry_admin));
         if let Some((listener, secret)) = self.control {
-            tokio::spawn(accept(
-                listener,
-                (handle.clone(), Arc::new(secret)),
-                |(handle, secret), stream, client| async move {
-                    match control::tls(&secret) {
-                        Ok(tls) => {
-                            converse_securely(stream, tls, |request| {
-                                control::respond(&handle, &secret, client, request)
-                            })
+            tokio::spawn(members::dial_all(handle.clone(), secret.clone()));
+            tokio::spawn(accept(listener, (handle.clone(), secret), |(handle, secret), stream, client| async move {
+                match secret.server() {
+                    Ok(tls) => {
+                        converse_securely(stream, tls, |request| control::respond(&handle, &secret, client, request))
                             .await
-                        }
-                        Err(error) => tracing::error!(error, "the control port has no certificate"),
                     }
-                },
-            ));
+                    Err(error) => tracing::error!(error, "the control port has no certificate"),
+                }
+            }));
         }
     }
 }
 
-/// Once TLS is configured, plain HTTP is left only to loopback, which is where `kubectl port-forward` comes from.
-async fn serve_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
-    let https = handle.in_force.borrow().https.clone();
-    let mut first = [0];
-    if !matches!(timeout(PATIENCE, stream.peek(&mut first)).await, Ok(Ok(1))) {
-        return;
+async fn serve_or_carry_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
+    match (handle.while_serving(), &handle.replica) {
+        (Ok(handle), _) => serve_admin(&handle, stream, client).await,
+        (Err(_), Some((_, carrier))) => _ = stream.into_std().map(|stream| carrier.send(stream, Door::Admin, client)),
+        (Err(_), None) => {}
     }
+}
+
+pub(crate) async fn serve_carried_admin(handle: Handle, stream: Box<dyn Socket>, client: SocketAddr) {
+    static PLACES: Semaphore = Semaphore::const_new(CONNECTIONS_MAX);
+    if let Ok(Ok(_place)) = timeout(PATIENCE, PLACES.acquire()).await {
+        serve_admin(&handle, stream, client).await;
+    }
+}
+
+/// The connection ends with the reign, so that the client's next one finds the new leader.
+async fn serve_admin(handle: &Handle, stream: impl Socket + 'static, client: SocketAddr) {
+    tokio::select! {
+        () = converse_with_user(handle, BufReader::new(stream), client) => {}
+        () = handle.deposed() => {}
+    }
+}
+
+/// Once TLS is configured, plain HTTP is left only to loopback, which is where `kubectl port-forward` comes from.
+async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket + 'static>, client: SocketAddr) {
+    let https = handle.in_force.borrow().https.clone();
+    let Ok(Ok(&[first, ..])) = timeout(PATIENCE, stream.fill_buf()).await else { return };
     match https {
-        Some(tls) if first == [TLS_HANDSHAKE] => {
-            converse_securely(stream, tls, |request| admin::respond(&handle, client, request)).await
+        Some(tls) if first == TLS_HANDSHAKE => {
+            converse_securely(stream, tls, |request| admin::respond(handle, client, request)).await
         }
         Some(_) if !client.ip().to_canonical().is_loopback() => {
             converse(stream, |_| async {
@@ -107,7 +125,7 @@ async fn serve_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
             })
             .await;
         }
-        _ => converse(stream, |request| admin::respond(&handle, client, request)).await,
+        _ => converse(stream, |request| admin::respond(handle, client, request)).await,
     }
 }
 
@@ -133,7 +151,7 @@ async fn accept<S: Clone, F: Future<Output = ()> + Send + 'static>(
 }
 
 async fn converse_securely<F: Future<Output = Result<Response, Failure>>>(
-    stream: TcpStream,
+    stream: impl Socket + 'static,
     tls: Arc<rustls::ServerConfig>,
     respond: impl Fn(Request) -> F,
 ) {
@@ -143,7 +161,7 @@ async fn converse_securely<F: Future<Output = Result<Response, Failure>>>(
 }
 
 async fn converse<F: Future<Output = Result<Response, Failure>>>(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    stream: impl Socket + 'static,
     respond: impl Fn(Request) -> F,
 ) {
     let service = hyper::service::service_fn(|request| {

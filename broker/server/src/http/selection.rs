@@ -104,6 +104,7 @@ impl Found {
             selector: parse_selector(selection.selector.as_deref())?,
             state: selection.state,
             sequences: selection.sequences.as_ref().map(|sequences| sequences.iter().copied().collect()),
+            without_copies: selection.without_copies,
             from: selection.after,
             until: selection.until,
             limit,

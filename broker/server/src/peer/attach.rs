@@ -10,6 +10,7 @@ use weir_engine::Place;
 use super::Peer;
 use super::inlet::{Inlet, Ordering};
 use super::link::{Ending, Link, Role};
+use super::members::is_misplaced_bridge;
 use super::opening::{NAME_BYTES_MAX, limit_error};
 use crate::core::{Hub, Pending, Seat};
 use crate::security::{digest, random_name};
@@ -31,8 +32,8 @@ impl Peer {
             // What the client's last consumer left must be back before its next one starts.
             self.tick_links(hub, u64::MAX);
         }
-        self.links
-            .insert(id, Link { session, temporary: None, seat: None, durable: None, role: Role::Attaching(attach) });
+        let role = Role::Attaching(attach);
+        self.links.insert(id, Link { session, temporary: None, seat: None, durable: None, errand: None, role });
         if self.deferred_links > 0 { self.defer_attach(hub, id, false) } else { self.continue_attach(hub, id) }
     }
 
@@ -48,11 +49,16 @@ impl Peer {
             _ if attach.name.len() > NAME_BYTES_MAX => {
                 Err(Error::new(condition::INVALID_FIELD, format!("a link name may have {NAME_BYTES_MAX} bytes")))
             }
+            _ if is_misplaced_bridge(hub, &attach) => Err(Error::new(
+                condition::NOT_ALLOWED,
+                "only the home member, member 0, serves bridges; connect to that one, or connect again",
+            )),
             frame::Role::Sender => self.attach_sender(hub, id, &attach),
             frame::Role::Receiver => self.attach_receiver(hub, id, &attach),
         };
         let Some(link) = self.links.get_mut(&id) else { return };
         match attached {
+            Ok(None) if link.errand.as_ref().is_some_and(|errand| errand.is_waiting()) => {}
             Ok(None) => {
                 let sync = link.seat.is_some();
                 self.defer_attach(hub, id, sync);
@@ -159,7 +165,7 @@ impl Peer {
 
 pub(super) fn check_kind(place: &Place, asked: Option<DestinationKind>) -> Result<(), Error> {
     let (address, kind) = (&place.settings.address, place.settings.kind);
-    match asked.filter(|asked| *asked != kind) {
+    match asked.filter(|asked| *asked != kind && !place.stand_in) {
         Some(asked) => Err(Error::new(condition::NOT_FOUND, format!("{address:?} is a {kind:?}, not a {asked:?}"))),
         None => Ok(()),
     }

@@ -85,7 +85,8 @@ impl Peer {
             None => {
                 let unaddressed =
                     || Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`");
-                let place = self.find(hub, head.property(Property::To).text().ok_or_else(unaddressed)?)?;
+                let address = head.property(Property::To).text().ok_or_else(unaddressed)?;
+                let place = self.find(hub, address).or_else(|error| Place::ended(address).ok_or(error))?;
                 let kind = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer);
                 check_kind(
                     &place,
@@ -150,10 +151,16 @@ impl Peer {
             message.facts().blob.inspect(|blob| hub.engine.abandon(blob.id));
             hub.barrier(pending, true);
             return Ok(false);
+        } else if place.temporary && receipt.transaction.is_some() && hub.engine.place(place.id).is_none() {
+            // A worker hears of a refusal only from its commit, so it would retry the request for ever.
+            hub.engine.drop_reply(&message);
+            hub.barrier(pending, false);
+            return Ok(false);
         }
         let ticket = hub.ticket(pending);
         let timeout_ms = if inlet.ordering.is_some() { 0 } else { self.factory.send_timeout_ms };
         let container = (place.settings.kind == DestinationKind::Topic).then(|| self.container.clone());
+        let message = if place.stand_in { message.noted(&place.settings.address) } else { message };
         let send = Send {
             ticket,
             destination: place.id,

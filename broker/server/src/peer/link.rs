@@ -6,9 +6,11 @@ use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
 use weir_config::Action;
 use weir_engine::{Abort, DestinationId, Place, SubscriptionKey};
+use weir_member::Question;
 
 use super::Peer;
 use super::inlet::Inlet;
+use super::members::Errand;
 use super::outlet::Outlet;
 use super::source::subscribe_error;
 use crate::core::{Hub, Pending, Seat};
@@ -23,6 +25,7 @@ pub(super) struct Link {
     pub seat: Option<Seat>,
     /// The durable subscription that a closing detach ends.
     pub durable: Option<Box<SubscriptionKey>>,
+    pub errand: Option<Box<Errand>>,
     pub role: Role,
 }
 
@@ -87,6 +90,8 @@ impl Peer {
     /// The client detached. It is answered once what it did through the link has been applied.
     pub(super) fn detach(&mut self, hub: &mut Hub, id: LinkId, closed: bool, ending: Ending) {
         let durable = self.links.get_mut(&id).and_then(|link| link.durable.take()).filter(|_| closed);
+        let errand = self.links.get_mut(&id).and_then(|link| link.errand.take());
+        errand.iter().for_each(|errand| errand.leave(hub));
         let until_ms = if self.is_jms { u64::MAX } else { hub.now_ms + LATE_OUTCOMES_MS };
         match self.links.get_mut(&id) {
             Some(Link { role: Role::Outlet(outlet), temporary: None, seat: None, .. })
@@ -97,11 +102,15 @@ impl Peer {
             }
             _ => self.drop_link(hub, id, ending),
         }
+        self.deferred_links += 1;
+        if errand.is_some() {
+            let question = durable.map_or(Question::Flush, |key| Question::Unsubscribe(*key));
+            return hub.ask(Pending::Detach { peer: self.id, link: id, closed, error: None }, question);
+        }
         let error = durable
             .as_ref()
             .and_then(|key| hub.engine.unsubscribe(key).err())
             .map(|error| Box::new(subscribe_error(error)));
-        self.deferred_links += 1;
         hub.barrier(Pending::Detach { peer: self.id, link: id, closed, error }, durable.is_some());
     }
 
@@ -114,7 +123,7 @@ impl Peer {
         // Work for a transaction may be on its way to this link, and a commit without that would be partial.
         let carries_work = |link: &&Link| match &link.role {
             Role::Inlet(inlet) => inlet.place.as_ref().is_none_or(|place| !place.temporary),
-            Role::Outlet(outlet) => hub.engine.unsettled_count(outlet.consumer) > 0,
+            Role::Outlet(outlet) => !detached && hub.engine.unsettled_count(outlet.consumer) > 0,
             _ => false,
         };
         if let Some(session) = self.links.get(&id).filter(carries_work).map(|link| link.session) {
@@ -152,6 +161,7 @@ impl Peer {
             Role::Coordinator(_) => self.roll_back_all(hub, id, ending),
             Role::Attaching(_) | Role::Lookup => {}
         }
+        link.errand.inspect(|errand| errand.leave(hub));
         link.seat.inspect(|seat| hub.leave_seat(*seat, (self.id, id)));
         if let Some(temporary) = link.temporary {
             hub.temporaries.remove(&temporary);
@@ -188,7 +198,7 @@ impl Peer {
             match place.and_then(|place| self.authorize(hub, &place, action).map(|()| place)) {
                 Ok(place) => {
                     if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) {
-                        inlet.place = Some(place);
+                        inlet.place = inlet.place.take().filter(|old| old.stand_in).or(Some(place));
                     }
                 }
                 Err(error) => self.expel_link(hub, id, error),
@@ -203,7 +213,7 @@ impl Peer {
             place.temporary || hub.engine.configuration().broker.reaches(self.namespace(), &place.settings.id.namespace)
         };
         hub.engine
-            .find(address)
+            .find_for_client(address)
             .filter(reached)
             .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
     }

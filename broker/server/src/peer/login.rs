@@ -26,11 +26,16 @@ enum Step {
     In(Principal, Option<Vec<u8>>),
 }
 
-/// A client that should have used TLS is not asked for its password, and is told why when it opens.
+/// A client that should have used TLS, or that comes before any user is known, is not asked for its password,
+/// and is told why when it opens.
 pub(super) fn mechanisms(hub: &Hub, internal: bool, secure: bool) -> Vec<String> {
-    let no_password = internal || lacks_tls(hub, secure);
+    let no_password = internal || is_turned_away(hub, secure);
     let anonymous = (no_password || hub.engine.configuration().broker.allow_anonymous).then_some("ANONYMOUS");
     ["SCRAM-SHA-256", "PLAIN"].into_iter().filter(|_| !no_password).chain(anonymous).map(String::from).collect()
+}
+
+fn is_turned_away(hub: &Hub, secure: bool) -> bool {
+    lacks_tls(hub, secure) || !hub.is_configured()
 }
 
 fn lacks_tls(hub: &Hub, secure: bool) -> bool {
@@ -114,7 +119,8 @@ impl Peer {
 
     /// Who a client is that gives no credentials.
     pub(super) fn without_login(&self, hub: &Hub) -> Option<Principal> {
-        let goes_on = hub.engine.configuration().broker.allow_anonymous || lacks_tls(hub, self.transport.is_secure());
+        let goes_on =
+            hub.engine.configuration().broker.allow_anonymous || is_turned_away(hub, self.transport.is_secure());
         self.principal.clone().or(goes_on.then_some(Principal::Anonymous))
     }
 

@@ -7,6 +7,7 @@ mod inspect;
 mod intake;
 mod link;
 mod login;
+mod members;
 mod opening;
 mod outbound;
 mod outlet;
@@ -20,20 +21,23 @@ use std::sync::Arc;
 
 pub(crate) use inlet::Receipt;
 pub(crate) use intake::refusal_error;
+pub(crate) use members::denial_error;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use transport::Transport;
 use weir_amqp::connection::{Connection, Event, FRAME_BYTES_MAX, LinkId, SessionId};
 use weir_amqp::{Error, condition};
 use weir_config::ConnectionFactory;
 use weir_engine::TransactionId;
+use weir_member::Question;
 
 use self::link::{Alarms, Ending, Link};
 use self::login::Login;
 use crate::core::{Hub, Pending};
 use crate::security::Principal;
 
-/// One read takes at most this much from a socket, after what was left of an incomplete frame.
-const READ_BYTES: usize = 256 << 10;
+/// One read takes at most this much from a socket, after what was left of an incomplete frame. It is less than one turn
+/// may write, so that a consumer can keep up with a producer.
+const READ_BYTES: usize = 192 << 10;
 pub(crate) const INPUT_BUFFER_BYTES: usize = READ_BYTES + FRAME_BYTES_MAX as usize;
 /// What a client may send ahead while it waits for a connection of its factory.
 const QUEUED_INPUT_BYTES_MAX: usize = 16 << 10;
@@ -87,6 +91,10 @@ pub(crate) struct Peer {
     container_namespace: Option<String>,
     /// Qpid JMS has habits that the broker must know: a hidden first session, and leaving what it prefetched unsettled.
     is_jms: bool,
+    /// It has subscribed through the home member.
+    has_joined: bool,
+    /// It waits to hear whether another member has its container id.
+    is_claiming: bool,
     factory: Arc<ConnectionFactory>,
     /// The uid of the factory whose pool it is in, or waits for.
     pool: Option<String>,
@@ -132,6 +140,8 @@ impl Peer {
             container: "".into(),
             container_namespace: None,
             is_jms: false,
+            has_joined: false,
+            is_claiming: false,
             factory: Arc::default(),
             pool: None,
             sessions: FxHashSet::default(),
@@ -161,8 +171,11 @@ impl Peer {
 
     /// Whether its input has to stay in the socket for now.
     pub(crate) fn must_wait(&self, congested: bool) -> bool {
-        self.stage == Stage::Open
-            && (self.deaf || (congested && self.inlets > 0) || self.amqp.output_length() > OUTPUT_BYTES_MAX)
+        match self.stage {
+            Stage::Open => self.deaf || (congested && self.inlets > 0) || self.amqp.output_length() > OUTPUT_BYTES_MAX,
+            Stage::Queued => self.is_claiming,
+            _ => false,
+        }
     }
 
     pub(crate) fn stop_reading(&mut self) {
@@ -289,8 +302,9 @@ impl Peer {
             }
             Event::Close(error) => {
                 self.release(hub, Ending::after(error.as_ref()));
-                // A client that has closed cleanly may take its acknowledgements for granted.
-                hub.barrier(Pending::Close { peer: self.id }, false);
+                // A client that has closed cleanly may take its acknowledgements for granted, and subscribe anew.
+                let pending = Pending::Close { peer: self.id };
+                if self.has_joined { hub.ask(pending, Question::Flush) } else { hub.barrier(pending, false) }
             }
             Event::Failed(error) => {
                 hub.counters.protocol_errors += 1;

@@ -26,14 +26,17 @@ impl Peer {
         } else {
             Err("log in with SASL; anonymous connections are not allowed")
         };
-        if let Err(error) = login
-            .map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why))
-            .and_then(|()| self.claim_container(hub, open))
-        {
+        let login = login.map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
+        let sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
+        if let Err(error) = self.check_serving(hub).and(login).and_then(|()| self.claim_container(hub, open, sole)) {
             return self.refuse(hub, &error);
         }
         hub.strangers.remove(&self.id);
         self.is_jms = open.properties.get("product").and_then(Item::text) == Some("QpidJMS");
+        if hub.members.has_links() && self.is_client() { self.claim_elsewhere(hub, sole) } else { self.join_pool(hub) }
+    }
+
+    pub(super) fn join_pool(&mut self, hub: &mut Hub) {
         self.choose_factory(hub);
         let pooled = !self.factory.id.uid.is_empty() && self.is_client();
         self.pool = pooled.then(|| self.factory.id.uid.clone());
@@ -108,7 +111,8 @@ impl Peer {
         if !matches!(self.stage, Stage::Queued | Stage::Open) {
             return;
         }
-        match self.renew_login(hub).map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why)) {
+        let login = self.renew_login(hub).map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
+        match self.check_serving(hub).and(login) {
             Err(error) if self.stage == Stage::Queued => self.refuse(hub, &error),
             Err(error) => self.expel(hub, &error),
             Ok(()) => {
@@ -145,20 +149,16 @@ impl Peer {
         }
     }
 
-    fn claim_container(&mut self, hub: &mut Hub, open: &Open) -> Result<(), Error> {
-        let invalid = |description: String| {
-            Error::new(condition::INVALID_FIELD, description).with("invalid-field", Encoded::symbol("container-id"))
-        };
+    fn claim_container(&mut self, hub: &mut Hub, open: &Open, sole: bool) -> Result<(), Error> {
         if open.container_id.len() > NAME_BYTES_MAX {
-            return Err(invalid(format!("a container id may have {NAME_BYTES_MAX} bytes")));
+            return Err(container_error(format!("a container id may have {NAME_BYTES_MAX} bytes")));
         }
         let broker = &hub.engine.configuration().broker;
         let namespace = self.principal.as_ref().map_or("", |principal| principal.namespace(broker)).to_owned();
-        let sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
         self.container = open.container_id.as_str().into();
         let container = hub.containers.entry((namespace.clone(), self.container.clone())).or_default();
-        if container.connections > 0 && (sole || container.sole) {
-            return Err(invalid(format!("client id {:?} is in use", open.container_id)));
+        if container.excludes(sole) {
+            return Err(container_error(format!("client id {:?} is in use", open.container_id)));
         }
         (container.connections, container.sole) = (container.connections + 1, sole);
         self.container_namespace = Some(namespace);
@@ -179,6 +179,10 @@ fn our_open(hub: &Hub, mut properties: Map) -> Open {
         properties,
         ..Open::default()
     }
+}
+
+pub(super) fn container_error(description: String) -> Error {
+    Error::new(condition::INVALID_FIELD, description).with("invalid-field", Encoded::symbol("container-id"))
 }
 
 pub(super) fn limit_error(limit: &str, description: String) -> Error {

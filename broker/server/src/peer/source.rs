@@ -28,7 +28,7 @@ impl Peer {
         self.authorize(hub, &place, if browse { Action::Browse } else { Action::Receive })?;
         let (mut consume, mut durable) = (Consume { browse, ..Consume::default() }, None);
         let cursor = if is_topic {
-            let subscription = self.subscription(id, attach, source, selector.map(|(_, text)| text));
+            let subscription = self.subscription(hub, id, attach, source, selector.map(|(_, text)| text));
             // Editing a resource must not drop messages.
             let keep_backlog = !self.is_client() || resume(attach).is_some();
             self.check_subscriber(hub, &subscription.key)?;
@@ -38,10 +38,12 @@ impl Peer {
             {
                 return Ok(None);
             }
-            let Some(cursor) = hub.engine.subscribe(place.id, &subscription, keep_backlog).map_err(subscribe_error)?
-            else {
-                return Ok(None);
+            let cursor = if hub.engine.is_away() && !place.temporary {
+                self.join(hub, id, &place, subscription)?
+            } else {
+                hub.engine.subscribe(place.id, &subscription, keep_backlog).map_err(subscribe_error)?
             };
+            let Some(cursor) = cursor else { return Ok(None) };
             cursor
         } else {
             consume.selector = selector;
@@ -74,13 +76,22 @@ impl Peer {
         resume(attach).is_none_or(|resume| self.sit(hub, id, Seat::Source(cursor, resume.bridge)))
     }
 
-    fn subscription(&self, id: LinkId, attach: &Attach, source: &Source, selector: Option<String>) -> Subscription {
+    fn subscription(
+        &self,
+        hub: &Hub,
+        id: LinkId,
+        attach: &Attach,
+        source: &Source,
+        selector: Option<String>,
+    ) -> Subscription {
         let (durable, shared) = (source.durable > 0 && !source.dynamic, source.has("shared"));
         let key = match (durable, shared) {
-            (false, false) => SubscriptionKey {
-                name: format!("{}.{}", self.id.0, id.number()),
-                ..self.subscription_key("", false, false)
-            },
+            (false, false) => {
+                let members = hub.engine.configuration().members.as_ref();
+                let member = members.map(|members| format!("m{}.", members.index)).unwrap_or_default();
+                let name = format!("{member}{}.{}", self.id.0, id.number());
+                SubscriptionKey { name, ..self.subscription_key("", false, false) }
+            }
             (_, false) => SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", false, true) },
             (_, true) => self.subscription_key(&attach.name, source.has("global"), durable),
         };
@@ -119,12 +130,16 @@ impl Peer {
         let global = attach.desired.iter().any(|capability| capability == "global");
         let whole_name = SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", global, true) };
         let keys = [whole_name, self.subscription_key(&attach.name, global, true)];
-        let found = keys.iter().find_map(|key| hub.engine.subscription(key));
-        let (subscription, topic) = found.ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
+        let found = match keys.iter().find_map(|key| hub.engine.subscription(key)) {
+            Some((subscription, topic)) => Some((subscription.clone(), topic.address.clone())),
+            None if hub.engine.is_away() => self.look_up_at_home(hub, id, keys.into())?,
+            None => return Err(subscribe_error(SubscribeError::Unknown)),
+        };
+        let Some((subscription, address)) = found else { return Ok(None) };
         self.check_subscriber(hub, &subscription.key)?;
         let capabilities = [("topic", true), ("shared", subscription.shared), ("global", global)];
         let mut source = Source {
-            address: Some(topic.address.clone()),
+            address: Some(address),
             durable: 2,
             expiry_policy: Some("never".into()),
             capabilities: capabilities.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into()).collect(),

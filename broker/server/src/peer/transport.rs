@@ -38,10 +38,14 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub(crate) fn tcp(stream: TcpStream, tls: Option<Arc<rustls::ServerConfig>>) -> io::Result<Self> {
+    pub(crate) fn tcp(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
-        Ok(Self { socket: Box::new(stream), tls: tls.map(Box::new), readable: false, writable: true, ending: false })
+        Ok(Self { socket: Box::new(stream), tls: None, readable: false, writable: true, ending: false })
+    }
+
+    pub(crate) fn start_tls(&mut self, tls: Arc<rustls::ServerConfig>) -> io::Result<()> {
+        self.tls = Some(Box::new(ServerConnection::new(tls).map_err(io::Error::other)?));
+        Ok(())
     }
 
     pub(crate) fn internal(stream: UnixStream) -> Self {

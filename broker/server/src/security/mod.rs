@@ -1,10 +1,12 @@
 //! Who a client is, and what it may do.
 
+mod control;
 mod directory;
 mod principal;
 mod scram;
 pub(crate) mod tls;
 
+pub(crate) use control::ControlSecret;
 pub(crate) use directory::{Directory, LoginError};
 pub(crate) use principal::Principal;
 use ring::rand::SecureRandom;

@@ -1,20 +1,18 @@
-//! TLS for the broker's own ports.
+//! TLS for the broker's own ports, and between its pods.
 
 use std::sync::Arc;
 
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use weir_config::KeyPair;
 
 /// With `client_authority`, a client may show a certificate that it has signed. Errors quote nothing of the key.
 pub(crate) fn server(key_pair: &KeyPair, client_authority: Option<&str>) -> Result<Arc<ServerConfig>, String> {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds without cmake in a fraction of the time"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = provider();
     let verifier = match client_authority {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(pem) => {
@@ -33,6 +31,65 @@ pub(crate) fn server(key_pair: &KeyPair, client_authority: Option<&str>) -> Resu
     let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let built = builder.and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key));
     built.map(Arc::new).map_err(|error| format!("tls.crt and tls.key are unusable: {error}"))
+}
+
+/// A client that trusts one certificate, whatever its names and dates.
+pub(super) fn pinned_client(pem: &str) -> Result<Arc<ClientConfig>, String> {
+    let provider = provider();
+    let certificate = certificates(pem, "tls.crt")?.swap_remove(0);
+    let pinned = Arc::new(Pinned { certificate, algorithms: provider.signature_verification_algorithms });
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| error.to_string())?;
+    Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(pinned).with_no_client_auth()))
+}
+
+#[derive(Debug)]
+struct Pinned {
+    certificate: CertificateDer<'static>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        shown: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        (*shown == self.certificate).then(ServerCertVerified::assertion).ok_or(CertificateError::UnknownIssuer.into())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds without cmake in a fraction of the time"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(pem: &str, name: &str) -> Result<Vec<CertificateDer<'static>>, String> {

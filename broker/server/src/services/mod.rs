@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 use weir_bridge::Bridges;
+use weir_config::HOME_MEMBER;
 use weir_config::status::Status;
 use weir_listener::Listeners;
 
@@ -40,25 +41,43 @@ impl Reports {
     }
 }
 
-/// Runs what the configuration asks for until `stopping` ends, and then lets it finish what it has in flight.
+/// Runs what the configuration asks for whenever the broker serves, afresh each time. Once `stopping` ends, it lets
+/// that finish what it has in flight.
 pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
+    while !stopping.is_terminated() {
+        tokio::select! {
+            _ = &mut stopping => {}
+            Ok(handle) = handle.next_reign() => run_reign(handle, &mut stopping).await,
+        }
+    }
+}
+
+async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     let Ok(revision) = handle.revision().await else { return };
     let (reports, mut in_force) = (handle.services.clone(), handle.in_force.clone());
-    let home = Arc::new(Home { handle, store_id: revision.store_id });
+    let home = Arc::new(Home { handle: handle.clone(), store_id: revision.store_id });
     *reports.lock() = Some(Services { bridges: Bridges::new(home.clone()), listeners: Listeners::new(home) });
-    loop {
+    let is_deposed = loop {
         let now = in_force.borrow_and_update().clone();
-        if let Some(services) = &mut *reports.lock() {
+        let at_home = now.configuration.members.as_ref().is_none_or(|members| members.index == HOME_MEMBER);
+        if let Some(services) = reports.lock().as_mut().filter(|_| at_home) {
             services.bridges.configure(&now.configuration.bridges, &now.destroyed);
             services.listeners.configure(&now.configuration, &now.destroyed);
         }
         tokio::select! {
-            _ = &mut stopping => break,
+            biased;
+            _ = &mut *stopping => break false,
+            () = handle.deposed() => break true,
             Ok(()) = in_force.changed() => {}
         }
-    }
+    };
+    // Dropping them ends their tasks at once. Whatever those did after the reign could cross the next leader's work.
     let services = reports.lock().take();
-    if let Some(mut services) = services {
-        tokio::join!(services.bridges.stop(), services.listeners.stop());
+    if let Some(mut services) = services.filter(|_| !is_deposed) {
+        let (bridges, listeners) = (services.bridges.stop(), services.listeners.stop());
+        tokio::select! {
+            _ = async { tokio::join!(bridges, listeners) } => {}
+            () = handle.deposed() => {}
+        }
     }
 }

@@ -33,6 +33,8 @@ pub trait File: Send {
     fn length(&self) -> io::Result<u64>;
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// A hint to start writing these bytes to the disk, so that a later sync has less to wait for. It promises nothing.
+    fn write_back(&self, _offset: u64, _length: u64) {}
     /// Takes disk space for the first `length` bytes.
     fn allocate(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;

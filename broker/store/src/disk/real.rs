@@ -89,6 +89,12 @@ impl File for fs::File {
         self.write_all_at(bytes, offset)
     }
 
+    /// Linux starts to write the pages that this advice cannot drop yet, and leaves them cached.
+    #[cfg(target_os = "linux")]
+    fn write_back(&self, offset: u64, length: u64) {
+        _ = rustix::fs::fadvise(self, offset, length.try_into().ok(), rustix::fs::Advice::DontNeed);
+    }
+
     fn allocate(&self, length: u64) -> io::Result<()> {
         match rustix::fs::fallocate(self, FallocateFlags::empty(), 0, length) {
             // Some network file systems can take space only by having it written.

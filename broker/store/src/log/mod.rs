@@ -4,10 +4,12 @@
 //! suffix truncated: by starting a new file. Retired files are kept as spares and overwritten, because a sync that
 //! allocates nothing is faster.
 
+mod reader;
 mod record;
 mod replay;
 
-pub use record::{Entry, EntryKind};
+pub use reader::{Bookmark, read_around};
+pub use record::{Entry, EntryKind, Logged};
 pub(crate) use replay::Replay;
 
 use self::record::ALIGNMENT;
@@ -20,6 +22,8 @@ const MAGIC: &[u8; 8] = b"WEIR-LOG";
 const SPARES_MAX: usize = 5;
 /// In a new file, small records are preceded by this many zeros, so that only one sync in many allocates.
 const PREPARE_BYTES: u64 = 256 << 10;
+/// What asks for no sync is sent to the disk in runs of this much, so that the sync at a file's end is short.
+const WRITE_BACK_BYTES: u64 = 1 << 20;
 
 pub struct Log {
     volume: Volume,
@@ -39,6 +43,8 @@ struct Current {
     offset: u64,
     /// Everything before this has been written before.
     prepared: u64,
+    /// Everything before this is on the disk, or on its way.
+    written_back: u64,
 }
 
 impl Log {
@@ -63,6 +69,11 @@ impl Log {
         self.last_index
     }
 
+    /// The first index of each file, rising.
+    pub fn files(&self) -> &[u64] {
+        &self.files
+    }
+
     pub fn unsynced_bytes(&self) -> u64 {
         self.unsynced_bytes
     }
@@ -72,10 +83,18 @@ impl Log {
     pub fn commit(&mut self, group: &mut [(Entry, bool)]) -> Result<(), StoreError> {
         let written = self.last_index;
         group.iter_mut().filter(|(entry, _)| entry.index > written).try_for_each(|(entry, _)| self.append(entry))?;
-        if group.iter().any(|(_, needs_sync)| *needs_sync) { self.sync() } else { Ok(()) }
+        if group.iter().any(|(_, needs_sync)| *needs_sync) {
+            return self.sync();
+        }
+        if let Some(current) = self.current.as_mut().filter(|it| it.offset - it.written_back >= WRITE_BACK_BYTES) {
+            current.file.write_back(current.written_back, current.offset - current.written_back);
+            current.written_back = current.offset;
+        }
+        Ok(())
     }
 
-    pub(crate) fn append(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
+    /// After [`StoreError::Full`] the same entry may be tried again.
+    pub fn append(&mut self, entry: &mut Entry) -> Result<(), StoreError> {
         assert_eq!(entry.index, self.last_index + 1, "log entries are consecutive");
         self.volume.clone().with_reserve(|| self.write(entry))?;
         self.last_index = entry.index;
@@ -90,8 +109,9 @@ impl Log {
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
-        if let Some(current) = self.current.as_ref().filter(|_| self.synced_index < self.last_index) {
+        if let Some(current) = self.current.as_mut().filter(|_| self.synced_index < self.last_index) {
             current.file.sync()?;
+            current.written_back = current.offset;
         }
         (self.synced_index, self.unsynced_bytes) = (self.last_index, 0);
         Ok(())
@@ -107,7 +127,14 @@ impl Log {
         }
         self.last_index = self.last_index.min(index);
         self.synced_index = self.last_index;
-        self.current = Some(self.start_file()?);
+        self.current = Some(self.volume.clone().with_reserve(|| self.start_file())?);
+        Ok(())
+    }
+
+    /// Continues after `index`, which is past the end and which a checkpoint covers.
+    pub fn skip_to(&mut self, index: u64) -> Result<(), StoreError> {
+        self.seal()?;
+        (self.last_index, self.synced_index, self.unsynced_bytes) = (index, index, 0);
         Ok(())
     }
 
@@ -182,6 +209,7 @@ impl Log {
         self.files.retain(|existing| *existing != first);
         self.files.push(first);
         self.volume.sync()?;
-        Ok(Current { file: self.volume.open(&LOGS.name(first))?, salt, offset: HEADER_BYTES as u64, prepared })
+        let (file, offset) = (self.volume.open(&LOGS.name(first))?, HEADER_BYTES as u64);
+        Ok(Current { file, salt, offset, prepared, written_back: offset })
     }
 }

@@ -1,16 +1,35 @@
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
 use crate::format::{u32_at, u64_at};
 
 pub(super) const RECORD_HEADER_BYTES: usize = 40;
 /// Records start at multiples of this, so that a search past damage need not try every byte.
 pub(super) const ALIGNMENT: usize = 8;
 
-/// Only `Commands` is written today. The others are the records that a replicated log needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntryKind {
     Commands = 1,
+    /// A new leader's first.
     Blank = 2,
+    /// Names the replicas.
     Membership = 3,
-    Vote = 4,
+}
+
+/// An entry that is in a log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Logged {
+    pub kind: EntryKind,
+    pub term: u64,
+    pub index: u64,
+    pub payload: Bytes,
+}
+
+impl Logged {
+    /// What it takes in the log.
+    pub fn length(&self) -> usize {
+        RECORD_HEADER_BYTES + self.payload.len()
+    }
 }
 
 /// One atomic unit of the log, built in place so that writing it copies nothing.
@@ -37,6 +56,10 @@ impl Entry {
 
     pub fn length(&self) -> usize {
         self.bytes.len()
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.bytes[RECORD_HEADER_BYTES..]
     }
 
     pub fn into_buffer(self) -> Vec<u8> {
@@ -67,30 +90,41 @@ fn header_checksum(salt: u32, header: &[u8]) -> u32 {
 
 /// A record that passed both its checksums.
 pub(super) struct Record<'a> {
-    pub is_commands: bool,
+    kind: EntryKind,
     pub term: u64,
     pub index: u64,
     /// The last index that was synced when this one was written.
     pub synced_index: u64,
-    pub payload: &'a [u8],
+    payload: &'a [u8],
     pub end: usize,
 }
 
 impl<'a> Record<'a> {
     pub(super) fn at(file: &'a [u8], offset: usize, salt: u32) -> Option<Self> {
         let (header, rest) = file.get(offset..)?.split_at_checked(RECORD_HEADER_BYTES)?;
-        if !matches!(header[4..8], [1..=4, 0, 0, 0]) || u32_at(header, 36) != header_checksum(salt, header) {
+        let kind = match header[4..8] {
+            [1, 0, 0, 0] => EntryKind::Commands,
+            [2, 0, 0, 0] => EntryKind::Blank,
+            [3, 0, 0, 0] => EntryKind::Membership,
+            _ => return None,
+        };
+        if u32_at(header, 36) != header_checksum(salt, header) {
             return None;
         }
         let payload = rest.get(..u32_at(header, 0) as usize)?;
         (crc32fast::hash(payload) == u32_at(header, 32)).then(|| Self {
-            is_commands: header[4] == EntryKind::Commands as u8,
+            kind,
             term: u64_at(header, 8),
             index: u64_at(header, 16),
             synced_index: u64_at(header, 24),
             payload,
             end: (offset + RECORD_HEADER_BYTES + payload.len()).next_multiple_of(ALIGNMENT),
         })
+    }
+
+    /// `file` is what the record was found in.
+    pub(super) fn logged(&self, file: &Bytes) -> Logged {
+        Logged { kind: self.kind, term: self.term, index: self.index, payload: file.slice_ref(self.payload) }
     }
 
     /// Every good record from `offset` on, passing over whatever lies between them.

@@ -1,5 +1,7 @@
-use super::MAGIC;
+use bytes::Bytes;
+
 use super::record::Record;
+use super::{Logged, MAGIC};
 use crate::format::{FileHeader, HEADER_BYTES, LOGS};
 use crate::{StoreError, Volume};
 
@@ -15,7 +17,7 @@ pub(crate) struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&[u8]) -> Result<(), String>) -> Result<(), StoreError> {
+    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&Logged) -> Result<(), String>) -> Result<(), StoreError> {
         let files = LOGS.among(&self.volume.list()?);
         for (position, &first) in files.iter().enumerate() {
             let next = files.get(position + 1).copied();
@@ -33,10 +35,10 @@ impl Replay<'_> {
         &mut self,
         first: u64,
         next_file: Option<u64>,
-        apply: &mut dyn FnMut(&[u8]) -> Result<(), String>,
+        apply: &mut dyn FnMut(&Logged) -> Result<(), String>,
     ) -> Result<(), StoreError> {
         let file = self.volume.open(&LOGS.name(first))?;
-        let bytes = file.read_all()?;
+        let bytes = Bytes::from(file.read_all()?);
         self.files_read += 1;
         let header = FileHeader::decode(MAGIC, &bytes, &file)?;
         if header.number != first {
@@ -64,7 +66,7 @@ impl Replay<'_> {
                 self.report(file.damaged(format!("entry {wanted} fails its checksum")))?;
             }
             if record.index >= wanted {
-                if let Some(Err(fault)) = record.is_commands.then(|| apply(record.payload)) {
+                if let Err(fault) = apply(&record.logged(&bytes)) {
                     self.report(file.damaged(format!("entry {} cannot be read: {fault}", record.index)))?;
                 }
                 (self.last_index, self.last_term) = (record.index, record.term);

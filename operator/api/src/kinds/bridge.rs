@@ -142,7 +142,7 @@ pub struct DuplicateDetection {
 #[serde(default)]
 pub struct Batch {
     /// The most messages in one batch.
-    #[schemars(range(min = 1, max = 10_000))]
+    #[schemars(range(min = 1, max = weir_config::BATCH_SIZE_MAX))]
     pub size: u32,
     /// The longest that a batch waits to fill.
     pub interval: Duration,

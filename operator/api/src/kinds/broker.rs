@@ -1,6 +1,7 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use weir_config::MEMBERS_MAX;
 
 use crate::{
     ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, LocalRef, NetworkPolicySettings, PodSettings,
@@ -8,7 +9,11 @@ use crate::{
     schema::{ordered_limits, rule},
 };
 
-/// A broker's settings. Those that shape its pod restart it when they change; all others change live.
+/// What `replicas` may be. An even count would outlive no more failures than the odd one below it.
+pub const REPLICA_COUNTS: [u8; 3] = [1, 3, 5];
+pub const REPLICAS_MAX: u8 = REPLICA_COUNTS[2];
+
+/// A broker's settings. Those that shape its pods restart them when they change; all others change live.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "weir.dev",
@@ -18,31 +23,35 @@ use crate::{
     shortname = "wb",
     category = "weir",
     status = "BrokerStatus",
-    doc = "A message broker, with its pod, volume and Service.",
+    doc = "A message broker, with its pods, volumes and Service.",
+    printcolumn(name = "Members", type_ = "integer", json_path = ".status.servingMembers"),
+    printcolumn(name = "Leader", type_ = "string", json_path = ".status.members[0].leader"),
+    printcolumn(name = "In Sync", type_ = "string", json_path = ".status.inSync"),
     printcolumn(name = "Messages", type_ = "integer", json_path = ".status.messages"),
     printcolumn(name = "Connections", type_ = "integer", json_path = ".status.connections"),
-    printcolumn(name = "Version", type_ = "string", json_path = ".status.version")
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Remaining", type_ = "integer", json_path = ".status.remaining", priority = 1)
 )]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerSpec {
-    /// Copies of each member. Only 1 is supported.
-    #[schemars(transform = rule("self == 1", "must be 1: this release does not replicate a broker"))]
+    /// Copies of each member: 1, 3 or 5. With 3 a member outlives the loss of one pod or volume, and with 5 of two.
+    #[schemars(transform = rule("self in [1, 3, 5]", "must be 1, 3 or 5"))]
     pub replicas: i64,
-    /// Servers that share the load. Only 1 is supported.
-    #[schemars(transform = rule("self == 1", "must be 1: this release runs a broker as one server"))]
+    /// Servers that share the load, each with a part of every Queue. Lowering it first drains those that leave.
+    #[schemars(range(min = 1, max = MEMBERS_MAX))]
     pub members: i64,
-    /// The volume that holds the messages.
+    /// The volume of each pod, which holds the messages.
     pub storage: Storage,
     /// The broker's image, by default the one that the operator was installed with.
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
-    /// Processor and memory for the broker's container.
+    /// Processor and memory for each pod's container.
     pub resources: ComputeResources,
-    /// Further settings for the broker's pod.
+    /// Further settings for the broker's pods.
     pub pod: PodSettings,
     /// The Service that clients connect to. It has the Broker's name.
     pub service: ServiceSettings,
-    /// The PodDisruptionBudget.
+    /// Each member's PodDisruptionBudget.
     pub disruption_budget: DisruptionBudget,
     /// A NetworkPolicy that limits who may connect.
     pub network_policy: NetworkPolicySettings,
@@ -50,9 +59,9 @@ pub struct BrokerSpec {
     pub message_buffer: Option<ByteSize>,
     /// Whether bodies leave memory when `messageBuffer` fills. If not, a full buffer refuses sends.
     pub swapping: bool,
-    /// Limits on the bytes stored in the whole broker.
+    /// Limits on the bytes stored in all destinations of one member.
     pub bytes: ByteLimits,
-    /// Limits on the messages stored in the whole broker.
+    /// Limits on the messages stored in all destinations of one member.
     pub messages: MessageLimits,
     /// The most deliveries that all Listeners together make at once.
     #[schemars(range(min = 1, max = 10_000))]
@@ -150,7 +159,7 @@ pub struct ServerTls {
     pub required: bool,
 }
 
-/// What the broker last reported.
+/// What the broker last reported. Figures are totals over its members.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerStatus {
@@ -160,7 +169,7 @@ pub struct BrokerStatus {
     pub host: String,
     /// The running broker's version.
     pub version: Option<String>,
-    /// Names the broker's data. It changes only if the volume is lost or replaced.
+    /// Names the data of member 0. It changes only if that is lost or replaced.
     pub store_id: Option<String>,
     /// Messages stored, retained ones included.
     pub messages: Option<u64>,
@@ -174,6 +183,37 @@ pub struct BrokerStatus {
     pub retained_count: Option<u64>,
     /// The first 100 of them.
     pub retained: Vec<RetainedDestination>,
+    /// How many members take clients.
+    pub serving_members: Option<u32>,
+    /// The voters that keep up with their leaders, out of all that there should be, such as `2/3`.
+    pub in_sync: Option<String>,
+    /// While members leave, the messages that they still store.
+    pub remaining: Option<u64>,
+    /// Each member, by index.
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberStatus {
+    /// Its StatefulSet.
+    pub name: String,
+    /// Serving, Joining, Draining, Drained or Unavailable.
+    pub state: String,
+    /// What it waits for, or what is wrong with it.
+    pub message: Option<String>,
+    /// The pod that leads it.
+    pub leader: Option<String>,
+    /// The ordinals of the pods that vote.
+    pub voters: Vec<u32>,
+    /// Those of them that keep up with the leader, itself included.
+    pub in_sync: Vec<u32>,
+    /// Messages stored.
+    pub messages: Option<u64>,
+    /// While it drains, the messages that it still has to hand over.
+    pub remaining: Option<u64>,
+    /// Names its data, and is the same on all of its replicas.
+    pub store_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

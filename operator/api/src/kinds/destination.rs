@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BrokerRef, ByteSize, Conditions, DeletionPolicy, Duration, LocalRef,
+    BrokerRef, ByteSize, Conditions, DeletionPolicy, Duration, DurationOrNever, LocalRef,
     schema::{immutable, ordered_limits, rule},
 };
 
@@ -41,6 +41,9 @@ pub struct QueueSpec {
     pub settings: DestinationSettings,
     /// Whether a queue delivers higher priorities first, the default, or strictly by arrival.
     pub order: Option<Order>,
+    /// How long a queue's message waits on a member with no matching consumer before it moves to one that has. The
+    /// default is 1s. With `Never` it moves only when its member drains.
+    pub forward_delay: Option<DurationOrNever>,
 }
 
 /// A topic's settings. An omitted field takes the template's value.
@@ -90,11 +93,15 @@ pub struct TopicSpec {
     printcolumn(name = "Quota", type_ = "string", json_path = ".spec.quotaRef.name"),
     printcolumn(name = "Error Destination", type_ = "string", json_path = ".spec.errorDestination")
 )]
+#[serde(rename_all = "camelCase")]
 pub struct DestinationTemplateSpec {
     #[serde(flatten)]
     pub settings: DestinationSettings,
     /// Whether a queue delivers higher priorities first, the default, or strictly by arrival.
     pub order: Option<Order>,
+    /// How long a queue's message waits on a member with no matching consumer before it moves to one that has. The
+    /// default is 1s. With `Never` it moves only when its member drains.
+    pub forward_delay: Option<DurationOrNever>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -220,7 +227,7 @@ pub enum Order {
     Arrival,
 }
 
-/// What the broker last reported.
+/// What the broker last reported. Figures are totals over its members.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DestinationStatus {
@@ -244,8 +251,10 @@ pub struct DestinationStatus {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Effective {
     #[serde(flatten)]
     pub settings: DestinationSettings,
     pub order: Option<Order>,
+    pub forward_delay: Option<DurationOrNever>,
 }

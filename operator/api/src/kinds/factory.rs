@@ -26,7 +26,7 @@ pub struct ConnectionFactorySpec {
     /// The Broker that enforces it. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
     pub broker_ref: BrokerRef,
-    /// The most connections at once. One more waits for `connectionTimeout`. -1 is unlimited.
+    /// The most connections at once on each member. One more waits for `connectionTimeout`. -1 is unlimited.
     #[serde(default = "super::unlimited")]
     #[schemars(range(min = -1, max = 2_147_483_647))]
     pub max_connections: i64,

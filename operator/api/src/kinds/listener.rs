@@ -38,7 +38,7 @@ pub struct ListenerSpec {
     pub connection_factory_ref: Option<LocalRef>,
     /// The most deliveries at once. With 1, messages are delivered strictly in order.
     #[serde(default = "one")]
-    #[schemars(range(min = 1, max = 10_000))]
+    #[schemars(range(min = 1, max = weir_config::LISTENER_SESSIONS_MAX))]
     pub max_sessions: u32,
     /// Failures of one message after which the listener stops itself. -1 is never.
     #[serde(default = "super::unlimited")]

@@ -28,10 +28,10 @@ pub struct MessageQuotaSpec {
     /// The Broker that enforces it. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
     pub broker_ref: BrokerRef,
-    /// The most bytes. -1 is unlimited; 0 admits nothing.
+    /// The most bytes on each member. -1 is unlimited; 0 admits nothing.
     #[serde(default = "unlimited")]
     pub bytes_maximum: ByteSize,
-    /// The most messages. -1 is unlimited; 0 admits nothing.
+    /// The most messages on each member. -1 is unlimited; 0 admits nothing.
     #[serde(default = "super::unlimited")]
     #[schemars(range(min = -1))]
     pub messages_maximum: i64,

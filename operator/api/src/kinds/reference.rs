@@ -38,7 +38,8 @@ pub struct ClientTls {
     /// any, are presented as the client certificate.
     #[schemars(length(min = 1, max = 253))]
     pub secret_name: Option<String>,
-    /// The name to expect in the server's certificate, by default the host of the URL.
+    /// The name to expect in the server's certificate, by default the host of the URL, or with `brokerRef` that
+    /// Broker's `status.host`.
     #[schemars(length(min = 1, max = 253))]
     pub server_name: Option<String>,
 }

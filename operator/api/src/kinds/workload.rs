@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ByteSize, DeletionPolicy, LocalRef, Quantity,
-    schema::{borrowed, immutable},
+    schema::{borrowed, immutable, rule},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +23,7 @@ pub struct Storage {
     /// The StorageClass, by default the cluster's. Immutable.
     #[schemars(length(max = 253))]
     pub class_name: Option<String>,
-    /// Whether deleting the Broker keeps the volume, for a Broker of the same name to find, or deletes it.
+    /// Whether deleting the Broker keeps its volumes, for a Broker of the same name to find, or deletes them.
     pub deletion_policy: DeletionPolicy,
 }
 
@@ -52,11 +52,12 @@ pub struct PodSettings {
     pub labels: Option<BTreeMap<String, String>>,
     /// Annotations to add.
     pub annotations: Option<BTreeMap<String, String>>,
-    /// Environment variables for the broker, such as `RUST_LOG`.
+    /// Environment variables for the broker, such as `RUST_LOG`. `WEIR_POD` is the operator's to set.
+    #[schemars(transform = rule("!('WEIR_POD' in self)", "must not have WEIR_POD, which the operator sets"))]
     pub env: Option<BTreeMap<String, String>>,
     /// As in a Pod.
     pub node_selector: Option<BTreeMap<String, String>>,
-    /// As in a Pod.
+    /// As in a Pod. Unless it has `podAntiAffinity`, the pods prefer separate nodes and zones.
     #[schemars(transform = borrowed)]
     pub affinity: Option<Affinity>,
     /// As in a Pod.
@@ -82,6 +83,10 @@ pub struct PodSettings {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = rule(
+    "!has(self.loadBalancerSourceRanges) || self.type == 'LoadBalancer'",
+    "loadBalancerSourceRanges needs type: LoadBalancer",
+))]
 pub struct ServiceSettings {
     /// A Service that is reachable from outside the cluster carries only the AMQP ports.
     #[serde(rename = "type")]
@@ -106,7 +111,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DisruptionBudget {
-    /// With 1 a node drain may move the broker. With 0 the drain waits until someone deletes the pod.
+    /// With 1 a node drain may move one pod of each member at a time. With 0 it waits until someone deletes the pod.
     #[schemars(range(min = 0, max = 1))]
     pub max_unavailable: u32,
 }
@@ -119,8 +124,13 @@ impl Default for DisruptionBudget {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(transform = rule(
+    "self.enabled || !has(self.clients) && !has(self.monitoring)",
+    "clients and monitoring need enabled: true",
+))]
 pub struct NetworkPolicySettings {
-    /// Whether to write the policy. It always admits the operator, and the brokers that run Bridges to this one.
+    /// Whether to write the policy. It always admits the operator, the broker's own pods, and the brokers that run
+    /// Bridges to this one.
     pub enabled: bool,
     /// NetworkPolicy peers that may reach AMQP and the admin API. By default, all pods in the Broker's namespace and in
     /// `allowedNamespaces`.

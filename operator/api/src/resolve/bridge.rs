@@ -14,7 +14,9 @@ use super::{
     verdict::id_of,
     verifier::sign,
 };
-use crate::{Bridge, BridgeEnd, Broker, DestinationKind, Key, QualityOfService, names, resources::namespace_of};
+use crate::{
+    Attached, Bridge, BridgeEnd, Broker, DestinationKind, Key, QualityOfService, names, resources::namespace_of,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Side {
@@ -114,7 +116,10 @@ pub(super) fn resolve(scope: &Scope, bridge: &Bridge) -> Result<(config::Bridge,
 
 /// Whether two ends are one, as far as their spelling shows. A URL with the name of a Broker's Service is that Broker.
 fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEnd, target: &config::BridgeEnd) -> bool {
-    let place = |end: &config::BridgeEnd| {
+    let place = |end: &config::BridgeEnd, spec| {
+        if let Some(other) = bridge.other_broker(spec) {
+            return names::host(&other);
+        }
         let Some(remote) = &end.remote else { return names::host(scope.key) };
         let url = remote.url.to_ascii_lowercase();
         let place = url.split_once("://").map_or(&*url, |(_, rest)| rest).trim_end_matches('/');
@@ -128,7 +133,9 @@ fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEn
     };
     // A foreign broker may have a queue and a topic of one name.
     let foreign = bridge.spec.source.url.is_some() && bridge.spec.target.url.is_some();
-    source.address == target.address && place(source) == place(target) && (!foreign || source.kind == target.kind)
+    source.address == target.address
+        && place(source, &bridge.spec.source) == place(target, &bridge.spec.target)
+        && (!foreign || source.kind == target.kind)
 }
 
 fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fault>), Fault> {
@@ -199,6 +206,7 @@ fn remote_broker(scope: &Scope, end: End, other: &Broker, key: &Key) -> Result<c
         let theirs = other.spec.tls.as_ref();
         let theirs =
             theirs.ok_or_else(|| Fault::invalid(end.field("tls"), format!("is set, but Broker {key} has no tls")))?;
+        tls.server_name.get_or_insert_with(|| names::host(key));
         if tls.authority.is_none() {
             // Only its authority's certificate is taken from that Secret, and that is public.
             let secret = scope.secret(&key.namespace, &theirs.secret_name, &end.field("brokerRef"))?;
@@ -206,7 +214,9 @@ fn remote_broker(scope: &Scope, end: End, other: &Broker, key: &Key) -> Result<c
         }
     }
     let (scheme, port) = if secure { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
-    Ok(config::Remote { url: format!("{scheme}://{}:{port}", names::host(key)), credentials: Some(credentials), tls })
+    // Only the home member serves bridges. A broker of one is reached the same way, because to a bridge a new URL is a new end.
+    let host = names::host(&Key::new(&key.namespace, &names::home_service(&key.name)));
+    Ok(config::Remote { url: format!("{scheme}://{host}:{port}"), credentials: Some(credentials), tls })
 }
 
 /// The users that bridges on other brokers need on this one. Guests to leave as they are go into `keep`.
@@ -214,18 +224,17 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
     let mut guests = Vec::new();
     for end in scope.resources.bridges.iter().flat_map(End::both) {
         let spec = end.spec();
-        if end.bridge.other_broker(spec).as_ref() != Some(scope.key)
-            || spec.credentials_secret_ref.is_some()
-            || !scope.broker.admits(end.namespace())
-        {
+        if end.bridge.broker() == *scope.key || !scope.broker.admits(end.namespace()) {
             continue;
         }
         let id = end.guest_id();
-        let usable = !is_paused(&end.bridge.metadata)
+        let usable = end.bridge.other_broker(spec).as_ref() == Some(scope.key)
+            && spec.credentials_secret_ref.is_none()
+            && !is_paused(&end.bridge.metadata)
             && !spec.address.contains('*')
             && scope.destination(scope.broker, end.namespace(), &spec.address, "").is_ok();
         let Some(token) = scope.token(scope.key).filter(|_| usable) else {
-            // The bridge stays as it was, so its login does too.
+            // After a faulty edit the bridge stays as it was, and after a good one it asks its old ends once more.
             keep.insert(id.uid);
             continue;
         };

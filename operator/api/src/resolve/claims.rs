@@ -7,8 +7,8 @@ use weir_config::DestinationKind;
 
 use super::{Deletion, Fault};
 use crate::{
-    Attached, Broker, DestinationSettings, DestinationStatus, DestinationTemplate, DestinationTemplateSpec, Key, Kind,
-    LocalRef, Order, Resources, names,
+    Attached, Broker, DestinationSettings, DestinationStatus, DestinationTemplate, DestinationTemplateSpec,
+    DurationOrNever, Key, Kind, LocalRef, Order, Resources, names,
     resources::{name_of, namespace_of},
 };
 
@@ -19,6 +19,7 @@ pub(super) struct Declared<'a> {
     pub template_ref: Option<&'a LocalRef>,
     pub settings: &'a DestinationSettings,
     pub order: Option<Order>,
+    pub forward_delay: Option<&'a DurationOrNever>,
     pub status: Option<&'a DestinationStatus>,
     arrival: u64,
 }
@@ -70,6 +71,7 @@ impl<'a> Claims<'a> {
             template_ref: it.spec.template_ref.as_ref(),
             settings: &it.spec.settings,
             order: it.spec.order,
+            forward_delay: it.spec.forward_delay.as_ref(),
             status: it.status.as_ref(),
             arrival,
         });
@@ -80,6 +82,7 @@ impl<'a> Claims<'a> {
             template_ref: it.spec.template_ref.as_ref(),
             settings: &it.spec.settings,
             order: None,
+            forward_delay: None,
             status: it.status.as_ref(),
             arrival,
         });

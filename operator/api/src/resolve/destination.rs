@@ -13,8 +13,8 @@ use super::{
     verdict::id_of,
 };
 use crate::{
-    ByteSize, DeliveryMode, DestinationLimits, DestinationSettings, Duration, Effective, ExpirationPolicy, Measure,
-    MessageCount, MessageQuota, Order, Overrides, Paused, Redelivery, WhenExhausted,
+    ByteSize, DeliveryMode, DestinationLimits, DestinationSettings, Duration, DurationOrNever, Effective,
+    ExpirationPolicy, Measure, MessageCount, MessageQuota, Order, Overrides, Paused, Redelivery, WhenExhausted,
     resources::{name_of, namespace_of},
 };
 
@@ -67,7 +67,11 @@ fn resolve(scope: &Scope, declared: &Declared) -> Resolved {
     let layers = Layers([Some(declared.settings), Some(template.map_or(&blank, |template| &template.settings))]);
     let order = (declared.kind == config::DestinationKind::Queue)
         .then(|| declared.order.or(template.and_then(|template| template.order)).unwrap_or_default());
-    let merged = merge(scope, declared, layers, order);
+    let forward_delay = (declared.kind == config::DestinationKind::Queue).then(|| {
+        let given = declared.forward_delay.or(template.and_then(|template| template.forward_delay.as_ref()));
+        given.cloned().unwrap_or_else(|| DurationOrNever("1s".into()))
+    });
+    let merged = merge(scope, declared, layers, order, forward_delay);
     merged.map_err(|fault| match declared.template_ref {
         Some(template) => {
             Fault { message: format!("{} (with the values of template {:?})", fault.message, template.name), ..fault }
@@ -89,7 +93,13 @@ impl<'a, T> Layers<'a, T> {
     }
 }
 
-fn merge(scope: &Scope, declared: &Declared, layers: Layers<DestinationSettings>, order: Option<Order>) -> Resolved {
+fn merge(
+    scope: &Scope,
+    declared: &Declared,
+    layers: Layers<DestinationSettings>,
+    order: Option<Order>,
+    forward_delay: Option<DurationOrNever>,
+) -> Resolved {
     let namespace = namespace_of(declared.metadata);
     let (bytes, shown_bytes) = limits(layers.part(|it| &it.bytes), "spec.bytes", ByteSize::bytes, ByteSize::from)?;
     let (messages, shown_messages) =
@@ -134,6 +144,10 @@ fn merge(scope: &Scope, declared: &Declared, layers: Layers<DestinationSettings>
             Order::Priority => config::Order::Priority,
             Order::Arrival => config::Order::Arrival,
         },
+        forward_delay_ms: match &forward_delay {
+            Some(delay) => delay.duration().map(|it| values::milliseconds(it, "spec.forwardDelay")).transpose()?,
+            None => config::Destination::default().forward_delay_ms,
+        },
     };
     let settings = DestinationSettings {
         quota_ref,
@@ -151,7 +165,7 @@ fn merge(scope: &Scope, declared: &Declared, layers: Layers<DestinationSettings>
         }),
         deletion_policy: Some(layers.leaf(|it| &it.deletion_policy).unwrap_or_default()),
     };
-    Ok((destination, Arc::new(Effective { settings, order })))
+    Ok((destination, Arc::new(Effective { settings, order, forward_delay })))
 }
 
 fn limits<M: Measure>(

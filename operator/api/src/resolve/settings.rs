@@ -8,14 +8,15 @@ use super::{
     values::{self, bounded, milliseconds, positive_milliseconds},
     verdict::id_of,
 };
-use crate::{BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy};
+use crate::{BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy, REPLICA_COUNTS};
 
 pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
     let (spec, namespace) = (&scope.broker.spec, &scope.key.namespace);
-    for (field, count) in [("spec.replicas", spec.replicas), ("spec.members", spec.members)] {
-        if count != 1 {
-            return Err(Fault::invalid(field, "must be 1 in this release"));
-        }
+    if !REPLICA_COUNTS.map(i64::from).contains(&spec.replicas) {
+        return Err(Fault::invalid("spec.replicas", "must be 1, 3 or 5"));
+    }
+    if !(1..=config::MEMBERS_MAX as i64).contains(&spec.members) {
+        return Err(Fault::invalid("spec.members", format!("must be from 1 to {}", config::MEMBERS_MAX)));
     }
     if values::bytes(&spec.storage.size, "spec.storage.size")? < 1 {
         return Err(Fault::invalid("spec.storage.size", "must be above 0"));

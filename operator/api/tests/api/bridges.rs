@@ -33,10 +33,34 @@ fn end_on_another_broker_gets_a_login_for_that_address_only() {
     let mut world = two_brokers();
     let target = world.add(Bridge, "x", TO_OTHER).configuration().bridges.remove(0).target;
     let remote = target.remote.unwrap();
-    assert_eq!((target.kind, &*remote.url), (config::DestinationKind::Topic, "amqp://other.far.svc:5672"));
+    assert_eq!((target.kind, &*remote.url), (config::DestinationKind::Topic, "amqp://other-home.far.svc:5672"));
     let [guest] = &guests(&world)[..] else { panic!("one guest is wanted") };
     assert_eq!((&guest.login, &*guest.id.namespace), (&remote.credentials.unwrap().username, "home"));
     assert_eq!(guest.permissions, [config::Permission { address: "b".into(), allow: vec![Action::Send] }]);
+}
+
+#[test]
+fn end_on_another_broker_stays_as_it_is_when_that_gains_members_and_verifies_its_usual_name() {
+    let mut world = two_brokers();
+    let pair = rcgen::generate_simple_self_signed(["other.far.svc".into()]).unwrap();
+    world.secret("far/tls", &[("tls.crt", &pair.cert.pem()), ("tls.key", &pair.signing_key.serialize_pem())]);
+    let [one, three] = [1, 3].map(|members| {
+        let spec = format!("allowedNamespaces: [home], tls: {{secretName: tls, required: true}}, members: {members}");
+        world.add(Broker, "far/other", &spec).add(Bridge, "x", TO_OTHER).configuration().bridges.remove(0).target
+    });
+    assert_eq!(one, three);
+    assert_eq!(one.remote.unwrap().tls.server_name.as_deref(), Some("other.far.svc"));
+}
+
+#[test]
+fn login_outlasts_an_edit_that_names_another_broker_but_not_the_namespaces_admission() {
+    let mut world = two_brokers();
+    let before = world.add(Bridge, "x", TO_OTHER).resolve("far/other").update.unwrap().configuration;
+    let after = |world: &World| world.resolve("far/other").update.unwrap().resolve(&before).unwrap().users;
+    world.add(Bridge, "x", &TO_OTHER.replace("name: other", "name: otter"));
+    assert_eq!((&*world.outcome("x"), after(&world)), ("BrokerNotFound spec.target.brokerRef", before.users.clone()));
+    world.add(Broker, "far/other", "");
+    assert_eq!(after(&world), []);
 }
 
 #[test]
@@ -74,6 +98,7 @@ fn bridge_to_its_own_source_is_refused_however_it_is_spelt() {
         "source: {address: a}, target: {address: a, brokerRef: {name: main}}",
         "source: {address: a}, target: {address: a, url: 'amqp://main.home.svc.cluster.local:5672'}",
         "source: {address: a}, target: {address: a, url: 'amqp://main'}",
+        "source: {address: b, brokerRef: {name: other, namespace: far}}, target: {address: b, url: 'amqp://other.far.svc'}",
         "source: {address: a, url: 'amqp://x'}, target: {address: a, url: 'amqp://X:5672/'}",
     ] {
         assert_eq!(two_brokers().add(Bridge, "x", ends).outcome("x"), "SelfBridge spec.target", "{ends}");

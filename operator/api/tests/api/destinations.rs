@@ -43,6 +43,17 @@ fn templates_merge_leaf_by_leaf() {
 }
 
 #[test]
+fn forward_delay_is_inherited_and_may_be_never() {
+    let mut world = World::new();
+    world.add(DestinationTemplate, "t", "forwardDelay: Never").add(Queue, "inherits", "templateRef: {name: t}");
+    world.add(Queue, "own", "templateRef: {name: t}, forwardDelay: 250ms").add(Queue, "bad", "forwardDelay: 0.5ms");
+    assert_eq!(world.destination("inherits").forward_delay_ms, None);
+    assert_eq!(json!(world.verdict("inherits").effective)["forwardDelay"], "Never");
+    assert_eq!(world.destination("own").forward_delay_ms, Some(250));
+    assert_eq!(world.outcome("bad"), "InvalidSpec spec.forwardDelay");
+}
+
+#[test]
 fn minus_one_inherits_a_threshold_but_lifts_a_maximum() {
     let mut world = World::new();
     world.add(

@@ -32,7 +32,8 @@ fn message_buffer_is_a_quarter_of_the_memory_limit_unless_given() {
 #[test]
 fn faulty_broker_keeps_its_settings_and_still_takes_its_queues() {
     for (spec, outcome) in [
-        ("replicas: 3", "InvalidSpec spec.replicas"),
+        ("replicas: 2", "InvalidSpec spec.replicas"),
+        ("members: 33", "InvalidSpec spec.members"),
         ("resources: {limits: {memory: 64Mi}}, messageBuffer: 64Mi", "InvalidSpec spec.messageBuffer"),
         ("messages: {thresholdHigh: 5}", "InvalidThresholds spec.messages.thresholdLow"),
         ("defaultConnectionFactoryRef: {name: none}", "FactoryNotFound spec.defaultConnectionFactoryRef"),

@@ -19,7 +19,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{io::AsyncReadExt, time::timeout};
 use weir_client::{Client, Dialer, Socket};
-use weir_config::admin::{AMQP_UPGRADE, Page, Selection};
+use weir_config::{
+    HOME_MEMBER,
+    admin::{AMQP_UPGRADE, MEMBER_HEADER, Page, Selection},
+};
 
 use super::cluster::Forward;
 
@@ -29,11 +32,15 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 /// The broker closes a connection after twice this, and a change must not be sent into one that is closing.
 const IDLE_MAX: Duration = Duration::from_secs(5);
 const REPLY_BYTES_MAX: usize = 256 << 20;
+/// To find a member behind an address that chooses among 32 at random.
+const MISDIRECTIONS_MAX: usize = 500;
 
-type Connection = SendRequest<Full<Bytes>>;
+pub type Connection = SendRequest<Full<Bytes>>;
 
+#[derive(Clone)]
 pub enum Route {
-    Server(Dialer),
+    /// With the member that is asked for. `None` is the broker as a whole, for which the home member speaks first.
+    Server(Dialer, Option<u32>),
     Pod(Box<Forward>),
 }
 
@@ -72,9 +79,27 @@ impl Api {
         Self { route, headers, idle: Mutex::default(), flags }
     }
 
+    /// The member that was asked for, if one was.
+    pub fn member(&self) -> Option<u32> {
+        match &self.route {
+            Route::Server(_, member) => *member,
+            Route::Pod(forward) => forward.member,
+        }
+    }
+
+    /// The same way to one member.
+    pub fn to_member(&self, index: u32) -> Self {
+        let mut route = self.route.clone();
+        match &mut route {
+            Route::Server(_, member) => *member = Some(index),
+            Route::Pod(forward) => forward.member = Some(index),
+        }
+        Self::new(route, self.headers.clone(), format!("{} --member {index}", self.flags))
+    }
+
     pub fn name(&self) -> String {
         match &self.route {
-            Route::Server(dialer) => dialer.url().to_string().trim_end_matches('/').into(),
+            Route::Server(dialer, _) => dialer.url().to_string().trim_end_matches('/').into(),
             Route::Pod(forward) => forward.name(),
         }
     }
@@ -140,7 +165,24 @@ impl Api {
         Ok(request)
     }
 
-    async fn send(&self, request: Request<Full<Bytes>>) -> anyhow::Result<(Connection, Response<Incoming>)> {
+    async fn send(&self, mut request: Request<Full<Bytes>>) -> anyhow::Result<(Connection, Response<Incoming>)> {
+        let (wanted, mut found) = (self.member().unwrap_or(HOME_MEMBER), HOME_MEMBER);
+        request.headers_mut().insert(MEMBER_HEADER, wanted.into());
+        for _ in 0..MISDIRECTIONS_MAX {
+            let (connection, response) = self.send_once(request.clone()).await?;
+            if response.status() != StatusCode::MISDIRECTED_REQUEST {
+                return Ok((connection, response));
+            }
+            let index = response.headers().get(MEMBER_HEADER).and_then(|index| index.to_str().ok()?.parse().ok());
+            found = index.unwrap_or(HOME_MEMBER);
+        }
+        Err(anyhow!(
+            "{} does not lead to member {wanted}; for member {found} alone, give --member {found}",
+            self.name()
+        ))
+    }
+
+    async fn send_once(&self, request: Request<Full<Bytes>>) -> anyhow::Result<(Connection, Response<Incoming>)> {
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
             None => timeout(CONNECT_TIMEOUT, self.connect())
@@ -171,13 +213,10 @@ impl Api {
     }
 
     async fn connect(&self) -> anyhow::Result<Connection> {
-        let socket = match &self.route {
-            Route::Server(dialer) => dialer.dial().await.map_err(|error| anyhow!("{error}"))?,
-            Route::Pod(forward) => forward.dial().await?,
-        };
-        let (connection, driver) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(driver.with_upgrades());
-        Ok(connection)
+        match &self.route {
+            Route::Server(dialer, _) => handshake(dialer.dial().await.map_err(|error| anyhow!("{error}"))?).await,
+            Route::Pod(forward) => forward.connect(&self.headers).await,
+        }
     }
 
     fn decode<T: DeserializeOwned>(&self, response: Response<Bytes>) -> anyhow::Result<T> {
@@ -199,7 +238,13 @@ impl Api {
     }
 }
 
-async fn collect(response: Response<Incoming>) -> anyhow::Result<Response<Bytes>> {
+pub async fn handshake(socket: Box<dyn Socket>) -> anyhow::Result<Connection> {
+    let (connection, driver) = http1::handshake(TokioIo::new(socket)).await?;
+    tokio::spawn(driver.with_upgrades());
+    Ok(connection)
+}
+
+pub async fn collect(response: Response<Incoming>) -> anyhow::Result<Response<Bytes>> {
     let (head, body) = response.into_parts();
     let body = timeout(REPLY_TIMEOUT, Limited::new(body, REPLY_BYTES_MAX).collect()).await?;
     Ok(Response::from_parts(head, body.map_err(|error| anyhow!(error))?.to_bytes()))

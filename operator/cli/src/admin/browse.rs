@@ -12,6 +12,7 @@ use weir_config::{
 
 use super::{
     api::Api,
+    members::Members,
     output::{self, Format, JsonArray},
     program,
     select::{Filter, Place},
@@ -53,7 +54,27 @@ struct Listing {
 }
 
 pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
-    let diagnosis: Diagnosis = api.get("/v1/why", &place.whole()).await?;
+    let (flags, members) = (api.flags.clone(), Members::holding(api, &place.whole()).await?);
+    let mut diagnosis: Option<Diagnosis> = None;
+    for api in &members.each {
+        let mut part: Diagnosis = api.get("/v1/why", &place.whole()).await?;
+        if let Some(index) = api.member().filter(|_| api.flags != flags) {
+            part.summary = format!("Member {index}: {}", part.summary);
+            for finding in &mut part.findings {
+                finding.message = format!("Member {index}: {}", finding.message);
+                let ours = finding.command.as_mut().filter(|command| command.starts_with("weir "));
+                ours.into_iter().for_each(|command| *command += &format!(" --member {index}"));
+            }
+        }
+        match &mut diagnosis {
+            Some(whole) => {
+                whole.summary = format!("{} {}", whole.summary, part.summary);
+                whole.findings.extend(part.findings);
+            }
+            None => diagnosis = Some(part),
+        }
+    }
+    let diagnosis = diagnosis.context("the broker has no members")?;
     if format == Format::Json {
         return output::json(&diagnosis);
     }
@@ -64,7 +85,7 @@ pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
         output::line(&format!("{}  {of}{}", if finding.problem { "Problem" } else { "Note   " }, finding.message))?;
         output::line(&format!("Next     {}", finding.next_step))?;
         match finding.command.as_deref().map(|command| command.strip_prefix("weir ").ok_or(command)) {
-            Some(Ok(ours)) => output::line(&format!("         $ {} {ours}{}", program(), api.flags))?,
+            Some(Ok(ours)) => output::line(&format!("         $ {} {ours}{flags}", program()))?,
             Some(Err(other)) => output::line(&format!("         $ {other}"))?,
             None => {}
         }
@@ -73,34 +94,59 @@ pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
 }
 
 pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::Result<()> {
-    let mut selection = Selection { after: arguments.from, ..arguments.place.filtered(arguments.filter) };
+    let selection = Selection { after: arguments.from, ..arguments.place.filtered(arguments.filter) };
+    let members = Members::holding(api, &selection).await?;
+    let selection = Selection { without_copies: members.are_several(), ..selection };
     let mut left = arguments.limit.unwrap_or(if format == Format::Json { u64::MAX } else { TABLE_ROWS });
-    let (mut array, mut rows) = (JsonArray::default(), Vec::new());
-    let next = loop {
-        selection.limit = Some(left.min(PAGE));
-        let page: Listing = api.get_with("/v1/messages", &selection, &[("bodies", arguments.body.to_string())]).await?;
-        left = left.saturating_sub(page.messages.len() as u64);
-        match format {
-            Format::Json => array.extend(&page.messages)?,
-            Format::Table => rows.extend(page.messages.iter().map(row)),
+    let (mut array, mut rows, mut more) = (JsonArray::default(), Vec::new(), None);
+    let hidden = usize::from(!members.are_several());
+    'members: for api in &members.each {
+        let (mut selection, member) = (selection.clone(), api.member().filter(|_| members.are_several()));
+        loop {
+            if left == 0 {
+                let place = member.map(|index| format!("--member {index} ")).unwrap_or_default();
+                let certainty = if selection.after > 0 { "are" } else { "may be" };
+                more = Some(format!("There {certainty} more. Go on with {place}--from {}.", selection.after));
+                break 'members;
+            }
+            selection.limit = Some(left.min(PAGE));
+            let mut page: Listing =
+                api.get_with("/v1/messages", &selection, &[("bodies", arguments.body.to_string())]).await?;
+            left = left.saturating_sub(page.messages.len() as u64);
+            if let Some(index) = member {
+                page.messages.iter_mut().for_each(|message| message["member"] = index.into());
+            }
+            match format {
+                Format::Json => array.extend(&page.messages)?,
+                Format::Table => rows.extend(page.messages.iter().map(|message| row(message).split_off(hidden))),
+            }
+            let Some(next) = page.next else { break };
+            selection.after = next;
         }
-        match page.next {
-            Some(next) if left > 0 => selection.after = next,
-            next => break next,
-        }
-    };
-    let header =
-        [">SEQUENCE", "STATES", ">DELIVERIES", ">AGE", ">SIZE", ">PRIORITY", "MESSAGE ID", "PROPERTIES", "BODY"];
+    }
+    let header = [
+        ">MEMBER",
+        ">SEQUENCE",
+        "STATES",
+        ">DELIVERIES",
+        ">AGE",
+        ">SIZE",
+        ">PRIORITY",
+        "MESSAGE ID",
+        "PROPERTIES",
+        "BODY",
+    ];
     match format {
         Format::Json => array.end()?,
         Format::Table if rows.is_empty() => note("No messages."),
-        Format::Table => output::table(&header[..header.len() - usize::from(!arguments.body)], rows.into_iter())?,
+        Format::Table => output::table(&header[hidden..header.len() - usize::from(!arguments.body)], rows.into_iter())?,
     }
-    next.inspect(|next| note(&format!("There are more. Go on with --from {next}.")));
+    more.inspect(|more| note(more));
     Ok(())
 }
 
 pub async fn show(api: Api, Show { place, sequence }: Show, format: Format) -> anyhow::Result<()> {
+    let api = Members::only(api).await?;
     let selection = Selection { sequences: Some(vec![sequence]), ..place.whole() };
     let page: Listing = api.get_with("/v1/messages", &selection, &[("bodies", "true".into())]).await?;
     let message = page.messages.first().with_context(|| format!("{} has no message {sequence}", place.address))?;
@@ -148,6 +194,7 @@ pub fn body(body: &Value) -> String {
 
 fn row(message: &Value) -> Vec<String> {
     vec![
+        plain(&message["member"]),
         plain(&message["sequence"]),
         states(message),
         plain(&message["deliveryCount"]),

@@ -1,9 +1,13 @@
-//! Reaching a broker's pod through the API server.
+//! Reaching a broker's pods through the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, bail};
-use http::{HeaderMap, HeaderValue, header};
+use anyhow::{Context, anyhow, bail};
+use futures::{StreamExt, stream::FuturesUnordered};
+use http::{HeaderMap, HeaderValue, Request, header};
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReview,
     core::v1::{Pod, Secret},
@@ -17,22 +21,30 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, pem::PemObject},
 };
 use tokio_rustls::TlsConnector;
-use weir_api::{Broker, Key, names};
+use weir_api::{Broker, Key, REPLICAS_MAX, names};
 use weir_client::Socket;
-use weir_config::admin::ACTOR_HEADER;
+use weir_config::{HOME_MEMBER, admin::ACTOR_HEADER, replica::ReplicaStatus};
 
 use super::{
-    api::{Route, sensitive},
+    api::{self, Connection, Route, sensitive},
     target::Target,
 };
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
+/// For one pod to say whether it will do.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
+/// Long enough for an election.
+const LEADER_PATIENCE: Duration = Duration::from_secs(8);
+const PROBE_GAP: Duration = Duration::from_millis(250);
 const FORBIDDEN: u16 = 403;
 const NOT_FOUND: u16 = 404;
 
+#[derive(Clone)]
 pub struct Forward {
     pods: Api<Pod>,
     broker: Key,
+    /// `None` is the broker as a whole, for which the home member speaks first.
+    pub member: Option<u32>,
     /// For the control port. Without it, the way leads to the admin port.
     tls: Option<TlsConnector>,
 }
@@ -51,7 +63,15 @@ pub async fn find(target: &Target, login: HeaderMap) -> anyhow::Result<(Route, H
         let control = if login.is_empty() { control_login(&client, &broker).await? } else { None };
         let (tls, mut headers) = control.map_or((None, login), |(tls, headers)| (Some(tls), headers));
         headers.insert(header::HOST, names::host(&broker).try_into()?);
-        Ok((Route::Pod(Box::new(Forward { pods: Api::namespaced(client.clone(), &namespace), broker, tls })), headers))
+        Ok((
+            Route::Pod(Box::new(Forward {
+                pods: Api::namespaced(client.clone(), &namespace),
+                broker,
+                member: target.member,
+                tls,
+            })),
+            headers,
+        ))
     };
     tokio::time::timeout(API_SERVER_TIMEOUT, found).await.context("the Kubernetes API server does not answer")?
 }
@@ -110,20 +130,63 @@ async fn actor(client: &Client) -> Option<HeaderValue> {
 /// kube's own text repeats the status in debug form.
 fn plainly(error: kube::Error) -> anyhow::Error {
     match error {
-        kube::Error::Api(status) => anyhow::anyhow!(status.message),
+        kube::Error::Api(status) => anyhow!(status.message),
         other => other.into(),
     }
 }
 
 impl Forward {
     pub fn name(&self) -> String {
-        format!("the Broker {}", self.broker)
+        let member = self.member.map(|index| format!("member {index} of ")).unwrap_or_default();
+        format!("{member}the Broker {}", self.broker)
     }
 
-    pub async fn dial(&self) -> anyhow::Result<Box<dyn Socket>> {
-        let pod = names::pod(&self.broker.name);
+    /// A connection to a pod that answers for the member. Every name that a replica can have is tried at once, which
+    /// takes no right to list pods and does not wait for one that hangs.
+    pub async fn connect(&self, headers: &HeaderMap) -> anyhow::Result<Connection> {
+        let (member, began) = (self.member.unwrap_or(HOME_MEMBER), Instant::now());
+        loop {
+            let probe = async |ordinal| {
+                let pod = names::pod(&self.broker.name, member, ordinal);
+                let probed = tokio::time::timeout(PROBE_TIMEOUT, self.probe(&pod, headers)).await;
+                (ordinal, probed.unwrap_or_else(|_| Err(anyhow!("the pod {pod} does not answer"))))
+            };
+            let (mut probes, mut failure, mut electing) =
+                ((0..REPLICAS_MAX).map(probe).collect::<FuturesUnordered<_>>(), None, false);
+            while let Some((ordinal, outcome)) = probes.next().await {
+                match outcome {
+                    Ok(Some(connection)) => return Ok(connection),
+                    Ok(None) => electing = true,
+                    Err(error) if ordinal == 0 => failure = Some(error),
+                    Err(_) => {}
+                }
+            }
+            match failure {
+                Some(error) if !electing => return Err(error),
+                _ if began.elapsed() > LEADER_PATIENCE => {
+                    bail!("its replicas have no leader; the Broker's status says why")
+                }
+                _ => tokio::time::sleep(PROBE_GAP).await,
+            }
+        }
+    }
+
+    /// `None` is a replica that does not lead. Only the leader's control port serves, while any admin port leads to it.
+    async fn probe(&self, pod: &str, headers: &HeaderMap) -> anyhow::Result<Option<Connection>> {
+        let mut connection = api::handshake(self.dial(pod).await?).await?;
+        let mut request = Request::get(if self.tls.is_some() { "/v1/replica" } else { "/" }).body(Default::default())?;
+        request.headers_mut().clone_from(headers);
+        let response =
+            connection.send_request(request).await.with_context(|| format!("the pod {pod} does not answer"))?;
+        let response = api::collect(response).await?;
+        let role =
+            serde_json::from_slice::<ReplicaStatus>(response.body()).ok().filter(|_| response.status().is_success());
+        Ok(role.is_none_or(|role| role.serves()).then_some(connection))
+    }
+
+    async fn dial(&self, pod: &str) -> anyhow::Result<Box<dyn Socket>> {
         let port = if self.tls.is_some() { names::CONTROL_PORT } else { names::ADMIN_PORT };
-        let mut forwarder = self.pods.portforward(&pod, &[port]).await.map_err(plainly).with_context(|| {
+        let mut forwarder = self.pods.portforward(pod, &[port]).await.map_err(plainly).with_context(|| {
             format!(
                 "no port-forward to the pod {pod}, which must be running and takes get and create on pods/portforward"
             )

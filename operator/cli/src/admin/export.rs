@@ -18,6 +18,7 @@ use weir_config::{
 use super::{
     api::{Api, Refused},
     archive::{Line, VERSION},
+    members::Members,
     output::Format,
     select::{Filter, Place},
     terminal::{Progress, note},
@@ -34,16 +35,22 @@ pub struct Arguments {
 }
 
 pub async fn execute(api: Api, Arguments { place, file, filter }: Arguments, format: Format) -> anyhow::Result<()> {
-    let mut selection = place.filtered(filter);
-    let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
-    selection.until = Some(until);
+    let selection = place.filtered(filter);
+    let (mut parts, mut count) = (Vec::new(), 0);
+    let members = Members::holding(api, &selection).await?;
+    let selection = Selection { without_copies: members.are_several(), ..selection };
+    for api in members.each {
+        let counted: Count = api.get("/v1/messages/count", &selection).await?;
+        count += counted.count;
+        parts.push((api, Selection { until: Some(counted.until), ..selection.clone() }));
+    }
     if file == Path::new("-") {
-        let written = write(&api, selection, count, io::stdout().lock()).await?;
+        let written = write(&selection.address, parts, count, io::stdout().lock()).await?;
         note(&format!("Exported {}.", counted(written, "message")));
         return Ok(());
     }
     let output = create(&file)?;
-    let written = write(&api, selection, count, &output).await.inspect_err(|_| _ = fs::remove_file(&file))?;
+    let written = write(&selection.address, parts, count, &output).await.inspect_err(|_| _ = fs::remove_file(&file))?;
     // A purge is likely to follow.
     output.sync_all()?;
     format.report(
@@ -60,18 +67,20 @@ pub fn create(path: &Path) -> anyhow::Result<File> {
     })
 }
 
-async fn write(api: &Api, mut selection: Selection, count: u64, output: impl Write) -> anyhow::Result<u64> {
+async fn write(address: &str, parts: Vec<(Api, Selection)>, count: u64, output: impl Write) -> anyhow::Result<u64> {
     let (mut output, mut messages) = (BufWriter::with_capacity(1 << 20, output), 0);
     let mut progress = Progress::new("Exported", Some(count));
-    Line::WeirExport { version: VERSION, address: selection.address.clone() }.write(&mut output)?;
-    loop {
-        let page: Page<RawMessage> = api.get("/v1/messages/raw", &selection).await?;
-        for message in page.items {
-            messages += u64::from(write_message(api, &selection, message, &mut output).await?);
+    Line::WeirExport { version: VERSION, address: address.into() }.write(&mut output)?;
+    for (api, mut selection) in parts {
+        loop {
+            let page: Page<RawMessage> = api.get("/v1/messages/raw", &selection).await?;
+            for message in page.items {
+                messages += u64::from(write_message(&api, &selection, message, &mut output).await?);
+            }
+            let Some(next) = page.next else { break };
+            selection.after = next;
+            progress.show(messages);
         }
-        let Some(next) = page.next else { break };
-        selection.after = next;
-        progress.show(messages);
     }
     Line::End { messages }.write(&mut output)?;
     output.flush().context("cannot write the file")?;

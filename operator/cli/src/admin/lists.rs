@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use weir_config::{
     admin::{BridgeDetail, Connection, Consumer, ListenerDetail, Selection, Subscription, Transaction},
-    status::{DestinationStatus, MessageState, Status},
+    status::{DestinationStatus, MessageState},
     wording::{bytes, counted, duration, number},
 };
 
 use super::{
     api::Api,
+    members::Members,
     output::{self, Format},
 };
 
@@ -29,7 +30,8 @@ impl From<Of> for Selection {
 }
 
 pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
-    let status: Status = api.get("/v1/status", &Selection::default()).await?;
+    let members = Members::of(api).await?;
+    let status = members.status().await?;
     if format == Format::Json {
         return output::json(&status);
     }
@@ -37,6 +39,10 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
     let full = if store.full { "; FULL, so sends are refused" } else { "" };
     output::fields(&[
         ("Broker", format!("{}/{}, version {}", status.namespace, status.name, status.version)),
+        (
+            "Members",
+            if members.are_several() { format!("{}, summed below", members.each.len()) } else { String::new() },
+        ),
         ("Stored", format!("{}, {}", counted(status.stored.messages, "message"), bytes(status.stored.bytes))),
         ("Threshold", if status.armed.any() { "armed".into() } else { String::new() }),
         ("Destinations", format!("{} in service, {retained} retained", status.destinations.len() - retained)),
@@ -47,8 +53,8 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
     ])
 }
 
-async fn destinations_where(api: &Api, retained: bool) -> anyhow::Result<Vec<DestinationStatus>> {
-    let mut found = api.get::<Status>("/v1/status", &Selection::default()).await?.destinations;
+async fn destinations_where(api: Api, retained: bool) -> anyhow::Result<Vec<DestinationStatus>> {
+    let mut found = Members::of(api).await?.status().await?.destinations;
     found.retain(|destination| destination.retained == retained);
     found.sort_by(|a, b| (a.temporary, &a.address).cmp(&(b.temporary, &b.address)));
     Ok(found)
@@ -57,7 +63,7 @@ async fn destinations_where(api: &Api, retained: bool) -> anyhow::Result<Vec<Des
 pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", "KIND", ">MESSAGES", ">SIZE", ">OLDEST", ">CONSUMERS", ">PRODUCERS", "THRESHOLD", "STATES"];
-    format.list(&destinations_where(&api, false).await?, "destinations", header, |it| {
+    format.list(&destinations_where(api, false).await?, "destinations", header, |it| {
         [
             it.address.clone(),
             format!("{:?}", it.kind),
@@ -74,7 +80,7 @@ pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Re
 
 pub async fn retained(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let header = ["ADDRESS", "KIND", "OWNER", "RESOURCE", ">MESSAGES", ">SIZE", ">OLDEST", ">SUBSCRIPTIONS"];
-    format.list(&destinations_where(&api, true).await?, "retained destinations", header, |it| {
+    format.list(&destinations_where(api, true).await?, "retained destinations", header, |it| {
         [
             it.address.clone(),
             format!("{:?}", it.kind),
@@ -108,53 +114,62 @@ pub async fn subscriptions(api: Api, of: Of, format: Format) -> anyhow::Result<(
 pub async fn consumers(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", ">CONNECTION", "USER", "CLIENT ID", ">DELIVERED", ">UNACKED", ">HELD FOR", ">CREDIT", "SELECTOR"];
-    format.list(&api.list("/v1/consumers", of.into()).await?, "consumers", header, |it: &Consumer| {
-        let role = it.subscription.as_deref().or(it.browser.then_some("browsing"));
-        [
-            role.map_or(it.address.clone(), |role| format!("{} ({role})", it.address)),
-            it.client.connection.to_string(),
-            it.client.user.clone(),
-            it.client.client_id.clone(),
-            number(it.delivered),
-            number(it.unacknowledged),
-            it.oldest_unacknowledged_ms.map(duration).unwrap_or_default(),
-            number(it.credit.into()),
-            it.selector.clone().unwrap_or_default(),
-        ]
-    })
+    let members = Members::of(api).await?;
+    members
+        .list(("/v1/consumers", of.into()), (format, "consumers"), header, |it: &Consumer| {
+            let role = it.subscription.as_deref().or(it.browser.then_some("browsing"));
+            [
+                role.map_or(it.address.clone(), |role| format!("{} ({role})", it.address)),
+                it.client.connection.to_string(),
+                it.client.user.clone(),
+                it.client.client_id.clone(),
+                number(it.delivered),
+                number(it.unacknowledged),
+                it.oldest_unacknowledged_ms.map(duration).unwrap_or_default(),
+                number(it.credit.into()),
+                it.selector.clone().unwrap_or_default(),
+            ]
+        })
+        .await
 }
 
 pub async fn connections(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let header = [">ID", "USER", "CLIENT ID", "FROM", ">AGE", ">SESSIONS", ">UNACKED", "SENDS TO", "RECEIVES FROM"];
-    format.list(&api.list("/v1/connections", Selection::default()).await?, "connections", header, |it: &Connection| {
-        [
-            it.client.connection.to_string(),
-            it.client.user.clone(),
-            it.client.client_id.clone(),
-            it.client.remote_address.clone().unwrap_or_default() + if it.tls { " (TLS)" } else { "" },
-            duration(it.age_ms),
-            it.sessions.to_string(),
-            number(it.unacknowledged),
-            it.sends_to.join(", "),
-            it.receives_from.join(", "),
-        ]
-    })
+    let members = Members::of(api).await?;
+    members
+        .list(("/v1/connections", Selection::default()), (format, "connections"), header, |it: &Connection| {
+            [
+                it.client.connection.to_string(),
+                it.client.user.clone(),
+                it.client.client_id.clone(),
+                it.client.remote_address.clone().unwrap_or_default() + if it.tls { " (TLS)" } else { "" },
+                duration(it.age_ms),
+                it.sessions.to_string(),
+                number(it.unacknowledged),
+                it.sends_to.join(", "),
+                it.receives_from.join(", "),
+            ]
+        })
+        .await
 }
 
 pub async fn transactions(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
     let header = [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES"];
-    format.list(&api.list("/v1/transactions", of.into()).await?, "open transactions", header, |it: &Transaction| {
-        [
-            it.id.to_string(),
-            duration(it.age_ms),
-            number(it.sends),
-            number(it.receives),
-            it.client.connection.to_string(),
-            it.client.user.clone(),
-            it.client.client_id.clone(),
-            it.addresses.join(", "),
-        ]
-    })
+    let members = Members::of(api).await?;
+    members
+        .list(("/v1/transactions", of.into()), (format, "open transactions"), header, |it: &Transaction| {
+            [
+                it.id.to_string(),
+                duration(it.age_ms),
+                number(it.sends),
+                number(it.receives),
+                it.client.connection.to_string(),
+                it.client.user.clone(),
+                it.client.client_id.clone(),
+                it.addresses.join(", "),
+            ]
+        })
+        .await
 }
 
 pub async fn bridges(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {

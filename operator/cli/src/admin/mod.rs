@@ -8,6 +8,7 @@ mod console;
 mod export;
 mod import;
 mod lists;
+mod members;
 mod output;
 mod receive;
 mod repairs;

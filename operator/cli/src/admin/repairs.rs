@@ -9,6 +9,7 @@ use weir_config::{
 
 use super::{
     api::Api,
+    members::Members,
     output::Format,
     select::{Filter, Place, Retained},
     terminal::{Consent, Progress},
@@ -78,8 +79,11 @@ struct Repair {
     why_skipped: &'static str,
 }
 
-const DELETE: Repair =
-    Repair { path: "/v1/messages/delete", done: "Deleted", why_skipped: "held by a consumer or a transaction" };
+const DELETE: Repair = Repair {
+    path: "/v1/messages/delete",
+    done: "Deleted",
+    why_skipped: "held by a consumer or a transaction, or in doubt for a bridge, which `retry` ends",
+};
 const MOVE: Repair = Repair {
     path: "/v1/messages/move",
     done: "Moved",
@@ -98,59 +102,66 @@ impl Retry {
 }
 
 pub async fn retry(api: Api, chosen: Retry, format: Format) -> anyhow::Result<()> {
-    RETRY.run(&api, chosen.selection(), None, format).await
+    RETRY.run(api, chosen.selection(), None, format).await
 }
 
 pub async fn relocate(api: Api, Move { chosen, target }: Move, format: Format) -> anyhow::Result<()> {
-    MOVE.run(&api, Selection { target: Some(target), ..chosen.selection() }, None, format).await
+    MOVE.run(api, Selection { target: Some(target), ..chosen.selection() }, None, format).await
 }
 
 pub async fn delete(api: Api, Delete { chosen, consent }: Delete, format: Format) -> anyhow::Result<()> {
     let selection = chosen.selection();
     ensure!(selection.is_filtered(), "give --selector, --state or --sequence; `purge` deletes every message");
-    DELETE.run(&api, selection, Some(consent), format).await
+    DELETE.run(api, selection, Some(consent), format).await
 }
 
 pub async fn purge(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
-    DELETE.run(&api, Selection { all: true, ..place.whole() }, Some(consent), format).await
+    DELETE.run(api, Selection { all: true, ..place.whole() }, Some(consent), format).await
 }
 
 impl Repair {
     async fn run(
         &self,
-        api: &Api,
+        api: Api,
         mut selection: Selection,
         consent: Option<Consent>,
         format: Format,
     ) -> anyhow::Result<()> {
         let (limit, consent) = (selection.limit.take().unwrap_or(u64::MAX), consent.filter(|consent| !consent.yes));
-        let mut total = None;
-        // Counting by selector is a scan of its own, which only a question is worth.
-        if consent.is_some() || selection.selector.is_none() {
-            let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
-            (total, selection.until) = (Some(count.min(limit)), Some(until));
+        let members = Members::holding(api, &selection).await?;
+        let (mut parts, mut total) = (Vec::new(), None);
+        for api in &members.each {
+            let (mut selection, mut is_empty) = (selection.clone(), false);
+            // Counting by selector is a scan of its own, which only a question is worth.
+            if consent.is_some() || selection.selector.is_none() {
+                let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
+                (total, is_empty) = (Some(limit.min(total.unwrap_or(0) + count)), count == 0);
+                // Nobody was asked about a message that has come into the state since the count.
+                selection.until = Some(if is_empty { 0 } else { until });
+            }
+            parts.push((api, selection, is_empty));
         }
         if let (Some(consent), Some(total @ 1..)) = (consent, total) {
             let (messages, address) = (counted(total, "message"), &selection.address);
-            consent.ask(&format!("Delete {messages} from {address} on {} for good?", api.name()))?;
+            consent.ask(&format!("Delete {messages} from {address} on {} for good?", members.name))?;
         }
         let (mut done, mut skipped, mut progress) = (0, 0, Progress::new(self.done, total));
-        while done < limit {
-            selection.limit = Some(if total == Some(0) { 1 } else { STEP.min(limit - done) });
-            // Nobody was asked about a message that has come into the state since the count.
-            selection.until = if total == Some(0) { Some(0) } else { selection.until };
-            let step: Step = match api.post(self.path, &selection).await {
-                Err(error) if done > 0 => {
-                    return Err(
-                        error.context(format!("stopped after at least {}; run it again for the rest", number(done)))
-                    );
-                }
-                step => step?,
-            };
-            (done, skipped) = (done + step.done, skipped + step.skipped);
-            let Some(next) = step.next else { break };
-            (selection.after, selection.until) = (next, Some(step.until));
-            progress.show(done);
+        // The home member is last, or what waits for room there would come in behind the repair.
+        for (api, mut selection, is_empty) in parts.into_iter().rev() {
+            while done < limit {
+                selection.limit = Some(if is_empty { 1 } else { STEP.min(limit - done) });
+                let step: Step = match api.post(self.path, &selection).await {
+                    Err(error) if done > 0 => {
+                        return Err(error
+                            .context(format!("stopped after at least {}; run it again for the rest", number(done))));
+                    }
+                    step => step?,
+                };
+                (done, skipped) = (done + step.done, skipped + step.skipped);
+                let Some(next) = step.next.filter(|_| !is_empty) else { break };
+                (selection.after, selection.until) = (next, Some(step.until));
+                progress.show(done);
+            }
         }
         drop(progress);
         let left = (skipped > 0).then(|| format!(" Left {}: {}.", number(skipped), self.why_skipped));
@@ -160,6 +171,7 @@ impl Repair {
 }
 
 pub async fn close(api: Api, ById { id, consent }: ById, format: Format) -> anyhow::Result<()> {
+    let api = Members::only(api).await?;
     if !consent.yes {
         let listed: Vec<Connection> =
             api.list("/v1/connections", Selection { after: id, ..Selection::default() }).await?;
@@ -177,6 +189,7 @@ pub async fn close(api: Api, ById { id, consent }: ById, format: Format) -> anyh
 }
 
 pub async fn roll_back(api: Api, ById { id, consent }: ById, format: Format) -> anyhow::Result<()> {
+    let api = Members::only(api).await?;
     if !consent.yes {
         let listed: Vec<Transaction> = api.list("/v1/transactions", Selection::default()).await?;
         let found =
@@ -201,10 +214,20 @@ pub async fn unsubscribe(api: Api, arguments: Unsubscribe, format: Format) -> an
 
 pub async fn drop_retained(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
     let selection = Selection { retained: true, ..place.whole() };
-    let DestinationDetail { status, .. } = api.get("/v1/destination", &selection).await?;
-    let messages = counted(status.stored.messages, "message");
-    consent.ask(&format!("Destroy the retained {} on {} with its {messages} for good?", status.address, api.name()))?;
-    report_drop(api.post("/v1/retained/drop", &selection).await?, &status.address, format)
+    let members = Members::holding(api, &selection).await?;
+    let (mut stored, mut dropped) = (0, 0);
+    for api in &members.each {
+        stored += api.get::<DestinationDetail>("/v1/destination", &selection).await?.status.stored.messages;
+    }
+    let (address, messages) = (&selection.address, counted(stored, "message"));
+    consent.ask(&format!("Destroy the retained {address} on {} with its {messages} for good?", members.name))?;
+    let mut reply = Value::Null;
+    for api in &members.each {
+        reply = api.post("/v1/retained/drop", &selection).await?;
+        dropped += reply["messages"].as_u64().unwrap_or(0);
+    }
+    reply["messages"] = dropped.into();
+    report_drop(reply, address, format)
 }
 
 fn report_drop(reply: Value, name: &str, format: Format) -> anyhow::Result<()> {

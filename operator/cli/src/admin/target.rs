@@ -11,7 +11,7 @@ use base64::prelude::*;
 use http::{HeaderMap, Uri, header};
 use percent_encoding::percent_decode_str;
 use weir_client::Dialer;
-use weir_config::{ClientTls, wording::shell_word};
+use weir_config::{ClientTls, MEMBERS_MAX, wording::shell_word};
 
 use super::{
     api::{Api, Route, sensitive},
@@ -19,6 +19,7 @@ use super::{
 };
 
 const PASSWORD_VARIABLE: &str = "WEIR_PASSWORD";
+const AUTHORITY_VARIABLE: &str = "WEIR_CA_FILE";
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -28,6 +29,9 @@ pub struct Target {
     /// The Broker [default: the only one in the namespace]
     #[arg(long, value_name = "NAME")]
     pub broker: Option<String>,
+    /// Only this member of the Broker [default: all of them, where that makes sense, or else 0]
+    #[arg(long, value_name = "INDEX", value_parser = clap::value_parser!(u32).range(..MEMBERS_MAX as i64))]
+    pub member: Option<u32>,
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
@@ -44,21 +48,28 @@ pub struct Target {
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// PEM authorities to trust for an https server [default: the system's]
-    #[arg(long, value_name = "FILE", env = "WEIR_CA_FILE")]
+    #[arg(long, value_name = "FILE", env = AUTHORITY_VARIABLE)]
     ca_file: Option<PathBuf>,
 }
 
 impl Target {
     pub async fn connect(&self) -> anyhow::Result<Api> {
+        let is_typed = |path: &PathBuf| env::var_os(AUTHORITY_VARIABLE).as_deref() != Some(path.as_os_str());
+        let is_secure = self.server.as_ref().is_some_and(|server| server.starts_with("https://"));
+        ensure!(
+            is_secure || !self.ca_file.as_ref().is_some_and(is_typed),
+            "--ca-file needs --server https://HOST:PORT"
+        );
         let Some(server) = &self.server else {
             let (route, headers) = cluster::find(self, self.login(None)?).await?;
             return Ok(Api::new(route, headers, self.flags(None)));
         };
         // A variable left in the shell must not send a purge to another broker than the one named.
-        let names_cluster = self.namespace.is_some() || self.broker.is_some() || self.context.is_some();
+        let names_cluster =
+            self.namespace.is_some() || self.broker.is_some() || self.context.is_some() || self.kubeconfig.is_some();
         ensure!(
             !names_cluster,
-            "a server is set, by --server or $WEIR_SERVER, so -n, --broker and --context do not apply"
+            "a server is set, by --server or $WEIR_SERVER, so -n, --broker, --context and --kubeconfig do not apply"
         );
         let url = if server.contains("://") { server.clone() } else { format!("http://{server}") };
         let url: Uri = url.parse().context("the server is not a URL")?;
@@ -72,7 +83,7 @@ impl Target {
         let tls = ClientTls { authority: self.ca_file.as_ref().map(read).transpose()?, ..ClientTls::default() };
         let (url, mut headers) = (format!("{scheme}://{host}"), self.login(login)?);
         headers.insert(header::HOST, host.try_into()?);
-        Ok(Api::new(Route::Server(Dialer::new(&url, &tls)?), headers, self.flags(Some(&url))))
+        Ok(Api::new(Route::Server(Dialer::new(&url, &tls)?, self.member), headers, self.flags(Some(&url))))
     }
 
     /// Empty where no user is named.
@@ -83,6 +94,7 @@ impl Target {
             Some(Err(user)) => (decode(user), self.password(&decode(user))?),
             None => match &self.user {
                 Some(user) => (user.clone(), self.password(user)?),
+                None if self.password_file.is_some() => bail!("--password-file needs --user"),
                 None => return Ok(HeaderMap::new()),
             },
         };
@@ -108,12 +120,13 @@ impl Target {
         let flags = [
             ("-n", "", self.namespace.clone()),
             ("--broker", "", self.broker.clone()),
+            ("--member", "", self.member.map(|index| index.to_string())),
             ("--context", "", self.context.clone()),
             ("--kubeconfig", "", path(&self.kubeconfig)),
             ("--server", "WEIR_SERVER", server.map(String::from)),
             ("--user", "WEIR_USER", self.user.clone()),
             ("--password-file", "", path(&self.password_file)),
-            ("--ca-file", "WEIR_CA_FILE", path(&self.ca_file)),
+            ("--ca-file", AUTHORITY_VARIABLE, path(&self.ca_file)),
         ];
         let typed = flags.into_iter().filter(|(_, variable, value)| env::var(variable).ok() != *value);
         typed.filter_map(|(flag, _, value)| Some(format!(" {flag} {}", shell_word(&value?)))).collect()

@@ -42,6 +42,10 @@ impl Editor {
     }
 
     pub fn resolve(&mut self, broker: &Key, manifests: Manifests) -> anyhow::Result<Edit> {
+        let spec = manifests.resources.brokers.get(&broker.namespace, &broker.name).map(|it| &it.spec);
+        if spec.is_some_and(|spec| spec.replicas > 1 || spec.members > 1) {
+            tracing::warn!("replicas and members take a cluster; this is one member, with one copy of its messages");
+        }
         let secrets = self.passwords.complete(&manifests)?;
         let resolution = weir_api::resolve(broker, &manifests.resources, &secrets, &mut self.verifiers);
         let (mut update, mut verdicts) = (resolution.update.unwrap_or_default(), resolution.verdicts);

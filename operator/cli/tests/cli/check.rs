@@ -105,6 +105,19 @@ fn bad_field_is_named_with_its_file_and_cause() {
 }
 
 #[test]
+fn setting_that_would_do_nothing_is_refused() {
+    for (fields, expected) in [
+        ("pod: {env: {WEIR_POD: main-1}}", "spec.pod.env: must not have WEIR_POD"),
+        ("service: {type: NodePort, loadBalancerSourceRanges: [10.0.0.0/8]}", "needs type: LoadBalancer"),
+        ("networkPolicy: {monitoring: []}", "need enabled: true"),
+    ] {
+        assert_refused(format!("{BROKER}spec: {{{fields}}}"), expected);
+    }
+    let service = "service: {type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]}";
+    check(format!("{BROKER}spec: {{{service}, networkPolicy: {{enabled: true, clients: []}}}}")).unwrap();
+}
+
+#[test]
 fn limits_at_the_edges_are_accepted() {
     check(with_queue("bytes: {maximum: 9223372036854775807, thresholdHigh: 7Ei, thresholdLow: 0}")).unwrap();
     check(with_queue("bytes: {maximum: '-1', thresholdHigh: 1.5Gi, thresholdLow: 1Gi}")).unwrap();
@@ -120,7 +133,8 @@ fn slip_in_a_documents_head_is_not_taken_for_another_kind() {
     assert_refused(with("name: orders", "name: Orders"), "metadata.name: must be lower-case");
     assert_refused(with("{name: main}", "{name: other}"), "spec.brokerRef: there is no Broker \"other\"");
     assert_refused(format!("{BROKER}---\n{QUEUE}---\n{QUEUE}"), "is declared already");
-    assert_refused(format!("{BROKER}spec: {{replicas: 3}}"), "spec.replicas: must be 1");
+    assert_refused(format!("{BROKER}spec: {{replicas: 2}}"), "spec.replicas: must be 1, 3 or 5");
+    assert_refused(format!("{BROKER}spec: {{members: 0}}"), "spec.members");
     assert_refused(QUEUE, "there is no Broker");
     assert_refused(b"# caf\xE9\n", "line 1 is not UTF-8");
 }

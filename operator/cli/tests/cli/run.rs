@@ -141,3 +141,13 @@ fn broker_whose_own_settings_are_faulty_does_not_start() {
     let log = Running::start(&file, folder.path()).err().unwrap();
     assert!(log.contains("shop.yaml: Broker main: spec.tls.secretName: there is no Secret"), "{log}");
 }
+
+#[test]
+fn broker_with_replicas_and_members_is_served_as_one_with_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("broker.yaml");
+    fs::write(&file, BROKER.replace("spec: {", "spec: {replicas: 3, members: 2, ")).unwrap();
+    let running = Running::start(&file, folder.path()).unwrap();
+    assert!(running.has_logged("this is one member, with one copy"));
+    assert_eq!(running.status(None).unwrap().member, None);
+}

@@ -1,5 +1,6 @@
 //! The Kubernetes objects of a broker, built by pure functions, and the marks by which the operator knows its own.
 
+mod pod;
 mod policies;
 mod secrets;
 mod services;
@@ -22,7 +23,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use weir_api::{Broker, Key, Stored, names};
 
-pub use self::{policies::*, secrets::*, services::*, stateful_set::*, takeover::*};
+pub use self::{pod::*, policies::*, secrets::*, services::*, stateful_set::*, takeover::*};
 
 /// The field manager of everything that the operator writes, and the value of [`MANAGED_BY`].
 pub const MANAGER: &str = "weir-operator";
@@ -101,6 +102,12 @@ pub fn fingerprint(value: &impl Serialize) -> u64 {
 
 fn selector(broker: &str) -> Value {
     json!({"app.kubernetes.io/name": "weir-broker", names::BROKER_LABEL: broker})
+}
+
+fn member_selector(broker: &str, member: u32) -> Value {
+    let mut selector = selector(broker);
+    selector[names::MEMBER_LABEL] = member.to_string().into();
+    selector
 }
 
 /// The user's labels, and over them the operator's. None names a version, so an upgrade changes no label.

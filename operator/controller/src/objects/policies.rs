@@ -4,18 +4,19 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use weir_api::{Attached, Broker, Key, Resources, names};
 
-use super::{MANAGER, Owned, object, selector};
+use super::{MANAGER, Owned, member_selector, object, selector};
 
 const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
-pub fn disruption_budget(broker: &Broker) -> Value {
+/// One for each member. A node may hold a pod of each, and none of those may have anywhere else to go.
+pub fn disruption_budget(broker: &Broker, member: u32) -> Value {
     let name = broker.name_any();
     let spec = json!({
-        "selector": {"matchLabels": selector(&name)},
+        "selector": {"matchLabels": member_selector(&name, member)},
         "maxUnavailable": broker.spec.disruption_budget.max_unavailable,
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     });
-    object(Owned::PodDisruptionBudget, broker, &name, spec)
+    object(Owned::PodDisruptionBudget, broker, &names::stateful_set(&name, member), spec)
 }
 
 /// `None` unless the Broker asks for one. It limits only incoming connections.
@@ -35,6 +36,7 @@ pub fn network_policy(broker: &Broker, resources: &Resources, operator_namespace
 
     let rules = [
         (json!([pods(operator_namespace, json!({"app.kubernetes.io/name": MANAGER}))]), &[names::CONTROL_PORT][..]),
+        (json!([{"podSelector": {"matchLabels": selector(&key.name)}}]), &[names::PEER_PORT, names::CONTROL_PORT]),
         (clients, &[names::AMQP_PORT, names::AMQPS_PORT, names::ADMIN_PORT]),
         (hosts, &[names::AMQP_PORT, names::AMQPS_PORT]),
         (json!(settings.monitoring), &[names::METRICS_PORT]),
@@ -59,7 +61,8 @@ mod tests {
     fn empty_list_of_peers_admits_nobody() {
         let broker = broker(json!({"networkPolicy": {"enabled": true, "clients": [], "monitoring": []}}));
         let policy = network_policy(&broker, &Resources::default(), "weir-system").unwrap();
-        let [rule] = &policy["spec"]["ingress"].as_array().unwrap()[..] else { panic!("{policy}") };
+        let [rule, own] = &policy["spec"]["ingress"].as_array().unwrap()[..] else { panic!("{policy}") };
         assert_eq!(rule["ports"], json!([{"protocol": "TCP", "port": 8443}]));
+        assert_eq!(own["from"], json!([{"podSelector": policy["spec"]["podSelector"]}]));
     }
 }

@@ -1,8 +1,9 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use weir_api::{Broker, ServiceType, names};
+use weir_config::HOME_MEMBER;
 
-use super::{Owned, labels, object, selector, without_nulls};
+use super::{Owned, labels, member_selector, object, selector, without_nulls};
 
 fn ports(broker: &Broker, internal: bool) -> Vec<Value> {
     let ports = [
@@ -19,9 +20,11 @@ fn ports(broker: &Broker, internal: bool) -> Vec<Value> {
 pub fn client_service(broker: &Broker) -> Value {
     let (name, settings) = (broker.name_any(), &broker.spec.service);
     let balanced = settings.type_ == ServiceType::LoadBalancer;
+    let mut serving = selector(&name);
+    serving[names::SERVING_LABEL] = "true".into();
     let spec = json!({
         "type": settings.type_,
-        "selector": selector(&name),
+        "selector": serving,
         "ports": ports(broker, settings.type_ == ServiceType::ClusterIp),
         "loadBalancerSourceRanges": settings.load_balancer_source_ranges.as_ref().filter(|_| balanced),
     });
@@ -31,7 +34,14 @@ pub fn client_service(broker: &Broker) -> Value {
     without_nulls(service)
 }
 
-/// The Service that gives pods their DNS names.
+/// The Service for other brokers' bridges, which only the home member serves.
+pub fn home_service(broker: &Broker) -> Value {
+    let name = broker.name_any();
+    let spec = json!({"selector": member_selector(&name, HOME_MEMBER), "ports": ports(broker, true)});
+    object(Owned::Service, broker, &names::home_service(&name), spec)
+}
+
+/// The Service that gives pods their DNS names. Replicas need them to become ready, so it lists those that are not.
 pub fn headless_service(broker: &Broker) -> Value {
     let name = broker.name_any();
     let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector(&name), "ports": ports(broker, true)});

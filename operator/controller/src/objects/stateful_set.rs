@@ -1,32 +1,24 @@
-//! A broker's StatefulSet and volume. The pod template holds nothing that can change live, so only a change to the
-//! Broker's pod settings or to the operator's image restarts a broker.
+//! A member's StatefulSet and volumes.
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use weir_api::{Broker, DeletionPolicy, Key, Quantity, names};
+use weir_api::{Broker, DeletionPolicy, Quantity, names};
 
-use super::{Owned, annotation, fingerprint, labels, object, selector};
-use crate::options::Options;
+use super::{Owned, annotation, fingerprint, labels, member_selector, object, pod_template};
+use crate::{options::Options, steps::Shape};
 
-pub const CONTAINER: &str = "broker";
-/// The StatefulSet's generation that the last upgrade of the operator made.
+/// How far the member has come toward the Broker's spec. It is the only memory that the steps have.
+pub const SHAPE_ANNOTATION: &str = "weir.dev/shape";
+/// The StatefulSet's generation that an upgrade of the operator made, until its pods are back from it.
 pub const UPGRADE_ANNOTATION: &str = "weir.dev/upgrade";
 /// A hash of the whole pod template.
 const TEMPLATE_ANNOTATION: &str = "weir.dev/pod-template";
 /// A hash of the Broker's share in it.
 const SETTINGS_ANNOTATION: &str = "weir.dev/pod-settings";
 
-const DATA_FOLDER: &str = "/var/lib/weir";
-const CONTROL_FOLDER: &str = "/etc/weir/control";
-/// The image's user.
-const USER: u32 = 65532;
-
-pub fn stateful_set(broker: &Broker, options: &Options) -> Value {
+/// Kubernetes replaces the pod of a broker that has `one_pod`. Of several, the operator chooses which goes when.
+pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shape, one_pod: bool) -> Value {
     let (name, spec) = (broker.name_any(), &broker.spec);
-    let template = json!({
-        "metadata": {"labels": labels(&name, spec.pod.labels.as_ref()), "annotations": spec.pod.annotations},
-        "spec": pod_spec(broker, options),
-    });
     let claim = json!({
         "metadata": {"name": "data", "labels": labels(&name, None)},
         "spec": {
@@ -36,84 +28,26 @@ pub fn stateful_set(broker: &Broker, options: &Options) -> Value {
         },
     });
     let set_spec = json!({
-        "replicas": 1,
+        "replicas": shape.pods,
         "serviceName": names::headless_service(&name),
-        // The default policy never replaces a pod that is not ready, so a bad image could not be taken back.
+        // The default policy never replaces a pod that is not ready, so a bad image could not be taken back, and it
+        // starts no second replica before the first has a majority.
         "podManagementPolicy": "Parallel",
-        "updateStrategy": {"type": "RollingUpdate"},
+        "updateStrategy": {"type": if one_pod { "RollingUpdate" } else { "OnDelete" }},
         // Deleting the StatefulSet by hand must not delete messages. The claim itself names its owner.
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "selector": {"matchLabels": selector(&name)},
-        "template": template,
+        "selector": {"matchLabels": member_selector(&name, member)},
+        "template": pod_template(broker, options, member, shape),
         "volumeClaimTemplates": [claim],
     });
-    let mut set = object(Owned::StatefulSet, broker, &names::stateful_set(&name), set_spec);
-    let settings = super::without_nulls(json!([spec.image, spec.resources, spec.pod]));
+    let mut set = object(Owned::StatefulSet, broker, &names::stateful_set(&name, member), set_spec);
+    let settings = super::without_nulls(json!([spec.image, spec.resources, spec.pod, shape.pods, shape.voters]));
     set["metadata"]["annotations"] = json!({
+        SHAPE_ANNOTATION: json!(shape).to_string(),
         TEMPLATE_ANNOTATION: format!("{:016x}", fingerprint(&set["spec"]["template"])),
         SETTINGS_ANNOTATION: format!("{:016x}", fingerprint(&settings)),
     });
     set
-}
-
-fn pod_spec(broker: &Broker, options: &Options) -> Value {
-    let pod = &broker.spec.pod;
-    let default =
-        json!({"runAsUser": USER, "runAsGroup": USER, "fsGroup": USER, "fsGroupChangePolicy": "OnRootMismatch"});
-    let mut security = pod.security_context.as_ref().map_or(default, |given| json!(given));
-    for (field, value) in [("runAsNonRoot", json!(true)), ("seccompProfile", json!({"type": "RuntimeDefault"}))] {
-        if security[field].is_null() {
-            security[field] = value;
-        }
-    }
-    let control = names::control_secret(&Key::of(&broker.metadata));
-    json!({
-        "containers": [container(broker, options)],
-        "volumes": [{"name": "control", "secret": {"secretName": control.name, "defaultMode": 0o444}}],
-        "securityContext": security,
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": pod.termination_grace_period_seconds.unwrap_or(60),
-        "affinity": pod.affinity,
-        "imagePullSecrets": pod.image_pull_secrets,
-        "nodeSelector": pod.node_selector,
-        "priorityClassName": pod.priority_class_name,
-        "serviceAccountName": pod.service_account_name,
-        "tolerations": pod.tolerations,
-        "topologySpreadConstraints": pod.topology_spread_constraints,
-    })
-}
-
-fn container(broker: &Broker, options: &Options) -> Value {
-    let ports = [
-        ("amqp", names::AMQP_PORT),
-        ("amqps", names::AMQPS_PORT),
-        ("admin", names::ADMIN_PORT),
-        ("control", names::CONTROL_PORT),
-        ("metrics", names::METRICS_PORT),
-    ];
-    let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures});
-    let environment = broker.spec.pod.env.as_ref();
-    json!({
-        "name": CONTAINER,
-        "image": broker.spec.image.as_ref().unwrap_or(&options.broker_image),
-        "imagePullPolicy": options.broker_image_pull_policy,
-        "command": ["weir-broker"],
-        "args": ["--data", DATA_FOLDER, "--control", format!("0.0.0.0:{}", names::CONTROL_PORT), "--control-secret", CONTROL_FOLDER],
-        "env": environment.map(|all| all.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>()),
-        "ports": ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})),
-        "resources": broker.spec.resources,
-        "volumeMounts": [
-            {"name": "data", "mountPath": DATA_FOLDER},
-            {"name": "control", "mountPath": CONTROL_FOLDER, "readOnly": true},
-        ],
-        // Recovery on a slow disk gets ten minutes.
-        "startupProbe": probe("/readyz", 1, 600),
-        "readinessProbe": probe("/readyz", 2, 5),
-        "livenessProbe": probe("/livez", 10, 6),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
-    })
 }
 
 /// Whether applying `wanted` restarts the broker for a reason that its owner did not give.
@@ -125,13 +59,16 @@ fn is_same(wanted: &Value, live: &DynamicObject, name: &str) -> bool {
     wanted["metadata"]["annotations"][name].as_str() == annotation(&live.metadata, name)
 }
 
-/// Fits `wanted` to the StatefulSet that exists. `takes_turn` marks it as the upgrade that others wait for.
-pub fn fit(wanted: &mut Value, live: &DynamicObject, takes_turn: bool) {
+/// Fits `wanted` to the StatefulSet that exists. `takes_turn` marks it as the upgrade that others wait for, and
+/// `keeps_turn` leaves such a mark.
+pub fn fit(wanted: &mut Value, live: &DynamicObject, takes_turn: bool, keeps_turn: bool) {
     // They are immutable. The volume grows through its claim.
-    wanted["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
+    for field in ["selector", "volumeClaimTemplates"] {
+        wanted["spec"][field] = live.data["spec"][field].clone();
+    }
     let next_generation = (live.metadata.generation.unwrap_or_default() + 1).to_string();
-    if let Some(generation) = takes_turn.then_some(&*next_generation).or(annotation(&live.metadata, UPGRADE_ANNOTATION))
-    {
+    let kept = annotation(&live.metadata, UPGRADE_ANNOTATION).filter(|_| keeps_turn);
+    if let Some(generation) = takes_turn.then_some(&*next_generation).or(kept) {
         wanted["metadata"]["annotations"][UPGRADE_ANNOTATION] = generation.into();
     }
 }
@@ -159,17 +96,41 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::objects::tests::broker;
+    use crate::{
+        objects::{tests::broker, voters_asked},
+        steps::Stage,
+    };
 
     fn build(image: &str, spec: Value) -> Value {
         let options = Options::parse_from(["", "--namespace=n", "--identity=i", "--broker-image", image]);
-        stateful_set(&broker(spec), &options)
+        let broker = broker(spec);
+        stateful_set(&broker, &options, 0, Shape::of(broker.spec.replicas as u8, Stage::Serving), true)
+    }
+
+    #[test]
+    fn replicas_know_each_other_by_name_and_one_alone_has_no_peers() {
+        let pod = |replicas: u8| build("weir:1", json!({"replicas": replicas}))["spec"]["template"]["spec"].take();
+        assert_eq!([voters_asked(&pod(1)), voters_asked(&pod(3))], [None, Some(3)]);
+        let peers = [0, 1, 2].map(|ordinal| format!("main-m0-{ordinal}.main-pods.home.svc:7672")).join(",");
+        assert!(pod(3)["containers"][0]["args"].as_array().unwrap().contains(&peers.into()));
+    }
+
+    #[test]
+    fn spreading_is_a_preference_that_the_users_own_replaces() {
+        let affinity = |given: Value| {
+            build("weir:1", json!({"pod": {"affinity": given}}))["spec"]["template"]["spec"]["affinity"].take()
+        };
+        let beside = affinity(json!({"nodeAffinity": {}}));
+        let kinds: Vec<&String> = beside["podAntiAffinity"].as_object().unwrap().keys().collect();
+        assert_eq!(kinds, ["preferredDuringSchedulingIgnoredDuringExecution"]);
+        assert_eq!(beside["nodeAffinity"], json!({}));
+        assert_eq!(affinity(json!({"podAntiAffinity": {}})), json!({"podAntiAffinity": {}}));
     }
 
     #[test]
     fn settings_that_change_live_leave_the_pod_template_alone() {
         let live = json!({
-            "allowAnonymous": true, "messageBuffer": "1Mi", "tls": {"secretName": "t"}, "allowedNamespaces": ["red"],
+            "members": 3, "allowAnonymous": true, "messageBuffer": "1Mi", "tls": {"secretName": "t"}, "allowedNamespaces": ["red"],
             "storage": {"size": "99Gi", "deletionPolicy": "Delete"}, "service": {"type": "NodePort"},
         });
         assert_eq!(build("weir:1", live)["spec"]["template"], build("weir:1", json!({}))["spec"]["template"]);
@@ -180,6 +141,7 @@ mod tests {
         let live = serde_json::from_value(build("weir:1", json!({}))).unwrap();
         assert!(is_upgrade(&build("weir:2", json!({"swapping": false})), &live));
         assert!(!is_upgrade(&build("weir:1", json!({})), &live));
+        assert!(!is_upgrade(&build("weir:1", json!({"replicas": 3})), &live));
         assert!(!is_upgrade(&build("weir:1", json!({"image": "weir:2"})), &live));
     }
 

@@ -87,15 +87,22 @@ impl Planner<'_> {
     /// `refusal` is what the broker itself has against the resource.
     fn conditions(&mut self, subject: Subject, old: Option<&Conditions>, refusal: Option<Trouble>) -> Conditions {
         let broker = self.situation.broker;
+        let runs_at_home = matches!(subject.verdict.kind, Kind::Bridge | Kind::Listener);
+        let is_stopped = runs_at_home && self.situation.members.first().is_some_and(|home| !home.answers());
         // These messages leave the cause to the Broker's status, so that a new cause does not rewrite every queue.
         let trouble = match (&subject.verdict.fault, self.situation.standing) {
             (Some(fault), _) => Some(fault.into()),
             (None, Standing::Absent | Standing::Unavailable(_)) => {
                 Some(Trouble::new("BrokerUnavailable", format!("Broker {broker} is not serving; its status says why")))
             }
-            (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => {
-                Some(Trouble::new(&trouble.reason, format!("Broker {broker} takes no changes; its status says why")))
-            }
+            (None, _) if is_stopped => Some(Trouble::new(
+                "BrokerUnavailable",
+                format!("member 0 of Broker {broker}, where it runs, is not serving; the Broker's status says why"),
+            )),
+            (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => Some(Trouble::new(
+                &trouble.reason,
+                format!("Broker {broker} has not confirmed it; its status says why"),
+            )),
             (None, Standing::Confirmed(_))
                 if subject.verdict.needs.as_deref().is_some_and(|uid| !self.limits_in_force.contains(uid)) =>
             {
@@ -128,9 +135,9 @@ impl Planner<'_> {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
             address,
             effective,
-            depth: figures.map(|it| it.stored.messages),
-            bytes: figures.map(|it| it.stored.bytes),
-            pending: figures.map(|it| it.pending),
+            depth: self.if_whole(figures).map(|it| it.stored.messages),
+            bytes: self.if_whole(figures).map(|it| it.stored.bytes),
+            pending: self.if_whole(figures).map(|it| it.pending),
             consumers: figures.map(|it| it.consumers),
             armed: figures.map(|it| it.armed),
         };
@@ -140,8 +147,8 @@ impl Planner<'_> {
     fn quota(&mut self, subject: Subject, old: Option<&MessageQuotaStatus>, figures: Option<&reported::QuotaStatus>) {
         let status = MessageQuotaStatus {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
-            messages: figures.map(|it| it.used.messages),
-            bytes: figures.map(|it| it.used.bytes),
+            messages: self.if_whole(figures).map(|it| it.used.messages),
+            bytes: self.if_whole(figures).map(|it| it.used.bytes),
             destinations: figures.map(|it| it.destinations),
             waiting_sends: figures.map(|it| it.waiting_sends),
         };

@@ -3,7 +3,7 @@
 use weir_api::{Broker, BrokerStatus, RetainedDestination, Verdict, names};
 use weir_config::status::StoreStatus;
 
-use super::{Planner, Standing, Trouble, Workload};
+use super::{Planner, Standing, Trouble, Workload, members};
 
 /// Keeps the status small, however many there are.
 const RETAINED_LISTED_MAX: usize = 100;
@@ -11,14 +11,14 @@ const RETAINED_LISTED_MAX: usize = 100;
 pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Option<()> {
     let (broker, subject) = planner.open::<Broker>(verdict)?;
     let (standing, workload) = (planner.situation.standing, planner.situation.workload);
-    let updating = || Trouble::new("Updating", "its pod is being replaced");
+    let views = planner.situation.members;
     let trouble = match (&verdict.fault, workload, standing) {
         (Some(fault), ..) => Some(fault.into()),
         (_, Workload::Troubled(trouble), _) => Some(trouble.clone()),
         (_, _, Standing::Unavailable(trouble) | Standing::Held(trouble, _)) => Some(trouble.clone()),
         // It is a matter of milliseconds, and Ready should not flicker at every edit.
         (_, Workload::Pending, _) | (_, _, Standing::Absent) => return None,
-        (_, Workload::Rolling, _) => Some(updating()),
+        (_, Workload::Changing(why), _) => Some(members::with_remains(why, views)),
         (_, Workload::Current | Workload::AwaitingUpgrade(_), Standing::Confirmed(_)) => None,
     };
 
@@ -27,7 +27,7 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
     let mut conditions = planner.ready(subject, old_conditions, trouble);
     let up_to_date = match workload {
         Workload::Current => Some(Ok("PodCurrent")),
-        Workload::Rolling => Some(Err(updating())),
+        Workload::Changing(why) => Some(Err(why.clone())),
         Workload::AwaitingUpgrade(other) => Some(Err(Trouble::new(
             "AwaitingUpgrade",
             format!("it is upgraded once Broker {other} is back from its upgrade"),
@@ -35,8 +35,8 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         Workload::Pending | Workload::Troubled(_) => None,
     };
     let observation = standing.observation();
-    for (type_, outcome) in [("UpToDate", up_to_date), ("StoreHealthy", observation.map(|it| store_health(&it.store)))]
-    {
+    let healthy = observation.map(|it| store_health(&it.store));
+    for (type_, outcome) in [("UpToDate", up_to_date), ("StoreHealthy", healthy), ("InSync", members::in_sync(views))] {
         conditions.conditions.extend(outcome.map(|outcome| planner.condition(subject, old_conditions, type_, outcome)));
     }
 
@@ -49,19 +49,30 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         address: it.address.clone(),
         messages: it.stored.messages,
     });
+    let known = |index: usize| old?.members.get(index);
+    let members: Vec<_> = views.iter().enumerate().map(|(index, view)| view.status(known(index))).collect();
+    let in_sync: usize = members.iter().map(|it| it.in_sync.len()).sum();
+    let voters: usize =
+        views.iter().zip(&members).map(|(view, it)| it.voters.len().max(view.member.shape.voters.into())).sum();
     let status = BrokerStatus {
         conditions,
         host: names::host(planner.situation.broker),
         version: observation.map(|it| it.version.clone()),
-        store_id: observation.map(|it| it.revision.store_id.clone()).or_else(|| old?.store_id.clone()),
-        messages: observation.map(|it| it.stored.messages),
-        bytes: observation.map(|it| it.stored.bytes),
+        store_id: members.first().and_then(|home| home.store_id.clone()).or_else(|| old?.store_id.clone()),
+        messages: planner.if_whole(observation).map(|it| it.stored.messages),
+        bytes: planner.if_whole(observation).map(|it| it.stored.bytes),
         connections: observation.map(|it| it.connections),
         armed: observation.map(|it| it.armed.any()),
         retained_count: observation.map(|_| retained.len() as u64),
         retained: listed.collect(),
+        serving_members: Some(members.iter().filter(|it| it.state == "Serving").count() as u32),
+        in_sync: (voters > 0).then(|| format!("{in_sync}/{voters}")),
+        remaining: members.iter().filter_map(|it| it.remaining).reduce(u64::saturating_add),
+        members,
     };
-    planner.propose(subject, old, &status, |it| &it.conditions, false);
+    let roles =
+        |it: &BrokerStatus| it.members.iter().map(|it| (it.state.clone(), it.leader.clone())).collect::<Vec<_>>();
+    planner.propose(subject, old, &status, |it| &it.conditions, old.map(roles) != Some(roles(&status)));
     Some(())
 }
 

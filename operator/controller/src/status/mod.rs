@@ -2,6 +2,7 @@
 
 mod attached;
 mod broker;
+mod members;
 mod observation;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,10 @@ use weir_api::{
 };
 use weir_config::ResourceId;
 
-pub use self::observation::Observation;
+pub use self::{
+    members::{MemberView, unite},
+    observation::Observation,
+};
 use crate::events::Notice;
 
 /// How long a deletion waits for a broker that does not answer, before it goes ahead and the messages stay.
@@ -56,7 +60,7 @@ pub enum Standing {
     /// There is no Broker.
     Absent,
     Unavailable(Trouble),
-    /// It serves an earlier configuration: it is paused, or refused this one.
+    /// It serves an earlier configuration: it is paused, refused this one, or has a member that does not answer.
     Held(Trouble, Box<Observation>),
     Confirmed(Box<Observation>),
 }
@@ -76,9 +80,9 @@ pub enum Workload {
     /// This generation has not been applied yet.
     Pending,
     Troubled(Trouble),
-    /// The pod is not yet the one that the spec describes.
-    Rolling,
-    /// The pod stays as it is until this other broker is back from its upgrade.
+    /// The pods are not yet those that the spec describes, for this reason.
+    Changing(Trouble),
+    /// The pods stay as they are until this other broker is back from its upgrade.
     AwaitingUpgrade(Key),
     Current,
 }
@@ -107,6 +111,7 @@ pub struct Situation<'a> {
     pub broker: &'a Key,
     pub resources: &'a Resources,
     pub standing: &'a Standing,
+    pub members: &'a [MemberView],
     pub workload: &'a Workload,
     pub now: Timestamp,
 }
@@ -148,6 +153,11 @@ struct Subject<'a> {
 }
 
 impl<'a> Planner<'a> {
+    /// Figures of what is stored, unless a member's are missing from them. Too low a depth could pass for an empty queue.
+    fn if_whole<T>(&self, figures: Option<T>) -> Option<T> {
+        figures.filter(|_| !self.situation.members.iter().any(MemberView::hides_messages))
+    }
+
     /// The resource, unless it has changed since its verdict, or its finalizers are to be written before its status.
     fn open<T: Stored>(&mut self, verdict: &'a Verdict) -> Option<(&'a T, Subject<'a>)> {
         let object = T::table(self.situation.resources).get(&verdict.id.namespace, &verdict.id.name)?;
@@ -171,7 +181,11 @@ impl<'a> Planner<'a> {
                 }
                 (Some(since), _) if self.situation.now.duration_since(since.0) < DESTROY_PATIENCE => present,
                 (Some(_), _) => {
-                    let message = "the broker did not confirm the deletion in time, so its messages are kept";
+                    let message = if self.situation.members.len() > 1 {
+                        "not every member confirmed the deletion in time, and those that did not keep their messages"
+                    } else {
+                        "the broker did not confirm the deletion in time, so its messages are kept"
+                    };
                     notice = Some(Notice::new(verdict.kind, &verdict.id, true, "MessagesRetained", message));
                     false
                 }
@@ -268,7 +282,8 @@ fn notice(subject: Subject, old: Option<&Condition>, new: &Condition) -> Option<
             Some(Notice::new(*kind, id, false, "Ready", "the broker is serving"))
         }
         (Kind::Broker, _, reason) => {
-            let expected = old.is_none() && fault.is_none() || matches!(reason, "Updating" | "Paused");
+            let expected =
+                old.is_none() && fault.is_none() || matches!(reason, "Updating" | "Resizing" | "Draining" | "Paused");
             Some(Notice::new(*kind, id, !expected, reason, &new.message))
         }
         (_, _, reason) => fault.as_ref().map(|_| Notice::new(*kind, id, true, reason, &new.message)),

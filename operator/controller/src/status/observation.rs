@@ -1,8 +1,10 @@
 //! A broker's status, less what the operator has no use for. With thousands of queues that is most of it.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 use weir_config::{
-    DestinationKind, ResourceId,
+    DestinationKind, MemberStatus, ResourceId,
     status::{
         self, Armed, BridgeStatus, Event, FactoryStatus, ListenerStatus, QuotaStatus, Revision, StoreStatus, Usage,
     },
@@ -23,7 +25,80 @@ pub struct Observation {
     pub factories: Vec<FactoryStatus>,
     pub bridges: Vec<BridgeStatus>,
     pub listeners: Vec<ListenerStatus>,
+    pub member: Option<MemberStatus>,
     pub events: Vec<Event>,
+}
+
+impl Observation {
+    /// Adds the figures of a later member. Bridges and listeners run on the first, so theirs stay as they are.
+    pub fn add(&mut self, other: Self) {
+        self.connections += other.connections;
+        add(&mut self.stored, other.stored);
+        self.armed = Armed {
+            messages: self.armed.messages || other.armed.messages,
+            bytes: self.armed.bytes || other.armed.bytes,
+        };
+        self.store.full |= other.store.full;
+        self.store.damaged_files.extend(other.store.damaged_files);
+        let identity = |it: &Destination| (it.id.uid.clone(), it.address.clone(), it.retained);
+        combine(&mut self.destinations, other.destinations, identity, |sum, part| {
+            add(&mut sum.stored, part.stored);
+            sum.pending += part.pending;
+            sum.consumers += part.consumers;
+            sum.armed |= part.armed;
+        });
+        combine(
+            &mut self.quotas,
+            other.quotas,
+            |it| it.id.uid.clone(),
+            |sum, part| {
+                add(&mut sum.used, part.used);
+                sum.waiting_sends += part.waiting_sends;
+            },
+        );
+        combine(
+            &mut self.factories,
+            other.factories,
+            |it| it.id.uid.clone(),
+            |sum, part| {
+                sum.connections += part.connections;
+                sum.waiting += part.waiting;
+                sum.sessions += part.sessions;
+            },
+        );
+    }
+
+    /// Leaves out the copies of what the home member stores too, so that a total counts each message once.
+    pub fn without_copies(mut self) -> Self {
+        for destination in &mut self.destinations {
+            for stored in [&mut destination.stored, &mut self.stored] {
+                stored.messages = stored.messages.saturating_sub(destination.borrowed.messages);
+                stored.bytes = stored.bytes.saturating_sub(destination.borrowed.bytes);
+            }
+            destination.pending = destination.pending.min(destination.stored.messages);
+        }
+        self
+    }
+}
+
+fn add(sum: &mut Usage, part: Usage) {
+    sum.messages += part.messages;
+    sum.bytes += part.bytes;
+}
+
+fn combine<T, K: std::hash::Hash + Eq>(
+    sums: &mut Vec<T>,
+    parts: Vec<T>,
+    key: impl Fn(&T) -> K,
+    add: impl Fn(&mut T, T),
+) {
+    let places: HashMap<K, usize> = sums.iter().enumerate().map(|(place, it)| (key(it), place)).collect();
+    for part in parts {
+        match places.get(&key(&part)) {
+            Some(place) => add(&mut sums[*place], part),
+            None => sums.push(part),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -34,6 +109,7 @@ pub struct Destination {
     pub kind: DestinationKind,
     pub retained: bool,
     pub stored: Usage,
+    borrowed: Usage,
     pub pending: u64,
     pub consumers: u64,
     pub armed: bool,
@@ -41,7 +117,9 @@ pub struct Destination {
 
 impl From<status::DestinationStatus> for Destination {
     fn from(full: status::DestinationStatus) -> Self {
-        let status::DestinationStatus { id, address, kind, retained, stored, pending, consumers, armed, .. } = full;
-        Self { id, address, kind, retained, stored, pending, consumers, armed: armed.any() }
+        let status::DestinationStatus {
+            id, address, kind, retained, stored, borrowed, pending, consumers, armed, ..
+        } = full;
+        Self { id, address, kind, retained, stored, borrowed, pending, consumers, armed: armed.any() }
     }
 }

@@ -9,6 +9,7 @@ const NOW: &str = "2026-01-01T00:10:00Z";
 struct Scene {
     kind: Kind,
     object: Value,
+    members: Vec<MemberView>,
 }
 
 impl Scene {
@@ -16,6 +17,7 @@ impl Scene {
         spec["brokerRef"] = json!({"name": "main"});
         Self {
             kind,
+            members: Vec::new(),
             object: json!({"metadata": {"namespace": "home", "name": "it", "uid": "it", "generation": 1}, "spec": spec}),
         }
     }
@@ -33,6 +35,7 @@ impl Scene {
             broker: &broker,
             resources: &resources,
             standing,
+            members: &self.members,
             workload: &Workload::Current,
             now: NOW.parse().unwrap(),
         };
@@ -156,4 +159,42 @@ fn queue_is_not_ready_while_the_broker_lacks_its_quota() {
     let quota = json!({"id": {"namespace": "home", "name": "q", "uid": "q"}});
     scene.step(&Standing::Confirmed(observation(json!({"quotas": [quota]}))));
     assert_eq!(scene.reason(), "Confirmed");
+}
+
+#[test]
+fn figures_are_summed_over_members_and_copies_are_counted_once() {
+    let usage = |messages: u64| json!({"messages": messages, "bytes": 0});
+    let part = json!({"id": id(), "address": "it", "stored": usage(5), "borrowed": usage(2), "consumers": 1});
+    let other = observation(json!({"destinations": [part]}));
+    let mut scene = Scene::new(Kind::Queue, json!({}));
+    scene.step(&unite(vec![Standing::Confirmed(with_depth(7)), Standing::Confirmed(other)]));
+    assert_eq!([&scene.object["status"]["depth"], &scene.object["status"]["consumers"]], [10, 1]);
+}
+
+#[test]
+fn member_that_is_away_leaves_resources_ready_with_no_depth_and_confirms_no_edit() {
+    let partial = unite(vec![Standing::Confirmed(with_depth(0)), unavailable("is starting")]);
+    let mut scene = Scene::new(Kind::Queue, json!({}));
+    scene.step(&Standing::Confirmed(with_depth(0)));
+    let shape = crate::steps::Shape::of(1, crate::steps::Stage::Serving);
+    let away = crate::cache::Cache::default().member(&Key::new("home", "main"), 1, shape);
+    scene.members.push(MemberView::new(away, &unavailable("is starting")));
+    assert_eq!(scene.change(&partial), Some(Change::Figures));
+    assert_eq!((scene.reason(), &scene.object["status"]["depth"]), (&json!("Confirmed"), &Value::Null));
+    scene.object["metadata"]["generation"] = 2.into();
+    scene.step(&partial);
+    assert_eq!(scene.reason(), "PodNotReady");
+}
+
+#[test]
+fn bridge_is_not_ready_while_the_home_member_is_away() {
+    let end = |url| json!({"address": "a", "url": url});
+    let mut scene = Scene::new(Kind::Bridge, json!({"source": end("amqp://a"), "target": end("amqp://b")}));
+    scene.step(&Standing::Confirmed(observation(json!({"bridges": [{"id": id(), "state": "Running"}]}))));
+    assert_eq!(scene.reason(), "Confirmed");
+    let shape = crate::steps::Shape::of(1, crate::steps::Stage::Serving);
+    let home = crate::cache::Cache::default().member(&Key::new("home", "main"), 0, shape);
+    scene.members.push(MemberView::new(home, &unavailable("is starting")));
+    scene.step(&unite(vec![unavailable("is starting"), Standing::Confirmed(observation(json!({})))]));
+    assert_eq!(scene.reason(), "BrokerUnavailable");
 }

@@ -17,6 +17,7 @@ use crate::{
 };
 
 pub const CONFLICT: &str = "ObjectConflict";
+pub const DELETING: &str = "ObjectDeleting";
 
 pub fn conflict(kind: &str, name: &str) -> Trouble {
     let message =
@@ -53,7 +54,7 @@ impl Target<'_> {
             Ownership::Ours => Ok(Some(live)),
             Ownership::Foreign => Err(conflict(&format!("{:?}", self.kind), &self.name)),
             Ownership::Leaving => {
-                Err(Trouble::new("ObjectDeleting", format!("{:?} {} is being deleted", self.kind, self.name)))
+                Err(Trouble::new(DELETING, format!("{:?} {} is being deleted", self.kind, self.name)))
             }
         }
     }
@@ -79,12 +80,33 @@ impl Target<'_> {
         Ok(applied)
     }
 
-    pub async fn delete(&self, live: &DynamicObject) -> Result<(), Trouble> {
-        let preconditions = Some(Preconditions { uid: live.uid(), resource_version: None });
+    /// Deletes the object, if it exists and is this broker's.
+    pub async fn remove(&self) -> Result<(), Trouble> {
+        match self.read().await {
+            Ok(Some(live)) => self.delete(&live.uid().unwrap_or_default()).await,
+            Err(trouble) if trouble.reason != DELETING => Err(trouble),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes the object with this uid, and never a successor of the same name.
+    pub async fn delete(&self, uid: &str) -> Result<(), Trouble> {
+        let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });
         let deleted =
             call(self.api().delete(&self.name, &DeleteParams { preconditions, ..DeleteParams::default() })).await;
         self.worker.context.metrics.count_write("object", deleted.is_ok());
-        deleted.map(|_| self.tell("Deleted")).map_err(|error| self.refused(error))
+        match deleted {
+            Ok(_) => self.tell("Deleted"),
+            Err(error) if error.is_stale() => {}
+            Err(error) => return Err(self.refused(error)),
+        }
+        Ok(())
+    }
+
+    /// Sets one of the object's `labels` or `annotations`, and nothing else.
+    pub async fn mark(&self, field: &str, name: &str, value: &str) -> Result<(), Trouble> {
+        let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        self.patch(&parameters, Patch::Merge(&json!({"metadata": {field: {name: value}}}))).await.map(drop)
     }
 
     async fn patch(&self, parameters: &PatchParams, patch: Patch<&Value>) -> Result<DynamicObject, Trouble> {

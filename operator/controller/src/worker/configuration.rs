@@ -8,7 +8,7 @@ use weir_api::{Broker, Resolution, Verifiers, names};
 
 use super::{
     Due, Wake, Worker,
-    contact::Contact,
+    contact::{Contact, Errand},
     pace::{Backoff, Duty},
     secrets::SecretKeeper,
     workload,
@@ -17,11 +17,13 @@ use crate::{
     cache::Cache,
     context::lock,
     control::Credentials,
-    status::{self, Situation, Standing, Trouble},
+    status::{self, MemberView, Situation, Standing, Trouble},
 };
 
 /// Bridges and listeners settle just after a push, so the broker is asked again after this, then twice this, and so on.
 const FOLLOW_UP: Duration = Duration::from_millis(200);
+/// While a member elects a leader, joins or drains, it is asked at least this often.
+const CHANGE_POLL: Duration = Duration::from_millis(500);
 /// Planning again only because statuses changed takes at most one part in this many of the time.
 const REPORT_SHARE: u32 = 20;
 const REPORT_GAP_MIN: Duration = Duration::from_millis(50);
@@ -39,6 +41,7 @@ struct Loop<'a> {
     contact: Contact,
     /// How the broker stands to the latest resolution, once that is known.
     standing: Option<Standing>,
+    members: Vec<MemberView>,
     contact_backoff: Backoff,
     secrets_backoff: Backoff,
     poll_gap: Duration,
@@ -54,6 +57,7 @@ pub async fn run(worker: &Arc<Worker>) {
         verifiers: Verifiers::default(),
         contact: Contact::default(),
         standing: None,
+        members: Vec::new(),
         contact_backoff: Backoff::default(),
         secrets_backoff: Backoff::default(),
         poll_gap: worker.context.options.status_interval,
@@ -65,7 +69,7 @@ pub async fn run(worker: &Arc<Worker>) {
     let (mut due, mut last) = (Due { resolve: true, contact: true, report: true }, None);
     loop {
         let started = Instant::now();
-        let mut resolved = match last.take().filter(|_| !due.resolve) {
+        let resolved = match last.take().filter(|_| !due.resolve) {
             Some(resolved) => resolved,
             None => this.resolve().await,
         };
@@ -74,7 +78,7 @@ pub async fn run(worker: &Arc<Worker>) {
         }
         // An edit does not hurry a broker that is failing to answer; a change in its pod does.
         if due.contact || (due.resolve && (this.standing.is_none() || this.contact_backoff.failures() == 0)) {
-            this.contact(&mut resolved).await;
+            this.contact(&resolved).await;
         }
         let reporting = Instant::now();
         this.report(&resolved);
@@ -145,6 +149,7 @@ impl Loop<'_> {
         } else {
             self.secrets_backoff = Backoff::default();
         }
+        *lock(&self.worker.credentials) = gathered.credentials.clone().ok();
         // Hashing many passwords takes seconds, which must not hold up other brokers or the Lease.
         let (secrets, mut verifiers) = (gathered.secrets, mem::take(&mut self.verifiers));
         let task = tokio::task::spawn_blocking(move || {
@@ -164,40 +169,37 @@ impl Loop<'_> {
         Resolved { resolution, credentials: gathered.credentials, hold }
     }
 
-    async fn contact(&mut self, resolved: &mut Resolved) {
+    async fn contact(&mut self, resolved: &Resolved) {
         let (worker, interval) = (self.worker, self.worker.context.options.status_interval);
-        let Some(update) = &mut resolved.resolution.update else {
+        let Some(update) = &resolved.resolution.update else {
             (self.standing, self.next_poll) = (Some(Standing::Absent), Instant::now() + interval);
             return;
         };
+        let errand = Errand { worker, update, hold: &resolved.hold, verdicts: &resolved.resolution.verdicts };
         let outcome = tokio::select! {
-            outcome = self.contact.exchange(worker, resolved.hold.clone(), &resolved.credentials, update) => outcome,
+            outcome = self.contact.exchange(errand, &resolved.credentials) => outcome,
             () = worker.pod_changed.notified() => return,
         };
-        let gap = match outcome {
-            Ok(outcome) => {
-                if let Some(observation) = outcome.standing.observation() {
-                    self.contact.repeat_events(worker, observation, &resolved.resolution.verdicts);
-                }
-                let settling = !update.configuration.bridges.is_empty() || !update.configuration.listeners.is_empty();
-                let returned = matches!(self.standing, Some(Standing::Unavailable(_)));
-                self.poll_gap =
-                    if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
-                (self.standing, self.contact_backoff) = (Some(outcome.standing), Backoff::default());
-                self.poll_gap
-            }
-            Err(error) => {
-                tracing::warn!("Broker {}: {error}", worker.key);
-                let gap = self.contact_backoff.fail();
-                // One failure may be no more than a connection that went stale.
-                if self.contact_backoff.failures() > 1 {
-                    let trouble = Trouble::new("Unreachable", format!("its control port does not answer: {error}"));
-                    self.standing = Some(Standing::Unavailable(trouble));
-                }
-                gap
-            }
+        let Some(outcome) = outcome else {
+            self.next_poll = Instant::now() + CHANGE_POLL;
+            return;
+        };
+        let gap = if outcome.failed {
+            self.contact_backoff.fail()
+        } else {
+            let settling = !update.configuration.bridges.is_empty() || !update.configuration.listeners.is_empty();
+            let returned = matches!(self.standing, Some(Standing::Unavailable(_)));
+            self.poll_gap =
+                if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
+            self.contact_backoff = Backoff::default();
+            let changing = outcome.electing || outcome.members.iter().any(MemberView::is_changing);
+            if changing { self.poll_gap.min(CHANGE_POLL) } else { self.poll_gap }
         };
         self.next_poll = Instant::now() + gap;
+        // One failure may be no more than a connection that went stale, and an election should not rewrite every status.
+        if !outcome.electing && self.contact_backoff.failures() != 1 {
+            (self.standing, self.members) = (Some(outcome.standing), outcome.members);
+        }
     }
 
     fn report(&self, resolved: &Resolved) {
@@ -208,13 +210,14 @@ impl Loop<'_> {
             broker: &worker.key,
             resources: &resources,
             standing,
+            members: &self.members,
             workload: &workload,
             now: Timestamp::now(),
         };
         let plan = status::plan(&situation, verdicts);
         worker.context.metrics.show_broker(
             &worker.key,
-            standing.observation().is_some(),
+            standing.observation().is_some() && self.members.iter().all(|member| member.answers()),
             verdicts.len(),
             plan.not_ready,
         );

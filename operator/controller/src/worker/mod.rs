@@ -6,8 +6,12 @@
 mod apply;
 mod configuration;
 mod contact;
+mod members;
 mod pace;
+mod pass;
+mod roster;
 mod secrets;
+mod survey;
 mod workload;
 mod writer;
 
@@ -21,7 +25,10 @@ use tokio::{sync::Notify, task::AbortHandle};
 use weir_api::{Broker, Key};
 
 pub use self::pace::{Backoff, Throttle};
-use crate::context::{Context, lock};
+use crate::{
+    context::{Context, lock},
+    control::Credentials,
+};
 
 /// What changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +37,7 @@ pub enum Wake {
     Inputs,
     /// A status, by the operator's own write or by hand.
     Statuses,
-    /// The broker's pod.
+    /// One of the broker's pods, or which it should have.
     Pod,
     /// Another of its Kubernetes objects.
     Objects,
@@ -104,6 +111,9 @@ struct Worker {
     applied: Mutex<Option<workload::Applied>>,
     /// The version of the Broker that was last resolved, and whether it was free of faults.
     judged: Mutex<Option<(workload::Version, bool)>>,
+    /// For the control ports, as they were last resolved.
+    credentials: Mutex<Option<Credentials>>,
+    roster: Mutex<roster::Roster>,
     writer: writer::Writer,
 }
 
@@ -126,6 +136,8 @@ impl Worker {
             workload_woken: Notify::new(),
             applied: Mutex::default(),
             judged: Mutex::default(),
+            credentials: Mutex::default(),
+            roster: Mutex::default(),
             writer: writer::Writer::default(),
         }
     }
@@ -148,7 +160,10 @@ impl Worker {
         self.configuration_woken.notify_one();
         match wake {
             Wake::Inputs | Wake::Objects => self.workload_woken.notify_one(),
-            Wake::Pod => self.pod_changed.notify_waiters(),
+            Wake::Pod => {
+                self.pod_changed.notify_waiters();
+                self.workload_woken.notify_one();
+            }
             Wake::Statuses => {}
         }
     }

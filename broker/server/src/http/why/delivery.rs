@@ -36,7 +36,7 @@ impl Evidence {
 
     pub(super) fn delivery(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if self.detail.status.kind == DestinationKind::Topic && self.cursors.is_empty() {
+        if self.detail.status.kind == DestinationKind::Topic && self.cursors.is_empty() && !self.is_away() {
             let message = "The topic has no subscription, so what is sent to it is dropped.".into();
             let next = "Start a subscriber. Only a durable subscription collects messages while its client is away.";
             findings.push(problem("NoSubscription", message, next));
@@ -66,6 +66,7 @@ impl Evidence {
         let would_take = |consumer: &&Consumer| consumer.available != Some(0);
         let finding = match consumers {
             _ if visible == 0 => return Vec::new(),
+            [] if self.is_left_to_members(cursor) => return Vec::new(),
             [] if self.is_read_by_a_failed_service() && cursor.subscription.is_none() => return Vec::new(),
             [] if cursor.subscription.is_some() => {
                 let next = "Start the subscriber. If it is gone for good, drop the subscription with its messages.";
@@ -162,7 +163,11 @@ impl Evidence {
                 problem("Delayed", message, next).run(format!("weir messages {place} --state delayed")).only_if(false),
             );
         }
-        if cursor.waiting_their_turn > 0 && self.consumed_while_watched == 0 && !cursor.consumers.is_empty() {
+        if cursor.waiting_their_turn > 0
+            && !self.is_away()
+            && self.consumed_while_watched == 0
+            && !cursor.consumers.is_empty()
+        {
             let message =
                 format!("{} behind an earlier one of the same unit of order.", are(cursor.waiting_their_turn));
             let next = "A unit moves again once its first message is acknowledged, retried or removed.";
@@ -196,7 +201,7 @@ impl Evidence {
     }
 }
 
-fn in_state(cursor: &CursorReport, state: MessageState) -> u64 {
+pub(super) fn in_state(cursor: &CursorReport, state: MessageState) -> u64 {
     cursor.states.get(&state).copied().unwrap_or(0)
 }
 

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod intake;
+mod members;
 mod services;
 
 use std::sync::Arc;
@@ -35,6 +36,8 @@ struct Evidence {
     refusal: Option<(u64, Refusal)>,
     next_due_in_ms: Option<u64>,
     consumed_while_watched: u64,
+    /// The other members that have consumers of this queue.
+    wanted_by: Vec<u32>,
 }
 
 pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Result<Response, Failure> {
@@ -70,6 +73,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
             refusal: core.hub.engine.standing_refusal(found.destination),
             next_due_in_ms: next_due_ms.and_then(|due_ms| due_ms.checked_sub(core.hub.now_ms)),
             consumed_while_watched: consumed(&detail.status).saturating_sub(consumed(&before)),
+            wanted_by: core.hub.members.wanted_by(&core.hub.engine, found.destination),
             detail,
             broker,
             configuration,
@@ -79,7 +83,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
 }
 
 fn consumed(status: &DestinationStatus) -> u64 {
-    status.removed.get("consumed").copied().unwrap_or(0)
+    ["consumed", "forwarded"].iter().filter_map(|reason| status.removed.get(*reason)).sum()
 }
 
 impl Evidence {
@@ -88,7 +92,8 @@ impl Evidence {
         let mut findings = if status.retained {
             vec![self.retained()]
         } else {
-            [self.pauses(), self.services(), self.transactions(), self.delivery(), self.intake()].concat()
+            [self.pauses(), self.services(), self.members(), self.transactions(), self.delivery(), self.intake()]
+                .concat()
         };
         findings.sort_by_key(|finding| !finding.problem);
         let mut summary = match status.stored.messages {
@@ -101,6 +106,9 @@ impl Evidence {
                 duration(status.oldest_message_age_seconds * 1000).replace("0ms", "less than a second"),
             ),
         };
+        if let Some(member) = &self.broker.member {
+            summary += &format!(" That is the part on member {} of {}.", member.index, member.others.len() + 1);
+        }
         if self.consumed_while_watched > 0 {
             let rate = self.consumed_while_watched * 1000 / WATCH.as_millis() as u64;
             summary += &format!(" Consumers are taking about {} a second.", counted(rate, "message"));

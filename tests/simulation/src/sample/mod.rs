@@ -1,10 +1,18 @@
 //! A small store with one of everything, in its checkpoint and again in its log. Copies that earlier releases wrote
 //! are kept in `fixtures/`, and must always open.
 
-use std::path::Path;
+mod member;
 
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+pub use member::write_member;
 use weir_config::{DestinationKind, Update};
 use weir_engine::*;
+use weir_replica::{Dial, Identity, Settings, Socket};
+use weir_store::Volume;
 use weir_store::disk::{Disk, SimulatedDisk};
 
 use crate::node::Node;
@@ -29,6 +37,20 @@ pub fn write() -> SimulatedDisk {
     sampler.node.checkpoint().expect("the disk has no fault");
     sampler.add_everything();
     disk
+}
+
+/// Makes the store the only replica of a group, unless it is that already.
+pub fn make_replica(disk: &SimulatedDisk) -> Identity {
+    struct NoPeers;
+    impl Dial for NoPeers {
+        fn dial(&self, _: u8) -> BoxFuture<'_, std::io::Result<Box<dyn Socket>>> {
+            Box::pin(async { Err(std::io::ErrorKind::NotFound.into()) })
+        }
+    }
+    let settings = Settings { ordinal: 0, peers: vec!["sample:7672".into()], replicas: 1 };
+    let volume = Volume::new(Arc::new(disk.clone())).expect("the disk has no fault");
+    let founding = weir_replica::prepare(&volume, &settings, &NoPeers, 1).now_or_never();
+    founding.expect("there is nobody to wait for").expect("the disk has no fault")
 }
 
 /// Copies a disk's files into a folder, less those that hold nothing.
@@ -148,6 +170,7 @@ mod tests {
                 selector: None,
                 state: None,
                 sequences: None,
+                without_copies: false,
                 from: 0,
                 until: None,
                 limit: 100,
@@ -191,19 +214,49 @@ mod tests {
         check(&write());
     }
 
+    fn fixture(name: &str) -> SimulatedDisk {
+        let disk = SimulatedDisk::new(0, VOLUME_BYTES);
+        for entry in std::fs::read_dir(format!("{}/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap() {
+            let path = entry.unwrap().path();
+            let file = disk.create(path.file_name().unwrap().to_str().unwrap()).unwrap();
+            file.write_at(0, &std::fs::read(&path).unwrap()).unwrap();
+        }
+        disk
+    }
+
     #[test]
     fn store_of_every_format_version_opens_whole() {
+        (1..=weir_store::FORMAT_VERSION).for_each(|version| check(&fixture(&format!("format-{version}"))));
+    }
+
+    #[test]
+    fn member_of_every_format_version_knows_what_became_of_each_number() {
+        let stored = (1..=weir_store::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}-member")));
+        for disk in stored.chain([write_member()]) {
+            let mut node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
+            node.settle(NOW_MS + 5000);
+            let Account { arrived, borrowed, returned } = node.engine.account(member::OTHER_STORE);
+            let back = Fate::Returned(History { failures: 1, ..History::default() });
+            assert_eq!((arrived, borrowed), (14, vec![4, 11]));
+            assert_eq!(returned, [(3, back), (5, Fate::Refused), (10, back), (12, Fate::Refused)].into());
+            assert_eq!(node.engine.handed_to(0).iter().map(|handed| handed.number).collect::<Vec<_>>(), [1, 8]);
+            assert_eq!(contents(&mut node, "plain"), "1 {Receive} 1; 2 {Receive} 1; 8 {Visible} 1; 9 {Visible} 1");
+            assert_eq!(contents(&mut node, "strict"), "4 {Visible} 1; 11 {Visible} 1");
+            let (status, _) = node.engine.status();
+            assert!(status.armed.messages && status.destinations.iter().any(|it| it.armed.bytes));
+        }
+    }
+
+    #[test]
+    fn replica_of_every_format_version_keeps_its_identity_its_roster_and_its_messages() {
         for version in 1..=weir_store::FORMAT_VERSION {
-            let disk = SimulatedDisk::new(0, VOLUME_BYTES);
-            for entry in std::fs::read_dir(format!("{}/fixtures/format-{version}", env!("CARGO_MANIFEST_DIR")))
-                .unwrap()
-                .map(Result::unwrap)
-            {
-                disk.create(entry.file_name().to_str().unwrap())
-                    .unwrap()
-                    .write_at(0, &std::fs::read(entry.path()).unwrap())
-                    .unwrap();
-            }
+            let disk = fixture(&format!("format-{version}-replica"));
+            let volume = Volume::new(Arc::new(disk.clone())).unwrap();
+            let stored = volume.identity().unwrap();
+            assert_eq!(Some(make_replica(&disk)), stored);
+            let (engine, _) = Engine::recover_replica(&volume, 0, NOW_MS).unwrap();
+            // Only the one voter of its roster may.
+            weir_replica::leave_group(&volume, engine.applied()).unwrap();
             check(&disk);
         }
     }

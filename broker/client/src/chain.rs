@@ -1,0 +1,28 @@
+use tokio_util::task::AbortOnDropHandle;
+
+/// Tasks that each wait for the one before, so that a bridge or a listener never meets an earlier self.
+///
+/// Dropping it ends them all where they stand, as a crash would. So nothing acts for a leader that has been deposed.
+#[derive(Default)]
+pub struct Chain(Option<AbortOnDropHandle<()>>);
+
+impl Chain {
+    /// Must be called inside a tokio runtime.
+    pub fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        let before = std::mem::take(self);
+        self.0 = Some(AbortOnDropHandle::new(tokio::spawn(async {
+            before.finish().await;
+            work.await;
+        })));
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.0.as_ref().is_some_and(|last| !last.is_finished())
+    }
+
+    pub async fn finish(self) {
+        if let Some(last) = self.0 {
+            _ = last.await;
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What one replica says of itself and its group: the body of `GET /v1/replica`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// It was started without peers, and serves its own store.
+    #[default]
+    Alone,
+    /// It serves clients, and a majority hears it.
+    Leader,
+    /// It votes, and carries its clients to the leader.
+    Follower,
+    /// It does not vote: it waits to be added, is catching up, or has been removed.
+    Learner,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ReplicaStatus {
+    pub ordinal: u8,
+    pub role: Role,
+    /// The ordinal of the leader, while one is heard from.
+    pub leader: Option<u8>,
+    pub term: u64,
+    /// The last entry of the log that this replica has applied.
+    pub applied: u64,
+    /// The term of the last entry in its log, applied or not.
+    pub log_term: u64,
+    /// That entry's index.
+    pub log_index: u64,
+    /// The ordinals that vote, rising. During a change these are the old voters and the new.
+    pub voters: Vec<u8>,
+    /// Only the leader says: the voters that answer and keep up, itself among them.
+    pub in_sync: Vec<u8>,
+    /// Since it started it has not yet had all that is committed, so another replica's absence could stall sends.
+    pub catching_up: bool,
+    /// What keeps this replica, or one that it leads, out of the group until somebody acts.
+    pub fault: Option<String>,
+}
+
+impl ReplicaStatus {
+    /// Whether it answers for the configuration and the messages.
+    pub fn serves(&self) -> bool {
+        matches!(self.role, Role::Alone | Role::Leader)
+    }
+}

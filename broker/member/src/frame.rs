@@ -1,0 +1,144 @@
+//! What members say to each other. Both ends of a link say the same things, each about its own messages.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weir_config::{Destination, DestinationKind};
+use weir_engine::{Account, CursorId, Engine, Fate, History, Message, Place};
+use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
+
+/// What the control port is asked to upgrade to. Any change to the frames needs a new name.
+pub const PROTOCOL: &str = "weir-member-1";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Frame {
+    /// What became of every number so far. Nothing is transferred before this has come.
+    Account(Account),
+    /// A piece of the next transfer's large body.
+    Chunk(Message),
+    Transfer(Transfer),
+    /// What has changed since the account or the last report. All of it is on the disk.
+    Report(Report),
+    /// The sender has logged that these numbers came back.
+    Forget(Vec<u64>),
+    /// Whether an open transaction has acknowledged the ordered copy with this number, and so may have the next.
+    Acknowledged(u64, bool),
+    /// So many messages that match the selector may be on their way. `None` is the end of its consumers.
+    Want {
+        queue: Name,
+        selector: String,
+        room: Option<u32>,
+    },
+    /// The same for a subscriber, which both ends know by its mirror.
+    Room {
+        mirror: CursorId,
+        room: u32,
+    },
+    /// The subscriber has gone.
+    Leave(CursorId),
+    /// Its subscription has.
+    Unseat(CursorId),
+    Ask(u64, Box<Question>),
+    Answer(u64, Box<Reply>),
+    /// To a member that is leaving: whether the sender needs nothing more from it.
+    Clear(bool),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub number: u64,
+    pub target: Arc<Target>,
+    /// Its cursor at the sender.
+    pub origin: CursorId,
+    pub lent: bool,
+    /// Nothing earlier for this target is undecided, so it passes no message that was refused.
+    pub fresh: bool,
+    pub history: History,
+    /// `None` where its large body could not be read.
+    pub message: Option<Message>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub arrived: u64,
+    /// Of all messages and chunks on this link so far.
+    pub bytes: u64,
+    /// Of lent messages, and of any that was refused.
+    pub fates: Vec<(u64, Fate)>,
+    pub refusal: Option<String>,
+}
+
+/// A declared destination, as every member knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Name {
+    namespace: String,
+    kind: DestinationKind,
+    address: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Target {
+    Declared(Name),
+    /// The one that the message's note names.
+    Temporary,
+    Mirror(CursorId),
+}
+
+/// All but `Claim` are for the home member. `login` is that of the client's user, if it has one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Question {
+    /// Whether a connection may have this client id.
+    Claim {
+        namespace: String,
+        container: String,
+        sole: bool,
+    },
+    Join {
+        mirror: CursorId,
+        topic: Name,
+        subscription: Subscription,
+        login: Option<String>,
+    },
+    /// The first of these durable subscriptions that exists.
+    LookUp {
+        keys: Vec<SubscriptionKey>,
+        login: Option<String>,
+    },
+    Unsubscribe(SubscriptionKey),
+    /// Nothing: the answer shows that all said before has been heard.
+    Flush,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    /// With its topic's address.
+    Found(Subscription, String),
+    Denied(Denial),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Denial {
+    ClientIdInUse,
+    Subscribe(SubscribeError),
+    /// The subscription is to a topic that the user cannot receive from.
+    Unauthorized,
+    NoTopic,
+    HomeUnreachable,
+}
+
+impl Name {
+    pub fn of(settings: &Destination) -> Self {
+        Self { namespace: settings.id.namespace.clone(), kind: settings.kind, address: settings.address.clone() }
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Members get a new configuration one by one, so an address may briefly be another tenant's here.
+    pub(crate) fn find(&self, engine: &Engine) -> Option<Place> {
+        let is_same = |place: &Place| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
+        engine.find(&self.address).filter(is_same)
+    }
+}

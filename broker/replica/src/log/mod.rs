@@ -1,0 +1,143 @@
+//! The store's log as openraft's. Its newest entries are also kept in memory, where nearly every read finds them.
+
+mod reader;
+mod writer;
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use openraft::storage::{IOFlushed, LogState, RaftLogStorage};
+use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
+use tokio::sync::{mpsc, oneshot};
+use weir_store::{Log, Logged};
+
+use self::reader::Reader;
+use self::writer::{Work, Writer};
+use crate::context::Context;
+use crate::types::{Position, Types, to_logged};
+
+/// More than the engine has in flight, so that a follower that keeps up is never served from the disk.
+const RECENT_BYTES_MAX: usize = 12 << 20;
+/// Small entries cost more than their bytes.
+const RECENT_ENTRIES_MAX: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Tail {
+    /// Consecutive, and ending with the last entry. It holds all that are not written yet.
+    recent: VecDeque<Logged>,
+    recent_bytes: usize,
+    last: Option<Position>,
+    purged: Option<Position>,
+    written: u64,
+    /// Counts the times that written entries were replaced, which outdates what readers hold.
+    generation: u64,
+    /// The first index of each file.
+    pub files: Vec<u64>,
+}
+
+impl Tail {
+    fn trim(&mut self) {
+        let purged = self.purged.map_or(0, |purged| purged.index);
+        while let Some(oldest) = self.recent.front() {
+            let over = self.recent_bytes > RECENT_BYTES_MAX || self.recent.len() > RECENT_ENTRIES_MAX;
+            if oldest.index > purged && (oldest.index > self.written || !over) {
+                break;
+            }
+            self.recent_bytes -= oldest.length();
+            self.recent.pop_front();
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct SharedTail(Arc<Mutex<Tail>>);
+
+impl SharedTail {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Tail> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct LogStore {
+    context: Arc<Context>,
+    pub tail: SharedTail,
+    /// The engine bounds what a leader has in flight, and the leader what a follower has.
+    work: mpsc::UnboundedSender<Work>,
+}
+
+impl LogStore {
+    /// Also gives the task that writes. The log begins after the checkpoint: older files may be from before an install.
+    pub(crate) fn new(
+        context: Arc<Context>,
+        log: Log,
+        last_term: u64,
+    ) -> (Self, impl Future<Output = io::Result<()>> + use<>) {
+        let (index, purged) = (log.last_index(), Position::covered(&context.host.store().checkpoint));
+        let last = (index > 0).then_some(Position { term: last_term, index });
+        let tail = Tail { last, purged, written: index, files: log.files().to_vec(), ..Tail::default() };
+        let (tail, (work, waiting)) = (SharedTail(Arc::new(Mutex::new(tail))), mpsc::unbounded_channel());
+        let writer = Writer { context: context.clone(), tail: tail.clone() };
+        (Self { context, tail, work }, writer.run(log, waiting))
+    }
+
+    fn send(&self, work: Work) -> io::Result<()> {
+        self.work.send(work).map_err(|_| io::Error::other("the log has stopped"))
+    }
+
+    async fn finish(&self, work: impl FnOnce(oneshot::Sender<()>) -> Work) -> io::Result<()> {
+        let (done, finished) = oneshot::channel();
+        self.send(work(done))?;
+        finished.await.map_err(|_| io::Error::other("the log has stopped"))
+    }
+}
+
+impl RaftLogStorage<Types> for LogStore {
+    type LogReader = Reader;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let tail = self.tail.lock();
+        Ok(LogState { last_purged_log_id: tail.purged.map(Into::into), last_log_id: tail.last.map(Into::into) })
+    }
+
+    async fn get_log_reader(&mut self) -> Reader {
+        Reader::new(self.context.clone(), self.tail.clone())
+    }
+
+    async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
+        self.finish(|done| Work::Vote((*vote).into(), done)).await
+    }
+
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = EntryOf<Types>> + Send,
+    {
+        let entries: Vec<Logged> = entries.into_iter().map(to_logged).collect();
+        let mut tail = self.tail.lock();
+        tail.last = entries.last().map(Position::of).or(tail.last);
+        tail.recent_bytes += entries.iter().map(Logged::length).sum::<usize>();
+        tail.recent.extend(entries.iter().cloned());
+        self.send(Work::Append(entries, flushed))
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
+        let index = last.map_or(0, |last| last.index);
+        self.finish(|done| Work::Truncate(index, done)).await?;
+        let mut tail = self.tail.lock();
+        while let Some(entry) = tail.recent.pop_back_if(|entry| entry.index > index) {
+            tail.recent_bytes -= entry.length();
+        }
+        (tail.last, tail.generation) = (last.map(Into::into), tail.generation + 1);
+        Ok(())
+    }
+
+    async fn purge(&mut self, through: LogIdOf<Types>) -> io::Result<()> {
+        let mut tail = self.tail.lock();
+        tail.purged = Some(through.into());
+        if tail.last.is_none_or(|last| last.index <= through.index) {
+            tail.last = tail.purged;
+        }
+        tail.trim();
+        self.send(Work::Purge(through.index))
+    }
+}

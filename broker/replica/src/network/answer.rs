@@ -1,0 +1,151 @@
+//! Answers another replica's connection.
+
+use std::io;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest};
+use tokio::time::{Instant, sleep_until, timeout};
+use weir_config::replica::Role;
+use weir_store::Logged;
+
+use super::link::WINDOW;
+use super::pipe::REPLY_TIME_MAX;
+use super::wire::{Frames, Hello, Introduction, Purpose, Reply, Request, VERSION, unexpected};
+use super::{call, checkpoint};
+use crate::Socket;
+use crate::context::{Context, LEASE};
+use crate::types::{Ballot, Position, Raft, to_entry};
+
+const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
+
+pub(crate) async fn answer(context: &Context, socket: Box<dyn Socket>) -> io::Result<()> {
+    let mut connection = Frames::new(socket);
+    let hello: Hello = timeout(HELLO_TIME_MAX, connection.receive()).await??;
+    let (introduction, raft) = introduce(context);
+    let group = introduction.group;
+    connection.send(introduction).await?;
+    if hello.group.zip(group).is_some_and(|(theirs, ours)| theirs != ours) {
+        context.met_stranger.notify_one();
+    }
+    let (Purpose::Raft { to } | Purpose::Checkpoint { to }) = hello.purpose else { return Ok(()) };
+    if hello.version != VERSION || to != context.id {
+        return Ok(());
+    }
+    if group.is_none() {
+        context.invitation.send_if_modified(|first| first.is_none() && std::mem::replace(first, hello.group).is_none());
+    }
+    match (raft.filter(|_| hello.group == group), hello.purpose) {
+        (Some(raft), Purpose::Checkpoint { .. }) => checkpoint::receive(context, &raft, connection).await,
+        (Some(raft), _) => converse(context, &raft, connection).await,
+        (None, _) => Ok(()),
+    }
+}
+
+fn introduce(context: &Context) -> (Introduction, Option<Raft>) {
+    let state = context.state();
+    let status = state.status();
+    let introduction = Introduction {
+        version: VERSION,
+        id: context.id,
+        group: state.identity.group,
+        supersedes: state.identity.supersedes,
+        address: context.settings.peers[usize::from(context.settings.ordinal)].clone(),
+        votes: status.role != Role::Learner,
+        leader: status.leader,
+        sound: state.unsound.is_none(),
+    };
+    (introduction, state.raft.clone())
+}
+
+/// Requests are taken up as they come, so that those in flight can share a sync.
+async fn converse(context: &Context, raft: &Raft, connection: call::Connection) -> io::Result<()> {
+    let (reading, mut writing) = connection.split();
+    let requests = stream::try_unfold(reading, |mut reading| async move {
+        reading.receive::<Request>().await.map(|request| Some((request, reading)))
+    });
+    // A stalled log must not collect the connections that the leader has given up on.
+    let reply_in_time = |request| async move { timeout(2 * REPLY_TIME_MAX, reply(context, raft, request)).await? };
+    let mut replies = requests.map_ok(reply_in_time).try_buffered(WINDOW).boxed();
+    while let Some(reply) = replies.try_next().await? {
+        writing.send(reply).await?;
+    }
+    Ok(())
+}
+
+async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<Reply> {
+    match request {
+        Request::Append { ballot, previous, committed, entries } => {
+            if !follow(previous, &entries) {
+                return Err(unexpected());
+            }
+            let last = entries.last().map(|entry| entry.index).or(previous.map(|previous| previous.index));
+            let is_whole = committed.is_some_and(|committed| Some(committed.index) <= last);
+            let append = AppendEntriesRequest {
+                vote: ballot.into(),
+                prev_log_id: previous.map(Into::into),
+                entries: entries.into_iter().map(to_entry).collect::<io::Result<_>>()?,
+                leader_commit: committed.map(Into::into),
+            };
+            let reply = match raft.append_entries(append).await.map_err(io::Error::other)? {
+                AppendEntriesResponse::HigherVote(higher) => return Ok(Reply::Ballot(higher.into())),
+                AppendEntriesResponse::Success => Reply::Done,
+                AppendEntriesResponse::Conflict => Reply::Conflict,
+                AppendEntriesResponse::PartialSuccess(_) => return Err(unexpected()),
+            };
+            hear_leader(context, ballot, is_whole && matches!(reply, Reply::Done));
+            Ok(reply)
+        }
+        Request::Vote { ballot, last, trial, handed_over } => {
+            if !handed_over {
+                sleep_until(context.started + LEASE).await;
+            }
+            let (vote, last_log_id) = (ballot.into(), last.map(Into::into));
+            let request = VoteRequest { vote, last_log_id, leadership_transfer: handed_over };
+            let voted = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
+            let voted = voted.map_err(io::Error::other)?;
+            let last = voted.last_log_id.map(Into::into);
+            Ok(Reply::Voted { ballot: voted.vote.into(), last, granted: voted.vote_granted })
+        }
+        Request::HandOver { ballot, to, last } => {
+            let transfer = TransferLeaderRequest::new(ballot.into(), to, last.map(Into::into));
+            // If it comes to nothing, there is an ordinary election.
+            raft.handle_transfer_leader(transfer).await.map(|_| Reply::Done).map_err(io::Error::other)
+        }
+        Request::Checkpoint { .. } | Request::Pages(_) | Request::Install => Err(unexpected()),
+    }
+}
+
+/// Raft takes it on trust that entries are consecutive.
+fn follow(previous: Option<Position>, entries: &[Logged]) -> bool {
+    let mut indexes = previous.map(|previous| previous.index).into_iter().chain(entries.iter().map(|it| it.index));
+    indexes.next().is_none_or(|first| indexes.zip(1..).all(|(index, step)| first.checked_add(step) == Some(index)))
+}
+
+fn hear_leader(context: &Context, ballot: Ballot, has_caught_up: bool) {
+    let mut state = context.state();
+    state.has_caught_up |= has_caught_up;
+    let before = state.leader.map(|(before, _)| before.term);
+    if before <= Some(ballot.term) {
+        state.leader = Some((ballot, Instant::now()));
+    }
+    drop(state);
+    if before < Some(ballot.term) {
+        context.publish();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_must_follow_the_previous_one_without_a_gap() {
+        let check = |previous: u64, indexes: &[u64]| {
+            let entry = |&index| Logged { kind: weir_store::EntryKind::Blank, term: 1, index, payload: "".into() };
+            follow(Some(Position { term: 1, index: previous }), &indexes.iter().map(entry).collect::<Vec<_>>())
+        };
+        assert!(check(4, &[]) && check(4, &[5, 6]));
+        assert!(!check(4, &[6]) && !check(4, &[5, 7]) && !check(4, &[5, 5]) && !check(u64::MAX, &[0]));
+    }
+}

@@ -1,0 +1,105 @@
+//! Copies the leader's checkpoint to a replica that the log can no longer bring up to date.
+
+use std::io;
+use std::time::Duration;
+
+use openraft::Snapshot;
+use tokio::time::{sleep, timeout};
+use weir_store::{Export, Import, StoreError};
+
+use super::call::{Connection, call};
+use super::wire::{Purpose, Reply, Request, unexpected};
+use crate::context::Context;
+use crate::identity::{ReplicaId, ordinal};
+use crate::machine::Checkpoint;
+use crate::types::{Ballot, Raft, to_meta};
+
+const RUN_BYTES: usize = 1 << 20;
+/// For one run of pages, which may include the sync of a segment on a busy disk.
+const STEP_TIME_MAX: Duration = Duration::from_secs(20);
+const INSTALL_TIME_MAX: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// Gives the receiver's ballot once it has installed the checkpoint, or declined to.
+pub(super) async fn send(context: &Context, to: ReplicaId, ballot: Ballot, export: Box<Export>) -> io::Result<Ballot> {
+    context.state().copies.insert(to, export.manifest.covers.index);
+    let dial = || call(context, to, Purpose::Checkpoint { to });
+    let Ok(connection) = dial().await else {
+        // Waiting with the export would keep its segments from being deleted, and each new try reads the manifest.
+        drop(export);
+        while dial().await.is_err() {
+            sleep(RETRY_PAUSE).await;
+        }
+        return Err(io::Error::other("the checkpoint is out of date"));
+    };
+    tracing::info!(replica = ordinal(to), index = export.manifest.covers.index, "sending a checkpoint");
+    let sent = stream(context, connection, ballot, export).await;
+    if let Err(error) = &sent {
+        context.state().copies.remove(&to);
+        tracing::warn!(replica = ordinal(to), %error, "could not send the checkpoint");
+        sleep(4 * RETRY_PAUSE).await;
+    }
+    sent
+}
+
+async fn stream(
+    context: &Context,
+    mut connection: Connection,
+    ballot: Ballot,
+    mut export: Box<Export>,
+) -> io::Result<Ballot> {
+    let mut request = Request::Checkpoint { ballot, manifest: Box::new(std::mem::take(&mut export.manifest)) };
+    loop {
+        timeout(STEP_TIME_MAX, connection.send(request)).await??;
+        let run;
+        (run, export) = context.on_disk(move |_| (export.read(RUN_BYTES), export)).await?;
+        match run {
+            Ok(run) if run.is_empty() => break,
+            Ok(run) => request = Request::Pages(run.into()),
+            Err(error) => {
+                if let StoreError::Damaged { file, .. } = &error {
+                    context.state().unsound = Some(format!("{file} is damaged"));
+                }
+                return Err(io::Error::other(error));
+            }
+        }
+    }
+    timeout(STEP_TIME_MAX, connection.send(Request::Install)).await??;
+    match timeout(INSTALL_TIME_MAX, connection.receive()).await?? {
+        Reply::Ballot(ballot) => Ok(ballot),
+        _ => Err(unexpected()),
+    }
+}
+
+pub(super) async fn receive(context: &Context, raft: &Raft, mut connection: Connection) -> io::Result<()> {
+    let Request::Checkpoint { ballot, manifest } = timeout(STEP_TIME_MAX, connection.receive()).await?? else {
+        return Err(unexpected());
+    };
+    let _only_one = timeout(STEP_TIME_MAX, context.importing.lock()).await?;
+    let (meta, mut import) = (to_meta(&manifest.covers)?, Box::new(Import::new(&context.volume, *manifest)));
+    let received = loop {
+        let run = match timeout(STEP_TIME_MAX, connection.receive()).await {
+            Ok(Ok(Request::Pages(run))) => run,
+            Ok(Ok(Request::Install)) if import.is_complete() => break Ok(()),
+            Ok(Err(error)) => break Err(error),
+            Ok(Ok(_)) | Err(_) => break Err(unexpected()),
+        };
+        let written;
+        (written, import) = context.on_disk(move |_| (import.write(&run), import)).await?;
+        match written {
+            Ok(()) => continue,
+            Err(StoreError::Full { .. }) if context.host.store().checkpoint.index > 0 => {
+                context.state().unsound = Some("the volume has no room for the leader's messages beside its own".into())
+            }
+            Err(ref error) => context.note_fault(format!("cannot copy the leader's messages: {error}")),
+        }
+        break written.map_err(io::Error::other);
+    };
+    if received.is_err() {
+        // That deletes its files.
+        return context.on_disk(move |_| drop(import)).await.and(received);
+    }
+    let snapshot = Snapshot { meta, snapshot: Checkpoint::Incoming(import) };
+    let installed = raft.install_full_snapshot(ballot.into(), snapshot).await.map_err(io::Error::other)?;
+    connection.send(Reply::Ballot(installed.vote.into())).await
+}

@@ -1,0 +1,164 @@
+//! openraft's calls to another replica.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::{Backoff, RPCOption};
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendError, StreamAppendResult,
+    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+
+use super::checkpoint;
+use super::pipe::Pipe;
+use super::wire::{Reply, Request};
+use crate::context::Context;
+use crate::identity::ReplicaId;
+use crate::machine::Checkpoint;
+use crate::types::{Types, to_logged};
+
+/// Appends in flight to one follower. While they are all out, entries gather, and the next append carries them together.
+pub(super) const WINDOW: usize = 4;
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+type Called<T> = Result<T, RPCError<Types>>;
+
+pub(crate) struct Network(pub Arc<Context>);
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, to: ReplicaId, _: &EmptyNode) -> Link {
+        Link { context: self.0.clone(), to, pipe: None, sends_entries: true }
+    }
+
+    async fn new_heartbeat_client(&mut self, to: ReplicaId, node: &EmptyNode) -> Link {
+        Link { sends_entries: false, ..self.new_client(to, node).await }
+    }
+}
+
+/// openraft makes one each for entries, heartbeats, votes and checkpoints, so none waits behind another.
+pub(crate) struct Link {
+    context: Arc<Context>,
+    to: ReplicaId,
+    pipe: Option<Pipe>,
+    sends_entries: bool,
+}
+
+fn no_answer() -> Unreachable<Types> {
+    Unreachable::from_string("the replica does not answer")
+}
+
+impl Link {
+    fn pipe(&mut self) -> &Pipe {
+        self.pipe.take_if(|pipe| pipe.is_closed());
+        self.pipe.get_or_insert_with(|| Pipe::open(self.context.clone(), self.to))
+    }
+
+    fn append(
+        &mut self,
+        append: AppendEntriesRequest<Types>,
+    ) -> impl Future<Output = Called<StreamAppendResult<Types>>> + use<> {
+        let previous = append.prev_log_id;
+        let last = append.entries.last().map(|entry| entry.log_id).or(previous);
+        // openraft purges nothing that it is sending, and turns to a checkpoint only after a failure.
+        let is_too_old = self.sends_entries && previous.map_or(0, |id| id.index) < self.context.state().given_up;
+        let request = Request::Append {
+            ballot: append.vote.into(),
+            previous: previous.map(Into::into),
+            committed: append.leader_commit.map(Into::into),
+            entries: append.entries.into_iter().map(to_logged).collect(),
+        };
+        let reply = (!is_too_old).then(|| self.pipe().ask(request));
+        async move {
+            let reply = reply.ok_or_else(no_answer)?;
+            match (reply.await, previous) {
+                (Some(Reply::Done), _) => Ok(Ok(last)),
+                (Some(Reply::Conflict), Some(previous)) => Ok(Err(StreamAppendError::Conflict(previous))),
+                (Some(Reply::Ballot(higher)), _) => Ok(Err(StreamAppendError::HigherVote(higher.into()))),
+                _ => Err(no_answer().into()),
+            }
+        }
+    }
+
+    async fn canvass(&mut self, vote: VoteRequest<Types>, trial: bool) -> Called<VoteResponse<Types>> {
+        let (ballot, last) = (vote.vote.into(), vote.last_log_id.map(Into::into));
+        match self.pipe().ask(Request::Vote { ballot, last, trial, handed_over: vote.leadership_transfer }).await {
+            Some(Reply::Voted { ballot, last, granted }) => {
+                Ok(VoteResponse { vote: ballot.into(), vote_granted: granted, last_log_id: last.map(Into::into) })
+            }
+            _ => Err(no_answer().into()),
+        }
+    }
+}
+
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = Checkpoint;
+
+    async fn append_entries(
+        &mut self,
+        append: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Called<AppendEntriesResponse<Types>> {
+        Ok(match self.append(append).await? {
+            Ok(_) => AppendEntriesResponse::Success,
+            Err(StreamAppendError::Conflict(_)) => AppendEntriesResponse::Conflict,
+            Err(StreamAppendError::HigherVote(higher)) => AppendEntriesResponse::HigherVote(higher),
+        })
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        appends: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Called<BoxStream<'s, Called<StreamAppendResult<Types>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        Box::pin(async move { Ok(appends.map(move |append| self.append(append)).buffered(WINDOW).boxed()) })
+    }
+
+    async fn vote(&mut self, vote: VoteRequest<Types>, _: RPCOption) -> Called<VoteResponse<Types>> {
+        self.canvass(vote, false).await
+    }
+
+    async fn pre_vote(&mut self, vote: VoteRequest<Types>, _: RPCOption) -> Called<VoteResponse<Types>> {
+        self.canvass(vote, true).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        transfer: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Called<TransferLeaderResponse<Types>> {
+        let (ballot, to) = ((*transfer.from_leader()).into(), *transfer.to_node_id());
+        let last = transfer.last_log_id().copied().map(Into::into);
+        self.pipe().ask(Request::HandOver { ballot, to, last }).await.map(|_| Ok(())).ok_or_else(|| no_answer().into())
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, Checkpoint>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let Checkpoint::Outgoing(export) = snapshot.snapshot else { return Err(no_answer().into()) };
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = checkpoint::send(&self.context, self.to, vote.into(), export) => {
+                sent.map(|ballot| SnapshotResponse::new(ballot.into())).map_err(|_| no_answer().into())
+            }
+        }
+    }
+
+    fn backoff(&self) -> Option<Backoff> {
+        Some(Backoff::new(std::iter::repeat(RETRY_PAUSE)))
+    }
+}

@@ -1,0 +1,68 @@
+//! Keeps two groups from serving as one broker, after a replica has been recovered or has run alone.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use weir_store::Mark;
+
+use crate::context::Context;
+use crate::identity::ordinal;
+use crate::network::survey;
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Finds out what it means, whenever a replica of another group has been seen.
+pub(crate) async fn watch_strangers(context: &Context) -> io::Result<()> {
+    loop {
+        context.met_stranger.notified().await;
+        let (group, voters) = {
+            let state = context.state();
+            (state.identity.group, state.roster().all_voters())
+        };
+        let others = survey(&*context.host, &context.settings, group, context.settings.others()).await;
+        for stranger in others.iter().filter(|found| found.group.is_some() && found.group != group) {
+            let number = ordinal(stranger.id);
+            if stranger.supersedes == group {
+                return context.start_again(Mark::Superseded, &format!("replica {number} has been recovered")).await;
+            }
+            // It was removed as the group shrank to one, so what it kept is of no use.
+            if stranger.leads() && !voters.contains(&context.id) && voters.iter().map(|id| ordinal(*id)).eq([number]) {
+                let cause =
+                    "the group has been founded anew since this replica left it, so it will be emptied and rebuilt";
+                return context.start_again(Mark::Discarded, cause).await;
+            }
+            context.note_fault(format!(
+                "replica {number} is in a different group; empty the volumes of the replicas that are out of date"
+            ));
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+/// A superseded replica takes no part, and keeps its store in case somebody wants it. This never ends for one.
+pub(crate) async fn stay_out_if_superseded(context: &Context) -> io::Result<()> {
+    if context.on_disk(|volume| volume.is_marked(Mark::Superseded)).await?.map_err(io::Error::other)? {
+        loop {
+            context.note_fault("another replica of its group has been recovered; empty this one's volume".into());
+            sleep(10 * PAUSE).await;
+        }
+    }
+    Ok(())
+}
+
+/// A mark for recovery that the group has not needed must not split it at some later start.
+pub(crate) async fn drop_needless_recovery(context: &Context) -> io::Result<()> {
+    let mut route = context.route.subscribe();
+    loop {
+        route.wait_for(|route| route.leader.is_none()).await.map_err(io::Error::other)?;
+        route.wait_for(|route| route.leader.is_some()).await.map_err(io::Error::other)?;
+        let unmarking = context.on_disk(|volume| {
+            let marked = volume.is_marked(Mark::Recover)?;
+            volume.unmark(Mark::Recover).map(|()| marked)
+        });
+        if unmarking.await?.map_err(io::Error::other)? {
+            tracing::warn!("this replica was marked for recovery, but its group has a leader again; the mark is gone");
+        }
+    }
+}

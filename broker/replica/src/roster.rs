@@ -1,0 +1,115 @@
+//! Decides the leader's next step towards the voters that its settings ask for.
+
+use std::collections::BTreeSet;
+
+use crate::identity::{ReplicaId, ordinal};
+use crate::types::Roster;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    AddLearner(ReplicaId),
+    RemoveLearner(ReplicaId),
+    SetVoters(BTreeSet<ReplicaId>),
+    /// The leader is not among those who should vote.
+    HandOver(ReplicaId),
+}
+
+pub(crate) struct Situation {
+    pub own: ReplicaId,
+    pub replicas: u8,
+    pub roster: Roster,
+    /// Replicas that answer at a wanted ordinal, and are empty or of this group.
+    pub present: BTreeSet<ReplicaId>,
+    /// The leader is among them.
+    pub in_sync: BTreeSet<ReplicaId>,
+    /// Those that answer but do not have the roster yet.
+    pub uninformed: BTreeSet<ReplicaId>,
+}
+
+impl Situation {
+    pub(crate) fn next_step(&self) -> Option<Step> {
+        if let [_, new] = &self.roster.voters[..] {
+            return Some(Step::SetVoters(new.clone()));
+        }
+        let (voters, learners) = (self.roster.all_voters(), &self.roster.learners);
+        let is_replaced =
+            |id: ReplicaId| self.present.iter().any(|other| ordinal(*other) == ordinal(id) && *other != id);
+        // One that leaves is told first, so that it does not go on asking for votes.
+        let has_left = |id: ReplicaId| ordinal(id) >= self.replicas && !self.uninformed.contains(&id);
+        if let Some(id) = learners.iter().copied().find(|id| is_replaced(*id) || has_left(*id)) {
+            return Some(Step::RemoveLearner(id));
+        }
+        if let Some(id) = self.present.iter().find(|id| !voters.contains(id) && !learners.contains(id)) {
+            return Some(Step::AddLearner(*id));
+        }
+        let wanted: BTreeSet<ReplicaId> = if ordinal(self.own) >= self.replicas {
+            let mut heirs = self.in_sync.iter().copied().filter(|id| ordinal(*id) < self.replicas);
+            if let Some(heir) = heirs.clone().find(|id| voters.contains(id)) {
+                return Some(Step::HandOver(heir));
+            }
+            // One that has been rebuilt needs its vote before it can take over.
+            let heir = heirs.next()?;
+            voters.iter().copied().filter(|id| ordinal(*id) != ordinal(heir)).chain([heir]).collect()
+        } else {
+            // Voters come in whole sets, since two of them survive less than one.
+            let at = |wanted: u8| self.in_sync.iter().chain(&voters).copied().find(|id| ordinal(*id) == wanted);
+            (0..self.replicas).map(at).collect::<Option<_>>()?
+        };
+        let has_majority = 2 * wanted.intersection(&self.in_sync).count() > wanted.len();
+        (wanted != voters && has_majority).then_some(Step::SetVoters(wanted))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replica 1 after it has lost its volume.
+    const REBORN: ReplicaId = 0x101;
+
+    fn step(replicas: u8, voters: &[u64], learners: &[u64], present: &[u64], in_sync: &[u64]) -> Option<Step> {
+        let set = |ids: &[u64]| ids.iter().copied().collect::<BTreeSet<_>>();
+        let roster = Roster { voters: vec![set(voters)], learners: set(learners) };
+        let (present, uninformed) = (set(present), BTreeSet::new());
+        Situation { own: in_sync[0], replicas, roster, present, in_sync: set(in_sync), uninformed }.next_step()
+    }
+
+    #[test]
+    fn one_grows_to_three_only_when_both_others_have_caught_up() {
+        assert_eq!(step(3, &[0], &[], &[1], &[0]), Some(Step::AddLearner(1)));
+        assert_eq!(step(3, &[0], &[1, 2], &[1, 2], &[0, 1]), None);
+        assert_eq!(step(3, &[0], &[1, 2], &[1, 2], &[0, 1, 2]), Some(Step::SetVoters([0, 1, 2].into())));
+    }
+
+    #[test]
+    fn replica_that_lost_its_volume_votes_only_after_it_has_caught_up() {
+        assert_eq!(step(3, &[0, 1, 2], &[], &[REBORN, 2], &[0, 2]), Some(Step::AddLearner(REBORN)));
+        assert_eq!(step(3, &[0, 1, 2], &[REBORN], &[REBORN, 2], &[0, 2]), None);
+        let promoted = Some(Step::SetVoters([0, REBORN, 2].into()));
+        assert_eq!(step(3, &[0, 1, 2], &[REBORN], &[REBORN, 2], &[0, REBORN, 2]), promoted);
+        assert_eq!(step(3, &[0, REBORN, 2], &[1], &[REBORN, 2], &[0, REBORN, 2]), Some(Step::RemoveLearner(1)));
+    }
+
+    #[test]
+    fn rebuilt_replica_gets_its_vote_from_a_leader_that_is_to_leave() {
+        const ONLY: ReplicaId = 0x100;
+        assert_eq!(step(1, &[0, 1, 2], &[ONLY], &[ONLY], &[1, 2]), None);
+        assert_eq!(step(1, &[0, 1, 2], &[ONLY], &[ONLY], &[1, 2, ONLY]), Some(Step::SetVoters([ONLY, 1, 2].into())));
+        assert_eq!(step(1, &[1], &[ONLY], &[ONLY], &[1, ONLY]), Some(Step::SetVoters([ONLY, 1].into())));
+        assert_eq!(step(1, &[ONLY, 1], &[], &[ONLY], &[1, ONLY]), Some(Step::HandOver(ONLY)));
+    }
+
+    #[test]
+    fn absent_voter_keeps_its_place() {
+        assert_eq!(step(3, &[0, 1, 2], &[], &[2], &[0, 2]), None);
+    }
+
+    #[test]
+    fn shrinking_needs_a_leader_and_a_majority_among_those_who_stay() {
+        assert_eq!(step(3, &[0, 1, 2, 3, 4], &[], &[0, 1, 2], &[4, 1, 2]), Some(Step::HandOver(1)));
+        assert_eq!(step(1, &[0, 1, 2], &[], &[0], &[1, 2]), None);
+        assert_eq!(step(3, &[0, 1, 2, 3, 4], &[], &[], &[0, 3, 4]), None);
+        assert_eq!(step(3, &[0, 1, 2, 3, 4], &[], &[1], &[0, 1, 4]), Some(Step::SetVoters([0, 1, 2].into())));
+        assert_eq!(step(1, &[0], &[1, 2], &[], &[0]), Some(Step::RemoveLearner(1)));
+    }
+}

@@ -1,0 +1,77 @@
+//! Joins the members' logic to the engine and to the connections that wait for it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::mpsc::UnboundedSender;
+use weir_engine::Notice;
+use weir_member::{Event, Frame, LinkId, Question, Reply};
+
+use super::{Core, Hub, Pending};
+use crate::peer::denial_error;
+
+static LINKS_MADE: AtomicU64 = AtomicU64::new(0);
+
+impl Hub {
+    /// Does the work that is due, in the engine and then toward other members.
+    pub(super) fn advance(&mut self) {
+        self.engine.advance();
+        self.members.advance(&mut self.engine, self.now_ms);
+    }
+
+    /// Does `pending` once the other members have answered.
+    pub(crate) fn ask(&mut self, pending: Pending, question: Question) {
+        let ticket = self.ticket(pending);
+        self.members.ask(ticket, question, self.now_ms);
+    }
+
+    /// `other` is the member's index and its store.
+    pub(crate) fn link_member(
+        &mut self,
+        other: (u32, u128),
+        socket: UnboundedSender<Vec<Frame>>,
+    ) -> Result<LinkId, String> {
+        self.members.connect(&mut self.engine, other, LINKS_MADE.fetch_add(1, Ordering::Relaxed), socket)
+    }
+
+    pub(crate) fn hear_member(&mut self, link: LinkId, frames: Vec<Frame>) -> bool {
+        let in_use = |namespace: &str, id: &str, sole: bool| {
+            self.containers.get(&(namespace.into(), id.into())).is_some_and(|container| container.excludes(sole))
+        };
+        self.members.handle_frames(&mut self.engine, (link, self.now_ms), frames, &in_use)
+    }
+}
+
+impl Core {
+    pub(super) fn handle_member_events(&mut self) {
+        while let Some(event) = self.hub.members.poll_event() {
+            match event {
+                Event::Answered(ticket, reply) => {
+                    self.hub.redeem(ticket).into_iter().zip([reply]).for_each(|(it, reply)| self.answered(it, reply))
+                }
+                Event::Unseated(mirror, denial) => {
+                    if let Some(&(peer, link)) = self.hub.mirrors.get(&mirror) {
+                        self.with_peer(peer, |peer, hub| peer.unseat(hub, link, denial));
+                    }
+                }
+                Event::Reach(member, fault) => {
+                    let (warning, reason, message) = match fault {
+                        None => (false, "MemberReached", format!("member {member} is connected")),
+                        Some(fault) => (true, "MemberLost", format!("the link to member {member} has ended: {fault}")),
+                    };
+                    self.record(Notice { resource: None, warning, reason, message });
+                }
+            }
+        }
+    }
+
+    fn answered(&mut self, pending: Pending, reply: Reply) {
+        match (pending, reply) {
+            (Pending::Open { peer }, reply) => self.with_peer(peer, |peer, hub| peer.claimed(hub, &reply)),
+            (Pending::Attach { peer, link }, reply) => self.with_peer(peer, |peer, hub| peer.told(hub, link, reply)),
+            (Pending::Detach { peer, link, closed, .. }, Reply::Denied(denial)) => {
+                self.done(Pending::Detach { peer, link, closed, error: Some(Box::new(denial_error(denial))) })
+            }
+            (pending, _) => self.done(pending),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Carries a client's bytes, untouched, between the replica that it reached and the leader.
+//!
+//! The leader does the client's TLS and login, and is told its address. A carried connection ends with that leader.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::runtime;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::time::{sleep, timeout};
+use weir_replica::{Route, Socket};
+
+use super::port::{CLIENT, Dialer, Stranger, read_short, write_short};
+use crate::peer::Transport;
+use crate::{Handle, http};
+
+/// Carried by one replica, or to one leader. Each takes up to three files.
+const CARRIED_MAX: usize = 10_000;
+const BUFFER_BYTES: usize = 16 << 10;
+/// A new client waits this long for there to be a leader, which covers an election.
+const HOLD_TIME_MAX: Duration = Duration::from_secs(5);
+const ATTEMPT_TIME_MAX: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Once the leader is gone, what it sent last may still be on its way to the client.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// The port that a client came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Door {
+    Amqp,
+    Amqps,
+    Admin,
+}
+
+/// What the leader is told, as JSON, before the client's first byte. It answers with one byte if it takes the client.
+#[derive(Serialize, Deserialize)]
+struct Label {
+    group: Option<u64>,
+    carrier: u8,
+    door: Door,
+    client: SocketAddr,
+}
+
+enum Job {
+    Send(std::net::TcpStream, Door, SocketAddr),
+    Receive(Stranger),
+}
+
+#[derive(Clone)]
+pub(crate) struct Carrier {
+    pub(super) dialer: Arc<Dialer>,
+    jobs: mpsc::UnboundedSender<(Job, OwnedSemaphorePermit)>,
+    places: Arc<Semaphore>,
+}
+
+pub(super) struct Carrying {
+    dialer: Arc<Dialer>,
+    ordinal: u8,
+    jobs: mpsc::UnboundedReceiver<(Job, OwnedSemaphorePermit)>,
+}
+
+impl Carrier {
+    pub(super) fn new(dialer: Arc<Dialer>, ordinal: u8) -> (Self, Carrying) {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        let places = Arc::new(Semaphore::new(CARRIED_MAX.min(crate::broker::connections_max() / 4)));
+        (Self { dialer: dialer.clone(), jobs: sender, places }, Carrying { dialer, ordinal, jobs })
+    }
+
+    /// Returns false if it carries as many as it may.
+    pub(crate) fn send(&self, stream: std::net::TcpStream, door: Door, client: SocketAddr) -> bool {
+        self.give(Job::Send(stream, door, client))
+    }
+
+    pub(super) fn receive(&self, stranger: Stranger) {
+        self.give(Job::Receive(stranger));
+    }
+
+    fn give(&self, job: Job) -> bool {
+        self.places.clone().try_acquire_owned().is_ok_and(|place| self.jobs.send((job, place)).is_ok())
+    }
+}
+
+#[derive(Clone)]
+struct Trip {
+    dialer: Arc<Dialer>,
+    ordinal: u8,
+    handle: Handle,
+    route: watch::Receiver<Route>,
+    services: runtime::Handle,
+}
+
+impl Carrying {
+    pub(super) async fn run(mut self, handle: Handle, route: watch::Receiver<Route>, services: runtime::Handle) {
+        let trip = Trip { dialer: self.dialer, ordinal: self.ordinal, handle, route, services };
+        while let Some((job, place)) = self.jobs.recv().await {
+            let trip = trip.clone();
+            tokio::spawn(async move {
+                _ = match job {
+                    Job::Send(stream, door, client) => trip.send(stream, door, client).await,
+                    Job::Receive(stranger) => trip.receive(stranger).await,
+                };
+                drop(place);
+            });
+        }
+    }
+}
+
+impl Trip {
+    async fn send(mut self, stream: std::net::TcpStream, door: Door, client: SocketAddr) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let Some((leader, far)) = timeout(HOLD_TIME_MAX, self.reach_leader(door, client)).await? else {
+            return self.land(door, client, Arrival::Direct(stream)).await;
+        };
+        let gone = self.route.wait_for(|route| route.leader != Some(leader));
+        relay(TcpStream::from_std(stream)?, far, async { drop(gone.await) }).await
+    }
+
+    /// Gives the leader and a connection that it has taken, or nothing if the leader is this replica.
+    async fn reach_leader(&mut self, door: Door, client: SocketAddr) -> Option<((u8, u64), impl Socket + use<>)> {
+        loop {
+            let Route { group, leader, .. } = *self.route.borrow_and_update();
+            let label = Label { group, carrier: self.ordinal, door, client };
+            let attempt = async |(ordinal, _)| {
+                let mut far = self.dialer.connect(ordinal, CLIENT).await?;
+                write_short(&mut far, &serde_json::to_vec(&label)?).await?;
+                far.read_u8().await.map(|_| far)
+            };
+            match leader {
+                Some((ordinal, _)) if ordinal == self.ordinal => return None,
+                Some(leader) => tokio::select! {
+                    reached = timeout(ATTEMPT_TIME_MAX, attempt(leader)) => if let Ok(Ok(far)) = reached {
+                        return Some((leader, far));
+                    },
+                    _ = self.route.changed() => continue,
+                },
+                None => {}
+            }
+            tokio::select! { () = sleep(RETRY_PAUSE) => {}, _ = self.route.changed() => {} }
+        }
+    }
+
+    async fn receive(mut self, stranger: Stranger) -> io::Result<()> {
+        let mut far = stranger.admit(&self.dialer.secret).await?;
+        let label: Label = serde_json::from_slice(&timeout(ATTEMPT_TIME_MAX, read_short(&mut far)).await??)?;
+        // A carrier that has fallen silent must not keep its clients' messages, transactions and ids.
+        let holds = move |route: &Route| route.group == label.group && route.hears(label.carrier);
+        if !holds(&self.route.borrow()) {
+            return Ok(());
+        }
+        let (near, inner) = UnixStream::pair()?;
+        self.land(label.door, label.client, Arrival::Carried(inner.into_std()?)).await?;
+        far.write_all(&[1]).await?;
+        far.flush().await?;
+        relay(near, far, async { drop(self.route.wait_for(|route| !holds(route)).await) }).await
+    }
+
+    /// Gives a client to this broker, if it serves.
+    async fn land(&self, door: Door, client: SocketAddr, arrival: Arrival) -> io::Result<()> {
+        let handle = self.handle.while_serving().map_err(io::Error::other)?;
+        if door == Door::Admin {
+            let stream: Box<dyn Socket> = match arrival {
+                Arrival::Direct(stream) => Box::new(TcpStream::from_std(stream)?),
+                Arrival::Carried(stream) => Box::new(UnixStream::from_std(stream)?),
+            };
+            self.services.spawn(http::serve_carried_admin(handle, stream, client));
+            return Ok(());
+        }
+        let transport = match arrival {
+            Arrival::Direct(stream) => Transport::tcp(mio::net::TcpStream::from_std(stream))?,
+            Arrival::Carried(stream) => Transport::internal(mio::net::UnixStream::from_std(stream)),
+        };
+        handle.call(move |core| core.add_client(transport, door, client)).await.map_err(io::Error::other)?
+    }
+}
+
+enum Arrival {
+    Direct(std::net::TcpStream),
+    Carried(std::os::unix::net::UnixStream),
+}
+
+async fn relay(mut near: impl Socket, mut far: impl Socket, cut: impl Future<Output = ()>) -> io::Result<()> {
+    tokio::select! {
+        copied = copy_bidirectional_with_sizes(&mut near, &mut far, BUFFER_BYTES, BUFFER_BYTES) => copied.map(drop),
+        () = async { cut.await; sleep(LINGER).await } => Ok(()),
+    }
+}

@@ -1,0 +1,128 @@
+//! A replica's threads: one runs Raft, and one carries clients to and from the leader.
+
+mod carry;
+mod host;
+mod port;
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub(crate) use carry::{Carrier, Door};
+use tokio::runtime::{self, Runtime};
+use weir_engine::Engine;
+use weir_replica::{FoundingError, Identity, Replica, Settings, StoreState};
+use weir_store::{Log, Mark, Store, StoreError, Volume};
+
+use self::carry::Carrying;
+use self::host::Host;
+use self::port::Dialer;
+use crate::broker::spawn;
+use crate::core::{Clock, Replicated, Shared};
+use crate::security::{ControlSecret, random_bytes};
+use crate::{Handle, StartError};
+
+/// A replica that finds its store damaged waits this long for the others to have a leader.
+const REBUILD_PATIENCE: Duration = Duration::from_secs(30);
+/// Looking up a name that has no answer holds one of these for seconds, and the log must not wait behind that.
+const BLOCKING_THREADS_MAX: usize = 64;
+
+/// A replica whose store is open.
+pub(crate) struct Opened {
+    runtime: Runtime,
+    dialer: Arc<Dialer>,
+    settings: Settings,
+    identity: Identity,
+    shared: Arc<Mutex<Shared>>,
+    carrier: Carrier,
+    carrying: Carrying,
+}
+
+pub(crate) struct Running {
+    pub replica: Replica,
+    runtime: runtime::Handle,
+}
+
+fn seed() -> u64 {
+    u64::from_le_bytes(random_bytes())
+}
+
+fn new_runtime() -> io::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS_MAX).build()
+}
+
+impl Opened {
+    pub(crate) fn new(
+        volume: &Volume,
+        settings: Settings,
+        secret: ControlSecret,
+        clock: &Clock,
+    ) -> Result<(Self, Engine, Store), StartError> {
+        let (runtime, dialer) = (new_runtime()?, Arc::new(Dialer::new(settings.peers.clone(), secret)));
+        let open = async || {
+            let identity = weir_replica::prepare(volume, &settings, &*dialer, seed()).await?;
+            Ok((identity, Engine::recover_replica(volume, seed(), clock.last_ms())?))
+        };
+        let (identity, (engine, store)) = runtime.block_on(async {
+            let damage = match open().await {
+                Err(FoundingError::Store(damage @ StoreError::Damaged { .. })) => damage,
+                opened => return opened,
+            };
+            tracing::error!(
+                file = damage.file(),
+                "the store is damaged, and will be rebuilt if the others have a leader"
+            );
+            let give_up = Instant::now() + REBUILD_PATIENCE;
+            while !weir_replica::may_start_empty(volume, &settings, &*dialer).await {
+                if Instant::now() > give_up {
+                    return Err(damage.into());
+                }
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            volume.mark(Mark::Discarded)?;
+            open().await
+        })?;
+        let state = StoreState { checkpoint: engine.applied().clone(), ..StoreState::default() };
+        let shared = Arc::new(Mutex::new(Shared { store: state, lease: None }));
+        let (carrier, carrying) = Carrier::new(dialer.clone(), settings.ordinal);
+        Ok((Self { runtime, dialer, settings, identity, shared, carrier, carrying }, engine, store))
+    }
+
+    pub(crate) fn for_core(&self) -> Replicated {
+        Replicated::new(self.carrier.clone(), self.shared.clone())
+    }
+
+    /// Gives `handle` the replica. `services` runs the admin API.
+    pub(crate) fn start(
+        self,
+        (volume, log, last_term): (Volume, Log, u64),
+        listener: std::net::TcpListener,
+        handle: &mut Handle,
+        services: runtime::Handle,
+    ) -> io::Result<Running> {
+        let Self { runtime, dialer, settings, identity, shared, carrier, carrying } = self;
+        let host = Arc::new(Host { core: handle.mailbox.clone(), dialer, shared });
+        let replica = Replica::new(host, volume, settings, identity);
+        handle.replica = Some((replica.clone(), carrier.clone()));
+        let (for_carrying, carrying_runtime) = ((handle.clone(), replica.route()), new_runtime()?);
+        spawn("carry", move || carrying_runtime.block_on(carrying.run(for_carrying.0, for_carrying.1, services)))?;
+        let running = Running { replica: replica.clone(), runtime: runtime.handle().clone() };
+        spawn("replica", move || {
+            runtime.block_on(async {
+                tokio::join!(replica.run(log, last_term, seed()), port::serve(listener, &replica, &carrier));
+            })
+        })?;
+        Ok(running)
+    }
+}
+
+impl Running {
+    /// Blocks until another replica leads, if this one did, and Raft has stopped.
+    pub(crate) fn stop(self) {
+        self.runtime.block_on(async {
+            self.replica.hand_over().await;
+            // A log that waits for disk space would otherwise never let it end.
+            _ = tokio::time::timeout(Duration::from_secs(2), self.replica.stop()).await;
+        });
+    }
+}

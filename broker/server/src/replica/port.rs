@@ -1,0 +1,141 @@
+//! The peer port. A connection starts with one byte that says what it is for, then TLS with the control secret's
+//! certificate, and then that secret's token.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use rustix::net::sockopt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::{TlsAcceptor, client, server};
+use weir_replica::{Dial, Replica, Socket};
+
+use super::Carrier;
+use crate::security::ControlSecret;
+
+const RAFT: u8 = b'R';
+pub(super) const CLIENT: u8 = b'C';
+/// Connections that have not shown the token yet. More wait in the listen queue.
+const STRANGERS_MAX: usize = 1024;
+const GREETING_TIME_MAX: Duration = Duration::from_secs(3);
+/// After this the address that a name last had is tried, so that a failover does not depend on DNS.
+const LOOKUP_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct Contact {
+    addresses: Vec<SocketAddr>,
+    failing: bool,
+}
+
+pub(super) struct Dialer {
+    pub secret: ControlSecret,
+    peers: Vec<(String, Mutex<Contact>)>,
+}
+
+impl Dialer {
+    pub(super) fn new(peers: Vec<String>, secret: ControlSecret) -> Self {
+        Self { secret, peers: peers.into_iter().map(|name| (name, Mutex::default())).collect() }
+    }
+
+    pub(super) async fn connect(&self, ordinal: u8, purpose: u8) -> io::Result<client::TlsStream<TcpStream>> {
+        let unlisted = || io::Error::other(format!("--peers has no address for replica {ordinal}"));
+        let (name, contact) = self.peers.get(usize::from(ordinal)).ok_or_else(unlisted)?;
+        let contact = || contact.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = contact().addresses.clone();
+        let connecting = async {
+            let addresses = tokio::select! {
+                found = lookup_host(name) => match found {
+                    Err(_) if !known.is_empty() => known,
+                    found => found?.collect(),
+                },
+                () = sleep(LOOKUP_PATIENCE), if !known.is_empty() => known,
+            };
+            contact().addresses.clone_from(&addresses);
+            let mut stream = TcpStream::connect(&addresses[..]).await?;
+            tune(&stream)?;
+            stream.write_all(&[purpose]).await?;
+            let mut stream = self.secret.secure(stream).await?;
+            write_short(&mut stream, self.secret.token().map_err(io::Error::other)?.expose().as_bytes()).await?;
+            io::Result::Ok(stream)
+        };
+        let connected = connecting.await;
+        if let (Err(error), false) = (&connected, std::mem::replace(&mut contact().failing, connected.is_err())) {
+            tracing::warn!(replica = ordinal, address = name, %error, "cannot reach a replica");
+        }
+        connected
+    }
+}
+
+impl Dial for Dialer {
+    fn dial(&self, ordinal: u8) -> BoxFuture<'_, io::Result<Box<dyn Socket>>> {
+        Box::pin(async move { Ok(Box::new(self.connect(ordinal, RAFT).await?) as Box<dyn Socket>) })
+    }
+}
+
+/// A peer that has vanished is noticed within half a minute, even on a connection with nothing to say.
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    sockopt::set_socket_keepalive(stream, true)?;
+    sockopt::set_tcp_keepidle(stream, Duration::from_secs(10))?;
+    sockopt::set_tcp_keepintvl(stream, Duration::from_secs(5))?;
+    sockopt::set_tcp_keepcnt(stream, 3)?;
+    stream.set_nodelay(true)
+}
+
+/// Up to 65,535 bytes, after their length.
+pub(super) async fn write_short(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(bytes.len()).map_err(io::Error::other)?;
+    stream.write_all(&[&length.to_le_bytes(), bytes].concat()).await?;
+    stream.flush().await
+}
+
+pub(super) async fn read_short(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; stream.read_u16_le().await?.into()];
+    stream.read_exact(&mut bytes).await.map(|_| bytes)
+}
+
+/// A connection that has said what it is for, and nothing else yet.
+pub(super) struct Stranger {
+    stream: std::net::TcpStream,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Stranger {
+    pub(super) async fn admit(self, secret: &ControlSecret) -> io::Result<server::TlsStream<TcpStream>> {
+        let greeting = async {
+            let (stream, tls) = (TcpStream::from_std(self.stream)?, secret.server().map_err(io::Error::other)?);
+            let mut stream = TlsAcceptor::from(tls).accept(stream).await?;
+            let admitted = secret.accepts(&read_short(&mut stream).await?).map_err(io::Error::other)?;
+            admitted.then_some(stream).ok_or_else(|| io::Error::other("the token is wrong"))
+        };
+        let admitted = timeout(GREETING_TIME_MAX, greeting).await?;
+        admitted.inspect_err(|error| tracing::debug!(%error, "refused a connection to the peer port"))
+    }
+}
+
+pub(super) async fn serve(listener: std::net::TcpListener, replica: &Replica, carrier: &Carrier) {
+    let listener = TcpListener::from_std(listener).expect("a listening socket can be watched");
+    let places = Arc::new(Semaphore::new(STRANGERS_MAX));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((mut stream, _)) = listener.accept().await else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let (replica, carrier) = (replica.clone(), carrier.clone());
+        tokio::spawn(async move {
+            tune(&stream)?;
+            let purpose = timeout(GREETING_TIME_MAX, stream.read_u8()).await??;
+            let stranger = Stranger { stream: stream.into_std()?, _place: place };
+            match purpose {
+                RAFT => replica.answer(Box::new(stranger.admit(&carrier.dialer.secret).await?)).await,
+                CLIENT => carrier.receive(stranger),
+                _ => {}
+            }
+            io::Result::Ok(())
+        });
+    }
+}

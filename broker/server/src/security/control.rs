@@ -1,0 +1,45 @@
+//! The secret that the operator and all pods of one broker share. It is read anew each time, so that replacing it
+//! needs no restart.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use weir_config::{KeyPair, Secret};
+
+use super::{same_secret, tls};
+
+/// A folder with `tls.crt`, `tls.key` and `token`.
+#[derive(Clone, Debug)]
+pub(crate) struct ControlSecret(pub Arc<PathBuf>);
+
+impl ControlSecret {
+    pub(crate) fn server(&self) -> Result<Arc<rustls::ServerConfig>, String> {
+        tls::server(&KeyPair { certificate: self.read("tls.crt")?, key: Secret::new(self.read("tls.key")?) }, None)
+    }
+
+    pub(crate) fn token(&self) -> Result<Secret, String> {
+        Ok(Secret::new(self.read("token")?.trim()))
+    }
+
+    pub(crate) fn accepts(&self, given: &[u8]) -> Result<bool, String> {
+        let token = self.token()?;
+        Ok(!token.expose().is_empty() && same_secret(given, token.expose().as_bytes()))
+    }
+
+    /// Starts TLS with another pod, which must hold the key of the same certificate.
+    pub(crate) async fn secure(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        let client = self.read("tls.crt").and_then(|pem| tls::pinned_client(&pem)).map_err(io::Error::other)?;
+        let name = ServerName::from(stream.peer_addr()?.ip());
+        TlsConnector::from(client).connect(name, stream).await
+    }
+
+    fn read(&self, name: &str) -> Result<String, String> {
+        let path = self.0.join(name);
+        std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+    }
+}

@@ -1,0 +1,84 @@
+//! Reads entries back while the log is being written, for a replica that is behind.
+
+use bytes::Bytes;
+
+use super::record::{RECORD_HEADER_BYTES, Record};
+use super::{Logged, MAGIC};
+use crate::format::{FileHeader, HEADER_BYTES, LOGS, u32_at};
+use crate::volume::Handle;
+use crate::{StoreError, Volume};
+
+/// Read at a time, unless one entry is larger. The allocator holds on to whole files for each thread that has read one.
+const WINDOW_BYTES: u64 = 1 << 20;
+
+/// Where a read ended, so that the next need not pass over the same records. It is void once the log is truncated.
+#[derive(Clone, Copy, Debug)]
+pub struct Bookmark {
+    file: u64,
+    offset: u64,
+    index: u64,
+}
+
+/// Consecutive entries that include `index`. None after `last`, which has been written.
+pub fn read_around(
+    volume: &Volume,
+    index: u64,
+    last: u64,
+    bookmark: Option<Bookmark>,
+) -> Result<(Vec<Logged>, Option<Bookmark>), StoreError> {
+    let files = LOGS.among(&volume.list()?);
+    let (before, after) = files.split_at(files.partition_point(|first| *first <= index));
+    let first = before.last().copied().unwrap_or(index);
+    let file = volume.open(&LOGS.name(first))?;
+    let last = after.first().map_or(last, |next| last.min(next - 1));
+    let salt = FileHeader::decode(MAGIC, &file.read(0, HEADER_BYTES)?, &file)?.check;
+    let start = Bookmark { file: first, offset: HEADER_BYTES as u64, index: first };
+    let mut mark = bookmark.filter(|mark| mark.file == first && mark.index <= index).unwrap_or(start);
+    loop {
+        let entries = read_window(&file, salt, &mut mark, last)?;
+        if entries.is_empty() {
+            return Ok((search(&file, salt, index, last)?, None));
+        }
+        if mark.index > index {
+            return Ok((entries, Some(mark)));
+        }
+    }
+}
+
+/// The sound records that follow `mark` without a gap. It is moved past them.
+fn read_window(file: &Handle, salt: u32, mark: &mut Bookmark, last: u64) -> Result<Vec<Logged>, StoreError> {
+    let left = file.length()?.saturating_sub(mark.offset);
+    if left < RECORD_HEADER_BYTES as u64 {
+        return Ok(Vec::new());
+    }
+    let first_bytes = RECORD_HEADER_BYTES as u64 + u64::from(u32_at(&file.read(mark.offset, 4)?, 0));
+    let window = Bytes::from(file.read(mark.offset, first_bytes.max(WINDOW_BYTES).min(left) as usize)?);
+    let (mut entries, mut end) = (Vec::new(), 0);
+    while let Some(record) = Record::at(&window, end, salt).filter(|it| it.index == mark.index && it.index <= last) {
+        entries.push(record.logged(&window));
+        (end, mark.index) = (record.end, mark.index + 1);
+    }
+    mark.offset += end as u64;
+    Ok(entries)
+}
+
+/// Looks through the whole file, past whatever is not a record.
+fn search(file: &Handle, salt: u32, index: u64, last: u64) -> Result<Vec<Logged>, StoreError> {
+    let bytes = Bytes::from(file.read_all()?);
+    let mut entries: Vec<Logged> = Vec::new();
+    for record in Record::search(&bytes, HEADER_BYTES, salt).take_while(|record| record.index <= last) {
+        // A power cut may have left a gap, in what a checkpoint covers.
+        if entries.last().is_some_and(|previous| previous.index + 1 != record.index) {
+            if record.index > index {
+                break;
+            }
+            entries.clear();
+        }
+        entries.push(record.logged(&bytes));
+        if record.index == last {
+            break;
+        }
+    }
+    let found = entries.binary_search_by_key(&index, |entry| entry.index).is_ok();
+    found.then_some(entries).ok_or_else(|| file.damaged(format!("entry {index} fails its checksum")))
+}

@@ -1,0 +1,89 @@
+//! The files that only a replica has: its identity, and marks that tell its next start what to do.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::format::{INCOMING, LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS, SPARES};
+use crate::twin::Twin;
+use crate::{Manifest, StoreError, Volume};
+
+const IDENTITY: Twin = Twin { name: "replica", next_name: "replica.next", magic: b"WEIR-REP" };
+
+/// An empty file that tells the next start what to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    /// Found a new group on this store.
+    Recover,
+    /// The store is being emptied, and what is left of it must not be used.
+    Discarded,
+    /// Another replica of its group has been recovered, so this store must not serve.
+    Superseded,
+}
+
+impl Mark {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Recover => "recover",
+            Self::Discarded => "discarded",
+            Self::Superseded => "superseded",
+        }
+    }
+}
+
+impl Volume {
+    pub fn identity<T: DeserializeOwned>(&self) -> Result<Option<T>, StoreError> {
+        self.has(IDENTITY.name)?.then(|| Ok(IDENTITY.read(self)?.0)).transpose()
+    }
+
+    pub fn save_identity(&self, identity: &impl Serialize) -> Result<(), StoreError> {
+        self.with_reserve(|| IDENTITY.prepare(self, identity))?;
+        IDENTITY.commit(self)
+    }
+
+    pub fn forget_identity(&self) -> Result<(), StoreError> {
+        self.remove_durably(IDENTITY.name)
+    }
+
+    /// Whether the store has never held an entry.
+    pub fn is_blank(&self) -> Result<bool, StoreError> {
+        let names = self.list()?;
+        let has_files = [LOGS, SEGMENTS].iter().any(|series| !series.among(&names).is_empty());
+        Ok(!has_files && (!self.has(MANIFEST)? || Manifest::read(self)?.0.covers.index == 0))
+    }
+
+    pub fn is_marked(&self, mark: Mark) -> Result<bool, StoreError> {
+        self.has(mark.name())
+    }
+
+    pub fn mark(&self, mark: Mark) -> Result<(), StoreError> {
+        self.with_reserve(|| self.create(mark.name()))?;
+        self.sync()
+    }
+
+    pub fn unmark(&self, mark: Mark) -> Result<(), StoreError> {
+        self.remove_durably(mark.name())
+    }
+
+    pub fn empty_if_discarded(&self) -> Result<(), StoreError> {
+        if !self.is_marked(Mark::Discarded)? {
+            return Ok(());
+        }
+        let names = self.list()?;
+        for series in [LOGS, SPARES, SEGMENTS, INCOMING] {
+            series.among(&names).into_iter().try_for_each(|number| self.remove(&series.name(number)))?;
+        }
+        let singles =
+            [MANIFEST, NEXT_MANIFEST, IDENTITY.name, IDENTITY.next_name, Mark::Recover.name(), Mark::Superseded.name()];
+        singles.into_iter().try_for_each(|name| self.remove(name))?;
+        self.sync()?;
+        self.unmark(Mark::Discarded)
+    }
+
+    fn remove_durably(&self, name: &str) -> Result<(), StoreError> {
+        if self.has(name)? { self.remove(name).and_then(|()| self.sync()) } else { Ok(()) }
+    }
+
+    fn has(&self, name: &str) -> Result<bool, StoreError> {
+        Ok(self.list()?.iter().any(|found| found == name))
+    }
+}

@@ -1,0 +1,144 @@
+//! Copies a checkpoint to another store, one page at a time and segment by segment, so a backlog needs no memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::format::{HEADER_BYTES, INCOMING, SEGMENTS};
+use crate::volume::Handle;
+use crate::{Checkpointer, Coverage, Heads, Manifest, Page, StoreError, Volume, segment};
+
+/// The pages in the order in which they are copied, the last first.
+fn stack(manifest: &Manifest) -> Vec<Page> {
+    let mut pages: Vec<Page> = manifest.pages.pages().copied().collect();
+    pages.sort_unstable_by_key(|page| std::cmp::Reverse((page.segment, page.offset)));
+    pages
+}
+
+fn is_sound(page: &Page, bytes: &[u8]) -> bool {
+    let (heads, bodies) = bytes.split_at(page.heads_bytes as usize);
+    Heads::parse(page, heads.into()).is_some_and(|heads| {
+        (0..page.count as usize).all(|at| crc32fast::hash(&bodies[heads.body_span(at)]) == heads.body_checksum(at))
+    })
+}
+
+/// The last checkpoint, being sent. Its segments are not deleted while this lives.
+pub struct Export {
+    pub manifest: Manifest,
+    volume: Volume,
+    left: Vec<Page>,
+    _pin: Arc<[u64]>,
+}
+
+impl Export {
+    pub fn open(volume: &Volume) -> Result<Self, StoreError> {
+        let mut pins = volume.pins();
+        let (manifest, _) = Manifest::read(volume)?;
+        let pin: Arc<[u64]> = manifest.segments.keys().copied().collect();
+        pins.retain(|pin| pin.strong_count() > 0);
+        pins.push(Arc::downgrade(&pin));
+        Ok(Self { left: stack(&manifest), manifest, volume: volume.clone(), _pin: pin })
+    }
+
+    /// Whole pages, until they reach `bytes`; nothing at the end. They are checked, so damage does not spread.
+    pub fn read(&mut self, bytes: usize) -> Result<Vec<u8>, StoreError> {
+        let mut run = Vec::new();
+        while let Some(page) = self.left.pop_if(|_| run.len() < bytes) {
+            let file = self.volume.open(&SEGMENTS.name(page.segment))?;
+            let read = file.read(page.offset, page.bytes() as usize)?;
+            if !is_sound(&page, &read) {
+                return Err(file.damaged(format!("the page at offset {} fails its checksum", page.offset)));
+            }
+            if run.is_empty() { run = read } else { run.extend(read) }
+        }
+        Ok(run)
+    }
+}
+
+/// Another store's checkpoint, being received into files that are no part of this store yet. There is one at a time.
+pub struct Import {
+    manifest: Manifest,
+    volume: Volume,
+    left: Vec<Page>,
+    /// By the sender's number of the segment.
+    lengths: BTreeMap<u64, u64>,
+    /// Pages are packed, so they get new offsets.
+    offsets: BTreeMap<(u64, u64), u64>,
+    current: Option<Handle>,
+}
+
+impl Import {
+    pub fn new(volume: &Volume, manifest: Manifest) -> Self {
+        let (lengths, offsets) = Default::default();
+        Self { left: stack(&manifest), manifest, volume: volume.clone(), lengths, offsets, current: None }
+    }
+
+    /// The checkpoint of a store that holds nothing.
+    pub fn empty(volume: &Volume, store_id: u128, covers: Coverage) -> Self {
+        Self::new(volume, Manifest { store_id, covers, ..Manifest::default() })
+    }
+
+    pub fn covers(&self) -> &Coverage {
+        &self.manifest.covers
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    /// Takes what one [`Export::read`] gave.
+    pub fn write(&mut self, mut run: &[u8]) -> Result<(), StoreError> {
+        while !run.is_empty() {
+            let page = self.left.pop().filter(|page| page.bytes() <= run.len() as u64);
+            let misfit =
+                || StoreError::io(self.volume.path(""), std::io::Error::other("a page does not fit its place"));
+            let page = page.ok_or_else(misfit)?;
+            let length = self.lengths.entry(page.segment).or_insert(HEADER_BYTES as u64);
+            let file = match &mut self.current {
+                Some(file) => file,
+                none => none.insert(self.volume.create(&INCOMING.name(page.segment))?),
+            };
+            let bytes;
+            (bytes, run) = run.split_at(page.bytes() as usize);
+            file.write(*length, bytes)?;
+            self.offsets.insert((page.segment, page.offset), *length);
+            *length += page.bytes();
+            if self.left.last().is_none_or(|next| next.segment != page.segment) {
+                file.sync()?;
+                self.current = None;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        self.lengths.keys().for_each(|number| _ = self.volume.remove(&INCOMING.name(*number)));
+    }
+}
+
+impl Checkpointer {
+    /// Makes a complete import this store's checkpoint. After an error the store must be opened again.
+    pub fn install(&mut self, mut import: Import) -> Result<Manifest, StoreError> {
+        assert!(import.is_complete(), "only a whole checkpoint is installed");
+        let mut manifest = std::mem::take(&mut import.manifest);
+        let numbers: BTreeMap<u64, u64> = import.lengths.keys().copied().zip(self.manifest.next_segment..).collect();
+        for (&theirs, &ours) in &numbers {
+            self.volume.open(&INCOMING.name(theirs))?.write(0, &segment::header(ours))?;
+            self.volume.rename(&INCOMING.name(theirs), &SEGMENTS.name(ours))?;
+        }
+        self.volume.sync()?;
+        for page in Arc::make_mut(&mut manifest.pages).0.values_mut().flatten() {
+            (page.segment, page.offset) = (numbers[&page.segment], import.offsets[&(page.segment, page.offset)]);
+        }
+        manifest.next_segment = self.manifest.next_segment + numbers.len() as u64;
+        manifest.segments =
+            std::mem::take(&mut import.lengths).into_iter().map(|(n, bytes)| (numbers[&n], bytes)).collect();
+        self.volume.with_reserve(|| manifest.prepare(&self.volume))?;
+        Manifest::commit(&self.volume)?;
+        self.manifest = Manifest { state: Bytes::new(), ..manifest.clone() };
+        Ok(manifest)
+    }
+}

@@ -1,0 +1,167 @@
+//! Commands on a broker of several members, each of which answers only for its own part.
+
+use std::collections::HashMap;
+
+use anyhow::{bail, ensure};
+use http::StatusCode;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use weir_config::{
+    TEMPORARY_PREFIX,
+    admin::Selection,
+    status::{DestinationStatus, Status, Usage},
+};
+
+use super::{
+    api::{Api, Refused},
+    output::{self, Format},
+};
+
+/// The members that a command is for.
+pub struct Members {
+    /// Of them all together.
+    pub name: String,
+    pub each: Vec<Api>,
+}
+
+impl Members {
+    /// All of the broker's, unless one was chosen.
+    pub async fn of(api: Api) -> anyhow::Result<Self> {
+        let mut each = None;
+        if api.member().is_none() {
+            let status: Status = api.get("/v1/status", &Selection::default()).await?;
+            if let Some(own) = status.member.filter(|own| !own.others.is_empty()) {
+                each = Some((0..=own.others.len() as u32).map(|index| api.to_member(index)).collect());
+            }
+        }
+        Ok(Self { name: api.name(), each: each.unwrap_or(vec![api]) })
+    }
+
+    /// Those that can hold what `selection` chooses.
+    pub async fn holding(api: Api, selection: &Selection) -> anyhow::Result<Self> {
+        let mut members = Self::of(api).await?;
+        let by_sequence = selection.sequences.is_some() || selection.after > 0;
+        ensure!(
+            !by_sequence || !members.are_several(),
+            "each member has its own sequences, so choose one with --member"
+        );
+        if selection.subscription.is_some() {
+            members.each.truncate(1);
+        }
+        // A member that joined later never had what is retained, and only one has what is temporary.
+        if (selection.retained || selection.address.starts_with(TEMPORARY_PREFIX)) && members.are_several() {
+            let (mut absence, mut found) = (None, Vec::new());
+            for api in members.each {
+                match api.get::<Value>("/v1/destination", selection).await {
+                    Err(error)
+                        if error.downcast_ref::<Refused>().is_some_and(|it| it.status == StatusCode::NOT_FOUND) =>
+                    {
+                        absence = Some(error)
+                    }
+                    answer => found.push(answer.map(|_| api)?),
+                }
+            }
+            if let Some(error) = absence.filter(|_| found.is_empty()) {
+                return Err(error);
+            }
+            members.each = found;
+        }
+        Ok(members)
+    }
+
+    /// For a command that takes an id or a sequence.
+    pub async fn only(api: Api) -> anyhow::Result<Api> {
+        match <[Api; 1]>::try_from(Self::of(api).await?.each) {
+            Ok([only]) => Ok(only),
+            Err(_) => bail!("each member has its own ids and sequences, so choose one with --member"),
+        }
+    }
+
+    pub fn are_several(&self) -> bool {
+        self.each.len() > 1
+    }
+
+    /// The status of them all. Bridges, listeners, quotas, factories and events stay those of the first.
+    pub async fn status(&self) -> anyhow::Result<Status> {
+        let mut total: Status = self.each[0].get("/v1/status", &Selection::default()).await?;
+        for api in &self.each[1..] {
+            add_status(&mut total, api.get("/v1/status", &Selection::default()).await?);
+        }
+        Ok(total)
+    }
+
+    /// Prints a list from each. With several, each item says whose it is.
+    pub async fn list<T: DeserializeOwned + Serialize, const N: usize>(
+        &self,
+        (path, selection): (&str, Selection),
+        (format, plural): (Format, &str),
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> anyhow::Result<()> {
+        #[derive(Serialize)]
+        struct Placed<T> {
+            member: u32,
+            #[serde(flatten)]
+            item: T,
+        }
+        if let [only] = &self.each[..] {
+            return format.list(&only.list(path, selection).await?, plural, header, row);
+        }
+        let mut items = Vec::new();
+        for api in &self.each {
+            let member = api.member().unwrap_or_default();
+            items.extend(api.list::<T>(path, selection.clone()).await?.into_iter().map(|item| Placed { member, item }));
+        }
+        if format == Format::Json || items.is_empty() {
+            return format.list(&items, plural, header, |it| row(&it.item));
+        }
+        let rows = items.iter().map(|it| [it.member.to_string()].into_iter().chain(row(&it.item)).collect());
+        output::table(&[&[">MEMBER"], &header[..]].concat(), rows)
+    }
+}
+
+fn add_status(total: &mut Status, part: Status) {
+    total.member = None;
+    total.connections += part.connections;
+    total.armed.messages |= part.armed.messages;
+    total.armed.bytes |= part.armed.bytes;
+    let (store, index) = (&mut total.store, part.member.map_or(0, |it| it.index));
+    store.volume_bytes += part.store.volume_bytes;
+    store.free_bytes += part.store.free_bytes;
+    store.buffer_bytes += part.store.buffer_bytes;
+    store.buffer_used_bytes += part.store.buffer_used_bytes;
+    store.full |= part.store.full;
+    store.damaged_files.extend(part.store.damaged_files.iter().map(|file| format!("{file} of member {index}")));
+    add(&mut total.stored, part.stored, Usage::default());
+    let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
+    let places: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
+    for part in part.destinations {
+        add(&mut total.stored, Usage::default(), part.borrowed);
+        match places.get(&identity(&part)) {
+            Some(place) => add_destination(&mut total.destinations[*place], part),
+            None => total.destinations.push(part),
+        }
+    }
+}
+
+fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
+    add(&mut total.stored, part.stored, part.borrowed);
+    total.pending += part.pending;
+    total.consumers += part.consumers;
+    total.producers += part.producers;
+    total.paged_messages += part.paged_messages;
+    total.oldest_message_age_seconds = total.oldest_message_age_seconds.max(part.oldest_message_age_seconds);
+    total.armed.messages |= part.armed.messages;
+    total.armed.bytes |= part.armed.bytes;
+    total.accepted += part.accepted;
+    total.delivered += part.delivered;
+    part.states.into_iter().for_each(|(state, count)| *total.states.entry(state).or_default() += count);
+    part.removed.into_iter().for_each(|(reason, count)| *total.removed.entry(reason).or_default() += count);
+    part.rejected.into_iter().for_each(|(reason, count)| *total.rejected.entry(reason).or_default() += count);
+}
+
+/// `copies` are stored by the home member too.
+fn add(total: &mut Usage, part: Usage, copies: Usage) {
+    total.messages = (total.messages + part.messages).saturating_sub(copies.messages);
+    total.bytes = (total.bytes + part.bytes).saturating_sub(copies.bytes);
+}

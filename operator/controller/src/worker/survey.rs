@@ -1,0 +1,52 @@
+//! Asking the pods of one member for their roles.
+
+use std::net::SocketAddr;
+
+use futures::future::join_all;
+use weir_api::{Key, REPLICAS_MAX, names};
+use weir_config::replica::ReplicaStatus;
+
+use crate::{
+    control::{Control, Credentials},
+    steps::{Member, Replica},
+};
+
+/// The connections to them, by ordinal.
+#[derive(Default)]
+pub struct Survey([Option<Control>; REPLICAS_MAX as usize]);
+
+impl Survey {
+    /// Fills in the report of each replica that answers.
+    pub async fn ask(&mut self, broker: &Key, credentials: &Credentials, member: &mut Member) {
+        let asked = member.replicas.iter_mut().zip(&mut self.0).map(|(replica, control)| async {
+            replica.report = ask(broker, credentials, replica, control).await;
+        });
+        join_all(asked).await;
+    }
+
+    /// The way to a replica that has just answered.
+    pub fn control(&mut self, ordinal: u8) -> Option<&mut Control> {
+        self.0.get_mut(usize::from(ordinal))?.as_mut()
+    }
+}
+
+async fn ask(
+    broker: &Key,
+    credentials: &Credentials,
+    replica: &Replica,
+    slot: &mut Option<Control>,
+) -> Option<ReplicaStatus> {
+    let known = slot.take();
+    let pod = replica.pod.as_ref().filter(|pod| !pod.stopping)?;
+    let address = if pod.voters.is_some() { pod.running? } else { pod.address.clone().ok()? };
+    let address = SocketAddr::new(address, names::CONTROL_PORT);
+    let known = known.filter(|control| control.is_for(address, credentials));
+    let control = slot.insert(known.unwrap_or_else(|| Control::new(broker, address, credentials.clone())));
+    if pod.voters.is_none() {
+        // A ready pod without peers has only one thing to say.
+        return Some(ReplicaStatus { leader: Some(0), voters: vec![0], in_sync: vec![0], ..ReplicaStatus::default() });
+    }
+    let answer = control.replica().await.inspect_err(|error| tracing::debug!("pod {}: {error}", replica.name));
+    // The address may have passed to another of the broker's pods.
+    answer.ok().filter(|report| report.ordinal == replica.ordinal)
+}
