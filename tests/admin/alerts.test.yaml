@@ -72,6 +72,19 @@ tests:
         eval_time: 11m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="WeirNoConsumer", alertstate="firing", severity="warning", destination="orders", state="visible"}'}
+  - name: a consumer on another member counts, and one on another broker does not
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_messages_by_state{broker="a", member="0", destination="orders", state="visible"}', values: 5x20}
+      - {series: 'weir_destination_consumers{broker="a", member="0", destination="orders"}', values: 0x20}
+      - {series: 'weir_destination_consumers{broker="a", member="1", destination="orders"}', values: 1x20}
+      - {series: 'weir_destination_messages_by_state{broker="b", member="0", destination="orders", state="visible"}', values: 5x20}
+      - {series: 'weir_destination_consumers{broker="b", member="0", destination="orders"}', values: 0x20}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirNoConsumer", alertstate="firing", severity="warning", broker="b", member="0", destination="orders", state="visible"}'}
   - name: an error destination grows, and an ordinary queue may
     interval: 1m
     input_series:
@@ -149,6 +162,52 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="WeirDiskFull", alertstate="firing", severity="critical", broker="main"}'}
           - {value: 1, labels: 'ALERTS{alertname="WeirStoreDamaged", alertstate="firing", severity="critical", broker="main"}'}
           - {value: 1, labels: 'ALERTS{alertname="WeirBrokerDown", alertstate="firing", severity="critical", broker="main"}'}
+  - name: one member loses its majority, another only fails over, and a third has one pod cut off
+    interval: 30s
+    input_series:
+      - {series: 'weir_replica_has_leader{broker="main", member="0", pod="a"}', values: 1 0x10}
+      - {series: 'weir_replica_has_leader{broker="main", member="1", pod="b"}', values: 1 0 1x9}
+      - {series: 'weir_replica_has_leader{broker="main", member="2", pod="c"}', values: 0x11}
+      - {series: 'weir_replica_has_leader{broker="main", member="2", pod="d"}', values: 1x11}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 1m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirNoLeader", alertstate="firing", severity="critical", broker="main", member="0"}'}
+  - name: a voter stays behind through a change of leader, and a follower's count means nothing
+    interval: 1m
+    input_series:
+      - {series: 'weir_replica_is_leader{member="0", pod="a"}', values: 1x5 0x15}
+      - {series: 'weir_replica_voters{member="0", pod="a"}', values: 3x21}
+      - {series: 'weir_replica_voters_in_sync{member="0", pod="a"}', values: 2x5 0x15}
+      - {series: 'weir_replica_is_leader{member="0", pod="b"}', values: 0x5 1x15}
+      - {series: 'weir_replica_voters{member="0", pod="b"}', values: 3x21}
+      - {series: 'weir_replica_voters_in_sync{member="0", pod="b"}', values: 0x5 2x15}
+      - {series: 'weir_replica_is_leader{member="1", pod="c"}', values: 0x21}
+      - {series: 'weir_replica_voters{member="1", pod="c"}', values: 3x21}
+      - {series: 'weir_replica_voters_in_sync{member="1", pod="c"}', values: 0x21}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 9m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirVotersOutOfSync", alertstate="firing", severity="warning", member="0"}'}
+  - name: new replicas run and never get their votes
+    interval: 1m
+    input_series:
+      - {series: 'weir_replica_is_leader{member="0", pod="a"}', values: 1x12}
+      - {series: 'weir_replica_voters{member="0", pod="a"}', values: 1x12}
+      - {series: 'weir_replica_voters_in_sync{member="0", pod="a"}', values: 1x12}
+      - {series: 'weir_replica_is_leader{member="0", pod="b"}', values: 0x12}
+      - {series: 'weir_replica_is_leader{member="1", pod="c"}', values: 1x12}
+      - {series: 'weir_replica_voters{member="1", pod="c"}', values: 1x12}
+      - {series: 'weir_replica_voters_in_sync{member="1", pod="c"}', values: 1x12}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirVotersOutOfSync", alertstate="firing", severity="warning", member="0"}'}
   - name: the summary and the runbook are filled in
     interval: 1m
     input_series:

@@ -136,3 +136,4 @@ def test_wrong_port_is_said_to_be_one(start, port, complaint):
     weir_.server = f"http://127.0.0.1:{getattr(weir, port)}"
     assert complaint in weir_.error("destinations")
     assert "do not apply" in weir_.error("destinations", "-n", "production")
+    assert "do not apply" in weir_.error("destinations", "--kubeconfig", "production.yaml")

@@ -59,7 +59,8 @@ def weir(tmp_path_factory):
 def query(weir, tmp_path_factory):
     """Asks a Prometheus that scrapes the broker with the labels that the chart's PodMonitor gives."""
     folder = tmp_path_factory.mktemp("prometheus")
-    target = {"targets": [f"127.0.0.1:{weir.metrics_port}"], "labels": {"namespace": "default", "broker": "main"}}
+    labels = {"namespace": "default", "broker": "main", "member": "0", "pod": "main-m0-0"}
+    target = {"targets": [f"127.0.0.1:{weir.metrics_port}"], "labels": labels}
     settings = {
         "global": {"scrape_interval": "1s"},
         "scrape_configs": [{"job_name": "weir", "static_configs": [target]}],
@@ -124,6 +125,8 @@ def test_alerts_pick_out_the_real_brokers_troubles(weir, query):
         "WeirBridgeDown": ["out"],
         "WeirListenerStopped": ["hook"],
         "WeirOldestMessageTooOld": [],
+        "WeirNoLeader": [],
+        "WeirVotersOutOfSync": [],
     }.items():
         wait_equal(lambda alert=alert: subjects(alert), expected)
     assert set(subjects("WeirNoConsumer")) - {"hooks"} == {"orders"}

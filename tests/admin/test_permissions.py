@@ -57,6 +57,8 @@ def test_password_comes_from_a_file_or_the_url_and_is_never_shown(weir, tmp_path
     weir_ = Command(weir)
     (tmp_path / "password").write_text("secret\n")
     assert "orders" in weir_("destinations", "--user", "app", "--password-file", tmp_path / "password")
+    assert "needs --user" in weir_.error("destinations", "--password-file", tmp_path / "password")
+    assert "needs --server https" in weir_.error("destinations", "--ca-file", tmp_path / "password")
     weir_.server = weir_.server.replace("//", "//red%2Fadmin:secret@")
     assert "secret" not in weir_("why", "failed") + weir_.error("purge", "failed")
 

@@ -125,6 +125,17 @@ def test_deletion_policy_delete_destroys_the_subscription(subscriber):
     assert seqs(host.connect().receiver("out").take(4)) == [0, 1, 4, 5]
 
 
+def test_deletion_policy_delete_destroys_the_subscription_of_a_topic_that_was_deleted_first(start):
+    weir = start(topic("in"), queue("out"), bridge("in", "out", deletionPolicy="Delete"))
+    wait_state(weir, "Running")
+    weir.delete("Topic", "in")
+    wait_state(weir, "Retrying")
+    assert subscriptions(weir) == 1
+    weir.delete("Bridge", "link")
+    weir.apply(topic("in"))
+    wait_equal(lambda: subscriptions(weir), 0)
+
+
 def test_editing_the_selector_keeps_the_backlog_even_while_the_target_is_away(start, subscriber):
     source, host, end = subscriber
     target = start(queue("out"))

@@ -28,6 +28,15 @@ def test_deleted_queue_keeps_its_messages_out_of_service_until_it_is_applied_aga
     assert seqs(client.receiver("orders").take(50)) == list(range(50))
 
 
+def test_purge_of_a_retained_queue_is_counted(start):
+    weir = start(queue("orders"))
+    weir.connect().sender("orders").send_all(messages(5))
+    weir.delete("Queue", "orders")
+    status, _ = weir.request("POST", "/v1/messages/delete", body={"address": "orders", "retained": True, "all": True})
+    assert status == 200
+    assert weir.metric("weir_destroyed_messages_total") == 5
+
+
 def test_deleted_topic_keeps_its_durable_subscriptions(backlog):
     weir = backlog.start(topic("prices"))
     with weir.connect(container="shop") as client:

@@ -64,7 +64,9 @@ def test_rate_follows_the_steps_down_and_up_and_is_then_free(start):
     weir = start(paced(STEPPED), queue("orders", **THRESHOLDS))
     sender = weir.connect().sender("orders")
     producer, consumer = Producer(sender), weir.connect().receiver("orders", presettled=True)
-    sender.send_all(messages(HIGH + 1))
+    # The steps count from the send that arms it. Others in its batch would be paced, and delay the start of the clock.
+    sender.send_all(messages(HIGH))
+    sender.send_all(messages(1))
     began = produce(5 * STEP_S, producer)
     assert step_rates(producer, began, 5) == pytest.approx([100, 70, 40, 10, 10], rel=0.2, abs=3)
     consumer.flow(1_000_000)

@@ -140,3 +140,17 @@ def test_consumer_that_keeps_up_causes_no_reads(start):
             take_intact(weir, 50)
 
     assert causes_of(weir, pass_through) == set()
+
+
+@pytest.mark.parametrize("credit", [1, 100])
+def test_many_consumers_of_a_paged_queue_share_their_reads(start, credit):
+    weir = start(queue("orders"))
+    with weir.connect() as client:
+        client.sender("orders").send_all(messages(1000, 1000))
+    weir.restart()
+    client = weir.connect()
+    receivers = [client.receiver("orders") for _ in range(1000)]
+    for receiver in receivers:
+        receiver.link.flow(credit)
+    client.wait(lambda: sum(receiver.link.queued for receiver in receivers) == 1000, "every message")
+    assert reads(weir)["delivery"] < 50

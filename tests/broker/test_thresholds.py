@@ -97,6 +97,19 @@ def test_emptying_disarms_a_low_threshold_of_zero(start):
     wait_equal(lambda: threshold_events(weir), ["ThresholdArmed", "ThresholdDisarmed"])
 
 
+@pytest.mark.parametrize("ending", ["restart", "crash_and_restart"])
+def test_threshold_stays_armed_through_a_restart_until_the_depth_is_below_low(start, ending):
+    weir = start(broker(messages=limits(2, 5)), queue("orders", messages=limits(2, 5)))
+    with weir.connect() as client:
+        client.sender("orders").send_all(messages(6))
+        client.receiver("orders").take(3)
+    getattr(weir, ending)()
+    assert (weir.depth("orders"), threshold_events(weir)) == (3, [])
+    assert (weir.status()["armed"]["messages"], weir.destination("orders")["armed"]["messages"]) == (True, True)
+    weir.connect().receiver("orders").take(2)
+    wait_equal(lambda: threshold_events(weir), ["ThresholdDisarmed"] * 2)
+
+
 def test_edit_or_restart_arms_a_queue_that_is_already_above_high(start):
     weir = start(queue("orders"))
     weir.connect().sender("orders").send_all(messages(10))

@@ -27,9 +27,10 @@ def test_bridge_between_two_brokers_is_exactly_once_through_the_loss_of_its_targ
     site.kubectl("apply", "-f", ROOT / "examples/two-sites")
     site.wait_status("Bridge", "orders", state="Running", effectiveQualityOfService="ExactlyOnce")
     with Load(lambda: site.connect("till"), "outbox") as load:
+        site.patch("Broker", "warehouse", members=2)
         before = site.process("warehouse-m0-0")
         site.delete("Pod", "warehouse-m0-0", "--force", "--grace-period=0")
         wait_until(lambda: site.process("warehouse-m0-0") not in ("", before), "a new pod", SLOW_S)
         site.wait_ready("Broker", "warehouse")
     site.wait_status("Queue", "picking", depth=load.sent)
-    load.assert_complete(seqs(site.connect("picker").receiver("picking").take_all()))
+    load.assert_complete(seqs(site.connect("picker", pod="warehouse-m0-0").receiver("picking").take_all()))

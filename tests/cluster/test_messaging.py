@@ -107,7 +107,7 @@ def test_api_server_refuses_what_is_wrong_inside_one_resource(shared):
         (shared.manifest("Queue", "orders", address="other"), "address is immutable"),
         (shared.manifest("Queue", "orders", brokerRef={"name": "other"}), "brokerRef is immutable"),
         (shared.manifest("Broker", "main", storage={"className": "other"}), "className is immutable"),
-        (shared.manifest("Broker", "bad", replicas=3), "must be 1"),
+        (shared.manifest("Broker", "bad", replicas=2), "must be 1, 3 or 5"),
         (shared.manifest("Broker", "a.b"), "must start with a letter"),
     ]:
         with pytest.raises(CommandError, match=cause):

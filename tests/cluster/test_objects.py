@@ -12,7 +12,7 @@ from harness import message, messages, seqs, stays, wait_equal, wait_until
 def test_objects_deleted_by_hand_come_back_with_the_messages(site):
     site.start_broker(storage={"deletionPolicy": "Delete"})
     site.connect().sender("orders").send_all(messages(3))
-    made = [("Service", "main"), ("Service", "main-pods"), ("PodDisruptionBudget", "main"), ("Secret", "app")]
+    made = [("Service", "main"), ("Service", "main-pods"), ("PodDisruptionBudget", "main-m0"), ("Secret", "app")]
     made += [("Secret", "main-control"), ("StatefulSet", "main-m0")]
     process, password = site.process(), site.secret("app")["password"]
     for kind, name in made:
@@ -31,9 +31,9 @@ def test_edits_by_hand_are_undone(shared):
     shared.patch("StatefulSet", "main-m0", minReadySeconds=30, updateStrategy={"type": "OnDelete"})
     wait_until(lambda: "minReadySeconds" not in shared.get("StatefulSet", "main-m0")["spec"], "the field to be removed")
     assert shared.get("StatefulSet", "main-m0")["spec"]["updateStrategy"]["type"] == "RollingUpdate"
-    shared.kubectl("label", "pdb/main", "weir.dev/broker-")
+    shared.kubectl("label", "pdb/main-m0", "weir.dev/broker-")
     wait_until(
-        lambda: "weir.dev/broker" in shared.get("PodDisruptionBudget", "main")["metadata"]["labels"], "the label"
+        lambda: "weir.dev/broker" in shared.get("PodDisruptionBudget", "main-m0")["metadata"]["labels"], "the label"
     )
     shared.kubectl("patch", "wq/orders", "--subresource=status", "--type=merge", '--patch={"status": {"address": "x"}}')
     wait_equal(lambda: shared.status("Queue", "orders"), status)
@@ -43,18 +43,18 @@ def test_paused_broker_is_left_alone_and_confirms_no_edit(shared):
     shared.deploy(shared.manifest("Queue", "frozen", messages={"maximum": 0}))
     shared.kubectl("annotate", "wb/main", "weir.dev/paused=true")
     shared.wait_reason("Broker", "main", "Paused")
-    shared.delete("PodDisruptionBudget", "main")
+    shared.delete("PodDisruptionBudget", "main-m0")
     shared.patch("Queue", "frozen", messages={"maximum": 1})
     shared.wait_reason("Queue", "frozen", "Paused")
     sender = shared.connect().sender("frozen")
     sender.refusal(message(0))
-    assert stays(lambda: shared.get("PodDisruptionBudget", "main") is None, 1)
+    assert stays(lambda: shared.get("PodDisruptionBudget", "main-m0") is None, 1)
     assert shared.condition("Queue", "orders")["status"] == "True"
 
     shared.kubectl("annotate", "wb/main", "weir.dev/paused-")
     shared.wait_ready("Queue", "frozen")
     sender.send(message(0))
-    wait_until(lambda: shared.get("PodDisruptionBudget", "main"), "the budget")
+    wait_until(lambda: shared.get("PodDisruptionBudget", "main-m0"), "the budget")
 
 
 def test_network_policy_and_disruption_budget_are_written_as_asked(release, shared):
@@ -70,18 +70,19 @@ def test_network_policy_and_disruption_budget_are_written_as_asked(release, shar
     policy = shared.get("NetworkPolicy", "main")["spec"]
     assert policy["podSelector"]["matchLabels"].items() <= shared.get("Pod", POD)["metadata"]["labels"].items()
     rules = {tuple(port["port"] for port in rule["ports"]): rule.get("from") for rule in policy["ingress"]}
-    assert rules.keys() == {(8443,), (5672, 5671, 8080), (9090,)}
+    assert rules.keys() == {(8443,), (7672, 8443), (5672, 5671, 8080), (9090,)}
+    assert rules[7672, 8443] == [{"podSelector": policy["podSelector"]}]
     (operator,) = rules[8443,]
     assert operator["namespaceSelector"]["matchLabels"] == {"kubernetes.io/metadata.name": release.namespace.name}
     assert (
         operator["podSelector"]["matchLabels"].items() <= release.namespace.list("Pod")[0]["metadata"]["labels"].items()
     )
     assert rules[5672, 5671, 8080][0]["namespaceSelector"]["matchExpressions"][0]["values"] == ["red", shared.name]
-    shared.wait_status("PodDisruptionBudget", "main", expectedPods=1, currentHealthy=1, disruptionsAllowed=0)
+    shared.wait_status("PodDisruptionBudget", "main-m0", expectedPods=1, currentHealthy=1, disruptionsAllowed=0)
 
     shared.patch("Broker", "main", networkPolicy={"enabled": False}, disruptionBudget={"maxUnavailable": 1})
     shared.wait_gone("NetworkPolicy", "main")
-    shared.wait_status("PodDisruptionBudget", "main", disruptionsAllowed=1)
+    shared.wait_status("PodDisruptionBudget", "main-m0", disruptionsAllowed=1)
     assert shared.process() == process
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from proton import Connection, Described, Endpoint, Link, Message, SSLDomain, Terminus, Transport, symbol, ulong
 
 from harness.certificates import Certificate
-from harness.links import AmqpError, Receiver, Sender
+from harness.links import AmqpError, Receiver, Send, Sender
 from harness.waiting import TIMEOUT_S, open_clients, wait_until
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ SELECTOR_FILTER = ulong(0x0000468C00000004)
 
 
 class Client:
-    """One connection to 127.0.0.1. Whatever the broker refuses is raised as an `AmqpError`."""
+    """One connection. Whatever the broker refuses is raised as an `AmqpError`."""
 
     def __init__(
         self,
@@ -28,10 +28,12 @@ class Client:
         user: str | None = None,
         password: str | None = None,
         *,
+        host: str = "127.0.0.1",
         mechanism: str | None = None,
         trust: Path | None = None,
         certificate: Certificate | None = None,
         container: str | None = None,
+        sole: bool = False,
         idle_timeout_s: float = 0,
         max_frame_bytes: int = 0,
         wait: bool = True,
@@ -39,6 +41,8 @@ class Client:
         self.connection = Connection()
         self.connection.container = container or str(uuid.uuid4())
         self.connection.hostname = "localhost"
+        if sole:
+            self.connection.desired_capabilities = ["sole-connection-for-container"]
         if user is not None:
             self.connection.user, self.connection.password = user, password
         self.transport = Transport()
@@ -56,7 +60,7 @@ class Client:
                 domain.set_credentials(str(certificate.file), str(certificate.key_file), None)
             self.transport.ssl(domain).peer_hostname = "localhost"
         self.transport.bind(self.connection)
-        self._socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_S)
+        self._socket = socket.create_connection((host, port), TIMEOUT_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setblocking(False)
         self._session: Any = None
@@ -219,10 +223,13 @@ class Transaction:
         self.id: bytes = declare.data[0]
 
     def commit(self) -> None:
-        self._discharge(fail=False)
+        self.start_commit().wait()
+
+    def start_commit(self) -> Send:
+        return self._discharge(fail=False)
 
     def rollback(self) -> None:
-        self._discharge(fail=True)
+        self._discharge(fail=True).wait()
 
-    def _discharge(self, fail: bool) -> None:
-        self._coordinator.send(Message(body=Described(symbol("amqp:discharge:list"), [self.id, fail])))
+    def _discharge(self, fail: bool) -> Send:
+        return self._coordinator.start(Message(body=Described(symbol("amqp:discharge:list"), [self.id, fail])))

@@ -1,6 +1,7 @@
 """RabbitMQ 4 from conda-forge, with its own port mapper. Every socket, Erlang's included, is on loopback."""
 
 import json
+import secrets
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -40,6 +41,7 @@ class RabbitMQ(Server):
         self._home = cached("rabbitmq-4.2", _install)
         self.port, self.tls_port, self._mapper_port, self._distribution_port = (self._hold_port() for _ in range(4))
         self._mapper: subprocess.Popen[bytes] | None = None
+        self.node, self._runs_mapper = "rabbit@localhost", True
         (folder / "definitions.json").write_text(json.dumps(_definitions(queues, fanouts or {})))
         (folder / "plugins").write_text("[].\n")
         settings = {
@@ -65,27 +67,11 @@ class RabbitMQ(Server):
         return f"/queues/{quote(queue, safe='')}"
 
     def start(self) -> Self:
-        if not self._mapper:
+        if self._runs_mapper and not self._mapper:
             command = [str(self._home / "bin/epmd"), "-address", HOST, "-port", str(self._mapper_port)]
             self._mapper = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        environment = {
-            "PATH": f"{self._home}/bin:/usr/bin:/bin",
-            "HOME": str(self.folder),
-            "ERL_EPMD_ADDRESS": HOST,
-            "ERL_EPMD_PORT": str(self._mapper_port),
-            # These also bind the short-lived nodes that RabbitMQ starts while it boots.
-            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            "RABBITMQ_NODENAME": "rabbit@localhost",
-            "RABBITMQ_DIST_PORT": str(self._distribution_port),
-            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
-            "RABBITMQ_MNESIA_BASE": str(self.data),
-            "RABBITMQ_LOG_BASE": str(self.folder),
-            # Makes the script execute the VM in its own place, so that `pid` is the broker.
-            "RUNNING_UNDER_SYSTEMD": "true",
-        }
         first_start = not self.data.exists()
-        self._launch([self._home / "lib/rabbitmq/sbin/rabbitmq-server"], "Server startup complete", environment)
+        self._launch([self._home / "lib/rabbitmq/sbin/rabbitmq-server"], "Server startup complete", self._environment())
         if first_start:
             idle(2)  # A quorum queue that is killed in its first moments does not come back.
         return self
@@ -95,6 +81,47 @@ class RabbitMQ(Server):
         if self._mapper:
             self._mapper.kill()
             self._mapper.wait()
+
+    def quorum_members(self, queue: str) -> dict[str, str]:
+        """Each node that has a vote on a quorum queue, with its Raft state."""
+        tool = self._home / "lib/rabbitmq/sbin/rabbitmq-queues"
+        variables = [f"{name}={value}" for name, value in self._environment().items()]
+        rows = json.loads(run("env", *variables, tool, "quorum_status", queue, "--formatter", "json"))
+        return {row["Node Name"]: row["Raft State"] for row in rows if row["Membership"] == "voter"}
+
+    @classmethod
+    def cluster(cls, folder: Path, size: int, queues: Mapping[str, Mapping[str, Any]]) -> list[Self]:
+        """Nodes that form a cluster when they are started in order. The last one declares the queues."""
+        nodes = [cls(folder / f"node-{number}", queues if number == size - 1 else {}) for number in range(size)]
+        cookie, settings = secrets.token_hex(16), "cluster_formation.peer_discovery_backend = classic_config\n"
+        for number, node in enumerate(nodes, start=1):
+            node.node = f"rabbit{number}@localhost"
+            node._mapper_port, node._runs_mapper = nodes[0]._mapper_port, number == 1
+            (node.folder / ".erlang.cookie").write_text(cookie)
+            (node.folder / ".erlang.cookie").chmod(0o400)
+            # A node is told only of those before it, or it would wait for the rest.
+            settings += f"cluster_formation.classic_config.nodes.{number} = {node.node}\n"
+            with (node.folder / "rabbitmq.conf").open("a") as file:
+                file.write(settings)
+        return nodes
+
+    def _environment(self) -> dict[str, str]:
+        return {
+            "PATH": f"{self._home}/bin:/usr/bin:/bin",
+            "HOME": str(self.folder),
+            "ERL_EPMD_ADDRESS": HOST,
+            "ERL_EPMD_PORT": str(self._mapper_port),
+            # These also bind the short-lived nodes that RabbitMQ starts while it boots.
+            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_NODENAME": self.node,
+            "RABBITMQ_DIST_PORT": str(self._distribution_port),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.data),
+            "RABBITMQ_LOG_BASE": str(self.folder),
+            # Makes the script execute the VM in its own place, so that `pid` is the broker.
+            "RUNNING_UNDER_SYSTEMD": "true",
+        }
 
 
 def _definitions(queues: Mapping[str, Mapping[str, Any]], fanouts: Mapping[str, Sequence[str]]) -> dict[str, Any]:

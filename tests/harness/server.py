@@ -21,6 +21,7 @@ START_TIMEOUT_S = 150.0
 class Server(ABC):
     """Starts on `with` or `start()`. Every later start has the same ports and data."""
 
+    host = HOST
     port: int
     tls_port: int
 
@@ -52,7 +53,7 @@ class Server(ABC):
 
     @property
     def url(self) -> str:
-        return f"amqp://{HOST}:{self.port}"
+        return f"amqp://{self.host}:{self.port}"
 
     @property
     def pid(self) -> int:
@@ -69,7 +70,8 @@ class Server(ABC):
 
     def connect(self, user: str | None = None, password: str | None = None, **options: Any) -> Client:
         """Takes the options of `Client`. With `trust` it uses the TLS port."""
-        client = Client(self.tls_port if options.get("trust") else self.port, user, password, **options)
+        port = self.tls_port if options.get("trust") else self.port
+        client = Client(port, user, password, host=self.host, **options)
         if len(self._clients) % 100 == 99:
             self._clients = [older for older in self._clients if not older.ended]
         self._clients.append(client)
@@ -124,12 +126,11 @@ class Server(ABC):
             self._held_ports[port] = held
         return port
 
-    def _launch(self, command: Sequence[str | Path], ready: str, environment: Mapping[str, str] | None = None) -> str:
-        """Starts the process, and returns the first whole line of its output that contains `ready`."""
+    def _spawn(self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> int:
+        """Starts the process, and returns where in the log its output begins."""
         assert not self.running, "already running"
         with self.log_file.open("ab") as log:
             offset = log.tell()
-            began = time.monotonic()
             self._process = subprocess.Popen(
                 [*self.launcher, *command],
                 stdin=subprocess.DEVNULL,
@@ -139,6 +140,12 @@ class Server(ABC):
                 env={**os.environ, **(environment or {})},
                 process_group=0,
             )
+        return offset
+
+    def _launch(self, command: Sequence[str | Path], ready: str, environment: Mapping[str, str] | None = None) -> str:
+        """Starts the process, and returns the first whole line of its output that contains `ready`."""
+        began = time.monotonic()
+        offset = self._spawn(command, environment)
 
         def ready_line() -> str | None:
             running = self.running

@@ -122,9 +122,12 @@ class Weir(Server):
 
     def get(self, path: str, **query: object) -> Any:
         target = f"{path}?{urlencode(query)}" if query else path
-        status, body = self.request("GET", target, None if self._anonymous() else OBSERVER)
-        if status == 401:  # An edit of allowAnonymous is on its way.
-            status, body = self.request("GET", target, OBSERVER if self._anonymous() else None)
+        new, old = (None, OBSERVER) if self._anonymous() else (OBSERVER, None)
+        # An edit of allowAnonymous may be on its way, and may take effect between two tries.
+        for login in (new, old, new):
+            status, body = self.request("GET", target, login)
+            if status != 401:
+                break
         assert status == 200, f"GET {target}: {status} {body}"
         return body
 

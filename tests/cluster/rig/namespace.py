@@ -6,7 +6,8 @@ import uuid
 from typing import Any
 
 from harness import Client, wait_equal, wait_until
-from rig.kubernetes import SLOW_S, Kubernetes
+from harness.weir import binary
+from rig.kubernetes import SLOW_S, Kubernetes, run
 
 Object = dict[str, Any]
 
@@ -100,7 +101,7 @@ class Namespace:
         current = item.get("status", {}).get("observedGeneration") == item["metadata"]["generation"]
         return next((it for it in item["status"]["conditions"] if it["type"] == type_), {}) if current else {}
 
-    def wait_reason(self, kind: str, name: str, reason: str, type_: str = "Ready") -> str:
+    def wait_reason(self, kind: str, name: str, reason: str, type_: str = "Ready", timeout: float = SLOW_S) -> str:
         """Returns the condition's message."""
         seen: Object = {}
 
@@ -110,10 +111,10 @@ class Namespace:
             return seen.get("reason") == reason
 
         try:
-            wait_until(reached, timeout=SLOW_S)
+            wait_until(reached, timeout=timeout)
         except TimeoutError:
             raise TimeoutError(f"{kind} {name} did not reach {reason}: {seen}") from None
-        assert (seen["status"] == "True") == (reason in ("Confirmed", "PodCurrent", "Healthy"))
+        assert (seen["status"] == "True") == (reason in ("Confirmed", "PodCurrent", "Healthy", "AllInSync"))
         return str(seen["message"])
 
     def wait_ready(self, kind: str, name: str) -> None:
@@ -124,6 +125,28 @@ class Namespace:
 
     def wait_gone(self, kind: str, name: str) -> None:
         wait_until(lambda: self.get(kind, name) is None, f"{kind} {name} to go", SLOW_S)
+
+    def names(self, kind: str) -> Any:
+        return sorted(it["metadata"]["name"] for it in self.list(kind))
+
+    def leader(self, member: int = 0) -> str:
+        """The pod that the Broker's status names."""
+        return str(
+            wait_until(lambda: self.status("Broker", "main")["members"][member].get("leader"), "a leader", SLOW_S)
+        )
+
+    def wait_whole(self, replicas: int, members: int = 1) -> None:
+        """Waits until the Broker has just these pods and volumes, all in sync. That can take many restarts."""
+        self.wait_reason("Broker", "main", "Confirmed", timeout=3 * SLOW_S)
+        voters = replicas * members
+        self.wait_status("Broker", "main", inSync=f"{voters}/{voters}", servingMembers=members)
+        pods = [f"main-m{member}-{ordinal}" for member in range(members) for ordinal in range(replicas)]
+        assert self.names("Pod") == pods
+        assert self.names("PersistentVolumeClaim") == [f"data-{pod}" for pod in pods]
+
+    def weir(self, *words: Any) -> str:
+        """Runs the command line with nothing but the kubeconfig."""
+        return run(binary("weir"), *words, "-n", self.name, "--context", self.cluster.context)
 
     def events(self, kind: str, name: str) -> Any:
         """The reasons of a resource's Events."""
@@ -147,17 +170,18 @@ class Namespace:
             self._ports[target, port] = self.cluster.tunnel(self.name, target, port)
         return self._ports[target, port]
 
-    def connect(self, user: str = "app", password: str | None = None, **options: Any) -> Client:
-        """Connects through the Service, with nothing but what the User's generated Secret says."""
+    def connect(self, user: str = "app", password: str | None = None, pod: str = "", **options: Any) -> Client:
+        """Connects through the Service, or to one `pod`, with nothing but what the User's generated Secret says."""
         secret = self.secret(user)
         service, namespace, _ = secret["host"].split(".")
         assert namespace == self.home.name
-        port = self.home.port(f"service/{service}", int(secret["port"]))
+        port = self.home.port(f"pod/{pod}" if pod else f"service/{service}", int(secret["port"]))
         return Client(port, secret["username"], password or secret["password"], **options)
 
     def describe(self) -> str:
         """What to read when a test has failed."""
         parts = [self.kubectl("get", "weir,pods,pvc", "-o", "wide"), self.kubectl("events")]
+        parts += [json.dumps(broker.get("status")) for broker in self.list("Broker")]
         running = (pod["metadata"]["name"] for pod in self.list("Pod") if pod["status"]["phase"] == "Running")
         return "\n".join(
             [f"--- namespace {self.name}", *parts, *(self.kubectl("logs", "--tail=40", pod) for pod in running)]

@@ -82,6 +82,16 @@ class FailoverTest extends BrokerTest {
     }
 
     @Test
+    void responderReconnectsAlthoughItHasAProducerOnATemporaryQueueThatIsGone() throws Exception {
+        Client responder = failingOver(AUTO_ACKNOWLEDGE, "jms.closeLinksThatFailOnReconnect=true");
+        MessageConsumer requests = responder.consumer(ORDERS);
+        responder.producer(client().session.createTemporaryQueue());
+        broker.crashAndRestart();
+        client().send(ORDERS, "request");
+        expect(requests, "request");
+    }
+
+    @Test
     void transactionInterruptedByACrashIsReportedRolledBack() throws Exception {
         Client worker = failingOver(SESSION_TRANSACTED);
         worker.send(ORDERS, "interrupted");

@@ -13,12 +13,14 @@ import static dev.weir.jms.harness.Receiving.numbers;
 import static dev.weir.jms.harness.Receiving.take;
 import static jakarta.jms.Session.CLIENT_ACKNOWLEDGE;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.weir.jms.harness.BrokerTest;
 import dev.weir.jms.harness.Client;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
+import jakarta.jms.TransactionRolledBackException;
 import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
@@ -84,6 +86,26 @@ class OrderTest extends BrokerTest {
         assertThat(drain(other)).isEmpty();
         worker.session.rollback();
         assertThat(take(other, 3)).containsExactly("a1", "a2", "a3");
+    }
+
+    @Test
+    void prefetchThatOutlivesAFailedCommitIsNotCommittedOutOfTurn() throws Exception {
+        start(queue("orders"), queue("failed", "messages: {maximum: 0}"));
+        sendUnits("a1", "a2");
+        Client worker = transacted();
+        MessageConsumer consumer = worker.consumer(ORDERS);
+        expect(consumer, "a1");
+        admin().awaitFigure("orders", "/delivered", 2);
+        worker.send(FAILED, "refused");
+        assertThatThrownBy(worker.session::commit).isInstanceOf(TransactionRolledBackException.class);
+
+        expect(consumer, "a2");
+        assertThatThrownBy(worker.session::commit).isInstanceOf(TransactionRolledBackException.class);
+        for (String text : List.of("a1", "a2")) {
+            expect(consumer, text);
+            worker.session.commit();
+        }
+        admin().awaitStored("orders", 0);
     }
 
     @Test

@@ -187,6 +187,43 @@ class TransactionTest extends BrokerTest {
         eventually(() -> assertThat(admin().status().requiredAt("/stored/messages").asInt()).isZero());
     }
 
+    @ParameterizedTest
+    @ValueSource(ints = {10, 2_000_000})
+    void commitSucceedsWhenARequesterHadGoneBeforeItsReply(int size) throws Exception {
+        start(queue("orders"), queue("invoices"));
+        Client requester = client();
+        Message request = requester.session.createTextMessage("request");
+        request.setJMSReplyTo(requester.session.createTemporaryQueue());
+        requester.send(ORDERS, request);
+        Client worker = transacted(NO_PREFETCH);
+        TemporaryQueue replies = (TemporaryQueue) expect(worker.consumer(ORDERS), "request").getJMSReplyTo();
+        worker.send(INVOICES, "invoice");
+        worker.producer(replies);
+        requester.close();
+        eventually(() -> assertThat(admin().destination(replies.getQueueName())).isNull());
+        worker.send(replies, "x".repeat(size));
+        worker.session.createProducer(null).send(replies, worker.session.createTextMessage("x".repeat(size)));
+        worker.session.commit();
+        assertThat(client().drain(INVOICES)).containsExactly("invoice");
+        assertThat(admin().status().requiredAt("/store/destroyedMessages").asInt()).isEqualTo(2);
+    }
+
+    @Test
+    void batchWhoseSendIsRefusedComesToAnEndAndUsesUpOneRedelivery() throws Exception {
+        start(queue("orders", "redelivery: {limit: 1}"), queue("failed", "messages: {maximum: 0}"));
+        client().sendAll(ORDERS, numbers(3));
+        Client worker = transacted(NO_PREFETCH);
+        MessageConsumer consumer = worker.consumer(ORDERS);
+        int received = 0;
+        while (received < 100 && consumer.receiveNoWait() != null) {
+            worker.send(FAILED, "refused");
+            received++;
+        }
+        assertThat(received).isBetween(3, 4);
+        assertThatThrownBy(worker.session::commit).isInstanceOf(TransactionRolledBackException.class);
+        assertThat(take(consumer, 3)).containsExactly("0", "1", "2");
+    }
+
     @Test
     void uncommittedSendHoldsItsPlaceUntilRollback() throws Exception {
         start(queue("orders", "messages: {maximum: 1}"));
@@ -235,6 +272,21 @@ class TransactionTest extends BrokerTest {
         assertThat(take(worker.consumer(ORDERS), 5000)).isEqualTo(numbers(5000));
         worker.session.commit();
         admin().awaitStored("orders", 0);
+    }
+
+    @Test
+    void closingASubscriberThatHasPrefetchedLeavesItsTransactionOpen() throws Exception {
+        start(queue("invoices"), topic("prices"));
+        Client worker = transacted();
+        MessageConsumer subscriber = worker.consumer(PRICES);
+        client().sendAll(PRICES, numbers(5));
+        admin().awaitFigure("prices", "/delivered", 5);
+        worker.send(INVOICES, "invoice");
+        subscriber.close();
+        admin().awaitStored("prices", 0);
+
+        worker.session.commit();
+        assertThat(client().drain(INVOICES)).containsExactly("invoice");
     }
 
     private Client workInProgress() throws JMSException {

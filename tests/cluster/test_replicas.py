@@ -1,0 +1,206 @@
+"""A Proton client keeps sending through the plain Service while replicas fail, restart, come and go."""
+
+import json
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from rig import SLOW_S, Load, Namespace
+
+from harness import messages, seqs, wait_until
+from harness.weir import binary
+
+pytestmark = pytest.mark.timeout(900)
+
+PODS = [f"main-m0-{ordinal}" for ordinal in range(3)]
+
+
+@pytest.fixture(scope="module")
+def group(cluster, installed):
+    """A namespace with a broker of three replicas, which each test leaves whole."""
+    if installed.changed:
+        installed.install()
+    namespace = Namespace(cluster)
+    namespace.start_broker(replicas=3)
+    yield namespace
+    namespace.remove()
+
+
+def uid(namespace, kind, name):
+    return (namespace.get(kind, name) or {"metadata": {}})["metadata"].get("uid")
+
+
+def is_ready(pod):
+    conditions = {it["type"]: it["status"] for it in pod["status"].get("conditions", [])}
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
+@contextmanager
+def no_new_pods(cluster):
+    nodes = [node["metadata"]["name"] for node in cluster.read("/api/v1/nodes")["items"]]
+    cluster.kubectl("cordon", *nodes)
+    try:
+        yield
+    finally:
+        cluster.kubectl("uncordon", *nodes)
+
+
+def strand(namespace, pod):
+    """Leaves a follower waiting for a node. Use it within `no_new_pods`."""
+    namespace.delete("Pod", pod)
+    cause = f"pod {pod} cannot be scheduled"
+    wait_until(lambda: cause in namespace.wait_reason("Broker", "main", "VotersOutOfSync", "InSync"), cause, SLOW_S)
+    assert namespace.condition("Broker", "main")["status"] == "True"
+
+
+@contextmanager
+def replacements(namespace):
+    """Gives the pods in the order in which they went, and checks that no two were ever away at once."""
+    before, order, most_away = {pod: uid(namespace, "Pod", pod) for pod in PODS}, [], 0
+    done = threading.Event()
+
+    def watch():
+        nonlocal most_away
+        while not done.wait(0.1):
+            ready = {pod["metadata"]["uid"] for pod in namespace.list("Pod") if is_ready(pod)}
+            order.extend([pod for pod in PODS if before[pod] not in ready and pod not in order])
+            most_away = max(most_away, len(PODS) - len(ready))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield order
+    finally:
+        done.set()
+        watcher.join()
+    assert most_away == 1
+
+
+def test_replicas_prefer_other_nodes_and_zones(group):
+    group.wait_whole(3)
+    pods = [group.get("Pod", pod) for pod in PODS]
+    ((kind, terms),) = pods[0]["spec"]["affinity"]["podAntiAffinity"].items()
+    assert kind == "preferredDuringSchedulingIgnoredDuringExecution"
+    terms = [term["podAffinityTerm"] for term in terms]
+    assert {term["topologyKey"] for term in terms} == {"kubernetes.io/hostname", "topology.kubernetes.io/zone"}
+    for term in terms:
+        assert all(term["labelSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items() for pod in pods)
+
+
+def test_force_deleted_leader_is_replaced_with_the_operator_down(release, group, monkeypatch):
+    group.wait_whole(3)
+    leader = group.leader()
+    assert group.kubectl("get", "wb/main", "--no-headers").split()[1:6] == ["True", "Confirmed", "1", leader, "3/3"]
+    release.install(replicaCount=0)
+    # The pod that takes its place cannot be scheduled, so it is the other two that go on.
+    with Load(group.connect) as load, no_new_pods(group.cluster):
+        group.delete("Pod", leader, "--force", "--grace-period=0")
+        wait_until(lambda: load.connections > 1, "the producer to reconnect", SLOW_S)
+        load.wait_flowing()
+        assert json.loads(group.weir("status", "-o", "json"))["stored"]["messages"] >= 60
+        monkeypatch.setenv("WEIR_PASSWORD", group.secret("app")["password"])
+        assert "orders" in group.weir("destinations", "--user", "app")
+    load.assert_nothing_lost()
+
+
+@pytest.mark.own_cluster
+def test_upgrade_restarts_followers_one_at_a_time_and_the_leader_last(cluster, release, group):
+    cluster.node("image", f"{release.repository}:next", binary("weir-broker"))
+    group.wait_whole(3)
+    wait_until(lambda: all(map(is_ready, group.list("Pod"))), "all pods to be ready", SLOW_S)
+    leader = group.leader()
+    with Load(group.connect) as load, replacements(group) as order:
+        release.install(brokerImage=f"{release.repository}:next")
+        wait_until(lambda: len(order) == 3, "every pod to be replaced", 2 * SLOW_S)
+        group.wait_whole(3)
+    assert order[-1] == leader
+    assert {pod["spec"]["containers"][0]["image"] for pod in group.list("Pod")} == {f"{release.repository}:next"}
+    load.assert_nothing_lost()
+    # The chart goes back to the suite's image for the next test, and this broker need not follow it.
+    group.patch("Broker", "main", image=f"{release.repository}:next")
+
+
+def test_replicas_whose_claims_are_deleted_are_rebuilt_one_at_a_time(group):
+    group.wait_whole(3)
+    store, claims = group.status("Broker", "main")["storeId"], [f"data-{pod}" for pod in PODS]
+    before = {uid(group, "PersistentVolumeClaim", claim) for claim in claims}
+    with Load(group.connect) as load, replacements(group):
+        # All of them, so that what is read afterwards can only come from rebuilt volumes.
+        group.kubectl("delete", "pvc", *claims, "--wait=false")
+        wait_until(
+            lambda: not {uid(group, "PersistentVolumeClaim", claim) for claim in claims} & {None, *before},
+            "new claims",
+            3 * SLOW_S,
+        )
+        group.wait_whole(3)
+    load.assert_nothing_lost()
+    assert group.status("Broker", "main")["storeId"] == store
+    assert "StoreReplaced" not in group.events("Broker", "main")
+
+
+@pytest.mark.own_cluster
+def test_replica_with_a_damaged_volume_is_rebuilt(group):
+    group.wait_whole(3)
+    follower = next(pod for pod in PODS if pod != group.leader())
+    volume = group.get("PersistentVolumeClaim", f"data-{follower}")["spec"]["volumeName"]
+    manifest = Path(group.cluster.read(f"/api/v1/persistentvolumes/{volume}")["spec"]["local"]["path"]) / "manifest"
+    with Load(group.connect) as load:
+        with no_new_pods(group.cluster):
+            strand(group, follower)
+            damaged = bytes(byte ^ 0xFF if at > 32 else byte for at, byte in enumerate(manifest.read_bytes()))
+            manifest.write_bytes(damaged)
+        group.wait_whole(3)
+    assert manifest.read_bytes() != damaged
+    load.assert_nothing_lost()
+
+
+def test_replica_that_is_stuck_on_its_volume_gets_a_new_one_when_its_claim_is_deleted(group):
+    group.wait_whole(3)
+    follower = next(pod for pod in PODS if pod != group.leader())
+    claim = ("PersistentVolumeClaim", f"data-{follower}")
+    before = uid(group, *claim)
+    with no_new_pods(group.cluster):
+        strand(group, follower)
+        group.delete(*claim, "--wait=false")
+        wait_until(lambda: uid(group, *claim) not in (None, before), "a new claim", SLOW_S)
+    group.wait_whole(3)
+
+
+def test_broker_that_lost_a_majority_of_its_volumes_waits_until_it_is_told_to_recover(group):
+    group.wait_whole(3)
+    with group.connect() as client:
+        client.sender("orders").send_all(messages(50))
+    survivor = group.leader()
+    lost = [pod for pod in PODS if pod != survivor]
+    group.kubectl("annotate", "wb/main", "weir.dev/paused=true")
+    group.wait_reason("Broker", "main", "Paused")
+    before = {uid(group, "Pod", pod) for pod in lost}
+    # If one came back while the other still ran, it would be rebuilt and the majority kept.
+    with no_new_pods(group.cluster):
+        group.kubectl("delete", *(f"pvc/data-{pod}" for pod in lost), *(f"pod/{pod}" for pod in lost), "--wait=false")
+        wait_until(lambda: not before & {uid(group, "Pod", pod) for pod in lost}, "both pods to go", SLOW_S)
+    group.kubectl("annotate", "wb/main", "weir.dev/paused-")
+    assert f"{survivor} is furthest on" in group.wait_reason("Broker", "main", "NoLeader")
+    group.wait_reason("Queue", "orders", "BrokerUnavailable")
+
+    group.kubectl("exec", survivor, "--", "weir-broker", "recover")
+    group.delete("Pod", survivor)
+    group.wait_whole(3)
+    assert seqs(group.connect().receiver("orders").take_all()) == list(range(50))
+
+
+def test_replicas_grow_from_one_to_five_and_back_with_the_data_in_place(site):
+    site.start_broker()
+    store, claim = site.status("Broker", "main")["storeId"], uid(site, "PersistentVolumeClaim", "data-main-m0-0")
+    with Load(site.connect) as load:
+        for replicas in (3, 5, 3, 1):
+            site.patch("Broker", "main", replicas=replicas)
+            site.wait_whole(replicas)
+            assert site.status("Broker", "main")["members"][0]["voters"] == list(range(replicas))
+            load.wait_flowing()
+    load.assert_nothing_lost()
+    assert (site.status("Broker", "main")["storeId"], uid(site, "PersistentVolumeClaim", "data-main-m0-0")) == (
+        store,
+        claim,
+    )

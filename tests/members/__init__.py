@@ -1,0 +1,1 @@
+"""Tests of brokers with several members, on real processes."""

@@ -1,0 +1,1 @@
+"""Tests of replicas, on real processes in network namespaces."""
