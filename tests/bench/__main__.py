@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import administration, backlog, bridges, extremes, listeners, peers, scaling, scans
+from bench import administration, backlog, bridges, extremes, listeners, peers, replicas, scaling, scans
 from bench.report import Report
 from bench.settings import Settings
 from harness.cache import cache_folder
 
+PAGE = Path(__file__).parents[2] / "docs/performance.md"
 BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "pipelined": peers.pipelined,
     "backlog": backlog.backlog,
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "scaling": scaling.scaling,
     "bridge": bridges.bridge,
     "listener": listeners.listener,
+    "replicas": replicas.replicas,
     "peers": peers.peers,
 }
 
@@ -45,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--data", type=Path, default=cache_folder(), help="a folder on the disk to measure")
     parser.add_argument("--out", type=Path, default=cache_folder() / "results", help="where NAME.md and NAME.svg go")
+    parser.add_argument("--publish", action="store_true", help=f"write the results of peers and scaling into {PAGE}")
     return parser.parse_args()
 
 
@@ -61,13 +64,12 @@ def main() -> int:
         report, began = Report(name, BENCHMARKS[name].__doc__ or ""), time.monotonic()
         if scale != 1 or rounds < 3:
             report.note(f"A trial at scale {scale:g} with {rounds} rounds: the goals are meant for the full size.")
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.data) as folder:
-            try:
-                BENCHMARKS[name](Settings(Path(folder).absolute(), scale, rounds, arguments.only), report)
-            except Exception as error:
-                report.goal("The benchmark runs to its end", f"{type(error).__name__}: {error}", holds=False)
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.data) as folder, report.attempt(name):
+            BENCHMARKS[name](Settings(Path(folder).absolute(), scale, rounds, arguments.only), report)
         print(f"{report.markdown()}\n({time.monotonic() - began:.0f} s)\n", flush=True)
         report.save(arguments.out)
+        if arguments.publish:
+            report.publish(PAGE)
         missed += report.missed
     print(f"Goals missed: {missed}. The results are in {arguments.out}.")
     return 1 if missed else 0

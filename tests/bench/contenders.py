@@ -17,24 +17,29 @@ ARTEMIS_PROPERTIES = {
     "journalDatasync": "true",
     "journalSyncNonTransactional": "true",
     "journalSyncTransactional": "true",
-    # Nanoseconds for which the journal gathers writes: about one sync, as `artemis create` would tune it. This beat
-    # shorter times, and the NIO and mapped journals, on the pipelined workload.
-    "journalBufferTimeout_AIO": 150_000,
-    "journalBufferTimeout_NIO": 150_000,
     "journalFileSize": 64 << 20,
     "journalMinFiles": 4,
     "journalPoolFiles": -1,
     "persistIDCache": "false",
 }
+# How long the journal gathers writes: hardly at all, or for about one sync. Which is faster depends on the workload and
+# the disk, so both run.
+ARTEMIS_GATHERING_NS = (20_000, 150_000)
 ARTEMIS_ACCEPTOR = (
     "amqpCredits=2000;amqpLowCredits=1000;amqpDuplicateDetection=false;amqpMinLargeMessageSize=204800;"
     "tcpSendBufferSize=1048576;tcpReceiveBufferSize=1048576"
 )
 ARTEMIS_JAVA = ["-Xms512m", "-Xmx4g", "-XX:+UseParallelGC"]
+# By default it lets a producer have far fewer sends unconfirmed than the workloads ask for.
+RABBITMQ_LAUNCHER = [
+    "env",
+    "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-rabbit max_link_credit 2000 max_incoming_window 4000 max_queue_credit 1000",
+]
 
 
 @dataclass(frozen=True)
 class Contender:
+    # Several may share a name, as one broker with different settings.
     name: str
     server: Server
     # What its queues' addresses start with. A number follows.
@@ -66,12 +71,18 @@ def weir(folder: Path, queues: int, certificate: Certificate | None = None) -> l
 def artemis(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
     install("libaio-dev")
     names = [f"q{number}" for number in range(queues)]
-    settings = ARTEMIS_PROPERTIES, certificate, ARTEMIS_ACCEPTOR, ARTEMIS_JAVA
-    return [Contender(ARTEMIS, Artemis(folder / "artemis", names, ["prices"], *settings))]
+
+    def server(gathering_ns: int) -> Artemis:
+        properties = ARTEMIS_PROPERTIES | {f"journalBufferTimeout_{kind}": gathering_ns for kind in ("AIO", "NIO")}
+        settings = properties, certificate, ARTEMIS_ACCEPTOR, ARTEMIS_JAVA
+        return Artemis(folder / f"artemis-{gathering_ns}", names, ["prices"], *settings)
+
+    return [Contender(ARTEMIS, server(gathering_ns)) for gathering_ns in ARTEMIS_GATHERING_NS]
 
 
 def rabbitmq(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
     names = {kind: [f"{kind}{number}" for number in range(queues)] for kind in ("quorum", "classic")}
     declared = {name: {"x-queue-type": kind} for kind in names for name in names[kind]}
     server = RabbitMQ(folder / "rabbitmq", declared, {kind: names[kind][:SUBSCRIBERS] for kind in names}, certificate)
+    server.launcher = RABBITMQ_LAUNCHER
     return [Contender(QUORUM, server, "/queues/quorum"), Contender(CLASSIC, server, "/queues/classic", syncs=False)]

@@ -24,9 +24,10 @@ class Load:
     client_cpu_share: float
     # On the clock of `time.monotonic`.
     first_message_at: float
-    confirm_p50_us: float
-    end_to_end_p50_us: float
-    end_to_end_p99_us: float
+    # Zero where they were not measured.
+    confirm_p50_us: float = 0
+    end_to_end_p50_us: float = 0
+    end_to_end_p99_us: float = 0
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Machine:
     round_trip_p50_us: float
     round_trip_p99_us: float
     write_bytes_per_s: float
+
+    @property
+    def floor_p50_us(self) -> float:
+        """The least that a durable send can take."""
+        return self.sync_p50_us + self.round_trip_p50_us
+
+    @property
+    def floor_p99_us(self) -> float:
+        return self.sync_p99_us + self.round_trip_p99_us
 
 
 def _build(folder: Path) -> None:

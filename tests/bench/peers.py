@@ -1,16 +1,13 @@
 """Weir beside Artemis and RabbitMQ: one run, one client, and goals that are ratios within that run."""
 
-import os
 import re
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 
 from bench import contenders, workloads
 from bench.comparison import Comparison, equals, figures, medians
 from bench.contenders import ARTEMIS, QUEUES, QUORUM, WEIR, Contender
-from bench.load import Machine, measure_machine
-from bench.report import Report, figure, mib, spread
+from bench.report import Report, figure, spread
 from bench.settings import MIB, Settings
 from bench.workloads import WORKLOADS, Loads
 from harness import Authority, Weir
@@ -31,18 +28,12 @@ def pipelined(settings: Settings, report: Report) -> None:
 def peers(settings: Settings, report: Report) -> None:
     """Weir, Artemis and RabbitMQ on every workload, beside the machine's own limits."""
     parts = settings.only or PARTS
-    machine = measure_machine(settings.folder)
-    _describe_machine(report, machine)
-    comparison = Comparison(machine)
+    comparison = Comparison(settings.folder)
     if set(parts) - {"footprint"}:
         _traffic(settings, report, comparison, parts)
     if "footprint" in parts:
-        start_ms, memory_mib = workloads.footprint(settings)
-        comparison.add_cost("Start to ready, ms", start_ms)
-        comparison.add_cost("Idle memory, MiB", memory_mib)
-        report.memory_goal("Idle memory", median(memory_mib[WEIR]) * MIB, 16 * MIB)
-        started = median(start_ms[WEIR])
-        report.goal("Start to ready is under 100 ms", f"{figure(started)} ms", holds=started < 100)
+        with report.attempt("footprint"):
+            _footprint(settings, report, comparison)
     comparison.write(report)
 
 
@@ -59,43 +50,39 @@ def _traffic(settings: Settings, report: Report, comparison: Comparison, parts: 
         for key, workload in WORKLOADS.items():
             # The rate for the latency comes from the pipelined workload.
             if key in parts or (key == "pipelined" and "latency" in parts):
-                results[key] = workloads.throughput(settings, field, workload, authority.file)
-                size = workload.options.get("size", 1024)
-                comparison.add_rate(workload.title, results[key], size=size, durable=workload.durable)
+                with report.attempt(key):
+                    results[key] = workloads.throughput(settings, field, workload, authority.file)
+                    size = workload.options.get("size", 1024)
+                    comparison.add_rate(workload.title, results[key], size=size, durable=workload.durable)
         if "pipelined" in results:
             _pipelined_goals(report, results["pipelined"])
         if "one-at-a-time" in results:
             _confirm_goal(report, comparison, results["one-at-a-time"])
         if "latency" in parts:
-            _latency(settings, report, comparison, field, results["pipelined"])
+            with report.attempt("latency"):
+                _latency(settings, report, comparison, field, results["pipelined"])
         if "backlog" in parts:
-            fills, restarts, drains = workloads.backlog(settings, field)
-            count = f"{fills[WEIR][0].messages:,}"
-            comparison.add_rate(f"Backlog of {count}: fill", fills)
-            comparison.add_rate(f"Backlog of {count}: drain", drains)
-            comparison.add_cost(f"Backlog of {count}: kill -9 to delivery, s", restarts)
+            with report.attempt("backlog"):
+                _backlog(settings, comparison, field)
 
 
-def _describe_machine(report: Report, machine: Machine) -> None:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    report.table(
-        ["The machine", ""],
-        [
-            [
-                "Cores, shared by client and broker",
-                f"{len(os.sched_getaffinity(0))}, {model[1] if model else 'unknown'}",
-            ],
-            [
-                "A synced 1 KiB write, p50 and p99",
-                f"{figure(machine.sync_p50_us)} and {figure(machine.sync_p99_us)} µs",
-            ],
-            [
-                "A loopback round trip",
-                f"{figure(machine.round_trip_p50_us)} and {figure(machine.round_trip_p99_us)} µs",
-            ],
-            ["Synced writes of 4 MiB", f"{mib(machine.write_bytes_per_s)} a second"],
-        ],
-    )
+def _backlog(settings: Settings, comparison: Comparison, field: list[Contender]) -> None:
+    fills, restarts, drains = workloads.backlog(settings, field)
+    count = f"{fills[WEIR][0].messages:,}"
+    comparison.add_rate(f"Backlog of {count}: fill", fills)
+    comparison.add_rate(f"Backlog of {count}: drain", drains, size=0)
+    comparison.add_cost(f"Backlog of {count}: kill -9 to delivery, s", restarts)
+
+
+def _footprint(settings: Settings, report: Report, comparison: Comparison) -> None:
+    start_ms, memory_mib = workloads.footprint(settings)
+    comparison.add_cost("Start to ready, ms", start_ms)
+    pod_mib = workloads.pod_memory(settings)
+    comparison.add_cost("Idle memory, MiB", memory_mib | {WEIR: pod_mib})
+    comparison.add_cost("Idle memory of `weir run`, MiB", {WEIR: memory_mib[WEIR]})
+    report.memory_goal("Idle memory of `weir-broker`", median(pod_mib) * MIB, 16 * MIB)
+    started = median(start_ms[WEIR])
+    report.goal("Start to ready is under 100 ms", f"{figure(started)} ms", holds=started < 100)
 
 
 def _describe_peers(report: Report, field: list[Contender]) -> None:
@@ -124,7 +111,7 @@ def _pipelined_goals(report: Report, loads: Loads) -> None:
 
 def _confirm_goal(report: Report, comparison: Comparison, loads: Loads) -> None:
     comparison.add_cost("One send at a time: confirm p50, µs", figures(loads, "confirm_p50_us"))
-    ratio = medians(loads, "confirm_p50_us")[WEIR] / comparison.floor_p50_us
+    ratio = medians(loads, "confirm_p50_us")[WEIR] / comparison.probe().floor_p50_us
     goal = "One send at a time: the median confirm is within 1.5 times a sync plus a round trip"
     report.goal(goal, f"{ratio:.2f} times", holds=ratio <= 1.5)
 
@@ -143,7 +130,7 @@ def _latency(settings: Settings, report: Report, comparison: Comparison, field: 
         title = f"End to end at {rate:,} a second: {percentile}, µs"
         comparison.add_cost(title, figures(loads, f"end_to_end_{percentile}_us"))
     p99 = medians(loads, "end_to_end_p99_us")
-    of_peer, of_floor = p99[WEIR] / p99[best], p99[WEIR] / comparison.floor_p99_us
+    of_peer, of_floor = p99[WEIR] / p99[best], p99[WEIR] / comparison.probe().floor_p99_us
     report.goal(
         f"At half the top rate of {best}, p99 is under half of theirs or within 1.5 times a sync plus a round trip",
         f"{of_peer:.2f} of theirs, {of_floor:.1f} times, over {checkpoints} checkpoints",

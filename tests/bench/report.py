@@ -1,6 +1,7 @@
 """A benchmark's tables and goals, as Markdown that also reads well in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -32,7 +33,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 class Report:
     def __init__(self, name: str, summary: str) -> None:
         self._name = name
-        self._blocks = [f"## {name}", summary]
+        self._summary = summary
+        self._blocks: list[str] = []
         self._goals: list[list[str]] = []
         self.missed = 0
         self.chart: str | None = None
@@ -51,8 +53,32 @@ class Report:
     def memory_goal(self, what: str, size_bytes: float, limit_bytes: int) -> None:
         self.goal(f"{what} is under {limit_bytes // MIB} MiB", mib(size_bytes), holds=size_bytes < limit_bytes)
 
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """A failure is a missed goal, and loses nothing that the other parts measure."""
+        try:
+            yield
+        except Exception as error:
+            self.goal(f"`{what}` runs to its end", f"{type(error).__name__}: {error}", holds=False)
+
+    def _results(self) -> list[str]:
+        return [*self._blocks, _table(["Goal", "Measured", "Verdict"], self._goals)]
+
     def markdown(self) -> str:
-        return "\n\n".join([*self._blocks, _table(["Goal", "Measured", "Verdict"], self._goals)]) + "\n"
+        return "\n\n".join([f"## {self._name}", self._summary, *self._results()]) + "\n"
+
+    def publish(self, page: Path) -> None:
+        """Replaces what the page has between this benchmark's marks, if it has them, and puts the chart beside it."""
+        start, end = f"<!-- {self._name} -->", f"<!-- /{self._name} -->"
+        before, _, rest = page.read_text().partition(start)
+        _, marked, after = rest.partition(end)
+        if not marked:
+            return
+        blocks = self._results()
+        if self.chart:
+            (page.parent / f"{self._name}.svg").write_text(self.chart)
+            blocks.insert(0, f"![The rates of the table below]({self._name}.svg)")
+        page.write_text(before + "\n\n".join([start, *blocks, end]) + after)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

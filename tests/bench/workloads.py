@@ -3,25 +3,29 @@
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bench import contenders
 from bench.contenders import QUEUES, SUBSCRIBERS, Contender
+from bench.jms import JmsLoad
 from bench.load import Load
 from bench.settings import MIB, Settings
-from harness import RabbitMQ, idle
+from harness import RabbitMQ, configuration, idle
+from harness.pod import Pod
 
-ROUND_MS, WARM_UP_MS, LATENCY_ROUND_MS = 1200, 600, 3000
+WARM_UP_MS, TRIAL_MS, ROUND_MS, LATENCY_ROUND_MS = 800, 1000, 1500, 3000
 # Long enough for the JVM to compile its hot paths.
-FIRST_WARM_UP_MS = 6000
+JVM_WARM_UP_MS = 6000
 BACKLOG_MESSAGES = 100_000
 
 # What each round gave, by contender.
 Loads = dict[str, list[Load]]
 Figures = dict[str, list[float]]
+# Runs a workload against a contender for so many milliseconds.
+Drive = Callable[[Contender, int], Load]
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Workload:
     # For amqp-load. Its defaults are one producer and one consumer of durable 1 KiB messages, 1,000 unconfirmed.
     options: Mapping[str, int] = field(default_factory=dict)
     tls: bool = False
+    jms: bool = False
 
     @property
     def durable(self) -> bool:
@@ -44,7 +49,7 @@ WORKLOADS = {
     "non-durable": Workload("Non-durable 1 KiB", {"non_durable": 1}),
     "queues": Workload("100 producers, consumers and queues", {"producers": QUEUES, "consumers": QUEUES, "window": 10}),
     "topic": Workload("Topic, 10 durable subscribers", {"topic": 1, "consumers": SUBSCRIBERS}),
-    "transactions": Workload("Transactions of 10", {"transaction": 10}),
+    "transactions": Workload("JMS transactions of 10", jms=True),
     "tls": Workload("TLS", tls=True),
 }
 
@@ -56,26 +61,57 @@ def progress(text: str) -> None:
 def warm_up(settings: Settings, field: Sequence[Contender]) -> None:
     progress("warming up")
     for contender in field:
-        full_ms = FIRST_WARM_UP_MS if contender.name == contenders.ARTEMIS else ROUND_MS
+        full_ms = JVM_WARM_UP_MS if contender.name == contenders.ARTEMIS else ROUND_MS
         contender.drive(duration_ms=settings.duration_ms(full_ms))
 
 
-def in_turns(settings: Settings, field: Sequence[Contender], round_ms: int, **options: Any) -> Loads:
+def _native(**options: Any) -> Drive:
+    return lambda contender, duration_ms: contender.drive(duration_ms=duration_ms, **options)
+
+
+def _slowness(load: Load) -> float:
+    """Latency is measured only at a fixed rate, where it is what counts."""
+    return load.end_to_end_p99_us or 1 / load.messages_per_s
+
+
+def _finalists(settings: Settings, field: Sequence[Contender], drive: Drive, warm_up_ms: int) -> list[Contender]:
+    """Warms each up. Of those that share a name, only the best in a trial goes on."""
+    by_name: dict[str, list[Contender]] = defaultdict(list)
     for contender in field:
-        contender.drive(duration_ms=settings.duration_ms(WARM_UP_MS), **options)
+        drive(contender, settings.duration_ms(warm_up_ms))
+        by_name[contender.name].append(contender)
+
+    def trial(contender: Contender) -> float:
+        return _slowness(drive(contender, settings.duration_ms(TRIAL_MS)))
+
+    return [min(rivals, key=trial) if len(rivals) > 1 else rivals[0] for rivals in by_name.values()]
+
+
+def _rounds(settings: Settings, field: Sequence[Contender], drive: Drive, round_ms: int) -> Loads:
     loads: Loads = {contender.name: [] for contender in field}
     for _ in range(settings.rounds):
         for contender in field:
-            idle(0.1)  # For the last one's housekeeping to end.
-            loads[contender.name].append(contender.drive(duration_ms=settings.duration_ms(round_ms), **options))
+            loads[contender.name].append(drive(contender, settings.duration_ms(round_ms)))
     return loads
+
+
+def in_turns(settings: Settings, field: Sequence[Contender], round_ms: int, **options: Any) -> Loads:
+    drive = _native(**options)
+    return _rounds(settings, _finalists(settings, field, drive, WARM_UP_MS), drive, round_ms)
 
 
 def throughput(settings: Settings, field: Sequence[Contender], workload: Workload, trust: Path) -> Loads:
     progress(workload.title)
-    if "transaction" in workload.options:  # RabbitMQ has none in AMQP 1.0.
-        field = [contender for contender in field if not isinstance(contender.server, RabbitMQ)]
-    return in_turns(settings, field, ROUND_MS, **workload.options, **({"trust": trust} if workload.tls else {}))
+    if not workload.jms:
+        return in_turns(settings, field, ROUND_MS, **workload.options, **({"trust": trust} if workload.tls else {}))
+    # RabbitMQ has no transactions in AMQP 1.0.
+    field = [contender for contender in field if not isinstance(contender.server, RabbitMQ)]
+    with JmsLoad() as jms:
+
+        def drive(contender: Contender, duration_ms: int) -> Load:
+            return jms.drive(contender.server, f"{contender.prefix}0", duration_ms)
+
+        return _rounds(settings, _finalists(settings, field, drive, JVM_WARM_UP_MS), drive, ROUND_MS)
 
 
 def latency(settings: Settings, field: Sequence[Contender], rate: int) -> Loads:
@@ -86,6 +122,7 @@ def latency(settings: Settings, field: Sequence[Contender], rate: int) -> Loads:
 def backlog(settings: Settings, field: Sequence[Contender]) -> tuple[Loads, Figures, Loads]:
     """The fills, the seconds from kill -9 to the first delivery, and the drains."""
     progress("backlog")
+    field = _finalists(settings, field, _native(), WARM_UP_MS)
     count = settings.scaled(BACKLOG_MESSAGES)
     fills: Loads = defaultdict(list)
     restarts: Figures = defaultdict(list)
@@ -113,7 +150,18 @@ def footprint(settings: Settings) -> tuple[Figures, Figures]:
             sharing = make(settings.folder / f"empty-{number}", 1)
             with sharing[0].server as server:
                 idle(1)
-                for contender in sharing:
+                for contender in (sharer for sharer in sharing if sharer.server is server):
                     start_ms[contender.name].append(server.start_seconds * 1000)
                     memory_mib[contender.name].append(server.memory_bytes() / MIB)
     return start_ms, memory_mib
+
+
+def pod_memory(settings: Settings) -> list[float]:
+    """Resident MiB of an idle `weir-broker` with one queue. `weir run` also holds the code that reads manifests."""
+    memory_mib = []
+    for number in range(settings.rounds):
+        with Pod(settings.folder / f"pod-{number}") as pod:
+            pod.configure(configuration.queue("q0"))
+            idle(1)
+            memory_mib.append(pod.memory_bytes() / MIB)
+    return memory_mib

@@ -17,6 +17,8 @@
 
 // Brokers limit connections that have not logged in, so they are opened a few at a time.
 enum { OPENING_MAX = 32, READ_BYTES = 256 << 10, EVENTS_MAX = 256 };
+// RabbitMQ forgets acknowledgements that a close follows closely, and would deliver those messages to the next run.
+enum { LINGER_US = 150000 };
 
 static Connection* connections;
 static long dialled, opened, closed;
@@ -142,8 +144,9 @@ static int64_t advance(void) {
   int64_t next = traffic_tick();
   if (!traffic_finished()) return next;
   results.ended_ns = now_ns();
+  for (long index = 0; index < dialled; index++) network_wake(&connections[index]);
+  if (options.consumers) usleep(LINGER_US);
   for (long index = 0; index < dialled; index++) {
-    network_wake(&connections[index]);
     pn_connection_close(connections[index].driver.connection);
     network_wake(&connections[index]);
   }

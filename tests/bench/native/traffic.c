@@ -172,7 +172,10 @@ static bool read_message(Party* party, pn_delivery_t* delivery) {
     if (party->offset < 0) {
       long seq;
       start = payload_parse(bytes, size, &seq);
-      if (seq != options.first + party->handled) fail("a message is missing, repeated or out of order", NULL);
+      if (seq != options.first + party->handled) {
+        snprintf(bytes, sizeof bytes, "%ld came in place of %ld", seq, options.first + party->handled);
+        fail("a message is missing, repeated or out of order:", bytes);
+      }
       party->offset = 0;
     }
     check_body(party, bytes + start, size - start);
