@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Bridge, ConnectionFactory, Destination, Limits, Listener, Members, Quota, ServerTls, User};
+use crate::{Bridge, ConnectionFactory, Destination, HOME_MEMBER, Limits, Listener, Members, Quota, ServerTls, User};
 
 /// Everything that one broker serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,5 +66,10 @@ impl Configuration {
     pub fn factory(&self, uid: Option<&str>) -> Option<&ConnectionFactory> {
         let find = |uid: &str| self.factories.iter().find(|factory| factory.id.uid == uid);
         uid.and_then(find).or_else(|| self.broker.default_factory.as_deref().and_then(find))
+    }
+
+    /// Whether it is for a member other than the home one.
+    pub fn is_away(&self) -> bool {
+        self.members.as_ref().is_some_and(|members| members.index != HOME_MEMBER)
     }
 }

@@ -1,6 +1,7 @@
 //! What a broker reports about itself: the body of `GET /v1/status`.
 
 use std::collections::BTreeMap;
+use std::ops::{AddAssign, BitOrAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,19 @@ pub struct Usage {
     pub bytes: u64,
 }
 
+impl Usage {
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self { messages: self.messages.saturating_sub(other.messages), bytes: self.bytes.saturating_sub(other.bytes) }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.bytes += other.bytes;
+    }
+}
+
 /// Since the broker started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -71,6 +85,13 @@ pub struct Armed {
 impl Armed {
     pub fn any(self) -> bool {
         self.messages || self.bytes
+    }
+}
+
+impl BitOrAssign for Armed {
+    fn bitor_assign(&mut self, other: Self) {
+        self.messages |= other.messages;
+        self.bytes |= other.bytes;
     }
 }
 

@@ -116,8 +116,7 @@ impl Engine {
         let copies: Vec<_> = copies.map(|(sequence, copy)| (sequence, copy.size)).collect();
         let view = View::new(destination, &copies, self.ledger.armed(Some(id)));
         if id != DestinationId::CHUNKS {
-            self.charged.messages += view.charged.messages;
-            self.charged.bytes += view.charged.bytes;
+            self.charged += view.charged;
         }
         self.views.insert(id, view);
         self.restore_deadlines(id);

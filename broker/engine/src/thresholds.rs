@@ -21,14 +21,8 @@ impl Engine {
 
     /// For one message, or for all of a destination's.
     pub(crate) fn discharge(&mut self, destination: DestinationId, sequence: Option<u64>, amount: Usage) {
-        self.adjust(
-            destination,
-            |copies| sequence.is_some_and(|sequence| copies.remove(sequence)),
-            |usage| {
-                usage.messages = usage.messages.saturating_sub(amount.messages);
-                usage.bytes = usage.bytes.saturating_sub(amount.bytes);
-            },
-        );
+        let is_copy = |copies: &mut Sequences| sequence.is_some_and(|sequence| copies.remove(sequence));
+        self.adjust(destination, is_copy, |usage| *usage = usage.saturating_sub(amount));
     }
 
     fn adjust(

@@ -79,12 +79,11 @@ pub(crate) struct View {
 impl View {
     /// `copies` gives the sequence and the size of each.
     pub(crate) fn new(destination: &Destination, copies: &[(u64, u64)], armed: Armed) -> Self {
-        let Usage { messages, bytes } = destination.usage();
-        let (copied, copied_bytes) = (copies.len() as u64, copies.iter().map(|(_, size)| size).sum());
+        let copied = Usage { messages: copies.len() as u64, bytes: copies.iter().map(|(_, size)| size).sum() };
         Self {
             settings: destination.settings.clone(),
             next_sequence: destination.next_sequence,
-            charged: Usage { messages: messages.saturating_sub(copied), bytes: bytes.saturating_sub(copied_bytes) },
+            charged: destination.usage().saturating_sub(copied),
             copies: copies.iter().map(|(sequence, _)| *sequence).collect(),
             armed,
             has_durable: destination.messages > 0,

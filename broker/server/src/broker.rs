@@ -14,7 +14,7 @@ use weir_store::{Store, StoreError, Volume};
 
 use crate::core::{Clock, Core, Ports};
 use crate::disk::Parts;
-use crate::security::{ControlSecret, random_bytes};
+use crate::security::{ControlSecret, random_seed};
 use crate::{Handle, http, replica, services};
 
 /// The process exits with this when the disk can no longer be trusted.
@@ -90,7 +90,7 @@ impl Broker {
                 (Some((opened, bind(address)?)), engine, store)
             }
             None => {
-                let (engine, store) = Engine::recover(&volume, u64::from_le_bytes(random_bytes()), clock.last_ms())?;
+                let (engine, store) = Engine::recover(&volume, random_seed(), clock.last_ms())?;
                 weir_replica::leave_group(&volume, engine.applied())?;
                 (None, engine, store)
             }

@@ -72,7 +72,7 @@ impl Subscription {
 impl Engine {
     /// Whether this is a member other than the home one.
     pub fn is_away(&self) -> bool {
-        self.ledger.configuration.members.as_ref().is_some_and(|members| members.index != HOME_MEMBER)
+        self.ledger.configuration.is_away()
     }
 
     pub fn has_news(&self) -> bool {

@@ -6,7 +6,7 @@ use weir_engine::{Abort, ConsumerId, Event, Refusal, Ticket};
 use weir_member::SYNC_TICKET;
 
 use super::{Core, Hub, Pending};
-use crate::peer::Peer;
+use crate::peer::{Peer, deleted_error};
 
 impl Core {
     pub(super) fn handle_events(&mut self) {
@@ -32,13 +32,9 @@ impl Core {
                 Event::Cancelled(consumer) if !self.hub.consumers.contains_key(&consumer) => {
                     self.hub.members.handle_cancelled(&mut self.hub.engine, consumer)
                 }
-                Event::Cancelled(consumer) => self.with_consumer(consumer, |peer, hub, link| {
-                    peer.expel_link(
-                        hub,
-                        link,
-                        Error::new(condition::RESOURCE_DELETED, "the destination has been deleted"),
-                    );
-                }),
+                Event::Cancelled(consumer) => {
+                    self.with_consumer(consumer, |peer, hub, link| peer.expel_link(hub, link, deleted_error()))
+                }
                 Event::ChunksRead => {
                     for (peer, link) in std::mem::take(&mut self.hub.awaiting_chunks) {
                         self.with_peer(peer, |peer, _| peer.chunks_read(link));

@@ -28,19 +28,22 @@ pub(super) async fn respond(handle: &Handle, request: Request) -> Result<Respons
             prometheus_text::encode(&mut text, &registry).expect("writing to a string cannot fail");
             Ok(content("text/plain; version=0.0.4; charset=utf-8", text))
         }
-        "/readyz" if matches!(handle.replica_status(), ReplicaStatus { role: Role::Learner, .. }) => {
-            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica does not vote"))
-        }
-        "/readyz" if handle.replica_status().leader.is_none() => {
-            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica hears no leader"))
-        }
-        // A node drain goes by this, and must not take the next pod yet.
-        "/readyz" if handle.replica_status().catching_up => {
-            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "this replica is catching up"))
+        "/readyz" if let Some(why) = why_not_ready(&handle.replica_status()) => {
+            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why))
         }
         // The port opens only after recovery.
         "/livez" | "/readyz" => Ok(handle.call(|_| content("text/plain", "ok\n")).await?),
         _ => Err(Failure::not_found("this port serves /metrics, /livez and /readyz")),
+    }
+}
+
+fn why_not_ready(replica: &ReplicaStatus) -> Option<&'static str> {
+    match replica {
+        ReplicaStatus { role: Role::Learner, .. } => Some("this replica does not vote"),
+        ReplicaStatus { leader: None, .. } => Some("this replica hears no leader"),
+        // A node drain goes by this, and must not take the next pod yet.
+        ReplicaStatus { catching_up: true, .. } => Some("this replica is catching up"),
+        _ => None,
     }
 }
 

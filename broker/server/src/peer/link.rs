@@ -191,10 +191,7 @@ impl Peer {
                 _ => None,
             };
             let Some((destination, action)) = used else { continue };
-            let place = hub
-                .engine
-                .place(destination)
-                .ok_or_else(|| Error::new(condition::RESOURCE_DELETED, "the destination has been deleted"));
+            let place = hub.engine.place(destination).ok_or_else(deleted_error);
             match place.and_then(|place| self.authorize(hub, &place, action).map(|()| place)) {
                 Ok(place) => {
                     if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) {
@@ -245,4 +242,8 @@ impl Peer {
         ids.sort_unstable();
         ids
     }
+}
+
+pub(crate) fn deleted_error() -> Error {
+    Error::new(condition::RESOURCE_DELETED, "the destination has been deleted")
 }

@@ -9,7 +9,7 @@ use weir_member::{Denial, Question, Reply};
 
 use super::opening::container_error;
 use super::source::subscribe_error;
-use super::{Peer, Stage};
+use super::{Peer, Stage, deleted_error};
 use crate::core::{Hub, Pending};
 use crate::security::Principal;
 
@@ -119,7 +119,7 @@ impl Peer {
             let description = "the home member, which keeps this connection's subscriptions, was lost; connect again";
             self.expel(hub, &Error::new(condition::CONNECTION_FORCED, description));
         } else {
-            self.expel_link(hub, id, Error::new(condition::RESOURCE_DELETED, "the destination has been deleted"));
+            self.expel_link(hub, id, deleted_error());
         }
     }
 

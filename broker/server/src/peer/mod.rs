@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use inlet::Receipt;
 pub(crate) use intake::refusal_error;
+pub(crate) use link::deleted_error;
 pub(crate) use members::denial_error;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use transport::Transport;

@@ -19,7 +19,7 @@ use self::host::Host;
 use self::port::Dialer;
 use crate::broker::spawn;
 use crate::core::{Clock, Replicated, Shared};
-use crate::security::{ControlSecret, random_bytes};
+use crate::security::{ControlSecret, random_seed};
 use crate::{Handle, StartError};
 
 /// A replica that finds its store damaged waits this long for the others to have a leader.
@@ -43,10 +43,6 @@ pub(crate) struct Running {
     runtime: runtime::Handle,
 }
 
-fn seed() -> u64 {
-    u64::from_le_bytes(random_bytes())
-}
-
 fn new_runtime() -> io::Result<Runtime> {
     runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS_MAX).build()
 }
@@ -60,8 +56,8 @@ impl Opened {
     ) -> Result<(Self, Engine, Store), StartError> {
         let (runtime, dialer) = (new_runtime()?, Arc::new(Dialer::new(settings.peers.clone(), secret)));
         let open = async || {
-            let identity = weir_replica::prepare(volume, &settings, &*dialer, seed()).await?;
-            Ok((identity, Engine::recover_replica(volume, seed(), clock.last_ms())?))
+            let identity = weir_replica::prepare(volume, &settings, &*dialer, random_seed()).await?;
+            Ok((identity, Engine::recover_replica(volume, random_seed(), clock.last_ms())?))
         };
         let (identity, (engine, store)) = runtime.block_on(async {
             let damage = match open().await {
@@ -109,7 +105,7 @@ impl Opened {
         let running = Running { replica: replica.clone(), runtime: runtime.handle().clone() };
         spawn("replica", move || {
             runtime.block_on(async {
-                tokio::join!(replica.run(log, last_term, seed()), port::serve(listener, &replica, &carrier));
+                tokio::join!(replica.run(log, last_term, random_seed()), port::serve(listener, &replica, &carrier));
             })
         })?;
         Ok(running)

@@ -18,6 +18,10 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
+pub(crate) fn random_seed() -> u64 {
+    u64::from_le_bytes(random_bytes())
+}
+
 /// A name that nobody can guess.
 pub(crate) fn random_name() -> String {
     format!("{:032x}", u128::from_le_bytes(random_bytes()))

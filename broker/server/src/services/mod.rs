@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 use weir_bridge::Bridges;
-use weir_config::HOME_MEMBER;
 use weir_config::status::Status;
 use weir_listener::Listeners;
 
@@ -59,8 +58,7 @@ async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     *reports.lock() = Some(Services { bridges: Bridges::new(home.clone()), listeners: Listeners::new(home) });
     let is_deposed = loop {
         let now = in_force.borrow_and_update().clone();
-        let at_home = now.configuration.members.as_ref().is_none_or(|members| members.index == HOME_MEMBER);
-        if let Some(services) = reports.lock().as_mut().filter(|_| at_home) {
+        if let Some(services) = reports.lock().as_mut().filter(|_| !now.configuration.is_away()) {
             services.bridges.configure(&now.configuration.bridges, &now.destroyed);
             services.listeners.configure(&now.configuration, &now.destroyed);
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use weir_config::{
     TEMPORARY_PREFIX,
     admin::Selection,
-    status::{DestinationStatus, Status, Usage},
+    status::{DestinationStatus, Status},
 };
 
 use super::{
@@ -123,8 +123,7 @@ impl Members {
 fn add_status(total: &mut Status, part: Status) {
     total.member = None;
     total.connections += part.connections;
-    total.armed.messages |= part.armed.messages;
-    total.armed.bytes |= part.armed.bytes;
+    total.armed |= part.armed;
     let (store, index) = (&mut total.store, part.member.map_or(0, |it| it.index));
     store.volume_bytes += part.store.volume_bytes;
     store.free_bytes += part.store.free_bytes;
@@ -132,11 +131,12 @@ fn add_status(total: &mut Status, part: Status) {
     store.buffer_used_bytes += part.store.buffer_used_bytes;
     store.full |= part.store.full;
     store.damaged_files.extend(part.store.damaged_files.iter().map(|file| format!("{file} of member {index}")));
-    add(&mut total.stored, part.stored, Usage::default());
+    total.stored += part.stored;
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
     let places: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
     for part in part.destinations {
-        add(&mut total.stored, Usage::default(), part.borrowed);
+        // The home member stores what is borrowed too.
+        total.stored = total.stored.saturating_sub(part.borrowed);
         match places.get(&identity(&part)) {
             Some(place) => add_destination(&mut total.destinations[*place], part),
             None => total.destinations.push(part),
@@ -145,23 +145,17 @@ fn add_status(total: &mut Status, part: Status) {
 }
 
 fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
-    add(&mut total.stored, part.stored, part.borrowed);
+    total.stored += part.stored;
+    total.stored = total.stored.saturating_sub(part.borrowed);
     total.pending += part.pending;
     total.consumers += part.consumers;
     total.producers += part.producers;
     total.paged_messages += part.paged_messages;
     total.oldest_message_age_seconds = total.oldest_message_age_seconds.max(part.oldest_message_age_seconds);
-    total.armed.messages |= part.armed.messages;
-    total.armed.bytes |= part.armed.bytes;
+    total.armed |= part.armed;
     total.accepted += part.accepted;
     total.delivered += part.delivered;
     part.states.into_iter().for_each(|(state, count)| *total.states.entry(state).or_default() += count);
     part.removed.into_iter().for_each(|(reason, count)| *total.removed.entry(reason).or_default() += count);
     part.rejected.into_iter().for_each(|(reason, count)| *total.rejected.entry(reason).or_default() += count);
-}
-
-/// `copies` are stored by the home member too.
-fn add(total: &mut Usage, part: Usage, copies: Usage) {
-    total.messages = (total.messages + part.messages).saturating_sub(copies.messages);
-    total.bytes = (total.bytes + part.bytes).saturating_sub(copies.bytes);
 }

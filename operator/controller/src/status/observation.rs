@@ -33,16 +33,13 @@ impl Observation {
     /// Adds the figures of a later member. Bridges and listeners run on the first, so theirs stay as they are.
     pub fn add(&mut self, other: Self) {
         self.connections += other.connections;
-        add(&mut self.stored, other.stored);
-        self.armed = Armed {
-            messages: self.armed.messages || other.armed.messages,
-            bytes: self.armed.bytes || other.armed.bytes,
-        };
+        self.stored += other.stored;
+        self.armed |= other.armed;
         self.store.full |= other.store.full;
         self.store.damaged_files.extend(other.store.damaged_files);
         let identity = |it: &Destination| (it.id.uid.clone(), it.address.clone(), it.retained);
         combine(&mut self.destinations, other.destinations, identity, |sum, part| {
-            add(&mut sum.stored, part.stored);
+            sum.stored += part.stored;
             sum.pending += part.pending;
             sum.consumers += part.consumers;
             sum.armed |= part.armed;
@@ -52,7 +49,7 @@ impl Observation {
             other.quotas,
             |it| it.id.uid.clone(),
             |sum, part| {
-                add(&mut sum.used, part.used);
+                sum.used += part.used;
                 sum.waiting_sends += part.waiting_sends;
             },
         );
@@ -71,19 +68,12 @@ impl Observation {
     /// Leaves out the copies of what the home member stores too, so that a total counts each message once.
     pub fn without_copies(mut self) -> Self {
         for destination in &mut self.destinations {
-            for stored in [&mut destination.stored, &mut self.stored] {
-                stored.messages = stored.messages.saturating_sub(destination.borrowed.messages);
-                stored.bytes = stored.bytes.saturating_sub(destination.borrowed.bytes);
-            }
+            destination.stored = destination.stored.saturating_sub(destination.borrowed);
+            self.stored = self.stored.saturating_sub(destination.borrowed);
             destination.pending = destination.pending.min(destination.stored.messages);
         }
         self
     }
-}
-
-fn add(sum: &mut Usage, part: Usage) {
-    sum.messages += part.messages;
-    sum.bytes += part.bytes;
 }
 
 fn combine<T, K: std::hash::Hash + Eq>(

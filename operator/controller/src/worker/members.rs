@@ -205,7 +205,7 @@ impl<'a> Pass<'a> {
         let mut wanted = objects::stateful_set(self.broker, &context.options, member.index, shape, one_pod);
         let hash = objects::fingerprint(&wanted);
         let ends_turn = context.cache().rollout(key, member.index).is_some_and(|it| it.is_upgrade && it.finished);
-        if self.still_settled(&target, hash).is_some() && !ends_turn {
+        if self.still_settled(&target, hash) && !ends_turn {
             return Ok(Written::Same);
         }
         // If a write's outcome stays unknown, the next pass must not trust the cache.

@@ -78,10 +78,10 @@ impl<'a> Pass<'a> {
         Target { worker: self.worker, broker: self.broker, kind, name }
     }
 
-    /// The object's generation, if neither it nor `wanted` has changed since they last matched.
-    pub fn still_settled(&self, target: &Target, wanted: u64) -> Option<i64> {
-        let settled = self.memory.settled.get(&(target.kind, target.name.clone()))?;
-        (settled.wanted == wanted && settled.fingerprint == target.cached_fingerprint()).then_some(settled.generation)
+    /// Whether neither the object nor `wanted` has changed since they last matched.
+    pub fn still_settled(&self, target: &Target, wanted: u64) -> bool {
+        let settled = self.memory.settled.get(&(target.kind, target.name.clone()));
+        settled.is_some_and(|it| it.wanted == wanted && it.fingerprint == target.cached_fingerprint())
     }
 
     pub fn is_held(&self, target: &Target) -> bool {
@@ -98,7 +98,7 @@ impl<'a> Pass<'a> {
     /// Makes an object as wanted, or removes it if none is.
     async fn plain(&mut self, kind: Owned, name: String, wanted: Option<Value>) -> Result<(), Trouble> {
         let (target, hash) = (self.target(kind, name), objects::fingerprint(&wanted));
-        if self.still_settled(&target, hash).is_some() || self.is_held(&target) {
+        if self.still_settled(&target, hash) || self.is_held(&target) {
             return Ok(());
         }
         let live = match wanted {
@@ -148,7 +148,7 @@ impl<'a> Pass<'a> {
         let may_grow = !self.broker.is_paused() && replica.claim.is_some_and(|claim| claim.bound);
         let target = self.claim(&replica.name);
         let hash = objects::fingerprint(&json!([self.broker.metadata.uid, self.broker.spec.storage, may_grow]));
-        if self.still_settled(&target, hash).is_some() {
+        if self.still_settled(&target, hash) {
             return Ok(());
         }
         let mut live = target.read().await?;

@@ -15,20 +15,9 @@ impl Evidence {
         let mut findings: Vec<_> = member.others.iter().filter_map(|other| self.trouble(other)).collect();
         let total = |count: &dyn Fn(&CursorReport) -> u64| self.cursors.iter().map(|(it, _)| count(it)).sum::<u64>();
         let outbound = |cursor: &CursorReport| match &cursor.subscription {
-            Some(subscription) => {
-                if subscription.is_outbox() {
-                    cursor.messages
-                } else {
-                    0
-                }
-            }
-            None => {
-                if self.is_away() && !self.detail.status.temporary {
-                    cursor.waiting_their_turn
-                } else {
-                    0
-                }
-            }
+            Some(subscription) if subscription.is_outbox() => cursor.messages,
+            None if self.is_away() && !self.detail.status.temporary => cursor.waiting_their_turn,
+            _ => 0,
         };
         if let homeward @ 1.. = total(&outbound) {
             let message =
