@@ -29,7 +29,6 @@ static const struct {
     {"size", "bytes in a body", &options.size, NULL},
     {"window", "sends of one producer that may await their outcome", &options.window, NULL},
     {"rate", "messages a second in all; times then count from when each was due", &options.rate, NULL},
-    {"transaction", "send and acknowledge in local transactions of this many", &options.transaction, NULL},
     {"non-durable", "1 for messages that are not durable", &options.non_durable, NULL},
     {"topic", "1 for a topic, whose consumers are durable subscribers", &options.topic, NULL},
     {"label", "1 to add the property label, which is order- and ten digits", &options.label, NULL},
@@ -108,8 +107,6 @@ static void parse_options(int argc, char** argv) {
   bool needs_producers = options.rate || options.duration_ms;
   if (optind < argc || !parties || !options.count || !options.window || (needs_producers && !options.producers))
     usage();
-  if (options.transaction)
-    options.count += (options.transaction - options.count % options.transaction) % options.transaction;
 }
 
 int main(int argc, char** argv) {

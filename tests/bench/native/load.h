@@ -11,7 +11,7 @@
 typedef struct {
   const char *send, *receive, *selector, *trust, *user, *password;
   long port, producers, consumers, connections;
-  long count, first, size, window, transaction, rate, delay_ms;
+  long count, first, size, window, rate, delay_ms;
   long duration_ms, limit_s, broker_pid;
   long non_durable, topic, label;
 } Options;

@@ -5,26 +5,21 @@
 
 #include "load.h"
 
-enum { CREDIT = 1000, CHUNK_BYTES = 1 << 20, HEAD_BYTES_MAX = 1024, TRANSACTION_ID_BYTES_MAX = 128 };
-enum { DECLARED = 0x33, TRANSACTIONAL_STATE = 0x34 };
+enum { CREDIT = 1000, CHUNK_BYTES = 1 << 20, HEAD_BYTES_MAX = 1024 };
 
 // A producer or a consumer.
 struct Party {
   Connection* connection;
-  pn_link_t *link, *coordinator;
+  pn_link_t* link;
   long number;
   // Messages that it has to handle, that are due, that it has sent or received, and that are confirmed.
   long count, due, handled, confirmed;
   // How much of the current message's body has passed; -1 before its head.
   long offset;
-  char transaction[TRANSACTION_ID_BYTES_MAX];
-  size_t transaction_size;
-  // Declares and commits that it has sent, and that have been answered.
-  long controls, controls_answered;
 };
 
 static Party* parties;
-static long attached, due_in_all, count_in_all, expected_in_all, commits_pending;
+static long attached, due_in_all, count_in_all, expected_in_all;
 static bool stopped;
 
 static long party_count(void) { return options.producers + options.consumers; }
@@ -69,52 +64,10 @@ void traffic_attach(Connection* connection, long index) {
     pn_link_set_snd_settle_mode(party->link, PN_SND_UNSETTLED);
     pn_link_set_context(party->link, party);
     pn_link_open(party->link);
-    if (!options.transaction) continue;
-    snprintf(name, sizeof name, "coordinator-%ld", index);
-    party->coordinator = pn_sender(connection->session, name);
-    pn_terminus_set_type(pn_link_target(party->coordinator), PN_COORDINATOR);
-    pn_data_put_symbol(pn_terminus_capabilities(pn_link_target(party->coordinator)),
-                       pn_bytes(23, "amqp:local-transactions"));
-    pn_link_set_context(party->coordinator, party);
-    pn_link_open(party->coordinator);
   }
 }
 
-bool traffic_attached(void) { return attached == party_count() * (options.transaction ? 2 : 1); }
-
-static void control(Party* party, const char* bytes, size_t size) {
-  party->controls++;
-  pn_delivery(party->coordinator, pn_dtag((char*)&party->controls, sizeof party->controls));
-  pn_link_send(party->coordinator, bytes, size);
-  pn_link_advance(party->coordinator);
-}
-
-static void declare(Party* party) { control(party, "\x00\x53\x77\x00\x53\x31\x45", 7); }
-
-// As a JMS client does: the next declare follows the commit at once, and work waits for both.
-static void commit_if_complete(Party* party) {
-  if (!options.transaction || party->handled % options.transaction) return;
-  size_t size = party->transaction_size;
-  char bytes[12 + TRANSACTION_ID_BYTES_MAX] = {0, 0x53, 0x77, 0, 0x53, 0x32, '\xc0', size + 4, 2, '\xa0', size};
-  memcpy(bytes + 11, party->transaction, size);
-  bytes[11 + size] = 0x42;
-  control(party, bytes, 12 + size);
-  commits_pending++;
-  declare(party);
-}
-
-static bool may_work(const Party* party) { return party->controls == party->controls_answered; }
-
-static void enlist(Party* party, pn_delivery_t* delivery, bool accepted) {
-  pn_data_t* state = pn_disposition_data(pn_delivery_local(delivery));
-  pn_data_put_list(state), pn_data_enter(state);
-  pn_data_put_binary(state, pn_bytes(party->transaction_size, party->transaction));
-  if (accepted) {
-    pn_data_put_described(state), pn_data_enter(state);
-    pn_data_put_ulong(state, PN_ACCEPTED), pn_data_put_list(state);
-  }
-  pn_delivery_update(delivery, TRANSACTIONAL_STATE);
-}
+bool traffic_attached(void) { return attached == party_count(); }
 
 // Hands Proton the next chunk of the current message. Returns whether that was the last.
 static bool send_chunk(Party* party) {
@@ -131,18 +84,16 @@ static bool send_chunk(Party* party) {
   party->connection->streaming = NULL;
   party->offset = -1;
   party->handled++;
-  commit_if_complete(party);
   return true;
 }
 
 static void produce(Party* party) {
   long allowed = options.rate && party->due < party->count ? party->due : party->count;
-  while (party->offset < 0 && may_work(party) && party->handled < allowed &&
-         party->handled - party->confirmed < options.window && pn_link_credit(party->link) > 0) {
+  while (party->offset < 0 && party->handled < allowed && party->handled - party->confirmed < options.window &&
+         pn_link_credit(party->link) > 0) {
     pn_delivery_t* delivery = pn_delivery(party->link, pn_dtag((char*)&party->handled, sizeof party->handled));
     pn_delivery_set_context(delivery,
                             (void*)(intptr_t)(options.rate ? due_ns(party->number, party->handled) : now_ns()));
-    if (options.transaction) enlist(party, delivery, false);
     pn_bytes_t head = payload_head(options.first + party->handled);
     pn_link_send(party->link, head.start, head.size);
     party->offset = 0;
@@ -187,15 +138,14 @@ static bool read_message(Party* party, pn_delivery_t* delivery) {
 }
 
 static void consume(Party* party) {
-  for (pn_delivery_t* delivery; may_work(party) && (delivery = pn_link_current(party->link));) {
+  for (pn_delivery_t* delivery; (delivery = pn_link_current(party->link));) {
     if (!read_message(party, delivery)) break;
     if (!results.received++) results.first_message_ns = now_ns();
     if (options.rate) record(&results.end_to_end, now_ns() - due_ns(party->number % options.producers, party->handled));
     pn_link_advance(party->link);
-    options.transaction ? enlist(party, delivery, true) : pn_delivery_update(delivery, PN_ACCEPTED);
+    pn_delivery_update(delivery, PN_ACCEPTED);
     pn_delivery_settle(delivery);
     party->handled++;
-    commit_if_complete(party);
   }
   long credit = pn_link_credit(party->link), wanted = party->count - party->handled - credit;
   if (credit <= CREDIT / 2 && wanted > 0)
@@ -206,35 +156,13 @@ static void work(Party* party) {
   if (results.began_ns) pn_link_is_sender(party->link) ? produce(party) : consume(party);
 }
 
-// Leaves `state` at the first field of a declared or transactional state, which is the transaction's id.
-static pn_bytes_t transaction_id(pn_data_t* state) {
-  pn_data_rewind(state), pn_data_next(state), pn_data_enter(state), pn_data_next(state);
-  return pn_data_get_binary(state);
-}
-
 static void on_outcome(Party* party, pn_delivery_t* delivery) {
   uint64_t outcome = pn_delivery_remote_state(delivery);
   pn_disposition_t* remote = pn_delivery_remote(delivery);
   if (!outcome) return;
-  if (outcome == TRANSACTIONAL_STATE) {
-    pn_data_t* state = pn_disposition_data(remote);
-    transaction_id(state), pn_data_next(state), pn_data_enter(state), pn_data_next(state);
-    outcome = pn_data_get_ulong(state);
-  }
-  if (outcome == DECLARED) {
-    pn_bytes_t id = transaction_id(pn_disposition_data(remote));
-    if (!id.size || id.size > TRANSACTION_ID_BYTES_MAX) fail("cannot use the transaction's id", NULL);
-    memcpy(party->transaction, id.start, party->transaction_size = id.size);
-    party->controls_answered++;
-  } else if (outcome != PN_ACCEPTED) {
-    fail("refused:", pn_condition_get_description(pn_disposition_condition(remote)));
-  } else if (pn_delivery_link(delivery) == party->coordinator) {
-    commits_pending--;
-    party->controls_answered++;
-  } else {
-    record(&results.confirm, now_ns() - (intptr_t)pn_delivery_get_context(delivery));
-    party->confirmed++, results.confirmed++;
-  }
+  if (outcome != PN_ACCEPTED) fail("refused:", pn_condition_get_description(pn_disposition_condition(remote)));
+  record(&results.confirm, now_ns() - (intptr_t)pn_delivery_get_context(delivery));
+  party->confirmed++, results.confirmed++;
   pn_delivery_settle(delivery);
 }
 
@@ -254,7 +182,6 @@ void traffic_handle(pn_event_t* event) {
 void traffic_begin(void) {
   count_in_all = options.count * options.producers;
   expected_in_all = options.count * options.consumers;
-  for (long index = 0; options.transaction && index < party_count(); index++) declare(&parties[index]);
   for (long index = party_count() - 1; index >= 0; index--) {
     work(&parties[index]);
     network_wake(parties[index].connection);
@@ -263,14 +190,13 @@ void traffic_begin(void) {
 
 // Cuts each count down to what is already due or begun.
 static void stop_sending(void) {
-  long unit = options.transaction ? options.transaction : 1;
   stopped = true;
   count_in_all = expected_in_all = 0;
   for (long index = 0; index < party_count(); index++) {
     Party* party = &parties[index];
     if (index < options.producers) {
       long begun = options.rate ? party->due : party->handled + (party->offset >= 0);
-      if (begun < party->count) party->count = (begun + unit - 1) / unit * unit;
+      if (begun < party->count) party->count = begun;
       count_in_all += party->count;
     } else {
       expected_in_all += party->count = parties[party->number % options.producers].count;
@@ -294,6 +220,4 @@ int64_t traffic_tick(void) {
   return stopped ? 0 : next;
 }
 
-bool traffic_finished(void) {
-  return results.confirmed == count_in_all && results.received == expected_in_all && !commits_pending;
-}
+bool traffic_finished(void) { return results.confirmed == count_in_all && results.received == expected_in_all; }
