@@ -5,30 +5,20 @@ import time
 from pathlib import Path
 from typing import Self
 
-from bench.load import Load
-from harness.artemis import COPY_JARS
-from harness.cache import cached, run
+from bench.load import Load, cpu_seconds
+from harness.artemis import build_java
+from harness.cache import cached
 from harness.server import Server
 
 POM = Path(__file__).parent / "java/pom.xml"
 SOURCE = Path(__file__).parent / "java/JmsLoad.java"
 
 
-def _build(folder: Path) -> None:
-    run("mvn", "--quiet", "--batch-mode", "--file", POM, COPY_JARS, f"-DoutputDirectory={folder}")
-    run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, SOURCE)
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Linux's clock of one process's CPU time, as clock_getcpuclockid names it."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
 class JmsLoad:
     """One JVM for all rounds and brokers, so that each meets the same warm client."""
 
     def __enter__(self) -> Self:
-        home = cached("bench-jms", _build, POM, SOURCE)
+        home = cached("bench-jms", lambda folder: build_java(folder, POM, SOURCE), POM, SOURCE)
         java = ["java", "-Xms256m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         command = [*java, "-cp", f"{home}:{home}/*", "JmsLoad"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -41,9 +31,9 @@ class JmsLoad:
     def drive(self, server: Server, queue: str, duration_ms: int) -> Load:
         self._ask(f"{server.url} {queue} {duration_ms}")
         pids, began = (server.pid, self._process.pid), time.monotonic()
-        before = [_cpu_seconds(pid) for pid in pids]
+        before = [cpu_seconds(pid) for pid in pids]
         messages, seconds = map(float, self._ask("go").split())
-        broker, client = (_cpu_seconds(pid) - was for pid, was in zip(pids, before, strict=True))
+        broker, client = (cpu_seconds(pid) - was for pid, was in zip(pids, before, strict=True))
         return Load(int(messages), seconds, messages / seconds, broker * 1e6 / messages, client / seconds, began)
 
     def _ask(self, line: str) -> str:

@@ -1,6 +1,7 @@
 """The programs in native/: the load generator, and the probe of the machine's limits."""
 
 import json
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,11 @@ class Machine:
     @property
     def floor_p99_us(self) -> float:
         return self.sync_p99_us + self.round_trip_p99_us
+
+
+def cpu_seconds(pid: int) -> float:
+    """Linux's clock of one process's CPU time, as clock_getcpuclockid names it."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def _build(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Three replicas: how soon they serve after losing a leader, their rate, and what rebuilding one costs."""
 
 import itertools
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from statistics import median
 
 from bench.confined import BUDGET_BYTES, CGROUP_BYTES
 from bench.contenders import RABBITMQ_LAUNCHER
-from bench.load import Load, load
+from bench.load import Load, cpu_seconds, load
 from bench.report import Report, figure, mib, spread
 from bench.settings import Settings
 from bench.workloads import progress
@@ -109,8 +108,7 @@ class _Entrant:
         return result, (self._cpu_s() - before) * 1e6 / result.messages
 
     def _cpu_s(self) -> float:
-        fields = [Path(f"/proc/{node.pid}/stat").read_text().rpartition(")")[2].split() for node in self.nodes]
-        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+        return sum(cpu_seconds(node.pid) for node in self.nodes)
 
 
 def _rate(settings: Settings, report: Report) -> None:

@@ -64,12 +64,22 @@ def other(cluster):
     yield from _namespace(cluster)
 
 
-@pytest.fixture(scope="module")
-def shared(cluster, installed):
-    """A namespace with a running broker, for the tests of one file that leave it running."""
+def _with_broker(cluster, installed, **spec):
     if installed.changed:
         installed.install()
     namespace = Namespace(cluster)
-    namespace.start_broker()
+    namespace.start_broker(**spec)
     yield namespace
     namespace.remove()
+
+
+@pytest.fixture(scope="module")
+def shared(cluster, installed):
+    """A namespace with a running broker, for the tests of one file that leave it running."""
+    yield from _with_broker(cluster, installed)
+
+
+@pytest.fixture(scope="module")
+def group(cluster, installed):
+    """A namespace with a broker of three replicas, which each test leaves whole."""
+    yield from _with_broker(cluster, installed, replicas=3)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from rig import SLOW_S, Load, Namespace
+from rig import SLOW_S, Load
 
 from harness import messages, seqs, wait_until
 from harness.weir import binary
@@ -14,17 +14,6 @@ from harness.weir import binary
 pytestmark = pytest.mark.timeout(900)
 
 PODS = [f"main-m0-{ordinal}" for ordinal in range(3)]
-
-
-@pytest.fixture(scope="module")
-def group(cluster, installed):
-    """A namespace with a broker of three replicas, which each test leaves whole."""
-    if installed.changed:
-        installed.install()
-    namespace = Namespace(cluster)
-    namespace.start_broker(replicas=3)
-    yield namespace
-    namespace.remove()
 
 
 def uid(namespace, kind, name):

@@ -16,11 +16,16 @@ NATIVE_JOURNAL = "libartemis-native-64.so"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
-def _build(folder: Path) -> None:
+def build_java(folder: Path, pom: Path, source: Path) -> None:
+    """Fills `folder` with the jars that `pom` names, and the classes of `source`."""
     if not (shutil.which("javac") and shutil.which("mvn")):
         install("default-jdk-headless", "maven")
-    run("mvn", "--quiet", "--batch-mode", "--file", POM, COPY_JARS, f"-DoutputDirectory={folder}")
-    run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, LAUNCHER)
+    run("mvn", "--quiet", "--batch-mode", "--file", pom, COPY_JARS, f"-DoutputDirectory={folder}")
+    run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, source)
+
+
+def _build(folder: Path) -> None:
+    build_java(folder, POM, LAUNCHER)
     # The asynchronous journal is native code. Where it does not load, Artemis falls back to Java's NIO and logs that.
     with ZipFile(next(folder.glob("activemq-artemis-native-*.jar"))) as jar:
         (folder / NATIVE_JOURNAL).write_bytes(jar.read(f"lib/linux-x86_64/{NATIVE_JOURNAL}"))

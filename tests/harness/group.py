@@ -17,8 +17,8 @@ LOOK_INTERVAL_S = 0.05
 class Group:
     """Has a pod for each of `hosts`, of which the first `size` are replicas. Use it with `with`."""
 
-    def __init__(self, folder: Path, size: int, hosts: Sequence[str] = ()) -> None:
-        secret = control_secret(folder / "secret")
+    def __init__(self, folder: Path, size: int, hosts: Sequence[str] = (), secret: Path | None = None) -> None:
+        secret = secret or control_secret(folder / "secret")
         self.all = [Pod(folder / f"pod-{n}", secret, host=host) for n, host in enumerate(hosts or [HOST] * size)]
         self.arrange(size)
 

@@ -8,16 +8,14 @@ import shutil
 import signal
 import ssl
 import subprocess
-from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
+from harness.api import WeirServer, exchange
 from harness.cache import run
 from harness.configuration import Json, Part, configuration
-from harness.metrics import Metrics
-from harness.server import HOST, START_TIMEOUT_S, Server, StartError
+from harness.server import HOST, START_TIMEOUT_S, StartError
 from harness.waiting import TIMEOUT_S, wait_until
 from harness.weir import binary
 
@@ -34,17 +32,17 @@ def control_secret(folder: Path) -> Path:
     return folder
 
 
-class Pod(Server):
+class Pod(WeirServer):
     """Its ports are known before it starts, so that `flags` can name other pods.
 
     For a network namespace, give its address there as `host`, and set `launcher` to a command that enters it.
     """
 
-    def __init__(self, folder: Path, secret: Path | None = None, flags: Sequence[str] = (), host: str = HOST) -> None:
+    def __init__(self, folder: Path, secret: Path | None = None, host: str = HOST) -> None:
         super().__init__(folder)
         self.secret = secret or control_secret(folder / "secret")
         # Read at each start.
-        self.flags = list(flags)
+        self.flags: list[str] = []
         self.host = host
         self.port, self.tls_port, self.admin_port = self.new_port(5672), self.new_port(5671), self.new_port(8080)
         self.metrics_port, self.control_port = self.new_port(9090), self.new_port(8443)
@@ -162,31 +160,6 @@ class Pod(Server):
         assert status == 200, f"GET /v1/replica: {status} {body}"
         return dict(body)
 
-    def status(self) -> Json:
-        return dict(self.get("/v1/status"))
-
-    def status_of(self, section: str, name: str) -> Json:
-        """One entry of `destinations`, `quotas`, `factories`, `bridges` or `listeners`."""
-        (entry,) = (entry for entry in self.status()[section] if entry["id"]["name"] == name)
-        return dict(entry)
-
-    def depth(self, address: str) -> int:
-        """Every stored message, whatever its state."""
-        (entry,) = (entry for entry in self.status()["destinations"] if entry["address"] == address)
-        return int(entry["stored"]["messages"])
-
-    def probe(self, path: str) -> tuple[int, str]:
-        """GETs a path of the metrics port."""
-        return _exchange(http.client.HTTPConnection(self.host, self.metrics_port, timeout=TIMEOUT_S), "GET", path, {})
-
-    def metrics(self) -> Metrics:
-        status, text = self.probe("/metrics")
-        assert status == 200, text
-        return Metrics(text)
-
-    def metric(self, name: str, **labels: str) -> float:
-        return self.metrics().total(name, **labels)
-
 
 # The harness started the process that it speaks to, so it has nothing to verify.
 _ANY_PEER = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -197,14 +170,5 @@ def _json(
     connection: http.client.HTTPConnection, method: str, path: str, headers: dict[str, str], body: object
 ) -> tuple[int, Any]:
     payload = None if body is None else json.dumps(body)
-    status, text = _exchange(connection, method, path, {"Content-Type": "application/json", **headers}, payload)
+    status, text = exchange(connection, method, path, {"Content-Type": "application/json", **headers}, payload)
     return status, json.loads(text) if text else None
-
-
-def _exchange(
-    connection: http.client.HTTPConnection, method: str, path: str, headers: dict[str, str], body: str | None = None
-) -> tuple[int, str]:
-    with closing(connection):
-        connection.request(method, path, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()

@@ -8,14 +8,13 @@ import re
 import ssl
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
+from harness.api import WeirServer, exchange
 from harness.manifests import Resource, broker, user
-from harness.metrics import Metrics
-from harness.server import HOST, Server
+from harness.server import HOST
 from harness.waiting import TIMEOUT_S, wait_until
 
 # The harness declares this User for itself, so that it can read the admin API of a broker that wants a login.
@@ -39,7 +38,7 @@ def _key(resource: Resource) -> tuple[str, str, str]:
     return resource["kind"], resource["metadata"]["namespace"], resource["metadata"]["name"]
 
 
-class Weir(Server):
+class Weir(WeirServer):
     """Serves the given resources, and `broker()` if there is no Broker among them."""
 
     def __init__(self, folder: Path, *resources: Resources, data: Path | None = None) -> None:
@@ -134,22 +133,6 @@ class Weir(Server):
     def revision(self) -> int:
         return int(self.get("/v1/revision")["revision"])
 
-    def status(self) -> dict[str, Any]:
-        return dict(self.get("/v1/status"))
-
-    def status_of(self, section: str, name: str) -> dict[str, Any]:
-        """One entry of `quotas`, `factories`, `bridges` or `listeners`."""
-        (entry,) = (entry for entry in self.status()[section] if entry["id"]["name"] == name)
-        return dict(entry)
-
-    def destination(self, address: str) -> dict[str, Any]:
-        (entry,) = (entry for entry in self.status()["destinations"] if entry["address"] == address)
-        return dict(entry)
-
-    def depth(self, address: str) -> int:
-        """Every stored message, whatever its state."""
-        return int(self.destination(address)["stored"]["messages"])
-
     def list_messages(self, address: str, **query: object) -> list[dict[str, Any]]:
         """All pages of `GET /v1/messages`."""
         page = self.get("/v1/messages", address=address, **query)
@@ -158,18 +141,6 @@ class Weir(Server):
             page = self.get("/v1/messages", address=address, after=page["next"], **query)
             found += page["messages"]
         return found
-
-    def probe(self, path: str) -> tuple[int, str]:
-        """GETs a path of the metrics port."""
-        return _http(self.metrics_port, "GET", path, {})
-
-    def metrics(self) -> Metrics:
-        status, text = self.probe("/metrics")
-        assert status == 200, text
-        return Metrics(text)
-
-    def metric(self, name: str, **labels: str) -> float:
-        return self.metrics().total(name, **labels)
 
 
 def _http(
@@ -180,7 +151,4 @@ def _http(
         if trust
         else http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_S)
     )
-    with closing(connection):
-        connection.request(method, path, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
+    return exchange(connection, method, path, headers, body)

@@ -36,13 +36,10 @@ class Broker:
 
     def add(self) -> None:
         """Starts one more member, with an empty store and no configuration."""
-        group = Group(
-            self.folder / f"pods-{len(self.pods)}", self.replicas if self.replicas > 1 else 0, [HOST] * self.replicas
-        )
+        size = self.replicas if self.replicas > 1 else 0
+        group = Group(self.folder / f"pods-{len(self.pods)}", size, [HOST] * self.replicas, self.secret)
         self.groups.append(group)
         self.pods += group.all
-        for pod in group.all:
-            pod.secret = self.secret
         group.start()
 
     def resize(self, count: int) -> None:

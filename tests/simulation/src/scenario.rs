@@ -84,9 +84,13 @@ pub fn configuration(random: &mut fastrand::Rng) -> Configuration {
 /// Another program takes nearly all the free space, or gives it back.
 pub fn move_ballast(disk: &SimulatedDisk, random: &mut fastrand::Rng) {
     if disk.remove(BALLAST).is_err() {
-        let bytes = disk.space().map_or(0, |space| space.free_bytes).saturating_sub(random.u64(..200_000));
-        _ = disk.create(BALLAST).and_then(|file| file.allocate(bytes));
+        add_ballast(disk, random);
     }
+}
+
+pub fn add_ballast(disk: &SimulatedDisk, random: &mut fastrand::Rng) {
+    let bytes = disk.space().map_or(0, |space| space.free_bytes).saturating_sub(random.u64(..200_000));
+    _ = disk.create(BALLAST).and_then(|file| file.allocate(bytes));
 }
 
 /// A message, as its sender means it.

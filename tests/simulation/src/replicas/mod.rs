@@ -17,8 +17,8 @@ use weir_store::disk::Disk;
 
 use self::machine::{Machine, Site};
 use crate::Tally;
+use crate::scenario::{BALLAST, add_ballast};
 
-const BALLAST: &str = "ballast";
 /// Simulated time, so it is not a guess at the speed of the machine that runs the test.
 const HEALING_TIME_MAX: Duration = Duration::from_secs(120);
 
@@ -79,11 +79,7 @@ impl Group {
                 let (inward, outward) = [(true, true), (true, false), (false, true)][self.random.usize(..3)];
                 self.site.links.isolate(at as u8, inward, outward);
             }
-            8 => {
-                let disk = &self.machines[at].disk;
-                let bytes = disk.space().map_or(0, |space| space.free_bytes).saturating_sub(self.random.u64(..200_000));
-                _ = disk.create(BALLAST).and_then(|file| file.allocate(bytes));
-            }
+            8 => add_ballast(&self.machines[at].disk, &mut self.random),
             9 => {
                 self.heal().await;
                 self.machines[at].lose_disk();
