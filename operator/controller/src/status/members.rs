@@ -48,7 +48,7 @@ impl MemberView {
 
     pub(super) fn status(&self, old: Option<&weir_api::MemberStatus>) -> weir_api::MemberStatus {
         let leader = self.member.leader();
-        let ordinals = |all: Option<&Vec<u8>>| all.into_iter().flatten().copied().map(u32::from).collect();
+        let ordinals = |all: &[u8]| all.iter().copied().map(u32::from).collect();
         let state = match (self.draining(), self.member.shape.stage) {
             (Some(said), _) => format!("{:?}", said.state),
             (_, Stage::Joining) => "Joining".into(),
@@ -65,8 +65,8 @@ impl MemberView {
             state,
             message: message.as_deref().map(shorten),
             leader: leader.map(|it| it.replica.name.clone()),
-            voters: ordinals(leader.map(|it| &it.report.voters)),
-            in_sync: ordinals(leader.map(|it| &it.report.in_sync)),
+            voters: ordinals(leader.map_or(&[], |it| &it.report.voters)),
+            in_sync: ordinals(&self.member.in_sync()),
             messages: self.store.as_ref().map(|(_, messages)| *messages),
             remaining: self.draining().map(|said| said.remaining),
             store_id: self.store.as_ref().map(|(id, _)| id.clone()).or_else(|| old?.store_id.clone()),

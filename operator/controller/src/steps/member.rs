@@ -183,6 +183,13 @@ impl Member {
         self.voters().iter().all(|it| self.leader().is_some_and(|leader| keeps_up(leader, it)))
     }
 
+    /// The ordinals of the voters that keep up, by the leader's word and by their own.
+    pub fn in_sync(&self) -> Vec<u8> {
+        let leader = self.leader();
+        let keep_up = self.replicas.iter().filter(|replica| replica.lag(leader).is_none());
+        keep_up.map(|replica| replica.ordinal).collect()
+    }
+
     /// What is wrong with each replica that should vote and is not in sync.
     pub fn lag(&self) -> Option<String> {
         let leader = self.leader();

@@ -178,6 +178,19 @@ fn upgrade_takes_followers_first_and_the_leader_last() {
 }
 
 #[test]
+fn replica_that_the_leader_has_yet_to_miss_is_not_counted_as_in_sync() {
+    let mut world = World::new(5);
+    assert_eq!(world.member.in_sync(), [0, 1, 2, 3, 4]);
+    world.crash(2);
+    world.replica(3).pod.as_mut().unwrap().address = Err(Pod::STARTING.into());
+    assert_eq!(world.member.in_sync(), [0, 1, 4]);
+    world.leaders_report().in_sync = vec![0, 1, 2, 3];
+    assert_eq!(world.member.in_sync(), [0, 1]);
+    world.crash(0);
+    assert!(world.member.in_sync().is_empty());
+}
+
+#[test]
 fn next_restart_waits_until_both_sides_say_that_the_last_is_in_sync() {
     let restarted = || {
         let mut world = World::new(3).upgrade();
