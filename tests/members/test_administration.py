@@ -54,7 +54,7 @@ def every_member(broker):
 
 def weir(address, *arguments):
     words = [binary("weir"), *arguments, "--server", address]
-    return subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT_S)
+    return subprocess.run(words, input="", capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
 def test_request_for_another_member_has_no_effect(form):
@@ -82,7 +82,7 @@ def test_command_changes_nothing_through_an_address_that_misses_a_member(form):
     assert broker.depths("orders") == [5, 6, 7]
 
 
-def test_message_that_is_lent_to_other_members_is_listed_and_exported_once(form):
+def test_message_that_is_lent_to_other_members_is_listed_exported_and_counted_once(form):
     broker = form(3, queue("orders"), topic("prices"))
     receivers = [broker[1].connect().receiver("orders")]
     receivers += [broker[index].connect().receiver("prices") for index in (1, 2)]
@@ -96,7 +96,20 @@ def test_message_that_is_lent_to_other_members_is_listed_and_exported_once(form)
             assert [each["member"] for each in listed] == [0]
             exported = weir(server, "export", address, "-")
             assert (exported.stdout.count('"amqp"'), exported.stderr) == (1, "Exported 1 message.\n")
+            assert f"Delete 1 message from {address} " in weir(server, "purge", address).stderr
         assert len(json.loads(weir(server, "messages", "prices", "--member", "2", "-o", "json").stdout)) == 1
+
+
+def test_listing_of_a_subscription_goes_on_as_it_suggests(form):
+    broker = form(3, topic("prices"))
+    with broker[1].connect(container="till") as client:
+        client.receiver("prices", subscription="all")
+    broker[0].connect().sender("prices", kind="topic").send_all(messages(3))
+    with every_member(broker) as server:
+        listing = ["messages", "prices", "--subscription", "all", "-o", "json"]
+        advice = weir(server, *listing, "--limit", "2").stderr.split("Go on with ")[1].rstrip(".\n")
+        assert [it["properties"]["seq"] for it in json.loads(weir(server, *listing, *advice.split()).stdout)] == [2]
+        assert "choose one with --member" in weir(server, "messages", "prices", *advice.split()).stderr
 
 
 def test_consumer_gets_messages_from_other_members_after_its_own_part_is_purged(form):

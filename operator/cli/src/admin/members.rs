@@ -1,6 +1,6 @@
 //! Commands on a broker of several members, each of which answers only for its own part.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem};
 
 use anyhow::{bail, ensure};
 use http::StatusCode;
@@ -40,11 +40,6 @@ impl Members {
     /// Those that can hold what `selection` chooses.
     pub async fn holding(api: Api, selection: &Selection) -> anyhow::Result<Self> {
         let mut members = Self::of(api).await?;
-        let by_sequence = selection.sequences.is_some() || selection.after > 0;
-        ensure!(
-            !by_sequence || !members.are_several(),
-            "each member has its own sequences, so choose one with --member"
-        );
         if selection.subscription.is_some() {
             members.each.truncate(1);
         }
@@ -66,6 +61,11 @@ impl Members {
             }
             members.each = found;
         }
+        let by_sequence = selection.sequences.is_some() || selection.after > 0;
+        ensure!(
+            !by_sequence || !members.are_several(),
+            "each member has its own sequences, so choose one with --member"
+        );
         Ok(members)
     }
 
@@ -134,9 +134,12 @@ fn add_status(total: &mut Status, part: Status) {
     total.stored += part.stored;
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
     let places: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
-    for part in part.destinations {
+    for mut part in part.destinations {
         // The home member stores what is borrowed too.
-        total.stored = total.stored.saturating_sub(part.borrowed);
+        let copies = mem::take(&mut part.borrowed);
+        total.stored = total.stored.saturating_sub(copies);
+        part.stored = part.stored.saturating_sub(copies);
+        part.pending = part.pending.min(part.stored.messages);
         match places.get(&identity(&part)) {
             Some(place) => add_destination(&mut total.destinations[*place], part),
             None => total.destinations.push(part),
@@ -146,7 +149,6 @@ fn add_status(total: &mut Status, part: Status) {
 
 fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
     total.stored += part.stored;
-    total.stored = total.stored.saturating_sub(part.borrowed);
     total.pending += part.pending;
     total.consumers += part.consumers;
     total.producers += part.producers;
@@ -158,4 +160,27 @@ fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
     part.states.into_iter().for_each(|(state, count)| *total.states.entry(state).or_default() += count);
     part.removed.into_iter().for_each(|(reason, count)| *total.removed.entry(reason).or_default() += count);
     part.rejected.into_iter().for_each(|(reason, count)| *total.rejected.entry(reason).or_default() += count);
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_config::status::Usage;
+
+    use super::*;
+
+    #[test]
+    fn copies_are_left_out_of_every_total() {
+        let usage = |messages| Usage { messages, bytes: 10 * messages };
+        let part = |address: &str, stored, borrowed| DestinationStatus {
+            address: address.into(),
+            stored: usage(stored),
+            borrowed: usage(borrowed),
+            pending: stored,
+            ..Default::default()
+        };
+        let status = |stored, destinations| Status { stored: usage(stored), destinations, ..Default::default() };
+        let mut total = status(4, vec![part("both", 4, 0)]);
+        add_status(&mut total, status(8, vec![part("both", 3, 2), part("away", 5, 4)]));
+        assert_eq!(total, status(6, vec![part("both", 5, 0), part("away", 1, 0)]));
+    }
 }

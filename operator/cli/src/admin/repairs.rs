@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use weir_config::{
+    HOME_MEMBER,
     admin::{Connection, Count, DestinationDetail, Id, Selection, Step, Subscription, Transaction},
     wording::{counted, number},
 };
@@ -135,7 +136,14 @@ impl Repair {
             // Counting by selector is a scan of its own, which only a question is worth.
             if consent.is_some() || selection.selector.is_none() {
                 let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
-                (total, is_empty) = (Some(limit.min(total.unwrap_or(0) + count)), count == 0);
+                let (mut own, may_borrow) = (count, members.are_several() && api.member() != Some(HOME_MEMBER));
+                // The home member has counted what it lent, but for a state, which a copy has of its own.
+                if consent.is_some() && may_borrow && count > 0 && selection.state.is_none() {
+                    let originals = Selection { without_copies: true, until: Some(until), ..selection.clone() };
+                    own = api.get::<Count>("/v1/messages/count", &originals).await?.count;
+                }
+                is_empty = count == 0;
+                total = Some(limit.min(total.unwrap_or(0) + own).max((!is_empty).into()));
                 // Nobody was asked about a message that has come into the state since the count.
                 selection.until = Some(if is_empty { 0 } else { until });
             }
