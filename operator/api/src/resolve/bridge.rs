@@ -124,18 +124,23 @@ fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEn
         let url = remote.url.to_ascii_lowercase();
         let place = url.split_once("://").map_or(&*url, |(_, rest)| rest).trim_end_matches('/');
         let host = place.strip_suffix(":5672").or(place.strip_suffix(":5671")).unwrap_or(place);
-        match host.trim_end_matches(".cluster.local") {
-            short if short == scope.key.name || short == format!("{}.{}", scope.key.name, scope.key.namespace) => {
-                names::host(scope.key)
-            }
-            other => other.into(),
-        }
+        let host = host.trim_end_matches('.').trim_end_matches(".cluster.local");
+        named_broker(scope, host).map_or(host.into(), |broker| names::host(&broker))
     };
     // A foreign broker may have a queue and a topic of one name.
     let foreign = bridge.spec.source.url.is_some() && bridge.spec.target.url.is_some();
     source.address == target.address
         && place(source, &bridge.spec.source) == place(target, &bridge.spec.target)
         && (!foreign || source.kind == target.kind)
+}
+
+/// The Broker that has a Service of this name, as a pod of the scope's broker would look it up.
+fn named_broker(scope: &Scope, host: &str) -> Option<Key> {
+    let (service, namespace) = host.trim_end_matches(".svc").split_once('.').unwrap_or((host, &scope.key.namespace));
+    let stem = service.rsplit_once('-').map(|(stem, _)| stem);
+    let stem = stem.filter(|stem| [names::home_service(stem), names::headless_service(stem)].contains(&service.into()));
+    let exists = |name: &&str| scope.resources.live::<Broker>(namespace, name).is_some();
+    [service].into_iter().chain(stem).find(exists).map(|name| Key::new(namespace, name))
 }
 
 fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fault>), Fault> {

@@ -98,15 +98,19 @@ fn bridge_to_its_own_source_is_refused_however_it_is_spelt() {
         "source: {address: a}, target: {address: a, brokerRef: {name: main}}",
         "source: {address: a}, target: {address: a, url: 'amqp://main.home.svc.cluster.local:5672'}",
         "source: {address: a}, target: {address: a, url: 'amqp://main'}",
+        "source: {address: a}, target: {address: a, url: 'amqp://main-home'}",
+        "source: {address: a}, target: {address: a, url: 'amqp://main-pods.home'}",
+        "source: {address: a}, target: {address: a, url: 'amqp://main-home.home.svc.cluster.local.'}",
+        "source: {address: b, brokerRef: {name: other, namespace: far}}, target: {address: b, url: 'amqp://other-home.far'}",
         "source: {address: b, brokerRef: {name: other, namespace: far}}, target: {address: b, url: 'amqp://other.far.svc'}",
         "source: {address: a, url: 'amqp://x'}, target: {address: a, url: 'amqp://X:5672/'}",
     ] {
         assert_eq!(two_brokers().add(Bridge, "x", ends).outcome("x"), "SelfBridge spec.target", "{ends}");
     }
-    assert_eq!(
-        two_brokers().add(Bridge, "x", "source: {address: a}, target: {address: a, url: 'amqp://x'}").outcome("x"),
-        "ok"
-    );
+    for host in ["x", "main-east", "main.far", "main.home.example.com", "main:5673", "other-home.far"] {
+        let ends = format!("source: {{address: a}}, target: {{address: a, url: 'amqp://{host}'}}");
+        assert_eq!(two_brokers().add(Bridge, "x", &ends).outcome("x"), "ok", "{host}");
+    }
 }
 
 #[test]
