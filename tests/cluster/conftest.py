@@ -64,11 +64,11 @@ def other(cluster):
     yield from _namespace(cluster)
 
 
-def _with_broker(cluster, installed, **spec):
+def _with_broker(cluster, installed, *queues, **spec):
     if installed.changed:
         installed.install()
     namespace = Namespace(cluster)
-    namespace.start_broker(**spec)
+    namespace.start_broker(*(namespace.manifest("Queue", name) for name in queues), **spec)
     yield namespace
     namespace.remove()
 
@@ -82,4 +82,4 @@ def shared(cluster, installed):
 @pytest.fixture(scope="module")
 def group(cluster, installed):
     """A namespace with a broker of three replicas, which each test leaves whole."""
-    yield from _with_broker(cluster, installed, replicas=3)
+    yield from _with_broker(cluster, installed, "work", replicas=3)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from rig import SLOW_S, CommandError, Load
+from rig import SLOW_S, CommandError, Flow, Load
 
 from harness import message, messages, seqs, stays, wait_equal, wait_until
 from members.replies import temporary
@@ -22,6 +22,12 @@ def served_by(namespace):
     )
 
 
+def first_at(namespace, *pods):
+    """Connects to each of `pods` once, and from then on to whichever the Service gives."""
+    routes = iter(pods)
+    return lambda: namespace.connect(pod=next(routes, ""))
+
+
 def take(namespace, address, count):
     with namespace.connect() as client:
         receiver = client.receiver(address)
@@ -29,14 +35,15 @@ def take(namespace, address, count):
 
 
 def test_members_go_from_one_to_three_and_back_and_every_message_is_there_once(site):
-    site.start_broker(site.manifest("Queue", "parts", forwardDelay="Never"), site.manifest("Queue", "spare"))
+    queues = [site.manifest("Queue", name) for name in ("spare", "work", "more")]
+    site.start_broker(site.manifest("Queue", "parts", forwardDelay="Never"), *queues)
     process = site.process()
     # The new members must have these too, although the operator can no longer resolve them.
     site.patch("Queue", "spare", templateRef={"name": "none"})
     site.wait_reason("Queue", "spare", "TemplateNotFound")
     site.kubectl("annotate", "wu/app", "weir.dev/paused=true")
     site.wait_reason("User", "app", "Paused")
-    with Load(site.connect) as load:
+    with Load(site.connect) as load, Flow(site.connect):
         site.patch("Broker", "main", members=3)
         site.wait_whole(1, members=3)
         wait_equal(lambda: served_by(site), PODS, SLOW_S)
@@ -59,12 +66,10 @@ def test_members_go_from_one_to_three_and_back_and_every_message_is_there_once(s
             client.sender(address, kind="temporary-queue").send(message(7))
             assert [it["properties"]["seq"] for it in json.loads(site.weir("messages", address, "-o", "json"))] == [7]
 
-        # This one goes on sending to a member that leaves, and then to whichever the Service gives it.
-        routes = iter([PODS[2]])
-        with Load(lambda: site.connect(pod=next(routes, "")), "spare") as moved:
+        with Load(first_at(site, PODS[2]), "spare") as moved, Flow(first_at(site, *PODS[1:]), "more") as flow:
             site.patch("Broker", "main", members=1)
             site.wait_whole(1)
-            assert moved.connections > 1
+            wait_until(lambda: moved.connections > 1 and flow.connections > 1, "the clients to reconnect", SLOW_S)
     assert (site.process(), site.names("StatefulSet")) == (process, ["main-m0"])
     assert take(site, "parts", 30) == list(range(30))
     for sent, address in [(load, "orders"), (moved, "spare")]:

@@ -1,4 +1,4 @@
-"""A Proton client keeps sending through the plain Service while replicas fail, restart, come and go."""
+"""Proton clients keep sending and receiving through the plain Service while replicas fail, restart, come and go."""
 
 import json
 import threading
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from rig import SLOW_S, Load
+from rig import SLOW_S, Flow, Load
 
 from harness import messages, seqs, wait_until
 from harness.weir import binary
@@ -41,6 +41,7 @@ def strand(namespace, pod):
     cause = f"pod {pod} cannot be scheduled"
     wait_until(lambda: cause in namespace.wait_reason("Broker", "main", "VotersOutOfSync", "InSync"), cause, SLOW_S)
     assert namespace.condition("Broker", "main")["status"] == "True"
+    assert namespace.status("Broker", "main")["inSync"] == "2/3"
 
 
 @contextmanager
@@ -83,14 +84,17 @@ def test_force_deleted_leader_is_replaced_with_the_operator_down(release, group,
     assert group.kubectl("get", "wb/main", "--no-headers").split()[1:6] == ["True", "Confirmed", "1", leader, "3/3"]
     release.install(replicaCount=0)
     # The pod that takes its place cannot be scheduled, so it is the other two that go on.
-    with Load(group.connect) as load, no_new_pods(group.cluster):
+    with Load(group.connect) as load, Flow(group.connect) as flow, no_new_pods(group.cluster):
         group.delete("Pod", leader, "--force", "--grace-period=0")
-        wait_until(lambda: load.connections > 1, "the producer to reconnect", SLOW_S)
+        wait_until(lambda: load.connections > 1 and flow.connections > 1, "the clients to reconnect", SLOW_S)
         load.wait_flowing()
+        flow.wait_flowing()
         assert json.loads(group.weir("status", "-o", "json"))["stored"]["messages"] >= 60
         monkeypatch.setenv("WEIR_PASSWORD", group.secret("app")["password"])
         assert "orders" in group.weir("destinations", "--user", "app")
     load.assert_nothing_lost()
+    release.install()
+    wait_until(lambda: group.leader() != leader, "the status to name the new leader", SLOW_S)
 
 
 @pytest.mark.own_cluster
@@ -99,7 +103,7 @@ def test_upgrade_restarts_followers_one_at_a_time_and_the_leader_last(cluster, r
     group.wait_whole(3)
     wait_until(lambda: all(map(is_ready, group.list("Pod"))), "all pods to be ready", SLOW_S)
     leader = group.leader()
-    with Load(group.connect) as load, replacements(group) as order:
+    with Load(group.connect) as load, Flow(group.connect), replacements(group) as order:
         release.install(brokerImage=f"{release.repository}:next")
         wait_until(lambda: len(order) == 3, "every pod to be replaced", 2 * SLOW_S)
         group.wait_whole(3)
@@ -114,7 +118,7 @@ def test_replicas_whose_claims_are_deleted_are_rebuilt_one_at_a_time(group):
     group.wait_whole(3)
     store, claims = group.status("Broker", "main")["storeId"], [f"data-{pod}" for pod in PODS]
     before = {uid(group, "PersistentVolumeClaim", claim) for claim in claims}
-    with Load(group.connect) as load, replacements(group):
+    with Load(group.connect) as load, Flow(group.connect), replacements(group):
         # All of them, so that what is read afterwards can only come from rebuilt volumes.
         group.kubectl("delete", "pvc", *claims, "--wait=false")
         wait_until(
