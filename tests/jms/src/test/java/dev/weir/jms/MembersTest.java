@@ -8,8 +8,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.weir.jms.harness.BrokerTest;
-import dev.weir.jms.harness.Child;
 import dev.weir.jms.harness.Client;
+import dev.weir.jms.harness.Pods;
 import dev.weir.jms.harness.Waiting;
 import jakarta.jms.InvalidClientIDException;
 import jakarta.jms.InvalidDestinationException;
@@ -22,34 +22,26 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.regex.Pattern;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 /** One broker of three members, with each client on the member that the test names. */
 class MembersTest extends BrokerTest {
-    private static final Pattern READY = Pattern.compile("ready (.+)\n");
-    private String[] urls;
+    private List<String> urls;
 
     @BeforeEach
     void startMembers() throws IOException {
-        Child members = new Child(folder, new ProcessBuilder("../harness/python", "-m", "members", folder.toString()));
-        closeLater(() -> {
-            members.terminate();
-            members.awaitSuccess();
-        });
-        members.awaitOutput(READY.pattern());
-        urls = READY.matcher(members.output()).results().findFirst().orElseThrow().group(1).split(" ");
+        urls = closeLater(new Pods(folder, "members")).urls();
     }
 
     private Client on(int member, String... options) throws JMSException {
-        return clientAt(urls[member], Session.AUTO_ACKNOWLEDGE, options);
+        return clientAt(urls.get(member), Session.AUTO_ACKNOWLEDGE, options);
     }
 
     @Test
     void transactedWorkerRepliesToATemporaryQueueOnAnotherMember() throws Exception {
         Client asker = on(1);
-        Client worker = clientAt(urls[2], Session.SESSION_TRANSACTED);
+        Client worker = clientAt(urls.get(2), Session.SESSION_TRANSACTED);
         TemporaryQueue replies = asker.session.createTemporaryQueue();
         MessageConsumer requests = worker.consumer(ORDERS);
         for (String text : numbers(3)) {

@@ -31,6 +31,11 @@ public final class Child implements AutoCloseable {
         return new String(Files.readAllBytes(outputFile), StandardCharsets.UTF_8);
     }
 
+    public void tell(String line) throws IOException {
+        process.getOutputStream().write((line + "\n").getBytes(StandardCharsets.UTF_8));
+        process.getOutputStream().flush();
+    }
+
     public void awaitOutput(String regex) {
         eventually(() -> {
             if (!process.isAlive()) {
