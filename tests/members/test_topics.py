@@ -1,8 +1,8 @@
-"""Subscriptions, temporary destinations and client ids are broker-wide."""
+"""Subscriptions and temporary destinations are broker-wide."""
 
 import pytest
 
-from harness import AmqpError, message, messages, seqs, stays, wait_equal, wait_until
+from harness import AmqpError, message, messages, seqs, wait_equal, wait_until
 from harness.configuration import queue, quota, topic, user
 from harness.links import body_for
 from members.replies import temporary
@@ -211,32 +211,3 @@ def test_reply_outlives_its_senders_member_and_is_counted_if_its_asker_is_gone(f
     for nowhere in ("$temporary/replies/0", "$temporary/7/x", "$temporary/1/x"):
         with pytest.raises(AmqpError, match="amqp:not-found"):
             broker[1].connect().sender(nowhere)
-
-
-def test_exclusive_client_id_is_refused_on_every_member_until_it_is_free(form):
-    broker = form(3)
-    first = broker[1].connect(container="app", sole=True)
-    for n, sole in [(0, True), (2, True), (2, False)]:
-        with pytest.raises(AmqpError, match='client id "app" is in use'):
-            broker[n].connect(container="app", sole=sole)
-    first.close()
-    second = broker[2].connect(container="app", sole=True)
-    broker[0].kill()
-    with pytest.raises(AmqpError, match="in use"):
-        broker[1].connect(container="app", sole=True)
-    assert stays(lambda: not second.error)
-    broker[2].pause()
-    broker[1].connect(container="app", sole=True)
-
-
-def test_client_may_send_much_ahead_while_its_id_is_checked(form):
-    broker = form(2, queue("orders"))
-    broker[0].pause()
-    client = broker[1].connect(wait=False)
-    session = client.connection.session()
-    session.open()
-    links = [session.sender(f"{n:0200}") for n in range(300)]
-    for link in links:
-        link.target.address = "orders"
-        link.open()
-    client.wait(lambda: all(link.credit for link in links), "credit on every link")

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use weir_engine::{CursorId, Engine, Ticket};
 
-use crate::{Denial, Reply};
+use crate::{Denial, Holder, Reply};
 
 /// The engine's `Done` for this ticket belongs to [`crate::Members::handle_synced`].
 pub const SYNC_TICKET: Ticket = Ticket(u64::MAX);
@@ -14,6 +14,8 @@ pub enum Event {
     Answered(Ticket, Reply),
     /// The home member no longer knows this mirror's subscriber, and why.
     Unseated(CursorId, Denial),
+    /// That member has given out a client id.
+    Held(u32, Box<Holder>),
     /// A link came up, or went down for this reason.
     Reach(u32, Option<String>),
 }

@@ -40,6 +40,8 @@ pub enum Frame {
     Unseat(CursorId),
     Ask(u64, Box<Question>),
     Answer(u64, Box<Reply>),
+    /// A connection of the sender has a client id, which the receiver may have missed being asked about.
+    Holds(Box<Holder>),
     /// To a member that is leaving: whether the sender needs nothing more from it.
     Clear(bool),
 }
@@ -66,6 +68,16 @@ pub struct Report {
     /// Of lent messages, and of any that was refused.
     pub fates: Vec<(u64, Fate)>,
     pub refusal: Option<String>,
+}
+
+/// A connection and its client id.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub namespace: String,
+    pub container: String,
+    pub sole: bool,
+    /// How long it has had the id, since the members' clocks may differ. The way there only makes it seem younger.
+    pub age_ms: u64,
 }
 
 /// A declared destination, as every member knows it.

@@ -18,6 +18,6 @@ mod status;
 pub mod wire;
 
 pub use agenda::{Event, SYNC_TICKET};
-pub use frame::{Denial, Frame, Name, PROTOCOL, Question, Reply};
+pub use frame::{Denial, Frame, Holder, Name, PROTOCOL, Question, Reply};
 pub use link::LinkId;
 pub use members::Members;

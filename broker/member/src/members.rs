@@ -264,6 +264,7 @@ impl Members {
                 question => link.answer_at_home(engine, agenda, id, question),
             },
             (Frame::Answer(id, reply), _) => self.take_answer(member, id, *reply),
+            (Frame::Holds(holder), _) => agenda.events.push_back(Event::Held(member, holder)),
             (Frame::Clear(true), _) => _ = self.clear.insert(member),
             (Frame::Clear(false), _) => _ = self.clear.remove(&member),
         }

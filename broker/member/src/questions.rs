@@ -6,7 +6,7 @@ use weir_config::HOME_MEMBER;
 use weir_engine::{CursorId, Engine, Place, Subscription, Ticket};
 
 use crate::agenda::Gate;
-use crate::frame::{Denial, Frame, Name, Question, Reply};
+use crate::frame::{Denial, Frame, Holder, Name, Question, Reply};
 use crate::{Event, Members};
 
 /// A member that has not answered by then holds up no connection. It counts as unreachable.
@@ -63,6 +63,14 @@ impl Members {
         self.questions.deadlines.insert((deadline_ms, id));
         self.questions.open.insert(id, Asked { ticket, deadline_ms, awaited, unsent, optional });
         self.agenda.prompted = true;
+    }
+
+    /// Tells one member, or all within reach, who has a client id here. They get [`Event::Held`].
+    pub fn announce(&mut self, holder: &Holder, only: Option<u32>) {
+        for (_, link) in self.links.iter_mut().filter(|(member, _)| only.is_none_or(|only| only == **member)) {
+            link.say_now(Frame::Holds(Box::new(holder.clone())));
+            self.agenda.prompted = true;
+        }
     }
 
     /// Asks for a seat at a subscription, and returns the mirror in which its messages will come. That exists by the

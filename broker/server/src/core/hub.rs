@@ -1,7 +1,6 @@
 //! What every connection shares.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -12,6 +11,7 @@ use weir_config::status::Counters;
 use weir_engine::{ConsumerId, CursorId, DestinationId, Engine, JobReport, Ticket};
 use weir_member::Members;
 
+use super::containers::Containers;
 use super::pools::Pools;
 use crate::peer::{PeerId, Receipt};
 use crate::security::Directory;
@@ -35,20 +35,6 @@ pub(crate) enum Seat {
     Source(CursorId, u128),
 }
 
-/// The connections that use one container id.
-#[derive(Default)]
-pub(crate) struct Container {
-    pub connections: u32,
-    pub sole: bool,
-}
-
-impl Container {
-    /// Whether one more connection may not have the id, which it may want for itself alone.
-    pub(crate) fn excludes(&self, sole: bool) -> bool {
-        self.connections > 0 && (sole || self.sole)
-    }
-}
-
 pub(crate) struct Hub {
     pub now_ms: u64,
     pub store_id: String,
@@ -61,7 +47,7 @@ pub(crate) struct Hub {
     pub pools: Pools,
     pub consumers: FxHashMap<ConsumerId, (PeerId, LinkId)>,
     /// By namespace and id.
-    pub containers: FxHashMap<(String, Arc<str>), Container>,
+    pub containers: Containers,
     pub temporaries: FxHashMap<DestinationId, PeerId>,
     pub seats: FxHashMap<Seat, (PeerId, LinkId)>,
     /// Links that have lost their seat to a newer one.
@@ -89,7 +75,7 @@ impl Hub {
             directory: Directory::new(),
             pools: Pools::default(),
             consumers: FxHashMap::default(),
-            containers: FxHashMap::default(),
+            containers: Containers::default(),
             temporaries: FxHashMap::default(),
             seats: FxHashMap::default(),
             unseated: Vec::new(),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc::UnboundedSender;
 use weir_engine::Notice;
-use weir_member::{Event, Frame, LinkId, Question, Reply};
+use weir_member::{Event, Frame, Holder, LinkId, Question, Reply};
 
 use super::{Core, Hub, Pending};
 use crate::peer::denial_error;
@@ -34,9 +34,7 @@ impl Hub {
     }
 
     pub(crate) fn hear_member(&mut self, link: LinkId, frames: Vec<Frame>) -> bool {
-        let in_use = |namespace: &str, id: &str, sole: bool| {
-            self.containers.get(&(namespace.into(), id.into())).is_some_and(|container| container.excludes(sole))
-        };
+        let in_use = |namespace: &str, id: &str, sole: bool| self.containers.exclude(namespace, id, sole);
         self.members.handle_frames(&mut self.engine, (link, self.now_ms), frames, &in_use)
     }
 }
@@ -53,13 +51,34 @@ impl Core {
                         self.with_peer(peer, |peer, hub| peer.unseat(hub, link, denial));
                     }
                 }
+                Event::Held(member, holder) => self.end_older_holders(member, &holder),
                 Event::Reach(member, fault) => {
+                    if fault.is_none() {
+                        self.announce_holders(member);
+                    }
                     let (warning, reason, message) = match fault {
                         None => (false, "MemberReached", format!("member {member} is connected")),
                         Some(fault) => (true, "MemberLost", format!("the link to member {member} has ended: {fault}")),
                     };
                     self.record(Notice { resource: None, warning, reason, message });
                 }
+            }
+        }
+    }
+
+    fn announce_holders(&mut self, member: u32) {
+        let now_ms = self.hub.now_ms;
+        for holder in self.peers.values().filter_map(|peer| peer.holder(now_ms)) {
+            self.hub.members.announce(&holder, Some(member));
+        }
+    }
+
+    /// Members that could not ask each other may both have given out an id.
+    fn end_older_holders(&mut self, member: u32, rival: &Holder) {
+        if self.hub.containers.exclude(&rival.namespace, &rival.container, rival.sole) {
+            let same = self.peers.iter().filter(|(_, peer)| *peer.container == rival.container);
+            for id in same.map(|(id, _)| *id).collect::<Vec<_>>() {
+                self.with_peer(id, |peer, hub| peer.yield_id(hub, member, rival));
             }
         }
     }

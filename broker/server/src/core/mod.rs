@@ -5,6 +5,7 @@
 
 mod clock;
 mod configuration;
+mod containers;
 mod events;
 mod gathering;
 mod hub;

@@ -5,7 +5,7 @@ use weir_amqp::connection::LinkId;
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
 use weir_engine::{CursorId, Place, Subscription, SubscriptionKey};
-use weir_member::{Denial, Question, Reply};
+use weir_member::{Denial, Holder, Question, Reply};
 
 use super::opening::container_error;
 use super::source::subscribe_error;
@@ -46,8 +46,8 @@ impl Peer {
     }
 
     /// The connection holds its id here already, so of two that claim one at once on two members, never both get it.
-    pub(super) fn claim_elsewhere(&mut self, hub: &mut Hub, sole: bool) {
-        let (namespace, container) = (self.namespace().into(), self.container.to_string());
+    pub(super) fn claim_elsewhere(&mut self, hub: &mut Hub) {
+        let (namespace, container, sole) = (self.namespace().into(), self.container.to_string(), self.is_sole);
         self.is_claiming = true;
         self.enter(Stage::Queued, u64::MAX);
         hub.ask(Pending::Open { peer: self.id }, Question::Claim { namespace, container, sole });
@@ -58,7 +58,30 @@ impl Peer {
         match reply {
             _ if self.stage != Stage::Queued => {}
             Reply::Denied(_) => self.refuse(hub, &container_error(format!("client id {:?} is in use", self.container))),
-            _ => self.join_pool(hub),
+            _ => self.grant_id(hub),
+        }
+    }
+
+    pub(super) fn grant_id(&mut self, hub: &mut Hub) {
+        self.granted_ms = Some(hub.now_ms);
+        // A member may have been too slow to answer, or have come within reach since it was asked.
+        self.holder(hub.now_ms).inspect(|holder| hub.members.announce(holder, None));
+        self.join_pool(hub);
+    }
+
+    /// `None` unless it is a client that has been given its id.
+    pub(crate) fn holder(&self, now_ms: u64) -> Option<Holder> {
+        let namespace = self.container_namespace.clone().filter(|_| self.is_client())?;
+        let age_ms = now_ms.saturating_sub(self.granted_ms?);
+        Some(Holder { namespace, container: self.container.to_string(), sole: self.is_sole, age_ms })
+    }
+
+    /// Of two that cannot share an id, the older goes: it is most often what a client left behind when it failed over.
+    pub(crate) fn yield_id(&mut self, hub: &mut Hub, member: u32, rival: &Holder) {
+        let yields = |own: Holder| own.namespace == rival.namespace && own.age_ms >= rival.age_ms;
+        if self.holder(hub.now_ms).is_some_and(yields) {
+            let why = format!("client id {:?} is in use by a newer connection, on member {member}", self.container);
+            self.dismiss(hub, &Error::new(condition::CONNECTION_FORCED, why));
         }
     }
 

@@ -90,6 +90,10 @@ pub(crate) struct Peer {
     pub container: Arc<str>,
     /// The namespace in which it holds its container id.
     container_namespace: Option<String>,
+    /// It wants its container id for itself alone.
+    is_sole: bool,
+    /// When it was given the id, as far as the other members could be asked.
+    granted_ms: Option<u64>,
     /// Qpid JMS has habits that the broker must know: a hidden first session, and leaving what it prefetched unsettled.
     is_jms: bool,
     /// It has subscribed through the home member.
@@ -140,6 +144,8 @@ impl Peer {
             principal,
             container: "".into(),
             container_namespace: None,
+            is_sole: false,
+            granted_ms: None,
             is_jms: false,
             has_joined: false,
             is_claiming: false,

@@ -27,13 +27,13 @@ impl Peer {
             Err("log in with SASL; anonymous connections are not allowed")
         };
         let login = login.map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
-        let sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
-        if let Err(error) = self.check_serving(hub).and(login).and_then(|()| self.claim_container(hub, open, sole)) {
+        self.is_sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
+        if let Err(error) = self.check_serving(hub).and(login).and_then(|()| self.claim_container(hub, open)) {
             return self.refuse(hub, &error);
         }
         hub.strangers.remove(&self.id);
         self.is_jms = open.properties.get("product").and_then(Item::text) == Some("QpidJMS");
-        if hub.members.has_links() && self.is_client() { self.claim_elsewhere(hub, sole) } else { self.join_pool(hub) }
+        if hub.members.has_links() && self.is_client() { self.claim_elsewhere(hub) } else { self.grant_id(hub) }
     }
 
     pub(super) fn join_pool(&mut self, hub: &mut Hub) {
@@ -60,6 +60,11 @@ impl Peer {
         self.amqp
             .open(our_open(hub, [("amqp:connection-establishment-failed", Encoded::bool(true))].into_iter().collect()));
         self.expel(hub, error);
+    }
+
+    /// Ends it, whether it is open or still waits to be.
+    pub(super) fn dismiss(&mut self, hub: &mut Hub, error: &Error) {
+        if self.stage == Stage::Queued { self.refuse(hub, error) } else { self.expel(hub, error) }
     }
 
     pub(super) fn refuse_for_lack_of_connections(&mut self, hub: &mut Hub) {
@@ -113,8 +118,7 @@ impl Peer {
         }
         let login = self.renew_login(hub).map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
         match self.check_serving(hub).and(login) {
-            Err(error) if self.stage == Stage::Queued => self.refuse(hub, &error),
-            Err(error) => self.expel(hub, &error),
+            Err(error) => self.dismiss(hub, &error),
             Ok(()) => {
                 self.choose_factory(hub);
                 self.review_links(hub);
@@ -126,14 +130,8 @@ impl Peer {
     pub(super) fn leave(&mut self, hub: &mut Hub) {
         hub.strangers.remove(&self.id);
         self.pool.take().inspect(|pool| hub.pools.leave(pool, self.id));
-        let Some(key) = self.container_namespace.take().map(|namespace| (namespace, self.container.clone())) else {
-            return;
-        };
-        if let std::collections::hash_map::Entry::Occupied(mut container) = hub.containers.entry(key) {
-            container.get_mut().connections -= 1;
-            if container.get().connections == 0 {
-                container.remove();
-            }
+        if let Some(namespace) = self.container_namespace.take() {
+            hub.containers.give_back(namespace, &self.container);
         }
     }
 
@@ -149,18 +147,16 @@ impl Peer {
         }
     }
 
-    fn claim_container(&mut self, hub: &mut Hub, open: &Open, sole: bool) -> Result<(), Error> {
+    fn claim_container(&mut self, hub: &mut Hub, open: &Open) -> Result<(), Error> {
         if open.container_id.len() > NAME_BYTES_MAX {
             return Err(container_error(format!("a container id may have {NAME_BYTES_MAX} bytes")));
         }
         let broker = &hub.engine.configuration().broker;
         let namespace = self.principal.as_ref().map_or("", |principal| principal.namespace(broker)).to_owned();
         self.container = open.container_id.as_str().into();
-        let container = hub.containers.entry((namespace.clone(), self.container.clone())).or_default();
-        if container.excludes(sole) {
+        if !hub.containers.take(&namespace, &self.container, self.is_sole) {
             return Err(container_error(format!("client id {:?} is in use", open.container_id)));
         }
-        (container.connections, container.sole) = (container.connections + 1, sole);
         self.container_namespace = Some(namespace);
         Ok(())
     }
