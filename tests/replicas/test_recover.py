@@ -73,6 +73,7 @@ def test_replica_of_the_old_group_is_refused_until_it_is_emptied(found):
     wait_until(lambda: old.replica().get("fault"), "the old replica to say why it is refused")
     assert stays(lambda: survivor.replica()["role"] == "Leader", QUIET_S)
     assert old.probe("/readyz")[0] == 503
+    wait_until(lambda: "recovered" in old.probe("/readyz")[1], "its probe to name the cause")
     assert stored(survivor) == list(range(20))
     old.wipe()
     group.start()

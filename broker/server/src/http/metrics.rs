@@ -37,14 +37,18 @@ pub(super) async fn respond(handle: &Handle, request: Request) -> Result<Respons
     }
 }
 
-fn why_not_ready(replica: &ReplicaStatus) -> Option<&'static str> {
-    match replica {
-        ReplicaStatus { role: Role::Learner, .. } => Some("this replica does not vote"),
-        ReplicaStatus { leader: None, .. } => Some("this replica hears no leader"),
+fn why_not_ready(replica: &ReplicaStatus) -> Option<String> {
+    let state = match replica {
+        ReplicaStatus { role: Role::Learner, .. } => "does not vote",
+        ReplicaStatus { leader: None, .. } => "hears no leader",
         // A node drain goes by this, and must not take the next pod yet.
-        ReplicaStatus { catching_up: true, .. } => Some("this replica is catching up"),
-        _ => None,
-    }
+        ReplicaStatus { catching_up: true, .. } => "is catching up",
+        _ => return None,
+    };
+    Some(match &replica.fault {
+        Some(fault) => format!("this replica {state}: {fault}"),
+        None => format!("this replica {state}"),
+    })
 }
 
 #[derive(Debug)]
