@@ -2,8 +2,9 @@ import pytest
 
 pytest.register_assert_rewrite("bridging")
 
-from endpoint import Endpoint  # noqa: E402
 from relay import Relay  # noqa: E402
+
+from harness.endpoint import Endpoint  # noqa: E402
 
 
 def closing_factory(kind):

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 from cloudevents.core.bindings.http import HTTPMessage, from_http_event
-from endpoint import listener, status, wait_state
+from listening import listener, status, wait_state
 from proton import byte, int32, symbol, timestamp, ulong
 
 from harness import Authority, broker, message, messages, queue, secret, user, wait_equal

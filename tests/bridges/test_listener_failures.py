@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import pytest
 from bridging import events, take_all
-from endpoint import listener, status, wait_state
+from listening import listener, status, wait_state
 
 from harness import idle, message, messages, queue, stays, wait_equal, wait_until
 

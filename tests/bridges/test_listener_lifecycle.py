@@ -4,7 +4,7 @@ import os
 import signal
 
 from bridging import take_all
-from endpoint import listener, status, wait_state
+from listening import listener, status, wait_state
 
 from harness import broker, message, messages, queue, stays, topic, wait_equal, wait_until
 

@@ -1,7 +1,7 @@
 """Connections, sessions and threads."""
 
 import pytest
-from endpoint import listener, status, wait_state
+from listening import listener, status, wait_state
 
 from harness import AmqpError, broker, factory, message, messages, queue, stays, topic, user, wait_equal
 

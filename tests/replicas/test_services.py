@@ -2,12 +2,13 @@
 
 import socket
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 
 import pytest
 
 from harness import messages, seqs, wait_equal, wait_until
 from harness.configuration import bridge, end, listener, queue
+from harness.endpoint import Endpoint
 from harness.server import HOST
 from harness.waiting import TIMEOUT_S
 from replicas.orders import send
@@ -62,43 +63,32 @@ def test_bridge_is_exactly_once_through_failovers(found, replicated):
 
 @pytest.fixture
 def endpoint():
-    """Notes the `seq` of each request in `seen`. Request number `hold_at` gets no answer until `released`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            server.seen.append(int(self.headers["ce-seq"]))
-            if len(server.seen) == server.hold_at:
-                server.released.wait()
-            self.send_response(204)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.hold_at, server.released = [], 0, threading.Event()
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.released.set()
-        server.shutdown()
+    with closing(Endpoint()) as endpoint:
+        yield endpoint
 
 
 @pytest.mark.parametrize("how", ["kill", "pause"])
 def test_listener_runs_once_and_resumes_in_order_on_the_new_leader(found, endpoint, how):
-    endpoint.hold_at = 20
-    group = found(3, listener("hook", "orders", f"http://127.0.0.1:{endpoint.server_port}/"))
+    released = threading.Event()
+
+    def hold_the_twentieth(request):
+        if endpoint.requests.index(request) == 19:
+            released.wait()
+        return 204
+
+    endpoint.reply = hold_the_twentieth
+    group = found(3, listener("hook", "orders", endpoint.url))
     send(group.leader(), range(50))
-    wait_equal(lambda: endpoint.seen, list(range(20)))
+    wait_equal(endpoint.seqs, list(range(20)))
     wait_equal(lambda: depth(group, "orders"), 31)
     send(group.leader(), range(50, 51))  # The acknowledgements before it are committed with it.
     old = fail_over(group, how)
     wait_equal(lambda: depth(group, "orders"), 0)
-    endpoint.released.set()
+    released.set()
     old.resume() if old.paused else old.start()
     send(group.whole(), range(51, 52))
     # Only the delivery that had no answer comes twice, and the old leader adds none.
-    wait_equal(lambda: endpoint.seen, [*range(20), *range(19, 52)])
+    wait_equal(endpoint.seqs, [*range(20), *range(19, 52)])
 
 
 def test_deposed_leader_gives_up_its_listeners_request_at_once(found):

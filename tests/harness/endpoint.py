@@ -8,12 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 
-import bridging
-
-from harness import Certificate, Resource, Weir, resource, wait_until
+from harness.certificates import Certificate
 from harness.server import HOST
+from harness.waiting import wait_until
 
 
 @dataclass
@@ -147,17 +145,3 @@ class Endpoint:
                 return data
 
         return Handler
-
-
-def listener(endpoint: Endpoint, name: str = "in", /, settings: dict[str, Any] | None = None, **spec: Any) -> Resource:
-    """Reads the address `name`, and delivers to the path of that name. `settings` are added to its `endpoint`."""
-    target = {"url": f"{endpoint.url}/{name}", **(settings or {})}
-    return resource("Listener", name, **{"source": {"address": name}, "endpoint": target, **spec})
-
-
-def status(weir: Weir, name: str = "in") -> dict[str, Any]:
-    return weir.status_of("listeners", name)
-
-
-def wait_state(weir: Weir, state: str, reason: str | None = None, name: str = "in") -> None:
-    bridging.wait_state(weir, state, reason, name, "listeners")
