@@ -56,6 +56,17 @@ def test_never_keeps_messages_where_they_are_until_that_is_changed(form):
     assert receiver.receive().seq == 1
 
 
+def test_browser_sees_its_own_part_and_draws_nothing_from_another(form):
+    broker = form(2, ORDERS)
+    for index in range(2):
+        broker[index].connect().sender("orders").send(message(index))
+    browsers = [broker[index].connect().receiver("orders", browse=True) for index in range(2)]
+    assert [seqs(browser.drain()) for browser in browsers] == [[0], [1]]
+    broker[0].connect().receiver("orders", selector="seq = 0").receive().accept()
+    wait_equal(lambda: broker.depths("orders"), [0, 1])
+    assert stays(lambda: broker.depths("orders") == [0, 1])
+
+
 def test_each_message_goes_only_to_a_member_whose_selector_matches(form):
     broker = form(3, ORDERS)
     colours = ["red", "green", "blue", "grey"]
