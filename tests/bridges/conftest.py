@@ -29,8 +29,3 @@ def relay():
 def serve():
     """`serve()` gives an Endpoint, which is closed after the test."""
     yield from closing_factory(Endpoint)
-
-
-@pytest.fixture
-def endpoint(serve):
-    return serve()

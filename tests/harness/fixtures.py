@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from harness.endpoint import Endpoint
 from harness.weir import Resources, Weir
 
 LOG_TAIL_CHARACTERS = 4000
@@ -27,3 +29,10 @@ def start(tmp_path: Path) -> Iterator[Callable[..., Weir]]:
         shutil.rmtree(weir.folder / "data", ignore_errors=True)
         print(f"--- {weir.log_file}\n{weir.log()[-LOG_TAIL_CHARACTERS:]}")
     assert not any("panicked at" in weir.log() for weir in started)
+
+
+@pytest.fixture
+def endpoint() -> Iterator[Endpoint]:
+    """An HTTP server for listeners to deliver to."""
+    with closing(Endpoint()) as server:
+        yield server

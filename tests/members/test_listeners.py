@@ -1,20 +1,9 @@
 """A listener runs on the home member alone, and delivers what was sent to any."""
 
-from contextlib import closing
-
-import pytest
-
 from harness import message, messages, wait_equal, wait_until
 from harness.configuration import listener, queue
-from harness.endpoint import Endpoint
 
 ORDERS = queue("orders", forwardDelayMs=0)
-
-
-@pytest.fixture
-def endpoint():
-    with closing(Endpoint()) as endpoint:
-        yield endpoint
 
 
 def test_listener_gets_every_part_once_and_its_sessions_are_counted_once(form, endpoint):

@@ -2,13 +2,11 @@
 
 import socket
 import threading
-from contextlib import closing
 
 import pytest
 
 from harness import messages, seqs, wait_equal, wait_until
 from harness.configuration import bridge, end, listener, queue
-from harness.endpoint import Endpoint
 from harness.server import HOST
 from harness.waiting import TIMEOUT_S
 from replicas.orders import send
@@ -59,12 +57,6 @@ def test_bridge_is_exactly_once_through_failovers(found, replicated):
         old.resume() if old.paused else old.start()
     wait_equal(lambda: depth(source, "orders"), 0, timeout=90)
     assert seqs(target.whole().connect().receiver("out").take_all()) == list(range(COUNT))
-
-
-@pytest.fixture
-def endpoint():
-    with closing(Endpoint()) as endpoint:
-        yield endpoint
 
 
 @pytest.mark.parametrize("how", ["kill", "pause"])
