@@ -257,6 +257,23 @@ spec:
                     maximum: 2147483647
                     minimum: -1
                     type: integer
+                  maximumDelay:
+                    description: >-
+                      The wait at which `multiplier` stops lengthening it, by default 1h. A longer
+                      `delay` is not shortened.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  multiplier:
+                    description: >-
+                      Each further failure of a message makes its wait this many times longer, by
+                      default 1.
+                    format: double
+                    maximum: 1000
+                    minimum: 1
+                    type: number
                   whenExhausted:
                     description: >-
                       What happens past the limit where there is no `errorDestination`, by default
@@ -447,6 +464,14 @@ spec:
                         maximum: 2147483647
                         minimum: -1
                         type: integer
+                      maximumDelay:
+                        maxLength: 32
+                        type: string
+                      multiplier:
+                        format: double
+                        maximum: 1000
+                        minimum: 1
+                        type: number
                       whenExhausted:
                         enum:
                         - Hold

@@ -109,6 +109,18 @@ def test_failed_delivery_waits_the_delay_and_lets_others_pass(backlog):
     assert arrivals[0] >= 1.99
 
 
+def test_each_failure_waits_longer_than_the_last(start):
+    client = start(queue("orders", redelivery={"delay": "100ms", "multiplier": 3})).connect()
+    client.sender("orders").send(message(0))
+    receiver = client.receiver("orders")
+    received = receiver.receive()
+    for least_s in (0.1, 0.3, 0.9):
+        failed_at = time.monotonic()
+        received.fail()
+        received = receiver.receive()
+        assert time.monotonic() - failed_at >= least_s
+
+
 def test_delayed_redelivery_shows_its_state_and_blocks_nothing(backlog):
     weir = backlog.start(queue("orders", redelivery={"delay": "1h"}))
     weir.connect().sender("orders").send_all(messages(2, 1000))

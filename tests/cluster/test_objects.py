@@ -39,13 +39,6 @@ def test_edits_by_hand_are_undone(shared):
     wait_equal(lambda: shared.status("Queue", "orders"), status)
 
 
-def test_disruption_budget_that_an_earlier_release_named_after_the_broker_is_removed(shared):
-    budget = shared.get("PodDisruptionBudget", "main-m0")
-    metadata = {"name": "main", **{field: budget["metadata"][field] for field in ("labels", "ownerReferences")}}
-    shared.apply({**budget, "metadata": metadata})
-    wait_equal(lambda: shared.names("PodDisruptionBudget"), ["main-m0"])
-
-
 def test_paused_broker_is_left_alone_and_confirms_no_edit(shared):
     shared.deploy(shared.manifest("Queue", "frozen", messages={"maximum": 0}))
     shared.kubectl("annotate", "wb/main", "weir.dev/paused=true")

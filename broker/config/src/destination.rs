@@ -75,12 +75,28 @@ pub struct Thresholds {
     pub low: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Redelivery {
     pub limit: Option<u32>,
     pub delay_ms: u64,
     pub when_exhausted: WhenExhausted,
+    /// Each delay is this many times the last. `None` is 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multiplier: Option<f64>,
+    /// Where the delays stop growing. `None` is [`Self::DEFAULT_MAXIMUM_DELAY_MS`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maximum_delay_ms: Option<u64>,
+}
+
+impl Redelivery {
+    pub const DEFAULT_MAXIMUM_DELAY_MS: u64 = 3_600_000;
+
+    /// How long a message waits after a failed delivery that follows `earlier_failures` others.
+    pub fn delay_after_ms(&self, earlier_failures: u32) -> u64 {
+        let grown_ms = self.delay_ms as f64 * self.multiplier.unwrap_or(1.0).powf(earlier_failures.into());
+        (grown_ms as u64).min(self.maximum_delay_ms.unwrap_or(Self::DEFAULT_MAXIMUM_DELAY_MS)).max(self.delay_ms)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,4 +163,18 @@ pub enum QuotaPolicy {
     #[serde(rename = "FIFO")]
     Fifo,
     Preemptive,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delay_grows_by_the_multiplier_up_to_the_maximum_and_is_never_shortened() {
+        let growing =
+            Redelivery { delay_ms: 100, multiplier: Some(1.5), maximum_delay_ms: Some(300), ..Redelivery::default() };
+        assert_eq!([0, 1, 2, 3, u32::MAX].map(|failures| growing.delay_after_ms(failures)), [100, 150, 225, 300, 300]);
+        let long = Redelivery { delay_ms: 7_200_000, ..Redelivery::default() };
+        assert_eq!(long.delay_after_ms(1), 7_200_000);
+    }
 }

@@ -1,12 +1,13 @@
 //! What a broker is told and what it reports: its runtime configuration and the types of its admin API.
 //!
 //! Everything here is resolved: templates are merged, Secrets are read and references are addresses. The crate knows
-//! neither Kubernetes nor the engine. A broker stores its configuration as JSON, so a new field needs a default.
+//! neither Kubernetes nor the engine. A broker stores its configuration, so a new setting is a new [`format`].
 
 pub mod admin;
 mod bridge;
 mod configuration;
 mod destination;
+pub mod format;
 mod identity;
 mod listener;
 mod member;

@@ -37,6 +37,11 @@ pub struct ReplicaStatus {
     pub catching_up: bool,
     /// What keeps this replica, or one that it leads, out of the group until somebody acts.
     pub fault: Option<String>,
+    /// The newest format version that its release reads.
+    #[serde(default = "crate::format::unannounced")]
+    pub newest_format: u32,
+    /// Since its process started.
+    pub uptime_ms: u64,
 }
 
 impl ReplicaStatus {

@@ -18,6 +18,9 @@ pub struct Revision {
     /// Counts updates. Zero is a broker that was never configured.
     pub revision: u64,
     pub digest: String,
+    /// The format version that it stores and exchanges. A release that reads no newer one can still open its store.
+    #[serde(default = "crate::format::unannounced")]
+    pub format: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

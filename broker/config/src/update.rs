@@ -23,6 +23,8 @@ pub struct Update {
     /// Uids of resources deleted with `deletionPolicy: Delete`. The destination that one owns is destroyed, and so is
     /// the durable subscription of a bridge or a listener. Absence alone destroys nothing.
     pub destroy: BTreeSet<String>,
+    /// The sender decides when the format is raised. Otherwise a broker takes the newest with its first configuration.
+    pub keep_format: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

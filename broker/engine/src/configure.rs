@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use weir_config::format::AddedSetting;
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, ResourceId, TEMPORARY_PREFIX, Update, UpdateError};
+use weir_store::Volume;
 
-use crate::ledger::{At, Command, Standing};
+use crate::format::{At, Command, Standing};
 use crate::{DestinationId, Engine, Event};
 
 impl Engine {
@@ -18,13 +20,36 @@ impl Engine {
             return Err(UpdateError::Conflict { expected, actual });
         }
         let configuration = update.resolve(&self.ledger.configuration)?;
+        for destination in &configuration.destinations {
+            if let Some(AddedSetting { field, format, .. }) = destination.setting_newer_than(self.journal.format) {
+                let address = &destination.address;
+                let cause = format!("{field} of {address:?} needs format {format}, and the upgrade is not final");
+                return Err(UpdateError::Refused(cause));
+            }
+        }
         let json = serde_json::to_vec(&configuration).map_err(|error| UpdateError::Refused(error.to_string()))?;
         let (digest, destroy) = (update.digest.clone(), update.destroy.iter().cloned().collect());
-        self.journal.propose(Command::Configure { json: json.into(), digest, destroy, first_id: self.next_id });
-        self.journal.require_sync();
+        let (first_id, configuration) = (self.next_id, Arc::new(configuration));
         self.next_id += configuration.destinations.len() as u64;
+        self.journal.propose(Command::Configure { json: json.into(), digest, destroy, first_id, configuration });
+        self.journal.require_sync();
         self.configuring = true;
         Ok(())
+    }
+
+    /// Proposes to move to a newer format, which every replica and member must read. There is no way back.
+    pub fn upgrade(&mut self, volume: &Volume, format: u32) {
+        if format > self.journal.format {
+            volume.raise_format(format);
+            self.journal.format = format;
+            self.journal.propose(Command::Upgrade { format });
+            self.journal.require_sync();
+        }
+    }
+
+    /// The format whose commands and settings may be used.
+    pub fn format(&self) -> u32 {
+        self.ledger.format
     }
 
     /// Counts updates, and names the last.

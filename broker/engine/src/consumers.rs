@@ -4,8 +4,8 @@ use weir_selector::Selector;
 use weir_store::Sequences;
 
 use crate::buffer::Cause;
+use crate::format::{At, Command};
 use crate::lane::{Consumer, Filter, LEVELS, Stream};
-use crate::ledger::{At, Command};
 use crate::{BlobId, ConsumerId, CursorId, DestinationId, Engine, Message, Settlement};
 
 /// Chunks of a large message that are read ahead of the one being sent.

@@ -4,8 +4,9 @@
 //! steady consumer waits for neither.
 
 use crate::buffer::Cause;
+use crate::format::{Assignment, At, Command};
 use crate::lane::{LEVELS, Lane, Unsettled};
-use crate::ledger::{Assignment, At, Command, Cursor, DEFAULT_PRIORITY, Destination};
+use crate::ledger::{Cursor, DEFAULT_PRIORITY, Destination};
 use crate::{ConsumerId, Delivery, Engine, Event, Facts, Message};
 
 /// Deliveries from one lane in one turn.

@@ -3,8 +3,9 @@
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, TEMPORARY_PREFIX};
 
+use crate::format::{At, Command, Subscription};
 use crate::lane::Lane;
-use crate::ledger::{At, BUCKET_BITS, Command, Effect, Subscription};
+use crate::ledger::{BUCKET_BITS, Effect};
 use crate::timers::Timer;
 use crate::view::View;
 use crate::{ConsumerId, CursorId, DestinationId, Engine, Event, Message};

@@ -1,39 +1,10 @@
-use serde::{Deserialize, Serialize};
+//! The ids that last only as long as a leader does.
 
-macro_rules! id {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(pub u64);
-    };
-}
+use crate::CursorId;
 
-id!(
-    /// Also the number of the destination's shelf in the store.
-    DestinationId
-);
-id!(
-    /// One reader's view of a destination: a queue has one, and a topic one for each subscription.
-    CursorId
-);
-id!(TransactionId);
-id!(
-    /// The body of a large message.
-    BlobId
-);
-id!(
-    /// The caller's name for something that finishes later.
-    Ticket
-);
-
-impl DestinationId {
-    /// The bodies of large messages are cut into chunks, and stored as the messages of this hidden destination.
-    pub(crate) const CHUNKS: Self = Self(0);
-
-    pub fn queue_cursor(self) -> CursorId {
-        CursorId(self.0)
-    }
-}
+/// The caller's name for something that finishes later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId {

@@ -9,7 +9,7 @@ use weir_selector::Selector;
 use weir_store::Sequences;
 
 use crate::buffer::{Cause, Scan};
-use crate::ledger::{At, Command};
+use crate::format::{At, Command};
 use crate::message::ORIGINAL_SUBSCRIPTION;
 use crate::publish::Audience;
 use crate::sweep::{Fetch, MOVE_STEP_BYTES};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use weir_store::{Entry, EntryKind};
 
-use crate::ledger::Command;
+use crate::format::Command;
 use crate::{CursorId, Event};
 
 /// An entry ends at the first boundary between operations past this size.
@@ -28,6 +28,8 @@ pub(crate) struct Batch {
 pub(crate) struct Journal {
     pub term: u64,
     pub applied_index: u64,
+    /// The ledger's format once all that is proposed has been applied.
+    pub format: u32,
     /// The open entry is to gather more before it is written.
     pub gathering: bool,
     entry: Entry,
@@ -39,9 +41,10 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new(term: u64, applied_index: u64) -> Self {
+    pub(crate) fn new(term: u64, applied_index: u64, format: u32) -> Self {
         Self {
             term,
+            format,
             applied_index,
             gathering: false,
             entry: Entry::new(EntryKind::Commands, term, applied_index + 1, Vec::new()),
@@ -54,7 +57,8 @@ impl Journal {
     }
 
     pub(crate) fn propose(&mut self, command: Command) {
-        postcard::to_io(&command, self.entry.buffer()).expect("a command can be written to memory");
+        assert!(command.format() <= self.format, "a command waits until every replica can read it");
+        weir_format::encode_into(&command, self.entry.buffer());
         self.open.commands.push(command);
     }
 

@@ -14,6 +14,7 @@ mod effects;
 mod engine;
 mod event;
 mod exchange;
+mod format;
 mod ids;
 mod inspect;
 mod jobs;
@@ -40,11 +41,15 @@ pub use buffer::{Cause, Read, ReadResult};
 pub use consumers::{Allowance, Chunk, Consume, Resume};
 pub use engine::{Engine, Place};
 pub use event::{Delivery, Event, Notice};
-pub use exchange::{Account, Arrival, Choice, Handed, Landing, News, Parcel, Part, Picked, Recipient};
-pub use ids::{BlobId, ConsumerId, CursorId, DestinationId, Ticket, TransactionId};
+pub use exchange::{Arrival, Choice, Handed, Landing, News, Parcel, Part, Picked, Recipient};
+pub use format::{
+    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Facts, Fate, History, Mark, SubscribeError, Subscription,
+    SubscriptionKey, TransactionId,
+};
+pub use ids::{ConsumerId, Ticket};
 pub use jobs::{Job, JobAction, JobReport, Listed};
-pub use ledger::{Arrivals, Fate, History, Mark, REMEMBERED_IDS, Subscription, SubscriptionKey};
-pub use message::{Blob, Facts, Message, ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON};
+pub use ledger::REMEMBERED_IDS;
+pub use message::{Message, ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON};
 pub use publish::Send;
 pub use recovery::set_membership;
 pub use refusal::{Limit, Refusal};
@@ -52,5 +57,4 @@ pub use report::{ConsumerReport, CursorReport, TransactionReport};
 pub use salvage::{Salvaged, salvage};
 pub use selection::matches;
 pub use settlement::Settlement;
-pub use subscriptions::SubscribeError;
 pub use transactions::{Abort, TRANSACTION_OPERATIONS_MAX};

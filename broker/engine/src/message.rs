@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use weir_amqp::codec::{Encoded, Item};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
 use weir_config::{DeliveryMode, Overrides};
+use weir_format::DecodeError;
 use weir_store::Stored;
 
-use crate::BlobId;
+use crate::format::{self, Blob, Facts};
 
 /// The application property that holds a message's own redelivery limit.
 pub const REDELIVERY_LIMIT: &str = "weir_redelivery_limit";
@@ -20,33 +20,7 @@ pub(crate) const ORIGINAL_SUBSCRIPTION: &str = "weir_original_subscription";
 /// The year 10000. Later times mean "never" to everyone, and this leaves timers bits to spare.
 const TIME_MS_MAX: u64 = 253_402_300_800_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Facts {
-    /// What byte limits count.
-    pub size: u64,
-    pub durable: bool,
-    pub priority: u8,
-    /// It belongs to a unit of order.
-    pub ordered: bool,
-    pub stored_at_ms: u64,
-    pub expires_at_ms: Option<u64>,
-    pub due_at_ms: Option<u64>,
-    pub redelivery_limit: Option<u32>,
-    pub blob: Option<Blob>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Blob {
-    pub id: BlobId,
-    pub bytes: u64,
-}
-
 impl Facts {
-    /// Splits a stored head into its facts and its AMQP sections.
-    pub(crate) fn split(stored_head: &[u8]) -> (Self, &[u8]) {
-        postcard::take_from_bytes(stored_head).unwrap_or_default()
-    }
-
     pub(crate) fn has_expired(&self, now_ms: u64) -> bool {
         self.expires_at_ms.is_some_and(|expiry| expiry <= now_ms)
     }
@@ -76,8 +50,7 @@ impl Facts {
 }
 
 /// Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(from = "Stored")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Message(Arc<Parsed>);
 
 #[derive(Debug, PartialEq)]
@@ -88,16 +61,12 @@ struct Parsed {
     stored: Stored,
 }
 
-impl From<Stored> for Message {
-    fn from(stored: Stored) -> Self {
-        let (facts, head) = Facts::split(stored.head());
-        Self(Arc::new(Parsed { facts, facts_bytes: stored.head().len() - head.len(), stored }))
-    }
-}
+impl TryFrom<Stored> for Message {
+    type Error = DecodeError;
 
-impl Serialize for Message {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.stored.serialize(serializer)
+    fn try_from(stored: Stored) -> Result<Self, DecodeError> {
+        let (facts, head) = format::decode_head(stored.head())?;
+        Ok(Self(Arc::new(Parsed { facts, facts_bytes: stored.head().len() - head.len(), stored })))
     }
 }
 
@@ -198,10 +167,8 @@ impl Message {
     }
 
     pub(crate) fn assemble(facts: &Facts, head: &[u8], body: &[u8]) -> Self {
-        let mut room = [0; 96];
-        let encoded = postcard::to_slice(facts, &mut room).expect("facts take less than 96 bytes");
-        let stored = Stored::new([encoded, head, body].concat(), encoded.len() + head.len());
-        Self(Arc::new(Parsed { facts: *facts, facts_bytes: encoded.len(), stored }))
+        let stored = format::encode_message(facts, head, body);
+        Self(Arc::new(Parsed { facts: *facts, facts_bytes: stored.head().len() - head.len(), stored }))
     }
 }
 

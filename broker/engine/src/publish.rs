@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_config::DestinationKind;
 use weir_selector::Selector;
 
-use crate::ledger::{Command, Standing, Subscription};
+use crate::format::{Command, Standing, Subscription};
 use crate::view::Removal;
 use crate::{
     Abort, Arrivals, BlobId, CursorId, DestinationId, Engine, Event, Mark, Message, Refusal, Ticket, TransactionId,

@@ -1,11 +1,13 @@
 //! Opening a store: the last checkpoint, then the log after it.
 
+use weir_format::DecodeError;
 use weir_store::{Coverage, EntryKind, Logged, Manifest, Mark, Opening, Store, StoreError, Volume};
 
 use crate::Engine;
 use crate::buffer::{Buffer, Cause};
 use crate::checkpoints::Checkpoints;
-use crate::ledger::{self, Effect, Ledger};
+use crate::format::decode_entry;
+use crate::ledger::{Effect, Ledger};
 
 /// A broker that has never had replicas has had no election, so all its entries have this term.
 const FIRST_TERM: u64 = 1;
@@ -19,11 +21,11 @@ pub(crate) struct Recovered {
 }
 
 /// Applies an entry that nobody here waits for: one from before a restart, or from another replica.
-pub(crate) fn replay(ledger: &mut Ledger, buffer: &mut Buffer, entry: &Logged) -> Result<(), String> {
+pub(crate) fn replay(ledger: &mut Ledger, buffer: &mut Buffer, entry: &Logged) -> Result<(), DecodeError> {
     if entry.kind != EntryKind::Commands {
         return Ok(());
     }
-    for command in ledger::decode(&entry.payload)? {
+    for command in decode_entry(&entry.payload)? {
         ledger.apply(command);
         for effect in ledger.effects.drain(..) {
             match effect {
@@ -37,7 +39,7 @@ pub(crate) fn replay(ledger: &mut Ledger, buffer: &mut Buffer, entry: &Logged) -
     Ok(())
 }
 
-pub(crate) fn restore(manifest: &Manifest) -> Result<(Ledger, Buffer), String> {
+pub(crate) fn restore(manifest: &Manifest) -> Result<(Ledger, Buffer), DecodeError> {
     let mut buffer = Buffer::default();
     buffer.set_pages(manifest.pages.clone(), &[]);
     Ok((Ledger::restore(&manifest.state)?, buffer))
@@ -45,7 +47,7 @@ pub(crate) fn restore(manifest: &Manifest) -> Result<(Ledger, Buffer), String> {
 
 pub(crate) fn recover(volume: &Volume, seed: u64, salvage: Option<&mut Vec<String>>) -> Result<Recovered, StoreError> {
     let opening = Opening::new(volume.clone(), seed)?;
-    let (mut ledger, mut buffer) = restore(opening.manifest()).map_err(|fault| opening.damaged(fault))?;
+    let (mut ledger, mut buffer) = restore(opening.manifest()).map_err(|error| opening.unreadable(error))?;
     let (mut applied, mut log_bytes) = (opening.manifest().covers.clone(), 0);
     let store = opening.replay(salvage, |entry| {
         log_bytes += entry.payload.len() as u64;
@@ -86,7 +88,7 @@ impl Engine {
     /// how much of the log is committed.
     pub fn recover_replica(volume: &Volume, seed: u64, now_ms: u64) -> Result<(Self, Store), StoreError> {
         let opening = Opening::new(volume.clone(), seed)?;
-        let (ledger, mut buffer) = restore(opening.manifest()).map_err(|fault| opening.damaged(fault))?;
+        let (ledger, mut buffer) = restore(opening.manifest()).map_err(|error| opening.unreadable(error))?;
         let applied = opening.manifest().covers.clone();
         let store = opening.replay(None, |_| Ok(()))?;
         buffer.reads.counts[Cause::Recovery as usize] = store.files_read;

@@ -8,7 +8,8 @@ use weir_store::Sequences;
 
 use crate::buffer::{Cause, Scan};
 use crate::exchange::REPLIES_PREFIX;
-use crate::ledger::{At, Destination, Standing};
+use crate::format::{At, Standing};
+use crate::ledger::Destination;
 use crate::view::{Removal, View};
 use crate::{ConsumerId, CursorId, DestinationId, Engine, Subscription, TransactionId};
 

@@ -4,12 +4,14 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use weir_format::DecodeError;
 use weir_store::{Coverage, EntryKind, Logged, Manifest};
 
 use crate::buffer::Buffer;
 use crate::checkpoints::Checkpoints;
+use crate::format::{At, Command};
 use crate::journal::Journal;
-use crate::ledger::{At, Command, Ledger};
+use crate::ledger::Ledger;
 use crate::recovery::{replay, restore};
 use crate::view::Removal;
 use crate::{Engine, Event};
@@ -21,8 +23,8 @@ impl Engine {
             now_ms,
             leads: false,
             next_id: 0,
+            journal: Journal::new(0, 0, ledger.format),
             ledger,
-            journal: Journal::new(0, 0),
             buffer,
             checkpoints,
             events: Default::default(),
@@ -75,7 +77,7 @@ impl Engine {
     }
 
     /// Applies the next entry that the group has committed. A leader steps down before any of another term.
-    pub fn handle_committed(&mut self, entry: &Logged) -> Result<(), String> {
+    pub fn handle_committed(&mut self, entry: &Logged) -> Result<(), DecodeError> {
         assert_eq!(entry.index, self.applied().index + 1, "entries are applied in order");
         assert!(self.term().is_none_or(|term| term == entry.term), "a leader applies only its own term's entries");
         if !self.leads {
@@ -100,7 +102,7 @@ impl Engine {
     }
 
     /// Replaces all that it has with a checkpoint that the store has taken from another replica.
-    pub fn handle_installed(&mut self, manifest: &Manifest) -> Result<(), String> {
+    pub fn handle_installed(&mut self, manifest: &Manifest) -> Result<(), DecodeError> {
         let (ledger, buffer) = restore(manifest)?;
         let (sizes, room) = (self.checkpoints.sizes, self.checkpoints.room);
         let checkpoints = Checkpoints::new(sizes, room, manifest.covers.clone(), 0, self.now_ms);
@@ -111,7 +113,8 @@ impl Engine {
 
     /// The entries that it proposes are numbered from `index + 1`.
     pub(crate) fn start(&mut self, term: u64, index: u64) {
-        (self.leads, self.next_id, self.journal) = (true, self.ledger.next_id, Journal::new(term, index));
+        (self.leads, self.next_id, self.journal) =
+            (true, self.ledger.next_id, Journal::new(term, index, self.ledger.format));
         self.armed = self.ledger.armed(None);
         self.build_views();
         self.journal.propose(Command::Restart);

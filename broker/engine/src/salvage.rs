@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use weir_format::DecodeError;
 use weir_store::{Segments, Sequences, StoreError, Volume};
 
-use crate::ledger::Command;
+use crate::format::Command;
 use crate::recovery::{Recovered, recover};
 use crate::{BlobId, DestinationId, Facts, Message};
 
@@ -71,15 +72,26 @@ fn visit(
     for page in recovered.store.pages.shelf(id.0) {
         let live: Vec<u64> = stored.from(page.first).take_while(|sequence| *sequence <= page.last).collect();
         match segments.read_heads(page).and_then(|heads| segments.read_messages(page, &heads, &live, usize::MAX)) {
-            Ok(messages) => messages.into_iter().for_each(|(sequence, message)| match message {
-                Some(message) => sound(sequence, &Message::from(message)),
-                None => findings.push(format!("{}: a message fails its checksum", segments.path(page))),
-            }),
+            Ok(messages) => {
+                for (sequence, message) in messages {
+                    match message.map(Message::try_from) {
+                        Some(Ok(message)) => sound(sequence, &message),
+                        Some(Err(DecodeError::Malformed(fault))) => {
+                            findings.push(format!("{}: {fault}", segments.path(page)))
+                        }
+                        Some(Err(too_new)) => return Err(StoreError::unreadable(segments.path(page), too_new)),
+                        None => findings.push(format!("{}: a message fails its checksum", segments.path(page))),
+                    }
+                }
+            }
             Err(StoreError::Damaged { file, fault }) => findings.push(format!("{file}: {fault}")),
             Err(error) => return Err(error),
         }
     }
-    let fresh = recovered.buffer.fresh(id).into_iter().filter(|(sequence, _)| stored.contains(*sequence));
-    fresh.for_each(|(sequence, message)| sound(sequence, &Message::from(message)));
+    for (sequence, _) in recovered.buffer.fresh(id) {
+        if let Some(message) = recovered.buffer.get(id, sequence).filter(|_| stored.contains(sequence)) {
+            sound(sequence, message);
+        }
+    }
     Ok(())
 }

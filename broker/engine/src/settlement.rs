@@ -1,8 +1,8 @@
 //! What becomes of a delivered message.
 
 use crate::dispatch::UNSETTLED_MAX;
+use crate::format::{At, Command, Return};
 use crate::lane::Unsettled;
-use crate::ledger::{At, Command, Return};
 use crate::view::Removal;
 use crate::{ConsumerId, Engine, TransactionId};
 
@@ -75,13 +75,11 @@ impl Engine {
                 {
                     Return::Exhausted
                 } else {
+                    let delay_ms = redelivery.delay_after_ms(cursor.failures(sequence));
                     // Rounding up lets retries share a few hundred sets however many messages wait.
-                    let grain_ms = (redelivery.delay_ms / 256).max(1);
-                    let retry_at_ms =
-                        (self.now_ms.saturating_add(redelivery.delay_ms) / grain_ms + 1).saturating_mul(grain_ms);
-                    Return::Failed {
-                        retry_at_ms: (redelivery.delay_ms > 0 && !unsettled.skips_delay).then_some(retry_at_ms),
-                    }
+                    let grain_ms = (delay_ms / 256).max(1);
+                    let retry_at_ms = (self.now_ms.saturating_add(delay_ms) / grain_ms + 1).saturating_mul(grain_ms);
+                    Return::Failed { retry_at_ms: (delay_ms > 0 && !unsettled.skips_delay).then_some(retry_at_ms) }
                 }
             }
         };

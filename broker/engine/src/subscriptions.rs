@@ -1,24 +1,10 @@
 //! A topic's subscriptions.
 
-use crate::ledger::{At, Command};
-use crate::{CursorId, DestinationId, Engine, Subscription, SubscriptionKey};
+use crate::format::{At, Command};
+use crate::{CursorId, DestinationId, Engine, SubscribeError, Subscription, SubscriptionKey};
 
 /// For one topic. Every publish looks at each.
-const SUBSCRIPTIONS_MAX: usize = 10_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
-pub enum SubscribeError {
-    #[error("the subscription has an active consumer")]
-    InUse,
-    #[error("the subscription has active consumers with another topic, selector or no-local setting")]
-    Differs,
-    #[error("a subscription of that name exists, and only one of the two is shared")]
-    SharingDiffers,
-    #[error("no such subscription exists")]
-    Unknown,
-    #[error("a topic may have {SUBSCRIPTIONS_MAX} subscriptions")]
-    TooMany,
-}
+pub(crate) const SUBSCRIPTIONS_MAX: usize = 10_000;
 
 impl Engine {
     /// Returns the subscription's cursor, or `None` while it is being made: call again after a barrier. An idle

@@ -6,7 +6,8 @@ use weir_amqp::message::{Head, jms};
 use weir_config::{ExpirationPolicy, WhenExhausted};
 
 use crate::buffer::{Cause, Scan};
-use crate::ledger::{At, Command, Destination};
+use crate::format::{At, Command};
+use crate::ledger::Destination;
 use crate::publish::Audience;
 use crate::view::Removal;
 use crate::{DestinationId, Engine, Message};

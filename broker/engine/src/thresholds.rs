@@ -4,8 +4,8 @@ use weir_config::status::{Armed, Usage};
 use weir_config::{Destination, Limits};
 use weir_store::Sequences;
 
+use crate::format::Command;
 use crate::journal::Journal;
-use crate::ledger::Command;
 use crate::{DestinationId, Engine, Event};
 
 impl Engine {

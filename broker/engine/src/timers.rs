@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use crate::buffer::{Cause, Scan};
-use crate::ledger::{At, BUCKET_BITS, Command, bucket_range};
+use crate::format::{At, Command};
+use crate::ledger::{BUCKET_BITS, bucket_range};
 use crate::{Abort, CursorId, DestinationId, Engine, TransactionId};
 
 /// The deadlines that a bucket remembers. When they are used up its heads are read for the next so many.

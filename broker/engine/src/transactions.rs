@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::format::{At, Command};
 use crate::lane::Unsettled;
-use crate::ledger::{At, Command};
 use crate::timers::Timer;
 use crate::view::Removal;
 use crate::{DestinationId, Engine, Event, Settlement, Ticket, TransactionId};

@@ -337,7 +337,8 @@ impl<'a> Consumer<'a> {
             self.end(Ending::Halted(message, Box::new(self.settings.clone())));
         }
 
-        let (back_off, delay) = (back_off(failures, MESSAGE_BACK_OFF_MAX), self.settings.redelivery_delay());
+        let back_off = back_off(failures, MESSAGE_BACK_OFF_MAX);
+        let delay = self.settings.redelivery_delay(failures.saturating_sub(1));
         let wait = if self.immediate { back_off.max(delay) } else { back_off.saturating_sub(delay) };
         if exhausted || wait.is_zero() || self.settings.is_ordered() {
             self.paused_until = (!exhausted && self.settings.is_ordered()).then(|| after(wait));

@@ -64,7 +64,7 @@ impl Settings {
         self.source.and_then(|(_, redelivery)| redelivery.limit)
     }
 
-    pub(crate) fn redelivery_delay(&self) -> Duration {
-        Duration::from_millis(self.source.map_or(0, |(_, redelivery)| redelivery.delay_ms))
+    pub(crate) fn redelivery_delay(&self, earlier_failures: u32) -> Duration {
+        Duration::from_millis(self.source.map_or(0, |(_, redelivery)| redelivery.delay_after_ms(earlier_failures)))
     }
 }

@@ -6,7 +6,7 @@
 //! and a new link starts from that alone. The crate knows neither AMQP nor clients, and only [`wire`] does any I/O.
 
 mod agenda;
-mod frame;
+mod format;
 mod link;
 mod members;
 mod parts;
@@ -18,6 +18,6 @@ mod status;
 pub mod wire;
 
 pub use agenda::{Event, SYNC_TICKET};
-pub use frame::{Denial, Frame, Holder, Name, PROTOCOL, Question, Reply};
+pub use format::{Denial, Frame, Holder, Introduction, Name, PROTOCOL, Question, Reply};
 pub use link::LinkId;
 pub use members::Members;

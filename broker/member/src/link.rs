@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedSender;
 use weir_engine::{Account, Blob, Chunk, ConsumerId, Engine, Handed};
+use weir_format::FORMAT_VERSION;
 
 use crate::agenda::{Agenda, Gate};
-use crate::frame::{Frame, Name, Transfer};
+use crate::format::{Frame, Introduction, Name, Transfer};
 use crate::receiving::Receiving;
 use crate::seats::Seats;
 use crate::sending::{Sending, WINDOW_BYTES};
@@ -50,6 +51,8 @@ pub(crate) struct Link {
     pub id: LinkId,
     /// The other member's.
     pub store: u128,
+    /// The newest format that both ends read.
+    pub format: u32,
     pub stage: Stage,
     pub sending: Sending,
     pub receiving: Receiving,
@@ -65,10 +68,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(id: LinkId, store: u128, gate: Gate, socket: UnboundedSender<Vec<Frame>>) -> Self {
+    pub(crate) fn new(id: LinkId, other: Introduction, gate: Gate, socket: UnboundedSender<Vec<Frame>>) -> Self {
         Self {
             id,
-            store,
+            store: other.store,
+            format: other.newest_format.min(FORMAT_VERSION),
             stage: Stage::Syncing(gate, None),
             sending: Sending::default(),
             receiving: Receiving::default(),

@@ -7,7 +7,7 @@ use weir_engine::{Account, ConsumerId, CursorId, Engine, Part, Settlement};
 
 use crate::Event;
 use crate::agenda::{Agenda, Gate};
-use crate::frame::{Denial, Frame, Name, Question, Reply};
+use crate::format::{Denial, Frame, Introduction, Name, Question, Reply};
 use crate::link::{Link, LinkId, Stage};
 use crate::parts::Memory;
 use crate::questions::Questions;
@@ -83,6 +83,12 @@ impl Members {
         !self.links.is_empty()
     }
 
+    /// Each other member's index, with the newest format that its link can use if it has one.
+    pub fn announced_formats(&self) -> Vec<(u32, Option<u32>)> {
+        let others = self.settings.iter().flat_map(|settings| settings.others());
+        others.map(|member| (member, self.links.get(&member).map(|link| link.format))).collect()
+    }
+
     /// This member's index, if `other` is another member of its configuration.
     pub fn check_other(&self, other: u32) -> Result<u32, String> {
         if self.stopped {
@@ -96,13 +102,14 @@ impl Members {
     pub fn connect(
         &mut self,
         engine: &mut Engine,
-        (member, store): (u32, u128),
+        other: Introduction,
         serial: u64,
         socket: UnboundedSender<Vec<Frame>>,
     ) -> Result<LinkId, String> {
+        let member = other.member;
         self.check_other(member)?;
         self.drop_link(engine, member);
-        let mut link = Link::new(LinkId { member, serial }, store, self.agenda.gate(), socket);
+        let mut link = Link::new(LinkId { member, serial }, other, self.agenda.gate(), socket);
         for (&cursor, (name, told)) in self.parts.iter().filter_map(|(id, memory)| Some((id, memory.told.as_ref()?))) {
             told.iter().for_each(|(selector, room)| link.tell_want(cursor, name.as_ref(), selector, Some(*room)));
         }
@@ -260,6 +267,9 @@ impl Members {
                     let taken = in_use(&namespace, &container, sole);
                     let reply = if taken { Reply::Denied(Denial::ClientIdInUse) } else { Reply::Done };
                     link.say_now(Frame::Answer(id, Box::new(reply)));
+                }
+                Question::Join { subscription, .. } if subscription.check().is_err() => {
+                    return Err("it sent a selector that cannot be read".into());
                 }
                 question => link.answer_at_home(engine, agenda, id, question),
             },

@@ -7,7 +7,7 @@ use weir_config::{Destination, HOME_MEMBER};
 use weir_engine::{Choice, CursorId, Engine, Handed, Part};
 
 use crate::Members;
-use crate::frame::{Frame, Name, Target};
+use crate::format::{Frame, Name, Target};
 use crate::link::Link;
 use crate::sending::Order;
 

@@ -6,7 +6,7 @@ use weir_config::HOME_MEMBER;
 use weir_engine::{CursorId, Engine, Place, Subscription, Ticket};
 
 use crate::agenda::Gate;
-use crate::frame::{Denial, Frame, Holder, Name, Question, Reply};
+use crate::format::{Denial, Frame, Holder, Name, Question, Reply};
 use crate::{Event, Members};
 
 /// A member that has not answered by then holds up no connection. It counts as unreachable.

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use weir_engine::{Arrival, BlobId, CursorId, Engine, Fate, Landing, Message, Refusal};
 
 use crate::agenda::Agenda;
-use crate::frame::{Frame, Report, Target, Transfer};
+use crate::format::{Frame, Report, Target, Transfer};
 use crate::link::Link;
 
 #[derive(Default)]

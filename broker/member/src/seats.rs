@@ -6,7 +6,7 @@ use weir_config::Action;
 use weir_engine::{ConsumerId, CursorId, Engine, Settlement, SubscribeError, SubscriptionKey};
 
 use crate::agenda::{Agenda, Gate};
-use crate::frame::{Denial, Frame, Question, Reply};
+use crate::format::{Denial, Frame, Question, Reply};
 use crate::link::Link;
 
 pub(crate) struct Seat {

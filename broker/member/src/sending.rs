@@ -8,7 +8,7 @@ use weir_config::MEMBERS_MAX;
 use weir_engine::{Account, Choice, CursorId, Engine, Fate, Handed, Parcel, Recipient};
 
 use crate::agenda::Agenda;
-use crate::frame::{Frame, Report, Target, Transfer};
+use crate::format::{Frame, Report, Target, Transfer};
 use crate::link::{Link, Stage};
 
 /// What may be on its way on one link, which is what the other member may have to hold in memory for it.

@@ -33,7 +33,7 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: UnboundedRecei
     loop {
         let mut bytes = Vec::new();
         match timeout(HEARTBEAT, outgoing.recv()).await {
-            Ok(Some(frames)) => frames.iter().try_for_each(|frame| encode(frame, &mut bytes))?,
+            Ok(Some(frames)) => frames.iter().for_each(|frame| encode(frame, &mut bytes)),
             Ok(None) => return Ok(()),
             Err(_) => bytes.extend(0u32.to_be_bytes()),
         }
@@ -42,13 +42,12 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: UnboundedRecei
     }
 }
 
-fn encode(frame: &Frame, bytes: &mut Vec<u8>) -> io::Result<()> {
+fn encode(frame: &Frame, bytes: &mut Vec<u8>) {
     let start = bytes.len() + 4;
     bytes.resize(start, 0);
-    postcard::to_io(frame, &mut *bytes).map_err(io::Error::other)?;
+    weir_format::encode_into(frame, bytes);
     let length = (bytes.len() - start) as u32;
     bytes[start - 4..start].copy_from_slice(&length.to_be_bytes());
-    Ok(())
 }
 
 async fn read<F: Future<Output = bool>>(
@@ -88,7 +87,7 @@ fn decode(input: &[u8]) -> io::Result<(Vec<Frame>, usize)> {
         }
         let Some((body, after)) = after.split_at_checked(length) else { break };
         if length > 0 {
-            frames.push(postcard::from_bytes(body).map_err(|_| io::Error::other("a frame is malformed"))?);
+            frames.push(weir_format::decode(body).map_err(|_| io::Error::other("a frame is malformed"))?);
         }
         rest = after;
     }
@@ -102,7 +101,7 @@ mod tests {
     #[test]
     fn frame_is_taken_only_once_it_is_whole() {
         let mut bytes = vec![0; 4];
-        encode(&Frame::Forget(vec![7, 300]), &mut bytes).unwrap();
+        encode(&Frame::Forget(vec![7, 300]), &mut bytes);
         let (frames, used) = decode(&bytes[..bytes.len() - 1]).unwrap();
         assert_eq!((frames.len(), used), (0, 4));
         let (frames, used) = decode(&bytes).unwrap();

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use weir_config::replica::ReplicaStatus;
 use weir_store::{Mark, Volume};
 
-use crate::identity::{GroupId, Identity, ReplicaId};
-use crate::types::{Ballot, Raft};
+use crate::format::{Ballot, GroupId, Identity, ReplicaId};
+use crate::types::Raft;
 use crate::{Host, Route, Settings};
 
 /// A replica that has not been heard from for this long is taken to be gone. It is longer than an election takes to

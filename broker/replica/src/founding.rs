@@ -7,9 +7,9 @@ use tokio::time::sleep;
 use weir_store::{Coverage, EntryKind, Import, Log, Logged, Mark, StoreError, Volume};
 
 use crate::context::Context;
-use crate::identity::{Identity, ordinal};
+use crate::format::{Ballot, Identity, Roster};
+use crate::identity::ordinal;
 use crate::network::survey;
-use crate::types::{Ballot, Roster};
 use crate::{Dial, Settings};
 
 const SURVEY_INTERVAL: Duration = Duration::from_millis(100);

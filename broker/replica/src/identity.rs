@@ -1,23 +1,6 @@
 //! Who a replica is, and what it has promised. It lives and dies with the volume.
 
-use serde::{Deserialize, Serialize};
-
-use crate::types::Ballot;
-
-/// Random, except that its lowest byte is the replica's ordinal.
-pub(crate) type ReplicaId = u64;
-/// Drawn at each founding. Replicas of different groups have logs that do not compare, so they refuse each other.
-pub(crate) type GroupId = u64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub(crate) id: ReplicaId,
-    /// It is saved before the replica takes any entry or casts any vote.
-    pub(crate) group: Option<GroupId>,
-    pub(crate) ballot: Option<Ballot>,
-    /// The group that it was in before it was recovered.
-    pub(crate) supersedes: Option<GroupId>,
-}
+use crate::format::{Ballot, Identity, ReplicaId};
 
 impl Identity {
     pub(crate) fn new(ordinal: u8, random: &mut fastrand::Rng) -> Self {

@@ -8,7 +8,8 @@ use openraft::{ChangeMembers, EmptyNode};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::context::Context;
-use crate::identity::{ReplicaId, ordinal};
+use crate::format::ReplicaId;
+use crate::identity::ordinal;
 use crate::network::survey;
 use crate::roster::{Situation, Step};
 use crate::types::Raft;

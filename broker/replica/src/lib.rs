@@ -5,6 +5,7 @@
 //! The crate opens no socket and starts no thread: a [`Host`] lends it those, and runs the engine.
 
 mod context;
+mod format;
 mod founding;
 mod host;
 mod identity;
@@ -21,9 +22,9 @@ mod roster;
 mod status;
 mod types;
 
+pub use format::Identity;
 pub use founding::{FoundingError, leave_group, may_salvage, prepare};
 pub use host::{Dial, Host, Settings, Socket, StoreState};
-pub use identity::Identity;
 pub use rebuilding::may_start_empty;
 pub use replica::Replica;
 pub use status::Route;

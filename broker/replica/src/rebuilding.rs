@@ -8,9 +8,9 @@ use tokio::time::sleep;
 use weir_store::{Mark, Volume};
 
 use crate::context::Context;
-use crate::identity::{Identity, ReplicaId};
+use crate::format::{Identity, Introduction, ReplicaId};
 use crate::keeper::hand_over;
-use crate::network::{Introduction, survey};
+use crate::network::survey;
 use crate::types::Raft;
 use crate::{Dial, Settings};
 

@@ -11,6 +11,7 @@ use weir_config::replica::ReplicaStatus;
 use weir_store::{Log, Volume};
 
 use crate::context::{Context, LEASE};
+use crate::identity::ordinal;
 use crate::log::LogStore;
 use crate::machine::Machine;
 use crate::network::{self, Network};
@@ -61,6 +62,14 @@ impl Replica {
 
     pub fn status(&self) -> ReplicaStatus {
         self.0.state().status()
+    }
+
+    /// Each other replica's ordinal, with the newest format that it reads if it answers.
+    pub async fn announced_formats(&self) -> Vec<(u8, Option<u32>)> {
+        let (settings, group) = (&self.0.settings, self.0.state().identity.group);
+        let answers = network::survey(&*self.0.host, settings, group, settings.others()).await;
+        let announced = |other: u8| answers.iter().find(|found| ordinal(found.id) == other).map(|found| found.version);
+        settings.others().map(|other| (other, announced(other))).collect()
     }
 
     pub fn route(&self) -> watch::Receiver<Route> {

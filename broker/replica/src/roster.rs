@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::identity::{ReplicaId, ordinal};
-use crate::types::Roster;
+use crate::format::{ReplicaId, Roster};
+use crate::identity::ordinal;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Step {

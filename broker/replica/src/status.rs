@@ -7,8 +7,8 @@ use openraft::async_runtime::WatchReceiver;
 use weir_config::replica::{ReplicaStatus, Role};
 
 use crate::context::{Context, SILENCE_MAX, State};
-use crate::identity::{ReplicaId, ordinal};
-use crate::types::{Position, Roster};
+use crate::format::{Position, ReplicaId, Roster};
+use crate::identity::ordinal;
 
 const FAULT_MEMORY: Duration = Duration::from_secs(5);
 
@@ -86,6 +86,7 @@ impl State {
             in_sync: ordinals(&mut voters.iter().filter(|id| behind.iter().all(|other| *other != ordinal(**id)))),
             catching_up: !self.has_caught_up && self.reign.is_none(),
             fault,
+            ..ReplicaStatus::default()
         }
     }
 }

@@ -1,5 +1,4 @@
-//! openraft's types, and ours for the same things. Only ours reach the disk and the wire, so that an upgrade of the
-//! library changes neither.
+//! openraft's types, and how they convert to and from ours.
 
 use std::collections::BTreeSet;
 use std::{fmt, io};
@@ -11,7 +10,7 @@ use openraft::{EmptyNode, EntryPayload, LogId, Membership, StoredMembership};
 use serde::{Deserialize, Serialize};
 use weir_store::{Coverage, EntryKind, Logged};
 
-use crate::identity::ReplicaId;
+use crate::format::{Ballot, Position, ReplicaId, Roster};
 use crate::machine::Machine;
 
 openraft::declare_raft_types!(
@@ -41,12 +40,6 @@ impl fmt::Debug for Batch {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub term: u64,
-    pub index: u64,
-}
-
 impl Position {
     pub(crate) fn of(entry: &Logged) -> Self {
         Self { term: entry.term, index: entry.index }
@@ -69,13 +62,6 @@ impl From<Position> for LogIdOf<Types> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Ballot {
-    pub term: u64,
-    pub candidate: ReplicaId,
-    pub elected: bool,
-}
-
 impl From<VoteOf<Types>> for Ballot {
     fn from(vote: VoteOf<Types>) -> Self {
         Self { term: vote.leader_id.term, candidate: vote.leader_id.voted_for, elected: vote.committed }
@@ -86,14 +72,6 @@ impl From<Ballot> for VoteOf<Types> {
     fn from(ballot: Ballot) -> Self {
         Self { committed: ballot.elected, ..Self::new(ballot.term, ballot.candidate) }
     }
-}
-
-/// The payload of a membership entry.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Roster {
-    /// One set, or during a change the old and the new.
-    pub voters: Vec<BTreeSet<ReplicaId>>,
-    pub learners: BTreeSet<ReplicaId>,
 }
 
 impl Roster {
@@ -107,14 +85,6 @@ impl Roster {
 
     pub(crate) fn all_voters(&self) -> BTreeSet<ReplicaId> {
         self.voters.iter().flatten().copied().collect()
-    }
-
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a roster can be written to memory")
-    }
-
-    pub(crate) fn decode(payload: &[u8]) -> io::Result<Self> {
-        postcard::from_bytes(payload).map_err(|error| io::Error::other(format!("a roster cannot be read: {error}")))
     }
 
     fn into_membership(self) -> Membership<ReplicaId, EmptyNode> {

@@ -47,7 +47,7 @@ function configuration({ id, redelivery, errorDestination, paused, overrides, ..
       ["Bytes", limits(settings.bytes, bytes)],
       ["Quota", quota?.id.name ?? "none"],
       ["Largest message", bytes(settings.maximumMessageSize)],
-      ["Redeliveries", `${redelivery.limit ?? "unlimited"}, ${duration(redelivery.delayMs)} apart`],
+      ["Redeliveries", `${redelivery.limit ?? "unlimited"}, ${duration(redelivery.delayMs)} apart${growth(redelivery)}`],
       [
         "After the last",
         errorDestination ? ["Move to ", linkTo({ address: errorDestination })] : redelivery.whenExhausted,
@@ -123,4 +123,8 @@ export function destinationPage(page, query) {
     show(middle, clients);
     show(below, settings && configuration(settings, quota));
   };
+}
+
+function growth({ multiplier }) {
+  return multiplier ? ` at first, then ${multiplier} times longer each time` : "";
 }

@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 use weir_engine::Engine;
+use weir_format::FORMAT_VERSION;
 use weir_store::disk::RealDisk;
 use weir_store::{Store, StoreError, Volume};
 
@@ -32,6 +33,8 @@ pub struct Options {
     pub admin: SocketAddr,
     pub metrics: SocketAddr,
     pub control: Option<Control>,
+    /// Moves the store to the newest format at once, where no operator is to decide when.
+    pub newest_format: bool,
 }
 
 /// The operator's port.
@@ -111,6 +114,9 @@ impl Broker {
         let (ports, replicated) =
             (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
         let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock)?;
+        if options.newest_format {
+            core.upgrade(FORMAT_VERSION);
+        }
         core.run_until_idle();
         let core = spawn("core", move || core.run())?;
         let replica = opened.zip(replica_log).map(|((opened, port), log)| {

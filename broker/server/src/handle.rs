@@ -2,12 +2,14 @@
 
 use std::io;
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use tokio::sync::{oneshot, watch};
 use weir_config::replica::ReplicaStatus;
 use weir_config::status::{Revision, Status};
 use weir_config::{Configuration, ResourceId, Update, UpdateError};
 use weir_engine::{Job, JobReport, Notice};
+use weir_format::FORMAT_VERSION;
 use weir_replica::Replica;
 
 use crate::core::{Core, Pending};
@@ -66,6 +68,7 @@ pub struct Handle {
     pub(crate) in_force: watch::Receiver<InForce>,
     pub(crate) services: services::Reports,
     pub(crate) replica: Option<(Replica, Carrier)>,
+    pub(crate) started: Instant,
 }
 
 /// One connection of a factory, given back when this is dropped.
@@ -87,6 +90,10 @@ impl Handle {
     /// Returns once the configuration is stored and in force.
     pub async fn configure(&self, update: Update) -> Result<Revision, UpdateError> {
         let stopped = |stopped: Stopped| UpdateError::Refused(stopped.to_string());
+        if !update.keep_format && self.revision().await.map_err(stopped)?.revision == 0 {
+            // Beside a replica of an earlier release it stays on the format that both read.
+            _ = self.upgrade(FORMAT_VERSION).await;
+        }
         self.call(move |core| core.configure(&update)).await.map_err(stopped)??;
         self.barrier().await.map_err(stopped)?;
         self.revision().await.map_err(stopped)
@@ -103,7 +110,8 @@ impl Handle {
 
     pub(crate) fn replica_status(&self) -> ReplicaStatus {
         let alone = || ReplicaStatus { leader: Some(0), voters: vec![0], in_sync: vec![0], ..ReplicaStatus::default() };
-        self.replica.as_ref().map_or_else(alone, |(replica, _)| replica.status())
+        let status = self.replica.as_ref().map_or_else(alone, |(replica, _)| replica.status());
+        ReplicaStatus { newest_format: FORMAT_VERSION, uptime_ms: self.started.elapsed().as_millis() as u64, ..status }
     }
 
     /// A handle that works for as long as the broker goes on serving, and never again after that. Whatever acts for a

@@ -8,12 +8,14 @@ mod broker;
 pub mod content;
 mod core;
 mod disk;
+mod format;
 mod handle;
 mod http;
 mod peer;
 mod replica;
 mod security;
 mod services;
+mod upgrade;
 
 pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, Replication, StartError};
 pub use handle::{Handle, Stopped};

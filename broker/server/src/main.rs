@@ -123,7 +123,7 @@ fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let broker = Broker::start(Options { data, amqp, amqps, admin, metrics, control })?;
+    let broker = Broker::start(Options { data, amqp, amqps, admin, metrics, control, newest_format: false })?;
     runtime.block_on(async {
         tokio::select! {
             _ = terminate.recv() => {}

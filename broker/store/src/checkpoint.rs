@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
-use crate::format::{NEXT_MANIFEST, SEGMENTS};
-use crate::manifest::Manifest;
+use crate::format::{Manifest, NEXT_MANIFEST, SEGMENTS};
 use crate::plan::{self, Compactor, LivePage};
 use crate::segment::SegmentWriter;
 use crate::{Coverage, Page, PageTable, Segments, Sequences, StoreError, Stored, Volume};

@@ -1,6 +1,8 @@
 use std::io;
 
-use crate::format::{FORMAT_VERSION, MANIFEST};
+use weir_format::{DecodeError, FORMAT_VERSION};
+
+use crate::format::MANIFEST;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -8,8 +10,12 @@ pub enum StoreError {
     Locked { folder: String },
     #[error("{file} is damaged: {fault}; {}", remedy(.file))]
     Damaged { file: String, fault: String },
-    #[error("{file} has format version {version}, but this release reads only version {FORMAT_VERSION}")]
-    Version { file: String, version: u32 },
+    /// It is not damaged, so nothing may repair or discard it.
+    #[error(
+        "{file} has format version {version}, but this release reads only up to version {FORMAT_VERSION}; \
+         run the release that wrote it, or a later one"
+    )]
+    TooNew { file: String, version: u32 },
     #[error("no space is left to write {file}")]
     Full { file: String },
     /// After a failed sync nothing says which writes reached the disk, so the process must stop.
@@ -37,11 +43,18 @@ impl StoreError {
         }
     }
 
+    pub fn unreadable(file: String, error: DecodeError) -> Self {
+        match error {
+            DecodeError::TooNew(version) => Self::TooNew { file, version },
+            DecodeError::Malformed(fault) => Self::Damaged { file, fault },
+        }
+    }
+
     pub fn file(&self) -> &str {
         match self {
             Self::Locked { folder: file }
             | Self::Damaged { file, .. }
-            | Self::Version { file, .. }
+            | Self::TooNew { file, .. }
             | Self::Full { file }
             | Self::Sync { file, .. }
             | Self::Io { file, .. } => file,

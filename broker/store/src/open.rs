@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use weir_format::DecodeError;
+
 use crate::format::{INCOMING, LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS};
 use crate::log::Replay;
 use crate::{Checkpointer, Log, Logged, Manifest, PageTable, Segments, StoreError, Volume};
@@ -52,15 +54,16 @@ impl Opening {
         &self.manifest
     }
 
-    pub fn damaged(&self, fault: String) -> StoreError {
-        StoreError::Damaged { file: self.volume.path(MANIFEST), fault }
+    /// The error for a manifest whose state the caller cannot read.
+    pub fn unreadable(&self, error: DecodeError) -> StoreError {
+        StoreError::unreadable(self.volume.path(MANIFEST), error)
     }
 
     /// Gives `apply` every entry after the checkpoint. With `salvage`, damage is noted there and passed.
     pub fn replay(
         mut self,
         salvage: Option<&mut Vec<String>>,
-        mut apply: impl FnMut(&Logged) -> Result<(), String>,
+        mut apply: impl FnMut(&Logged) -> Result<(), DecodeError>,
     ) -> Result<Store, StoreError> {
         let (volume, manifest) = (self.volume, Manifest { state: bytes::Bytes::new(), ..self.manifest });
         if salvage.is_none() {

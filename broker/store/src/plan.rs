@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::page::PAGE_MESSAGES_MAX;
+use crate::format::PAGE_MESSAGES_MAX;
 use crate::{Page, Shelf};
 
 /// A slow shelf gets a small page from every checkpoint. This many in a row are merged.

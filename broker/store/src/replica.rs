@@ -3,11 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::format::{INCOMING, LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS, SPARES};
-use crate::twin::Twin;
+use crate::format::{
+    IDENTITY, IDENTITY_FILE, INCOMING, LOGS, MANIFEST, NEXT_IDENTITY, NEXT_MANIFEST, SEGMENTS, SPARES,
+};
 use crate::{Manifest, StoreError, Volume};
-
-const IDENTITY: Twin = Twin { name: "replica", next_name: "replica.next", magic: b"WEIR-REP" };
 
 /// An empty file that tells the next start what to do.
 #[derive(Clone, Copy, Debug)]
@@ -32,16 +31,16 @@ impl Mark {
 
 impl Volume {
     pub fn identity<T: DeserializeOwned>(&self) -> Result<Option<T>, StoreError> {
-        self.has(IDENTITY.name)?.then(|| Ok(IDENTITY.read(self)?.0)).transpose()
+        self.has(IDENTITY)?.then(|| Ok(IDENTITY_FILE.read(self)?.0)).transpose()
     }
 
     pub fn save_identity(&self, identity: &impl Serialize) -> Result<(), StoreError> {
-        self.with_reserve(|| IDENTITY.prepare(self, identity))?;
-        IDENTITY.commit(self)
+        self.with_reserve(|| IDENTITY_FILE.prepare(self, identity))?;
+        IDENTITY_FILE.commit(self)
     }
 
     pub fn forget_identity(&self) -> Result<(), StoreError> {
-        self.remove_durably(IDENTITY.name)
+        self.remove_durably(IDENTITY)
     }
 
     /// Whether the store has never held an entry.
@@ -72,8 +71,7 @@ impl Volume {
         for series in [LOGS, SPARES, SEGMENTS, INCOMING] {
             series.among(&names).into_iter().try_for_each(|number| self.remove(&series.name(number)))?;
         }
-        let singles =
-            [MANIFEST, NEXT_MANIFEST, IDENTITY.name, IDENTITY.next_name, Mark::Recover.name(), Mark::Superseded.name()];
+        let singles = [MANIFEST, NEXT_MANIFEST, IDENTITY, NEXT_IDENTITY, Mark::Recover.name(), Mark::Superseded.name()];
         singles.into_iter().try_for_each(|name| self.remove(name))?;
         self.sync()?;
         self.unmark(Mark::Discarded)

@@ -1,11 +1,9 @@
 //! Segments: files of pages, each written whole by one checkpoint and never changed.
 
-use crate::format::{FileHeader, HEADER_BYTES, SEGMENTS};
-use crate::page::PageBuilder;
+use crate::format::{FileHeader, HEADER_BYTES, PageBuilder, SEGMENT_MAGIC, SEGMENTS};
 use crate::volume::Handle;
 use crate::{Heads, Page, StoreError, Stored, Volume};
 
-const MAGIC: &[u8; 8] = b"WEIR-SEG";
 /// Small pages are gathered up to this before they are written.
 const WRITE_BYTES: usize = 256 << 10;
 /// Reading through a gap of this much costs about as much as another read.
@@ -22,12 +20,17 @@ impl Segments {
 
     pub fn read_heads(&self, page: &Page) -> Result<Heads, StoreError> {
         let file = self.0.open(&SEGMENTS.name(page.segment))?;
-        let heads = Heads::parse(page, file.read(page.offset, page.heads_bytes as usize)?);
-        // The manifest vouches for every page, so the header only tells people what the file is.
-        if page.offset == HEADER_BYTES as u64 && file.read(0, HEADER_BYTES)? != header(page.segment) {
-            tracing::warn!(file = file.path(), "repaired the damaged header of a segment");
-            file.write(0, &header(page.segment))?;
+        if page.offset == HEADER_BYTES as u64 {
+            match file.header(SEGMENT_MAGIC) {
+                // The manifest vouches for every page, so a damaged header costs nothing.
+                Err(StoreError::Damaged { .. }) if file.length()? >= HEADER_BYTES as u64 => {
+                    tracing::warn!(file = file.path(), "repaired the damaged header of a segment");
+                    file.write(0, &FileHeader::of_segment(page.segment).encode())?;
+                }
+                header => drop(header?),
+            }
         }
+        let heads = Heads::parse(page, file.read(page.offset, page.heads_bytes as usize)?);
         heads.ok_or_else(|| file.damaged(format!("the page at offset {} fails its checksum", page.offset)))
     }
 
@@ -65,10 +68,6 @@ impl Segments {
     }
 }
 
-pub(crate) fn header(number: u64) -> [u8; HEADER_BYTES] {
-    FileHeader { magic: MAGIC, check: 0, number }.encode()
-}
-
 /// Writes one segment. It creates no file unless it is given a message.
 pub(crate) struct SegmentWriter<'a> {
     volume: &'a Volume,
@@ -81,7 +80,8 @@ pub(crate) struct SegmentWriter<'a> {
 
 impl<'a> SegmentWriter<'a> {
     pub(crate) fn new(volume: &'a Volume, number: u64) -> Self {
-        Self { volume, number, file: None, written: 0, buffer: header(number).into(), page: PageBuilder::default() }
+        let buffer = FileHeader::of_segment(number).encode().into();
+        Self { volume, number, file: None, written: 0, buffer, page: PageBuilder::default() }
     }
 
     /// Adds a message to the open page. Pages that end are appended to `pages`.

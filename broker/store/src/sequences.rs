@@ -2,7 +2,6 @@ use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A set of sequence numbers: a few bytes for a run of any length, and about a bit for each number at worst.
 #[derive(Clone, Debug)]
@@ -135,7 +134,7 @@ impl Sequences {
         }
     }
 
-    fn of(bitmap: RoaringTreemap) -> Self {
+    pub(crate) fn of(bitmap: RoaringTreemap) -> Self {
         let mut set = Self(Bitmap(Box::new(bitmap)));
         set.find_run();
         set
@@ -149,7 +148,7 @@ impl Sequences {
         }
     }
 
-    fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
+    pub(crate) fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
         match &self.0 {
             Run(run) => {
                 let mut bitmap = RoaringTreemap::new();
@@ -212,19 +211,6 @@ impl PartialEq for Sequences {
     }
 }
 
-/// On the disk every set is a bitmap.
-impl Serialize for Sequences {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.bitmap().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Sequences {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        RoaringTreemap::deserialize(deserializer).map(Self::of)
-    }
-}
-
 impl FromIterator<u64> for Sequences {
     fn from_iter<T: IntoIterator<Item = u64>>(sequences: T) -> Self {
         let mut set = Self::default();
@@ -274,7 +260,7 @@ mod tests {
                     8 => (_, *model) = (set.remove_all(other), &*model - other_model),
                     9 => (*set, *model) = (set.without(other), &*model - other_model),
                     10 => (*set, *model) = (set.common(other), &*model & other_model),
-                    11 => *set = postcard::from_bytes(&postcard::to_stdvec(set).unwrap()).unwrap(),
+                    11 => *set = weir_format::decode(&weir_format::encode(set)).unwrap(),
                     _ => set.shrink(),
                 }
                 assert!(set.clone().into_iter().eq(model.iter().copied()), "{set:?} is not {model:?}");

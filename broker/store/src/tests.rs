@@ -7,7 +7,10 @@ fn disk(seed: u64) -> SimulatedDisk {
     SimulatedDisk::new(seed, 4 << 20)
 }
 
-fn open_with(disk: &SimulatedDisk, salvage: Option<&mut Vec<String>>) -> Result<(Store, Vec<u8>), StoreError> {
+pub(crate) fn open_with(
+    disk: &SimulatedDisk,
+    salvage: Option<&mut Vec<String>>,
+) -> Result<(Store, Vec<u8>), StoreError> {
     let mut marks = Vec::new();
     let seed = disk.list().unwrap().len() as u64;
     let store =
@@ -18,27 +21,27 @@ fn open_with(disk: &SimulatedDisk, salvage: Option<&mut Vec<String>>) -> Result<
     Ok((store, marks))
 }
 
-fn open(disk: &SimulatedDisk) -> (Store, Vec<u8>) {
+pub(crate) fn open(disk: &SimulatedDisk) -> (Store, Vec<u8>) {
     open_with(disk, None).unwrap()
 }
 
-fn append(log: &mut Log, mark: u8, length: usize) {
+pub(crate) fn append(log: &mut Log, mark: u8, length: usize) {
     let mut entry = Entry::new(EntryKind::Commands, 1, log.last_index() + 1, Vec::new());
     entry.buffer().extend(vec![mark; length]);
     log.append(&mut entry).unwrap();
 }
 
-fn files(disk: &SimulatedDisk, prefix: &str) -> Vec<String> {
+pub(crate) fn files(disk: &SimulatedDisk, prefix: &str) -> Vec<String> {
     disk.list().unwrap().into_iter().filter(|name| name.starts_with(prefix)).collect()
 }
 
-fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
+pub(crate) fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
     let (file, mut byte) = (disk.open(name).unwrap(), [0]);
     file.read_at(offset, &mut byte).unwrap();
     file.write_at(offset, &[byte[0] ^ 4]).unwrap();
 }
 
-fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
+pub(crate) fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
     let fresh = fresh.into_iter().map(|sequence| (sequence, Stored::new(vec![sequence as u8; 200], 20))).collect();
     let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
     let snapshot = Snapshot {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::format::{HEADER_BYTES, INCOMING, SEGMENTS};
+use crate::format::{FileHeader, HEADER_BYTES, INCOMING, SEGMENTS};
 use crate::volume::Handle;
-use crate::{Checkpointer, Coverage, Heads, Manifest, Page, StoreError, Volume, segment};
+use crate::{Checkpointer, Coverage, Heads, Manifest, Page, StoreError, Volume};
 
 /// The pages in the order in which they are copied, the last first.
 fn stack(manifest: &Manifest) -> Vec<Page> {
@@ -126,7 +126,7 @@ impl Checkpointer {
         let mut manifest = std::mem::take(&mut import.manifest);
         let numbers: BTreeMap<u64, u64> = import.lengths.keys().copied().zip(self.manifest.next_segment..).collect();
         for (&theirs, &ours) in &numbers {
-            self.volume.open(&INCOMING.name(theirs))?.write(0, &segment::header(ours))?;
+            self.volume.open(&INCOMING.name(theirs))?.write(0, &FileHeader::of_segment(ours).encode())?;
             self.volume.rename(&INCOMING.name(theirs), &SEGMENTS.name(ours))?;
         }
         self.volume.sync()?;

@@ -1,10 +1,13 @@
 //! The disk as the rest of the store uses it: errors that name their file, and a reserve of space.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use weir_format::{DecodeError, FORMAT_VERSION};
 
 use crate::StoreError;
 use crate::disk::{Disk, File, Space};
-use crate::format::RESERVE;
+use crate::format::{self, FileHeader, HEADER_BYTES, RESERVE};
 
 /// The sizes that follow from a volume's, so that the store's own needs stay a small share of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,19 +49,35 @@ pub struct Volume {
     sizes: Sizes,
     reserve_held: Arc<Mutex<bool>>,
     pins: Arc<Mutex<Pins>>,
+    format: Arc<AtomicU32>,
 }
 
 /// For each checkpoint that is being sent to another replica, its segments, rising.
 type Pins = Vec<Weak<[u64]>>;
 
 impl Volume {
+    /// Refuses a store of a later format, before anything can write to it.
     pub fn new(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
         let space = disk.space().map_err(|error| StoreError::io(disk.path(""), error))?;
         let sizes = Sizes::for_volume(space.total_bytes);
         let held =
             disk.open(RESERVE).and_then(|file| file.length()).is_ok_and(|length| length >= sizes.reserve_bytes());
         let (total_bytes, reserve_held) = (space.total_bytes, Arc::new(Mutex::new(held)));
-        Ok(Self { disk, total_bytes, sizes, reserve_held, pins: Arc::default() })
+        let volume = Self { disk, total_bytes, sizes, reserve_held, pins: Arc::default(), format: Arc::default() };
+        volume.raise_format(format::newest_version(&volume)?);
+        Ok(volume)
+    }
+
+    /// The format version that the files written from now on state.
+    pub fn format(&self) -> u32 {
+        self.format.load(Ordering::SeqCst)
+    }
+
+    /// Call it before anything of that format is appended or installed. The next file that is written then keeps every
+    /// earlier release from opening the store.
+    pub fn raise_format(&self, version: u32) {
+        assert!(version <= FORMAT_VERSION, "a release writes only the formats that it reads");
+        self.format.fetch_max(version, Ordering::SeqCst);
     }
 
     /// As it was at the start.
@@ -155,6 +174,15 @@ impl Handle {
 
     pub(crate) fn damaged(&self, fault: impl Into<String>) -> StoreError {
         StoreError::Damaged { file: self.path(), fault: fault.into() }
+    }
+
+    pub(crate) fn unreadable(&self, error: DecodeError) -> StoreError {
+        StoreError::unreadable(self.path(), error)
+    }
+
+    pub(crate) fn header(&self, magic: &'static [u8; 8]) -> Result<FileHeader, StoreError> {
+        let bytes = self.read(0, self.length()?.min(HEADER_BYTES as u64) as usize)?;
+        FileHeader::decode(magic, &bytes).map_err(|error| self.unreadable(error))
     }
 
     pub(crate) fn length(&self) -> Result<u64, StoreError> {

@@ -143,6 +143,17 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              finalizeUpgradeAfter:
+                default: 1h
+                description: >-
+                  How long every pod must have served on a new release before the broker moves to
+                  that release's format. Until then `helm rollback` works, and settings that need
+                  the new format wait.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               image:
                 description: The broker's image, by default the one that the operator was installed with.
                 maxLength: 512
@@ -1112,6 +1123,13 @@ spec:
                 x-kubernetes-list-type: map
               connections:
                 description: Open AMQP connections.
+                format: int64
+                minimum: 0
+                type: integer
+              format:
+                description: >-
+                  The format version of the broker's data. A release that reads only earlier
+                  formats cannot run it.
                 format: int64
                 minimum: 0
                 type: integer

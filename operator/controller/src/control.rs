@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 use weir_api::{Key, names};
-use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, replica::ReplicaStatus, status::Revision};
+use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, format::Upgrade, replica::ReplicaStatus, status::Revision};
 
 use crate::{objects::entry, status::Observation};
 
@@ -105,6 +105,12 @@ impl Control {
             )));
         }
         self.request(Method::PUT, "/v1/configuration", body.into(), SLOW_TIMEOUT).await
+    }
+
+    /// Makes an upgrade final. The broker refuses while one of its replicas or members reads only an earlier format.
+    pub async fn upgrade(&mut self, format: u32) -> Result<Revision, ControlError> {
+        let body = serde_json::to_vec(&Upgrade { format }).map_err(unreachable)?;
+        self.request(Method::PUT, "/v1/format", body.into(), SLOW_TIMEOUT).await
     }
 
     async fn request<T: DeserializeOwned>(

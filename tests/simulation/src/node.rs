@@ -33,6 +33,10 @@ impl Node {
         self.take_work();
     }
 
+    pub fn upgrade(&mut self) {
+        self.engine.upgrade(&self.volume, weir_format::FORMAT_VERSION);
+    }
+
     pub fn store_id(&self) -> u128 {
         self.store.id
     }

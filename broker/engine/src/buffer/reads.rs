@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use weir_store::{Heads, Page, Segments, StoreError, Stored};
+use weir_store::{Heads, Page, Segments, StoreError};
 
 use super::Buffer;
+use crate::format::{decode_facts, decode_head};
 use crate::ledger::Ledger;
 use crate::{DestinationId, Facts, Message};
 
@@ -49,7 +50,7 @@ pub struct Read {
     bytes_max: usize,
 }
 
-type Found = (Arc<Heads>, Vec<(u64, Option<Stored>)>);
+type Found = (Arc<Heads>, Vec<(u64, Option<Message>)>);
 
 #[derive(Debug)]
 pub struct ReadResult {
@@ -60,13 +61,32 @@ pub struct ReadResult {
 
 impl Read {
     pub fn run(self, segments: &Segments) -> ReadResult {
-        let heads = self.heads.clone().map_or_else(|| segments.read_heads(&self.page).map(Arc::new), Ok);
-        let found = heads.and_then(|heads| {
-            let wanted = (!self.sequences.is_empty()).then_some(&self.sequences);
-            let messages = wanted.map(|wanted| segments.read_messages(&self.page, &heads, wanted, self.bytes_max));
-            Ok((heads, messages.transpose()?.unwrap_or_default()))
-        });
-        ReadResult { path: segments.path(&self.page), read: self, found }
+        ReadResult { path: segments.path(&self.page), found: self.find(segments), read: self }
+    }
+
+    fn find(&self, segments: &Segments) -> Result<Found, StoreError> {
+        let unreadable = |error| StoreError::unreadable(segments.path(&self.page), error);
+        let heads = match &self.heads {
+            Some(heads) => heads.clone(),
+            None => {
+                let heads = segments.read_heads(&self.page)?;
+                heads.iter().try_for_each(|head| decode_head(head).map(drop)).map_err(unreadable)?;
+                Arc::new(heads)
+            }
+        };
+        let mut messages = Vec::new();
+        if !self.sequences.is_empty() {
+            for (sequence, stored) in segments.read_messages(&self.page, &heads, &self.sequences, self.bytes_max)? {
+                messages.push((sequence, stored.map(Message::try_from).transpose().map_err(unreadable)?));
+            }
+        }
+        Ok((heads, messages))
+    }
+}
+
+impl ReadResult {
+    pub fn error(&self) -> Option<&StoreError> {
+        self.found.as_ref().err()
     }
 }
 
@@ -185,7 +205,7 @@ impl Buffer {
                     current = Some((*page, heads.clone()));
                 }
             }
-            let paged = || current.as_ref()?.1.head(sequence).map(Facts::split);
+            let paged = || decode_facts(current.as_ref()?.1.head(sequence)?).ok();
             if visit(sequence, resident.map(|message| (*message.facts(), message.head())).or_else(paged)).is_break() {
                 return Scan::Unfinished;
             }
@@ -226,7 +246,7 @@ impl Buffer {
         let sequences = || messages.iter().map(|(sequence, _)| *sequence);
         self.loads.extend(sequences().min().zip(sequences().max()).map(|(first, last)| (destination, first, last)));
         for (sequence, message) in messages.into_iter().filter(|(sequence, _)| state.stored.contains(*sequence)) {
-            match message.map(Message::from) {
+            match message {
                 Some(_) if shelf.get(sequence).is_some() => {}
                 Some(message) => {
                     self.loaded_bytes += message.memory_bytes();

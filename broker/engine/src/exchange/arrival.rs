@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use weir_config::DestinationKind;
 
+use crate::format::{At, Borrowed, Command, History, Receipt, Step};
 use crate::lane::{Consumer, Levels};
-use crate::ledger::{At, Borrowed, Command, Fate, History, Receipt, Step};
 use crate::publish::Audience;
-use crate::{Blob, BlobId, CursorId, DestinationId, Engine, Facts, Message, Refusal, Send, Ticket};
+use crate::{Account, Blob, BlobId, CursorId, DestinationId, Engine, Facts, Message, Refusal, Send, Ticket};
 
 /// How many messages may be on their way to consumers: the credit of the keenest, within these.
 const ROOM: std::ops::RangeInclusive<u32> = 16..=1024;
@@ -35,14 +35,6 @@ pub struct Arrival {
     pub history: History,
     /// Its cursor at the sender.
     pub origin: CursorId,
-}
-
-/// All that the ledger says of one sender's numbers.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Account {
-    pub arrived: u64,
-    pub borrowed: Vec<u64>,
-    pub returned: BTreeMap<u64, Fate>,
 }
 
 impl Engine {

@@ -4,8 +4,8 @@ use weir_config::DestinationKind;
 use weir_selector::Selector;
 
 use crate::buffer::Cause;
+use crate::format::{Assignment, At, Fate, History, Step};
 use crate::lane::{Consumer, Filter};
-use crate::ledger::{Assignment, At, Fate, History, Step};
 use crate::view::Removal;
 use crate::{ConsumerId, CursorId, Engine, Message};
 

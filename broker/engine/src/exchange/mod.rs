@@ -10,13 +10,13 @@ mod notes;
 
 use std::sync::Arc;
 
-pub use arrival::{Account, Arrival, Landing};
+pub use arrival::{Arrival, Landing};
 pub use departure::{Choice, Handed, Parcel, Picked, Recipient};
 use rustc_hash::FxHashMap;
 use weir_config::status::Usage;
 use weir_config::{ADDRESS_BYTES_MAX, Destination, DestinationKind, HOME_MEMBER, TEMPORARY_PREFIX};
 
-use crate::ledger::{Assignment, At, Command, Fate, Standing};
+use crate::format::{Assignment, At, Command, Fate, Standing};
 use crate::{CursorId, DestinationId, Engine, Event, Place, Subscription, SubscriptionKey, Ticket};
 
 /// Of outboxes and mirrors. No Kubernetes namespace has such a name.

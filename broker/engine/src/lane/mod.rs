@@ -14,7 +14,7 @@ use weir_selector::Selector;
 use weir_store::Sequences;
 
 use crate::dispatch::UNSETTLED_MAX;
-use crate::ledger::At;
+use crate::format::At;
 use crate::{Allowance, CursorId};
 
 /// A consumer that has taken this many messages is evidently streaming, and gets messages exposed ahead of its credit.

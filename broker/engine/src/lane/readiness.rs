@@ -5,7 +5,8 @@ use weir_store::Sequences;
 
 use super::{LEVELS, Levels, UnitId};
 use crate::Engine;
-use crate::ledger::{At, DEFAULT_PRIORITY, Destination};
+use crate::format::At;
+use crate::ledger::{DEFAULT_PRIORITY, Destination};
 
 fn removes_held(destination: &Destination) -> bool {
     destination.settings.error_destination.is_some()

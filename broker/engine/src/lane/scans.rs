@@ -8,7 +8,7 @@ use weir_selector::Selector;
 
 use super::Filter;
 use crate::buffer::{Cause, Scan};
-use crate::ledger::At;
+use crate::format::At;
 use crate::{Engine, matches};
 
 /// A consumer's scan rests while it has found this many messages to take.

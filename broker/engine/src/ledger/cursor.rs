@@ -1,56 +1,20 @@
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use weir_selector::Selector;
 use weir_store::Sequences;
 
-use super::{History, Return};
-
-/// What names a subscription, across all topics.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SubscriptionKey {
-    /// Of the subscriber, so that tenants' names never meet.
-    pub namespace: String,
-    pub client: Option<String>,
-    pub name: String,
-    pub durable: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subscription {
-    pub key: SubscriptionKey,
-    pub shared: bool,
-    pub selector: String,
-    /// Leaves out what this container sends.
-    pub no_local: Option<String>,
-}
-
-impl Subscription {
-    /// `None` takes every message.
-    pub(crate) fn parse_selector(&self) -> Option<Selector> {
-        Some(self.selector.trim()).filter(|text| !text.is_empty()).and_then(|text| Selector::parse(text).ok())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Assignment {
-    pub bridge: u128,
-    pub target: u128,
-    pub number: u64,
-    pub size: u64,
-}
+use super::{Assignment, History, Return, Subscription};
 
 /// The messages that one queue or subscription still has to deliver, and what has happened to each.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Cursor {
     pub subscription: Option<Subscription>,
     pub closing: bool,
     pub live: Sequences,
     pub exposed: Sequences,
     /// Exposed before a restart, or returned as seen.
-    seen: Sequences,
+    pub seen: Sequences,
     /// Counts of failed deliveries, one set for each binary digit, so that they cost bits and not objects.
-    failures: Vec<Sequences>,
+    pub failures: Vec<Sequences>,
     /// Past the redelivery limit, or rejected.
     pub held: Sequences,
     pub rejected: Sequences,

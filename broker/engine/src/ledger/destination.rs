@@ -1,13 +1,12 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, Order, ResourceId};
 use weir_store::{Sequences, Shelf, Stored};
 
-use super::{Cursor, Mark};
+use super::{Arrivals, Cursor, Mark, Standing};
 use crate::{BlobId, CursorId, DestinationId, Facts};
 
 /// Message ids that are remembered for each stream.
@@ -18,24 +17,6 @@ pub(crate) const BUCKET_BITS: u32 = 10;
 
 pub(crate) fn bucket_range(bucket: u64) -> RangeInclusive<u64> {
     bucket << BUCKET_BITS..=((bucket + 1) << BUCKET_BITS) - 1
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Standing {
-    Declared,
-    /// Its resource is gone. Nothing enters or leaves but by an administrator's command.
-    Retained,
-    Temporary,
-    #[default]
-    Hidden,
-}
-
-/// What has come in one bridge's stream.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Arrivals {
-    pub last_number: u64,
-    /// Oldest first.
-    pub ids: VecDeque<u128>,
 }
 
 impl Arrivals {
@@ -50,14 +31,13 @@ impl Arrivals {
 }
 
 /// A destination's messages, as sets of their sequence numbers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Destination {
     pub standing: Standing,
     pub kind: DestinationKind,
     pub address: String,
     pub owner: ResourceId,
     /// Taken from the configuration.
-    #[serde(skip)]
     pub settings: Arc<weir_config::Destination>,
     pub next_sequence: u64,
     pub stored: Sequences,
@@ -94,7 +74,7 @@ impl Destination {
         destination
     }
 
-    pub(super) fn use_default_settings(&mut self) {
+    pub(crate) fn use_default_settings(&mut self) {
         let (id, kind, address) = (self.owner.clone(), self.kind, self.address.clone());
         self.settings = Arc::new(weir_config::Destination { id, kind, address, ..Default::default() });
     }

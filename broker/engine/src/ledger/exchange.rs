@@ -5,85 +5,9 @@
 //! never came; in `returned` it is the sender's again; in `borrowed` it is undecided; and any other has left the sender
 //! for good.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use super::{Assignment, At, Effect, Ledger};
+use super::{At, Borrowed, Effect, Exchange, Fate, History, Ledger, Receipt, Step};
 use crate::CursorId;
 use crate::view::Removal;
-
-/// What has happened to a message at a cursor. It goes with the message from member to member.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct History {
-    pub failures: u32,
-    pub seen: bool,
-    pub held: bool,
-    pub rejected: bool,
-    pub retry_at_ms: Option<u64>,
-}
-
-/// What became of a message that was handed to another member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
-    /// The other member has it for good, or has finished with it.
-    Taken,
-    /// It was not stored there.
-    Refused,
-    /// It was borrowed, and comes back unconsumed.
-    Returned(History),
-}
-
-/// This is a disk format, like [`super::Command`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Step {
-    /// The message is reserved, and about to be sent under this number.
-    Hand { at: At, sequence: u64, assignment: Assignment },
-    /// The message is no longer reserved.
-    Reclaim { at: At, sequence: u64, history: Option<History> },
-    /// The number has come from the member with this store.
-    Receive { source: u128, number: u64, receipt: Receipt },
-    /// The borrowed copy goes, and its lender is to have the message back.
-    GiveBack { at: At, sequence: u64, size: u64 },
-    /// The sender has logged that these came back.
-    Forget { source: u128, numbers: Vec<u64> },
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum Receipt {
-    Refused,
-    /// It was published to a topic just before, or its temporary destination is gone.
-    Passed,
-    /// It was published just before. A borrowed one has its size, and its cursor at the lender.
-    Stored {
-        at: At,
-        sequence: u64,
-        history: History,
-        borrowed: Option<(u64, CursorId)>,
-    },
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Exchange {
-    /// By the sender's store.
-    pub inbound: BTreeMap<u128, Inbound>,
-    pub borrowed: BTreeMap<(CursorId, u64), Borrowed>,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Inbound {
-    pub last_number: u64,
-    pub returned: BTreeMap<u64, Fate>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Borrowed {
-    pub source: u128,
-    pub number: u64,
-    pub size: u64,
-    /// At the lender.
-    pub cursor: CursorId,
-}
 
 impl Exchange {
     pub(crate) fn borrowed_at(&self, cursor: CursorId) -> impl Iterator<Item = (u64, &Borrowed)> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use weir_config::{DestinationKind, ResourceId};
 
@@ -27,9 +26,8 @@ impl Ledger {
         volatile.into_iter().for_each(|at| self.unsubscribe(at));
     }
 
-    pub(super) fn configure(&mut self, json: Bytes, digest: String, destroy: &[String], first_id: u64) {
-        let Ok(configuration) = serde_json::from_slice(&json) else { return };
-        (self.configuration, self.configuration_json, self.digest) = (configuration, json, digest);
+    /// Puts the configuration that has just been stored in force.
+    pub(super) fn configure(&mut self, destroy: &[String], first_id: u64) {
         self.revision += 1;
         let declared =
             |destination: &Destination| matches!(destination.standing, Standing::Declared | Standing::Retained);

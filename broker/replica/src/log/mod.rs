@@ -15,7 +15,8 @@ use weir_store::{Log, Logged};
 use self::reader::Reader;
 use self::writer::{Work, Writer};
 use crate::context::Context;
-use crate::types::{Position, Types, to_logged};
+use crate::format::Position;
+use crate::types::{Types, to_logged};
 
 /// More than the engine has in flight, so that a follower that keeps up is never served from the disk.
 const RECENT_BYTES_MAX: usize = 12 << 20;

@@ -11,8 +11,8 @@ use weir_store::{Entry, Log, Logged, StoreError, Volume};
 
 use super::SharedTail;
 use crate::context::Context;
-use crate::identity::Identity;
-use crate::types::{Ballot, Types};
+use crate::format::{Ballot, Identity};
+use crate::types::Types;
 
 const FULL_RETRY: Duration = Duration::from_millis(100);
 /// The entries that would free its space are among those that it cannot write, so after this it asks to be rebuilt.

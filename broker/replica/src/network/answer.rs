@@ -7,15 +7,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest};
 use tokio::time::{Instant, sleep_until, timeout};
 use weir_config::replica::Role;
+use weir_format::FORMAT_VERSION;
 use weir_store::Logged;
 
+use super::frames::{Frames, unexpected};
 use super::link::WINDOW;
 use super::pipe::REPLY_TIME_MAX;
-use super::wire::{Frames, Hello, Introduction, Purpose, Reply, Request, VERSION, unexpected};
 use super::{call, checkpoint};
 use crate::Socket;
 use crate::context::{Context, LEASE};
-use crate::types::{Ballot, Position, Raft, to_entry};
+use crate::format::{Ballot, Hello, Introduction, Position, Purpose, Reply, Request};
+use crate::types::{Raft, to_entry};
 
 const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -29,16 +31,25 @@ pub(crate) async fn answer(context: &Context, socket: Box<dyn Socket>) -> io::Re
         context.met_stranger.notify_one();
     }
     let (Purpose::Raft { to } | Purpose::Checkpoint { to }) = hello.purpose else { return Ok(()) };
-    if hello.version != VERSION || to != context.id {
+    if to != context.id {
+        return Ok(());
+    }
+    if hello.version > FORMAT_VERSION {
+        context.note_fault(format!(
+            "the other replicas use format {}, but this release reads only up to format {FORMAT_VERSION}",
+            hello.version
+        ));
         return Ok(());
     }
     if group.is_none() {
         context.invitation.send_if_modified(|first| first.is_none() && std::mem::replace(first, hello.group).is_none());
     }
-    match (raft.filter(|_| hello.group == group), hello.purpose) {
-        (Some(raft), Purpose::Checkpoint { .. }) => checkpoint::receive(context, &raft, connection).await,
-        (Some(raft), _) => converse(context, &raft, connection).await,
-        (None, _) => Ok(()),
+    let Some(raft) = raft.filter(|_| hello.group == group) else { return Ok(()) };
+    // What comes on this connection may be of the dialler's format, and the files must say so before they hold any.
+    context.volume.raise_format(hello.version);
+    match hello.purpose {
+        Purpose::Checkpoint { .. } => checkpoint::receive(context, &raft, connection).await,
+        _ => converse(context, &raft, connection).await,
     }
 }
 
@@ -46,7 +57,7 @@ fn introduce(context: &Context) -> (Introduction, Option<Raft>) {
     let state = context.state();
     let status = state.status();
     let introduction = Introduction {
-        version: VERSION,
+        version: FORMAT_VERSION,
         id: context.id,
         group: state.identity.group,
         supersedes: state.identity.supersedes,

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::timeout;
+use weir_format::FIRST_FORMAT_VERSION;
 
-use super::wire::{Frames, Hello, Introduction, Purpose, VERSION};
+use super::frames::Frames;
 use crate::context::Context;
-use crate::identity::{GroupId, ReplicaId, ordinal};
+use crate::format::{GroupId, Hello, Introduction, Purpose, ReplicaId};
+use crate::identity::ordinal;
 use crate::{Dial, Settings, Socket};
 
 const CALL_TIME_MAX: Duration = Duration::from_secs(2);
@@ -33,7 +35,7 @@ pub(crate) async fn survey(
     ordinals: impl Iterator<Item = u8>,
 ) -> Vec<Introduction> {
     let ask = async |asked: u8| {
-        let hello = Hello { version: VERSION, group, purpose: Purpose::Introduction };
+        let hello = Hello { version: FIRST_FORMAT_VERSION, group, purpose: Purpose::Introduction };
         let (_, found) = greet(dial, asked, hello).await.ok()?;
         // An address that has passed to a pod of another member, which shares the secret, must not draw that pod in.
         let belongs = (group.is_some() && found.group == group) || found.address == settings.peers[usize::from(asked)];
@@ -43,8 +45,17 @@ pub(crate) async fn survey(
 }
 
 pub(super) async fn call(context: &Context, to: ReplicaId, purpose: Purpose) -> io::Result<Connection> {
-    let group = context.state().identity.group;
-    let called = match greet(&*context.host, ordinal(to), Hello { version: VERSION, group, purpose }).await {
+    let (group, version) = (context.state().identity.group, context.volume.format());
+    let called = match greet(&*context.host, ordinal(to), Hello { version, group, purpose }).await {
+        Ok((_, found)) if found.id == to && found.version < version => {
+            let fault = format!(
+                "replica {} runs a release that reads only up to format {}, and the group is on format {version}",
+                ordinal(to),
+                found.version
+            );
+            context.note_fault(fault.clone());
+            io::Error::other(fault)
+        }
         Ok((connection, found)) if (found.id, found.group) == (to, group) => return Ok(connection),
         Ok(_) => io::Error::other("another replica has its address, or it has not joined yet"),
         Err(error) => error,

@@ -8,11 +8,12 @@ use tokio::time::{sleep, timeout};
 use weir_store::{Export, Import, StoreError};
 
 use super::call::{Connection, call};
-use super::wire::{Purpose, Reply, Request, unexpected};
+use super::frames::unexpected;
 use crate::context::Context;
-use crate::identity::{ReplicaId, ordinal};
+use crate::format::{Ballot, Purpose, ReplicaId, Reply, Request};
+use crate::identity::ordinal;
 use crate::machine::Checkpoint;
-use crate::types::{Ballot, Raft, to_meta};
+use crate::types::{Raft, to_meta};
 
 const RUN_BYTES: usize = 1 << 20;
 /// For one run of pages, which may include the sync of a segment on a busy disk.

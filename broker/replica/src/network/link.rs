@@ -17,9 +17,8 @@ use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 
 use super::checkpoint;
 use super::pipe::Pipe;
-use super::wire::{Reply, Request};
 use crate::context::Context;
-use crate::identity::ReplicaId;
+use crate::format::{ReplicaId, Reply, Request};
 use crate::machine::Checkpoint;
 use crate::types::{Types, to_logged};
 
@@ -57,7 +56,8 @@ fn no_answer() -> Unreachable<Types> {
 
 impl Link {
     fn pipe(&mut self) -> &Pipe {
-        self.pipe.take_if(|pipe| pipe.is_closed());
+        // Only a new hello tells the other end that entries of a newer format are coming.
+        self.pipe.take_if(|pipe| pipe.is_closed() || pipe.format < self.context.volume.format());
         self.pipe.get_or_insert_with(|| Pipe::open(self.context.clone(), self.to))
     }
 

@@ -9,9 +9,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::call::call;
-use super::wire::{Purpose, Reply, Request};
 use crate::context::Context;
-use crate::identity::ReplicaId;
+use crate::format::{Purpose, ReplicaId, Reply, Request};
 
 /// A connection that owes a reply for this long is given up, since a new one may well get through.
 pub(super) const REPLY_TIME_MAX: Duration = Duration::from_secs(5);
@@ -23,12 +22,14 @@ pub(super) struct Pipe {
     /// Appends have a window, and heartbeats that pile up end the connection.
     questions: mpsc::UnboundedSender<Question>,
     task: JoinHandle<io::Result<()>>,
+    /// Its hello names this format or a later one.
+    pub format: u32,
 }
 
 impl Pipe {
     pub(super) fn open(context: Arc<Context>, to: ReplicaId) -> Self {
         let (questions, waiting) = mpsc::unbounded_channel();
-        Self { questions, task: tokio::spawn(run(context, to, waiting)) }
+        Self { questions, format: context.volume.format(), task: tokio::spawn(run(context, to, waiting)) }
     }
 
     pub(super) fn is_closed(&self) -> bool {

@@ -31,6 +31,10 @@ impl Core {
         Ok(())
     }
 
+    pub(crate) fn upgrade(&mut self, format: u32) {
+        self.hub.engine.upgrade(&self.disk.volume, format);
+    }
+
     pub(super) fn configured(&mut self) {
         let configuration = self.hub.engine.configuration().clone();
         let InForce { configuration: previous, mut https, reign, .. } = self.in_force.borrow().clone();

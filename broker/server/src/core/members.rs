@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc::UnboundedSender;
 use weir_engine::Notice;
-use weir_member::{Event, Frame, Holder, LinkId, Question, Reply};
+use weir_member::{Event, Frame, Holder, Introduction, LinkId, Question, Reply};
 
 use super::{Core, Hub, Pending};
 use crate::peer::denial_error;
@@ -24,10 +24,9 @@ impl Hub {
         self.members.ask(ticket, question, self.now_ms);
     }
 
-    /// `other` is the member's index and its store.
     pub(crate) fn link_member(
         &mut self,
-        other: (u32, u128),
+        other: Introduction,
         socket: UnboundedSender<Vec<Frame>>,
     ) -> Result<LinkId, String> {
         self.members.connect(&mut self.engine, other, LINKS_MADE.fetch_add(1, Ordering::Relaxed), socket)

@@ -108,7 +108,16 @@ impl Core {
             replicated,
             reigns: 0,
         };
-        Ok((core, Handle { mailbox, in_force: watching, services: Default::default(), replica: None }))
+        Ok((
+            core,
+            Handle {
+                mailbox,
+                in_force: watching,
+                services: Default::default(),
+                replica: None,
+                started: Instant::now(),
+            },
+        ))
     }
 
     /// Finishes recovery. No client is accepted yet.

@@ -9,8 +9,8 @@ use mio::{Interest, Registry, Token};
 
 use super::Core;
 use crate::broker::bind;
+use crate::format::Door;
 use crate::peer::{Peer, PeerId, Transport};
-use crate::replica::Door;
 use crate::security::Principal;
 
 pub(super) const AMQP: Token = Token(1);

@@ -11,7 +11,13 @@ const HISTORY_MAX: usize = 256;
 impl Core {
     pub(crate) fn revision(&self) -> Revision {
         let (revision, digest) = self.hub.engine.revision();
-        Revision { boot_id: self.boot_id.clone(), store_id: self.hub.store_id.clone(), revision, digest: digest.into() }
+        Revision {
+            boot_id: self.boot_id.clone(),
+            store_id: self.hub.store_id.clone(),
+            revision,
+            digest: digest.into(),
+            format: self.hub.engine.format(),
+        }
     }
 
     pub(crate) fn status(&mut self) -> Status {

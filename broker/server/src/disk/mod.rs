@@ -36,6 +36,7 @@ pub(crate) struct Parts {
 
 /// The engine bounds what it has in flight on each of these channels.
 pub(crate) struct Disk {
+    pub volume: Volume,
     pub log: Option<LogWriter>,
     reads: Sender<Read>,
     upkeep: Sender<Upkeep>,
@@ -46,16 +47,25 @@ impl Disk {
     pub(crate) fn start(store: Parts, core: &Mailbox) -> io::Result<Self> {
         let Parts { volume, log, checkpointer, segments, .. } = store;
         let ((reads, to_read), (upkeep, upkeep_work)) = (mpsc::channel::<Read>(), mpsc::channel());
-        let (for_reads, for_upkeep) = (core.clone(), core.clone());
+        let (for_reads, for_upkeep, upkeep_volume) = (core.clone(), core.clone(), volume.clone());
         let threads = [
             spawn("reads", move || {
                 for result in to_read.iter().map(|read| read.run(&segments)) {
+                    if let Some(too_new @ StoreError::TooNew { .. }) = result.error() {
+                        exit_store_failed(&too_new.to_string());
+                    }
                     for_reads.tell(|core| core.hub.engine.handle_read(result));
                 }
             })?,
-            spawn("checkpoints", move || or_exit(keep_up(checkpointer, &volume, &upkeep_work, &for_upkeep)))?,
+            spawn("checkpoints", move || or_exit(keep_up(checkpointer, &upkeep_volume, &upkeep_work, &for_upkeep)))?,
         ];
-        Ok(Self { log: log.map(|log| LogWriter::start(log, core.clone())).transpose()?, reads, upkeep, threads })
+        Ok(Self {
+            volume,
+            log: log.map(|log| LogWriter::start(log, core.clone())).transpose()?,
+            reads,
+            upkeep,
+            threads,
+        })
     }
 
     pub(crate) fn read(&self, read: Read) {

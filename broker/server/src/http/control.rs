@@ -5,13 +5,15 @@ use std::net::SocketAddr;
 use http::header::AUTHORIZATION;
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use weir_config::format::{JsonError, Upgrade, from_json};
 use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, UpdateError};
 
 use super::caller::Caller;
 use super::reply::{Failure, Response, json};
-use super::{Request, admin, members};
+use super::{Request, admin, input, members};
 use crate::Handle;
 use crate::security::ControlSecret;
+use crate::upgrade::UpgradeError;
 
 pub(super) async fn respond(
     handle: &Handle,
@@ -34,6 +36,9 @@ pub(super) async fn respond(
     if (request.method(), request.uri().path()) == (&Method::GET, "/v1/configuration/shared") {
         return Ok(json(&shared_configuration(handle)));
     }
+    if (request.method(), request.uri().path()) == (&Method::PUT, "/v1/format") {
+        return upgrade(handle, request).await;
+    }
     if request.uri().path() == members::PATH {
         return members::accept(handle, request).await;
     }
@@ -51,15 +56,10 @@ async fn configure(handle: &Handle, request: Request) -> Result<Response, Failur
     let too_large =
         |_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a configuration may take {UPDATE_BYTES_MAX} bytes"));
     let body = Limited::new(request.into_body(), UPDATE_BYTES_MAX).collect().await.map_err(too_large)?.to_bytes();
-    // The parser's own message can quote a value, which may be a secret.
-    let invalid = |error: serde_json::Error| {
-        Failure::bad_request(format!(
-            "the body is not a valid update, at line {} column {}",
-            error.line(),
-            error.column()
-        ))
-    };
-    let update: Update = serde_json::from_slice(&body).map_err(invalid)?;
+    let update: Update = from_json(&body).map_err(|error| match error {
+        JsonError::Invalid { .. } => Failure::bad_request(format!("the update cannot be read: {error}")),
+        JsonError::UnknownSetting(_) => Failure::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
+    })?;
     drop(body);
     handle.configure(update).await.map(|revision| json(&revision)).map_err(|error| {
         let status = match error {
@@ -69,4 +69,13 @@ async fn configure(handle: &Handle, request: Request) -> Result<Response, Failur
         };
         Failure::new(status, error.to_string())
     })
+}
+
+async fn upgrade(handle: &Handle, request: Request) -> Result<Response, Failure> {
+    let Upgrade { format } = input::body(request).await?;
+    match handle.upgrade(format).await {
+        Ok(revision) => Ok(json(&revision)),
+        Err(UpgradeError::Stopped(stopped)) => Err(stopped.into()),
+        Err(refusal) => Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.to_string())),
+    }
 }

@@ -10,7 +10,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
-use weir_member::{PROTOCOL, wire};
+use weir_format::FORMAT_VERSION;
+use weir_member::{Introduction, PROTOCOL, wire};
 
 use super::Request;
 use super::reply::{Failure, Response};
@@ -18,8 +19,6 @@ use crate::Handle;
 use crate::security::ControlSecret;
 
 pub(super) const PATH: &str = "/v1/member";
-/// Each end gives its index and its store's id in this header.
-const INTRODUCTION: &str = "weir-member";
 /// For one address. A frozen replica accepts a connection and then says nothing.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 const DIAL_PAUSE: Duration = Duration::from_millis(200);
@@ -31,9 +30,9 @@ pub(super) async fn accept(handle: &Handle, mut request: Request) -> Result<Resp
     if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != PROTOCOL) {
         return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, format!("send Upgrade: {PROTOCOL}")));
     }
-    let unnamed = || Failure::bad_request(format!("the header {INTRODUCTION} must give an index and a store id"));
+    let unnamed = || Failure::bad_request("the headers must give an index, a store id and a format");
     let other = read_introduction(request.headers()).ok_or_else(unnamed)?;
-    let own = introduction(handle, other.0).await.map_err(Failure::conflict)?;
+    let own = introduction(handle, other.member).await.map_err(Failure::conflict)?;
     let (upgrading, handle) = (hyper::upgrade::on(&mut request), handle.clone());
     tokio::spawn(async move {
         if let Ok(socket) = upgrading.await {
@@ -44,7 +43,7 @@ pub(super) async fn accept(handle: &Handle, mut request: Request) -> Result<Resp
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
     response.headers_mut().insert(UPGRADE, HeaderValue::from_static(PROTOCOL));
-    response.headers_mut().insert(INTRODUCTION, own);
+    write_introduction(own, response.headers_mut());
     Ok(response)
 }
 
@@ -68,8 +67,8 @@ async fn keep_link(handle: Handle, secret: ControlSecret, member: u32) {
             // A replica that does not lead has no links.
             let Ok(own) = introduction(&handle, member).await else { break };
             match timeout(DIAL_TIMEOUT, dial(&secret, address, member, own)).await {
-                Ok(Ok((store, socket))) => {
-                    converse(&handle, (member, store), socket).await;
+                Ok(Ok((other, socket))) => {
+                    converse(&handle, other, socket).await;
                     // The replica that has just been lost is the least likely to lead.
                     (first, faults) = (position + 1, Vec::new());
                     break;
@@ -86,19 +85,25 @@ async fn keep_link(handle: Handle, secret: ControlSecret, member: u32) {
     }
 }
 
-async fn dial(secret: &ControlSecret, address: &str, member: u32, own: HeaderValue) -> Result<(u128, Upgraded), Cause> {
+async fn dial(
+    secret: &ControlSecret,
+    address: &str,
+    member: u32,
+    own: Introduction,
+) -> Result<(Introduction, Upgraded), Cause> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(secret.secure(stream).await?)).await?;
     tokio::spawn(timeout(DIAL_TIMEOUT, connection.with_upgrades()));
-    let request = http::Request::get(PATH)
+    let mut request = http::Request::get(PATH)
         .header(HOST, address)
         .header(AUTHORIZATION, format!("Bearer {}", secret.token()?.expose()))
         .header(CONNECTION, "upgrade")
         .header(UPGRADE, PROTOCOL)
-        .header(INTRODUCTION, own);
-    let response = sender.send_request(request.body(Empty::<bytes::Bytes>::new())?).await?;
+        .body(Empty::<bytes::Bytes>::new())?;
+    write_introduction(own, request.headers_mut());
+    let response = sender.send_request(request).await?;
     let status = response.status();
     if status != StatusCode::SWITCHING_PROTOCOLS {
         let body = Limited::new(response.into_body(), ERROR_BYTES_MAX).collect().await?.to_bytes();
@@ -106,13 +111,13 @@ async fn dial(secret: &ControlSecret, address: &str, member: u32, own: HeaderVal
         return Err(said["error"].as_str().map_or(status.to_string(), String::from).into());
     }
     match read_introduction(response.headers()) {
-        Some((index, store)) if index == member => Ok((store, hyper::upgrade::on(response).await?)),
-        Some((index, _)) => Err(format!("it is member {index}").into()),
+        Some(other) if other.member == member => Ok((other, hyper::upgrade::on(response).await?)),
+        Some(other) => Err(format!("it is member {}", other.member).into()),
         None => Err("it did not say which member it is".into()),
     }
 }
 
-async fn converse(handle: &Handle, other: (u32, u128), socket: Upgraded) {
+async fn converse(handle: &Handle, other: Introduction, socket: Upgraded) {
     let (sender, outgoing) = mpsc::unbounded_channel();
     let Ok(Ok(link)) = handle.call(move |core| core.hub.link_member(other, sender)).await else { return };
     let deliver = |frames| async move { handle.call(move |core| core.hub.hear_member(link, frames)).await == Ok(true) };
@@ -120,17 +125,23 @@ async fn converse(handle: &Handle, other: (u32, u128), socket: Upgraded) {
         Err(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.to_string(),
         _ => "the connection was closed".into(),
     };
-    handle.tell(move |core| core.hub.members.handle_fault(&mut core.hub.engine, other.0, Some(link), fault));
+    handle.tell(move |core| core.hub.members.handle_fault(&mut core.hub.engine, other.member, Some(link), fault));
 }
 
 /// What this member says of itself to `other`, if it is to have a link to that one.
-async fn introduction(handle: &Handle, other: u32) -> Result<HeaderValue, String> {
-    let own =
-        handle.call(move |core| core.hub.members.check_other(other).map(|it| format!("{it} {}", core.hub.store_id)));
-    own.await.map_err(|stopped| stopped.to_string())??.try_into().map_err(|_| "the store id is unusable".into())
+async fn introduction(handle: &Handle, other: u32) -> Result<Introduction, String> {
+    let own = handle.call(move |core| (core.hub.members.check_other(other), core.hub.store_id.clone()));
+    let (member, store) = own.await.map_err(|stopped| stopped.to_string())?;
+    let store = u128::from_str_radix(&store, 16).expect("a store's id is hexadecimal");
+    Ok(Introduction { member: member?, store, newest_format: FORMAT_VERSION })
 }
 
-fn read_introduction(headers: &HeaderMap) -> Option<(u32, u128)> {
-    let (index, store) = headers.get(INTRODUCTION)?.to_str().ok()?.split_once(' ')?;
-    Some((index.parse().ok()?, u128::from_str_radix(store, 16).ok()?))
+fn write_introduction(own: Introduction, headers: &mut HeaderMap) {
+    for (name, value) in Introduction::HEADERS.into_iter().zip(own.encode()) {
+        headers.insert(name, value.try_into().expect("numbers make a valid header"));
+    }
+}
+
+fn read_introduction(headers: &HeaderMap) -> Option<Introduction> {
+    Introduction::decode(Introduction::HEADERS.map(|name| headers.get(name)?.to_str().ok()))
 }

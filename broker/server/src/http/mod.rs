@@ -36,7 +36,7 @@ use weir_replica::Socket;
 
 use self::reply::{Failure, Response};
 use crate::Handle;
-use crate::replica::Door;
+use crate::format::Door;
 use crate::security::ControlSecret;
 
 type Request = http::Request<Incoming>;

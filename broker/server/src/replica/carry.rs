@@ -7,7 +7,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::runtime;
@@ -15,7 +14,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use weir_replica::{Route, Socket};
 
-use super::port::{CLIENT, Dialer, Stranger, read_short, write_short};
+use super::port::{Dialer, Stranger, read_short, write_short};
+use crate::format::{CLIENT, Door, Label};
 use crate::peer::Transport;
 use crate::{Handle, http};
 
@@ -28,23 +28,6 @@ const ATTEMPT_TIME_MAX: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Once the leader is gone, what it sent last may still be on its way to the client.
 const LINGER: Duration = Duration::from_millis(100);
-
-/// The port that a client came to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Door {
-    Amqp,
-    Amqps,
-    Admin,
-}
-
-/// What the leader is told, as JSON, before the client's first byte. It answers with one byte if it takes the client.
-#[derive(Serialize, Deserialize)]
-struct Label {
-    group: Option<u64>,
-    carrier: u8,
-    door: Door,
-    client: SocketAddr,
-}
 
 enum Job {
     Send(std::net::TcpStream, Door, SocketAddr),

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub(crate) use carry::{Carrier, Door};
+pub(crate) use carry::Carrier;
 use tokio::runtime::{self, Runtime};
 use weir_engine::Engine;
 use weir_replica::{FoundingError, Identity, Replica, Settings, StoreState};

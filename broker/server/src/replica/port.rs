@@ -16,10 +16,9 @@ use tokio_rustls::{TlsAcceptor, client, server};
 use weir_replica::{Dial, Replica, Socket};
 
 use super::Carrier;
+use crate::format::{CLIENT, RAFT};
 use crate::security::ControlSecret;
 
-const RAFT: u8 = b'R';
-pub(super) const CLIENT: u8 = b'C';
 /// Connections that have not shown the token yet. More wait in the listen queue.
 const STRANGERS_MAX: usize = 1024;
 const GREETING_TIME_MAX: Duration = Duration::from_secs(3);

@@ -5,19 +5,15 @@
 //! allocates nothing is faster.
 
 mod reader;
-mod record;
 mod replay;
 
 pub use reader::{Bookmark, read_around};
-pub use record::{Entry, EntryKind, Logged};
 pub(crate) use replay::Replay;
 
-use self::record::ALIGNMENT;
-use crate::format::{FileHeader, HEADER_BYTES, LOGS, SPARES};
+use crate::format::{ALIGNMENT, Entry, FileHeader, HEADER_BYTES, LOG_MAGIC, LOGS, SPARES};
 use crate::volume::Handle;
 use crate::{StoreError, Volume};
 
-const MAGIC: &[u8; 8] = b"WEIR-LOG";
 /// As many as one checkpoint retires, and one over.
 const SPARES_MAX: usize = 5;
 /// In a new file, small records are preceded by this many zeros, so that only one sync in many allocates.
@@ -39,6 +35,8 @@ pub struct Log {
 
 struct Current {
     file: Handle,
+    /// The format that its header states.
+    version: u32,
     salt: u32,
     offset: u64,
     /// Everything before this has been written before.
@@ -104,8 +102,13 @@ impl Log {
 
     /// Whether appending the entry takes one write, to a file that is already started.
     pub fn fits(&self, entry: &Entry) -> bool {
-        let fits = |current: &Current| current.offset + entry.length() as u64 <= self.volume.sizes().log_file_bytes;
-        self.current.as_ref().is_some_and(|current| current.offset == HEADER_BYTES as u64 || fits(current))
+        let Some(current) = &self.current else { return false };
+        // An earlier release must meet the new version in a header before it meets an entry that it cannot read.
+        if current.version < self.volume.format() {
+            return false;
+        }
+        current.offset == HEADER_BYTES as u64
+            || current.offset + entry.length() as u64 <= self.volume.sizes().log_file_bytes
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
@@ -201,8 +204,8 @@ impl Log {
         let file = if reused { self.volume.open(&name)? } else { self.volume.create(&name)? };
         let prepared = if reused { file.length()? } else { 0 };
         file.allocate(file_bytes)?;
-        let (salt, first) = (self.random.u32(..), self.last_index + 1);
-        file.write(0, &FileHeader { magic: MAGIC, check: salt, number: first }.encode())?;
+        let (version, salt, first) = (self.volume.format(), self.random.u32(..), self.last_index + 1);
+        file.write(0, &FileHeader { magic: LOG_MAGIC, version, check: salt, number: first }.encode())?;
         file.sync()?;
         self.volume.rename(&name, &LOGS.name(first))?;
         self.spares.pop();
@@ -210,6 +213,6 @@ impl Log {
         self.files.push(first);
         self.volume.sync()?;
         let (file, offset) = (self.volume.open(&LOGS.name(first))?, HEADER_BYTES as u64);
-        Ok(Current { file, salt, offset, prepared, written_back: offset })
+        Ok(Current { file, version, salt, offset, prepared, written_back: offset })
     }
 }

@@ -2,9 +2,7 @@
 
 use bytes::Bytes;
 
-use super::record::{RECORD_HEADER_BYTES, Record};
-use super::{Logged, MAGIC};
-use crate::format::{FileHeader, HEADER_BYTES, LOGS, u32_at};
+use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, Logged, RECORD_HEADER_BYTES, Record, u32_at};
 use crate::volume::Handle;
 use crate::{StoreError, Volume};
 
@@ -31,7 +29,7 @@ pub fn read_around(
     let first = before.last().copied().unwrap_or(index);
     let file = volume.open(&LOGS.name(first))?;
     let last = after.first().map_or(last, |next| last.min(next - 1));
-    let salt = FileHeader::decode(MAGIC, &file.read(0, HEADER_BYTES)?, &file)?.check;
+    let salt = file.header(LOG_MAGIC)?.check;
     let start = Bookmark { file: first, offset: HEADER_BYTES as u64, index: first };
     let mut mark = bookmark.filter(|mark| mark.file == first && mark.index <= index).unwrap_or(start);
     loop {

@@ -1,8 +1,7 @@
 use bytes::Bytes;
+use weir_format::DecodeError;
 
-use super::record::Record;
-use super::{Logged, MAGIC};
-use crate::format::{FileHeader, HEADER_BYTES, LOGS};
+use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record};
 use crate::{StoreError, Volume};
 
 /// Reads the log from a checkpoint to its end.
@@ -17,7 +16,7 @@ pub(crate) struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&Logged) -> Result<(), String>) -> Result<(), StoreError> {
+    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&Logged) -> Result<(), DecodeError>) -> Result<(), StoreError> {
         let files = LOGS.among(&self.volume.list()?);
         for (position, &first) in files.iter().enumerate() {
             let next = files.get(position + 1).copied();
@@ -35,12 +34,12 @@ impl Replay<'_> {
         &mut self,
         first: u64,
         next_file: Option<u64>,
-        apply: &mut dyn FnMut(&Logged) -> Result<(), String>,
+        apply: &mut dyn FnMut(&Logged) -> Result<(), DecodeError>,
     ) -> Result<(), StoreError> {
         let file = self.volume.open(&LOGS.name(first))?;
         let bytes = Bytes::from(file.read_all()?);
         self.files_read += 1;
-        let header = FileHeader::decode(MAGIC, &bytes, &file)?;
+        let header = file.header(LOG_MAGIC)?;
         if header.number != first {
             return Err(file.damaged(format!("its header says that it starts at entry {}", header.number)));
         }
@@ -66,8 +65,12 @@ impl Replay<'_> {
                 self.report(file.damaged(format!("entry {wanted} fails its checksum")))?;
             }
             if record.index >= wanted {
-                if let Err(fault) = apply(&record.logged(&bytes)) {
-                    self.report(file.damaged(format!("entry {} cannot be read: {fault}", record.index)))?;
+                match apply(&record.logged(&bytes)) {
+                    Ok(()) => {}
+                    Err(DecodeError::Malformed(fault)) => {
+                        self.report(file.damaged(format!("entry {} cannot be read: {fault}", record.index)))?;
+                    }
+                    Err(too_new) => return Err(file.unreadable(too_new)),
                 }
                 (self.last_index, self.last_term) = (record.index, record.term);
             }

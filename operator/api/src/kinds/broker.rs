@@ -45,6 +45,9 @@ pub struct BrokerSpec {
     /// The broker's image, by default the one that the operator was installed with.
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
+    /// How long every pod must have served on a new release before the broker moves to that release's format. Until
+    /// then `helm rollback` works, and settings that need the new format wait.
+    pub finalize_upgrade_after: Duration,
     /// Processor and memory for each pod's container.
     pub resources: ComputeResources,
     /// Further settings for the broker's pods.
@@ -86,6 +89,7 @@ impl Default for BrokerSpec {
             members: 1,
             storage: Storage::default(),
             image: None,
+            finalize_upgrade_after: "1h".into(),
             resources: ComputeResources::default(),
             pod: PodSettings::default(),
             service: ServiceSettings::default(),
@@ -169,6 +173,8 @@ pub struct BrokerStatus {
     pub host: String,
     /// The running broker's version.
     pub version: Option<String>,
+    /// The format version of the broker's data. A release that reads only earlier formats cannot run it.
+    pub format: Option<u32>,
     /// Names the data of member 0. It changes only if that is lost or replaced.
     pub store_id: Option<String>,
     /// Messages stored, retained ones included.

@@ -104,7 +104,7 @@ pub struct DestinationTemplateSpec {
     pub forward_delay: Option<DurationOrNever>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DestinationSettings {
     /// A MessageQuota on the same broker that its messages count toward.
@@ -163,7 +163,7 @@ pub struct DestinationLimits<M: Measure> {
     pub paging_enabled: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Redelivery {
     /// Redeliveries allowed, so N gives N + 1 deliveries. The default, -1, is unlimited.
@@ -171,6 +171,11 @@ pub struct Redelivery {
     pub limit: Option<i64>,
     /// The wait after a failed delivery, by default 0s.
     pub delay: Option<Duration>,
+    /// Each further failure of a message makes its wait this many times longer, by default 1.
+    #[schemars(range(min = 1, max = 1000))]
+    pub multiplier: Option<f64>,
+    /// The wait at which `multiplier` stops lengthening it, by default 1h. A longer `delay` is not shortened.
+    pub maximum_delay: Option<Duration>,
     /// What happens past the limit where there is no `errorDestination`, by default Hold.
     pub when_exhausted: Option<WhenExhausted>,
 }
@@ -228,7 +233,7 @@ pub enum Order {
 }
 
 /// What the broker last reported. Figures are totals over its members.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DestinationStatus {
     #[serde(flatten)]
@@ -250,7 +255,7 @@ pub struct DestinationStatus {
     pub effective: Option<std::sync::Arc<Effective>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Effective {
     #[serde(flatten)]

@@ -208,7 +208,14 @@ fn redelivery(layers: Layers<Redelivery>) -> Result<(config::Redelivery, Redeliv
     let limit = layers.leaf(|it| &it.limit).unwrap_or(-1);
     let delay = layers.leaf(|it| &it.delay).unwrap_or_else(|| "0s".into());
     let when_exhausted = layers.leaf(|it| &it.when_exhausted).unwrap_or_default();
+    let multiplier = layers.leaf(|it| &it.multiplier).unwrap_or(1.0);
+    let maximum_delay = layers.leaf(|it| &it.maximum_delay).unwrap_or_else(|| "1h".into());
+    let maximum_delay_ms = values::milliseconds(&maximum_delay, "spec.redelivery.maximumDelay")?;
     let redelivery = config::Redelivery {
+        // A setting that has its default is left out, so that a broker which lacks it can still take the destination.
+        multiplier: (multiplier != 1.0).then_some(multiplier),
+        maximum_delay_ms: (maximum_delay_ms != config::Redelivery::DEFAULT_MAXIMUM_DELAY_MS)
+            .then_some(maximum_delay_ms),
         limit: bounded(limit),
         delay_ms: values::milliseconds(&delay, "spec.redelivery.delay")?,
         when_exhausted: match when_exhausted {
@@ -216,7 +223,14 @@ fn redelivery(layers: Layers<Redelivery>) -> Result<(config::Redelivery, Redeliv
             WhenExhausted::Discard => config::WhenExhausted::Discard,
         },
     };
-    Ok((redelivery, Redelivery { limit: Some(limit), delay: Some(delay), when_exhausted: Some(when_exhausted) }))
+    let shown = Redelivery {
+        limit: Some(limit),
+        delay: Some(delay),
+        multiplier: Some(multiplier),
+        maximum_delay: Some(maximum_delay),
+        when_exhausted: Some(when_exhausted),
+    };
+    Ok((redelivery, shown))
 }
 
 fn overrides(layers: Layers<Overrides>) -> Result<(config::Overrides, Overrides), Fault> {

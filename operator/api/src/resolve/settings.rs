@@ -21,6 +21,7 @@ pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
     if values::bytes(&spec.storage.size, "spec.storage.size")? < 1 {
         return Err(Fault::invalid("spec.storage.size", "must be above 0"));
     }
+    milliseconds(&spec.finalize_upgrade_after, "spec.finalizeUpgradeAfter")?;
     let size = |size: &Option<ByteSize>, leaf| {
         size.as_ref().map_or(Ok(-1), |it| values::bytes(it, &format!("spec.bytes.{leaf}")))
     };

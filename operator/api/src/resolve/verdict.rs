@@ -42,7 +42,7 @@ pub enum Deletion {
 }
 
 /// How one resource resolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub kind: Kind,
     pub id: ResourceId,

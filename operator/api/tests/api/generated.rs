@@ -103,3 +103,9 @@ fn type_of(field: &Value) -> String {
         (Some(other), ..) => other.into(),
     }
 }
+
+#[test]
+fn chart_has_the_version_of_the_crates() {
+    let chart: Value = serde_saphyr::from_str(include_str!("../../../../charts/weir/Chart.yaml")).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}

@@ -64,7 +64,8 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let Arguments { amqp, amqps, admin, metrics, .. } = *arguments;
     let data = arguments.data.clone();
-    let broker = Broker::start(weir_server::Options { data, amqp, amqps, admin, metrics, control: None })?;
+    let broker =
+        Broker::start(weir_server::Options { data, amqp, amqps, admin, metrics, control: None, newest_format: true })?;
 
     let outcome = runtime.block_on(async {
         let edit = editor.resolve(&key, manifests)?;

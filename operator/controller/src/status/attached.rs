@@ -7,7 +7,10 @@ use weir_api::{
     Bridge, BridgeStatus, ConditionStatus, Conditions, ConnectionFactory, ConnectionFactoryStatus, DestinationStatus,
     Kind, Listener, ListenerStatus, MessageQuota, MessageQuotaStatus, Queue, READY, Topic, User, UserStatus, Verdict,
 };
-use weir_config::status::{self as reported, BridgeState, ListenerState};
+use weir_config::{
+    format::AddedSetting,
+    status::{self as reported, BridgeState, ListenerState},
+};
 
 use super::{Observation, Planner, Standing, Subject, Trouble, observation::Destination};
 
@@ -99,6 +102,15 @@ impl Planner<'_> {
                 "BrokerUnavailable",
                 format!("member 0 of Broker {broker}, where it runs, is not serving; the Broker's status says why"),
             )),
+            (None, _) if let Some(AddedSetting { field, format, .. }) = self.setting_too_new(subject) => {
+                Some(Trouble::new(
+                    "SettingTooNew",
+                    format!(
+                        "{field}: it needs format {format}, and Broker {broker} is on an earlier one, so the broker keeps \
+                     what it had; the Broker's condition UpgradeFinal says why"
+                    ),
+                ))
+            }
             (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => Some(Trouble::new(
                 &trouble.reason,
                 format!("Broker {broker} has not confirmed it; its status says why"),
@@ -118,10 +130,14 @@ impl Planner<'_> {
         self.ready(subject, old, trouble)
     }
 
+    fn setting_too_new(&self, subject: Subject) -> Option<AddedSetting> {
+        self.situation.standing.observation()?.too_new.get(&subject.verdict.id.uid).copied()
+    }
+
     fn destination(&mut self, subject: Subject, old: Option<&DestinationStatus>, figures: Option<&Destination>) {
         let last_good = || old.and_then(|old| old.effective.clone());
         let (address, effective) = match (self.situation.standing, figures) {
-            (Standing::Confirmed(_), Some(it)) => {
+            (Standing::Confirmed(_), Some(it)) if self.setting_too_new(subject).is_none() => {
                 (Some(it.address.clone()), subject.verdict.effective.clone().or_else(last_good))
             }
             (_, Some(it)) => (Some(it.address.clone()), last_good()),

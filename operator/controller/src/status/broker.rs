@@ -36,7 +36,13 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
     };
     let observation = standing.observation();
     let healthy = observation.map(|it| store_health(&it.store));
-    for (type_, outcome) in [("UpToDate", up_to_date), ("StoreHealthy", healthy), ("InSync", members::in_sync(views))] {
+    let is_final = observation.and_then(|it| it.upgrade.clone());
+    for (type_, outcome) in [
+        ("UpToDate", up_to_date),
+        ("UpgradeFinal", is_final),
+        ("StoreHealthy", healthy),
+        ("InSync", members::in_sync(views)),
+    ] {
         conditions.conditions.extend(outcome.map(|outcome| planner.condition(subject, old_conditions, type_, outcome)));
     }
 
@@ -58,6 +64,7 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         conditions,
         host: names::host(planner.situation.broker),
         version: observation.map(|it| it.version.clone()),
+        format: observation.map(|it| it.revision.format).or_else(|| old?.format),
         store_id: members.first().and_then(|home| home.store_id.clone()).or_else(|| old?.store_id.clone()),
         messages: planner.if_whole(observation).map(|it| it.stored.messages),
         bytes: planner.if_whole(observation).map(|it| it.stored.bytes),

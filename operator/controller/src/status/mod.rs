@@ -72,6 +72,13 @@ impl Standing {
             Self::Absent | Self::Unavailable(_) => None,
         }
     }
+
+    pub fn observation_mut(&mut self) -> Option<&mut Observation> {
+        match self {
+            Self::Held(_, observation) | Self::Confirmed(observation) => Some(observation),
+            Self::Absent | Self::Unavailable(_) => None,
+        }
+    }
 }
 
 /// How a Broker's Kubernetes objects stand to its spec.

@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use weir_config::{
     DestinationKind, MemberStatus, ResourceId,
+    format::AddedSetting,
     status::{
         self, Armed, BridgeStatus, Event, FactoryStatus, ListenerStatus, QuotaStatus, Revision, StoreStatus, Usage,
     },
 };
+
+use super::Trouble;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -27,11 +30,19 @@ pub struct Observation {
     pub listeners: Vec<ListenerStatus>,
     pub member: Option<MemberStatus>,
     pub events: Vec<Event>,
+    /// By uid, the resources that it was not sent, because its format lacks one of their settings.
+    #[serde(skip)]
+    pub too_new: HashMap<String, AddedSetting>,
+    /// The condition `UpgradeFinal`.
+    #[serde(skip)]
+    pub upgrade: Option<Result<&'static str, Trouble>>,
 }
 
 impl Observation {
     /// Adds the figures of a later member. Bridges and listeners run on the first, so theirs stay as they are.
     pub fn add(&mut self, other: Self) {
+        self.revision.format = self.revision.format.max(other.revision.format);
+        self.too_new.extend(other.too_new);
         self.connections += other.connections;
         self.stored += other.stored;
         self.armed |= other.armed;

@@ -11,6 +11,7 @@ mod member;
 mod restart;
 #[cfg(test)]
 mod tests;
+pub mod upgrade;
 
 use weir_api::{REPLICA_COUNTS, REPLICAS_MAX};
 use weir_config::replica::ReplicaStatus;

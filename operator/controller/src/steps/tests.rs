@@ -434,3 +434,21 @@ fn replica_with_the_newest_log_is_the_one_to_recover_from() {
         assert_eq!(world.member.furthest_on(), Some(best), "{case}");
     }
 }
+
+#[test]
+fn upgrade_becomes_final_only_once_every_pod_has_served_on_the_new_release_for_long_enough() {
+    let obstacle = |edit: fn(&mut Replica)| {
+        let mut members = [World::new(1).member, World::new(3).member];
+        for report in members.iter_mut().flat_map(|it| &mut it.replicas).flat_map(|it| &mut it.report) {
+            (report.newest_format, report.uptime_ms) = (weir_format::FORMAT_VERSION, 1000);
+        }
+        edit(&mut members[1].replicas[2]);
+        upgrade::obstacle(&members, 1000)
+    };
+    assert_eq!(obstacle(|_| {}), None);
+    assert!(obstacle(|it| it.report.as_mut().unwrap().uptime_ms = 999).unwrap().contains("finalizeUpgradeAfter"));
+    let older = obstacle(|it| it.report.as_mut().unwrap().newest_format = 1).unwrap();
+    assert_eq!(older, "pod m-2 runs a release that reads only format 1");
+    assert_eq!(obstacle(|it| it.report = None).unwrap(), "pod m-2 does not answer");
+    assert_eq!(obstacle(|it| it.report.as_mut().unwrap().role = Role::Learner).unwrap(), "pod m-2 does not vote yet");
+}

@@ -17,7 +17,7 @@ use crate::{
     cache::Cache,
     context::lock,
     control::Credentials,
-    status::{self, MemberView, Situation, Standing, Trouble},
+    status::{self, MemberView, Situation, Standing, Trouble, Workload},
 };
 
 /// Bridges and listeners settle just after a push, so the broker is asked again after this, then twice this, and so on.
@@ -32,6 +32,7 @@ struct Resolved {
     resolution: Resolution,
     credentials: Result<Credentials, Trouble>,
     hold: Option<Trouble>,
+    finalize_after_ms: Option<u64>,
 }
 
 struct Loop<'a> {
@@ -165,8 +166,11 @@ impl Loop<'_> {
         if mem::replace(&mut *lock(&self.worker.judged), judged.clone()) != judged {
             self.worker.wake(Wake::Inputs);
         }
+        // An edit may have lengthened `finalizeUpgradeAfter`, or begun a rollback.
+        self.contact.judge_upgrade_anew();
         self.standing.take_if(|standing| !matches!(standing, Standing::Unavailable(_)) || broker.is_none());
-        Resolved { resolution, credentials: gathered.credentials, hold }
+        let finalize_after_ms = broker.and_then(|broker| broker.spec.finalize_upgrade_after.milliseconds().ok());
+        Resolved { resolution, credentials: gathered.credentials, hold, finalize_after_ms }
     }
 
     async fn contact(&mut self, resolved: &Resolved) {
@@ -175,7 +179,10 @@ impl Loop<'_> {
             (self.standing, self.next_poll) = (Some(Standing::Absent), Instant::now() + interval);
             return;
         };
-        let errand = Errand { worker, update, hold: &resolved.hold, verdicts: &resolved.resolution.verdicts };
+        let is_settled = resolved.hold.is_none() && workload::state(worker) == Workload::Current;
+        let finalize_after_ms = resolved.finalize_after_ms.filter(|_| is_settled && !update.keep_settings);
+        let errand =
+            Errand { worker, update, hold: &resolved.hold, verdicts: &resolved.resolution.verdicts, finalize_after_ms };
         let outcome = tokio::select! {
             outcome = self.contact.exchange(errand, &resolved.credentials) => outcome,
             () = worker.pod_changed.notified() => return,
@@ -192,7 +199,8 @@ impl Loop<'_> {
             self.poll_gap =
                 if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
             self.contact_backoff = Backoff::default();
-            let changing = outcome.electing || outcome.members.iter().any(MemberView::is_changing);
+            let changing =
+                outcome.electing || outcome.finalizing || outcome.members.iter().any(MemberView::is_changing);
             if changing { self.poll_gap.min(CHANGE_POLL) } else { self.poll_gap }
         };
         self.next_poll = Instant::now() + gap;

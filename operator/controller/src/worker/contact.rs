@@ -1,13 +1,14 @@
 //! One exchange with a running broker: find each member's leader, push the configuration if it has another, and read
 //! what it confirms.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 use weir_api::{Kind, Verdict};
-use weir_config::{Configuration, HOME_MEMBER, MemberState, Members, Update};
+use weir_config::{Configuration, HOME_MEMBER, MemberState, Members, Update, format::AddedSetting, status::Revision};
+use weir_format::FORMAT_VERSION;
 
 use super::{Worker, roster, survey::Survey};
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
     events::Notice,
     objects,
     status::{self, MemberView, Observation, Standing, Trouble},
-    steps::{Heard, Member, Shape, Stage},
+    steps::{Heard, Member, Shape, Stage, upgrade},
 };
 
 /// A broker's events that are older than this were repeated by an earlier leader, or are stale news.
@@ -27,6 +28,8 @@ const ELECTION_PATIENCE: Duration = Duration::from_secs(8);
 #[derive(Default)]
 pub struct Contact {
     lines: Vec<Line>,
+    /// The last exchange found nothing in the way of making the upgrade final.
+    may_finalize: bool,
 }
 
 /// The home member's configuration, for a member that joins.
@@ -40,6 +43,8 @@ struct Line {
     leaderless_since: Option<Option<Instant>>,
     /// The boot and the number of the last event that was repeated.
     repeated: (String, Option<u64>),
+    /// The format that it was last on.
+    format: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +54,8 @@ pub struct Errand<'a> {
     /// Why nothing may be pushed.
     pub hold: &'a Option<Trouble>,
     pub verdicts: &'a [Verdict],
+    /// How long every pod must have served before an upgrade is final. `None` while the pods are not as the spec says.
+    pub finalize_after_ms: Option<u64>,
 }
 
 pub struct Outcome {
@@ -59,15 +66,21 @@ pub struct Outcome {
     pub failed: bool,
     /// A member has just lost its leader.
     pub electing: bool,
+    /// The upgrade is made final at the next exchange.
+    pub finalizing: bool,
 }
 
 impl Outcome {
     fn of(standing: Standing) -> Self {
-        Self { standing, members: Vec::new(), pushed: false, failed: false, electing: false }
+        Self { standing, members: Vec::new(), pushed: false, failed: false, electing: false, finalizing: false }
     }
 }
 
 impl Contact {
+    pub fn judge_upgrade_anew(&mut self) {
+        self.may_finalize = false;
+    }
+
     /// `None` until it is known which members there are.
     pub async fn exchange(
         &mut self,
@@ -81,13 +94,17 @@ impl Contact {
         };
         self.lines.resize_with(shapes.len(), Line::default);
         // What is kept of a faulty resource exists only in the members that had it, so a new one gets it from home.
-        let lacks_kept = !errand.update.keep.is_empty() && shapes.iter().any(|shape| shape.stage == Stage::Joining);
+        let home_format = self.lines.first().and_then(|home| home.format);
+        let is_withheld = home_format.is_some_and(|format| errand.update.settings_newer_than(format).next().is_some());
+        let lacks_kept =
+            (is_withheld || !errand.update.keep.is_empty()) && shapes.iter().any(|shape| shape.stage == Stage::Joining);
         let seed = if lacks_kept { Some(self.lines[0].seed(worker, &credentials, shapes[0]).await) } else { None };
-        let exchanges = self
-            .lines
-            .iter_mut()
-            .zip(0..)
-            .map(|(line, index)| line.exchange(errand, &credentials, &shapes, index, seed.as_ref()));
+        let is_due = self.may_finalize && errand.finalize_after_ms.is_some();
+        let exchanges = self.lines.iter_mut().zip(0..).map(|(line, index)| {
+            // Every other member follows member 0, so one that joins leaves a rollback as possible as it was.
+            let format = if is_due { Some(FORMAT_VERSION) } else { home_format.filter(|_| index != HOME_MEMBER) };
+            line.exchange(errand, &credentials, &shapes, index, seed.as_ref(), format)
+        });
         let parts = join_all(exchanges).await;
 
         let all_confirm = parts.iter().all(|part| matches!(part.standing, Standing::Confirmed(_)));
@@ -109,7 +126,20 @@ impl Contact {
             whole.members.extend(part.members);
             standings.push(part.standing);
         }
-        Some(Outcome { standing: status::unite(standings), ..whole })
+        let mut standing = status::unite(standings);
+        let obstacle = match errand.finalize_after_ms {
+            Some(after_ms) => upgrade::obstacle(whole.members.iter().map(|view| &view.member), after_ms),
+            None => Some("the Broker is paused, faulty or being changed".into()),
+        };
+        let formats = || self.lines.iter().filter_map(|line| line.format);
+        self.may_finalize = obstacle.is_none() && formats().any(|format| format < FORMAT_VERSION);
+        if let (Some(observation), Some(newest), Some(oldest)) =
+            (standing.observation_mut(), formats().max(), formats().min())
+        {
+            observation.upgrade = Some(upgrade::condition(newest, oldest, obstacle.as_deref()));
+            whole.finalizing = self.may_finalize || newest > oldest;
+        }
+        Some(Outcome { standing, ..whole })
     }
 }
 
@@ -127,18 +157,43 @@ fn leaderless(member: &Member) -> Trouble {
     }
 }
 
+/// Brings a member to `format` if it can be, and says where it then stands. A new broker takes the newest at once.
+async fn raise_format(control: &mut Control, format: Option<u32>, is_home: bool) -> Result<Revision, ControlError> {
+    let current = control.revision().await?;
+    let wanted = if is_home && current.revision == 0 { Some(FORMAT_VERSION) } else { format };
+    let Some(wanted) = wanted.filter(|wanted| *wanted > current.format) else { return Ok(current) };
+    if control.replica().await?.newest_format < wanted {
+        return Ok(current);
+    }
+    match control.upgrade(wanted).await {
+        Err(ControlError::Refused(cause)) => {
+            tracing::info!("the broker stays on format {} for now: {cause}", current.format);
+            Ok(current)
+        }
+        upgraded => upgraded,
+    }
+}
+
 async fn configure(
     errand: Errand<'_>,
     control: &mut Control,
     members: Option<Members>,
     seed: Option<&Seed>,
+    format: Option<u32>,
 ) -> Result<Outcome, ControlError> {
     let Errand { worker, update, hold, .. } = errand;
-    let digest = match &members {
+    let is_home = members.as_ref().is_none_or(|members| members.index == HOME_MEMBER);
+    let current =
+        if hold.is_some() { control.revision().await? } else { raise_format(control, format, is_home).await? };
+    let too_new: HashMap<String, AddedSetting> =
+        update.settings_newer_than(current.format).map(|(uid, setting)| (uid.into(), setting)).collect();
+    let mut digest = match &members {
         Some(members) => format!("{}-{:016x}", update.digest, objects::fingerprint(members)),
         None => update.digest.clone(),
     };
-    let current = control.revision().await?;
+    if !too_new.is_empty() {
+        digest = format!("{digest}-format-{}", current.format);
+    }
     let mut pushed = false;
     let held = if hold.is_some() {
         hold.clone()
@@ -148,10 +203,16 @@ async fn configure(
     } else if let Some(Err(trouble)) = seed.filter(|_| current.revision == 0) {
         Some(trouble.clone())
     } else if current.digest != digest {
-        let mut own = Update { expected_revision: Some(current.revision), digest: digest.clone(), ..update.clone() };
+        let mut own = Update {
+            expected_revision: Some(current.revision),
+            digest: digest.clone(),
+            keep_format: true,
+            ..update.clone()
+        };
+        own.withhold_newer_than(current.format);
         if let Some(Ok(home)) = seed.filter(|_| current.revision == 0) {
             // An update that cannot be resolved is refused by the member too, which then says why.
-            own.configuration = update.resolve(home).unwrap_or(own.configuration);
+            own.configuration = own.resolve(home).unwrap_or(own.configuration);
         }
         own.configuration.members = members;
         let outcome = control.configure(own).await;
@@ -166,7 +227,7 @@ async fn configure(
         None
     };
 
-    let observation = Box::new(control.status().await?);
+    let observation = Box::new(Observation { too_new, ..control.status().await? });
     let standing = match held {
         Some(trouble) if observation.revision.revision == 0 => Standing::Unavailable(trouble),
         Some(trouble) => Standing::Held(trouble, observation),
@@ -195,19 +256,25 @@ impl Line {
         shapes: &[Shape],
         index: u32,
         seed: Option<&Seed>,
+        format: Option<u32>,
     ) -> Outcome {
         let key = &errand.worker.key;
         let mut member = errand.worker.context.cache().member(key, index, shapes[index as usize]);
         self.survey.ask(key, credentials, &mut member).await;
+        if self.format < Some(FORMAT_VERSION) {
+            self.survey.ask_lone_pod(&mut member).await;
+        }
         let mut outcome = match member.leader().and_then(|leader| self.survey.control(leader.replica.ordinal)) {
             Some(control) => {
                 self.leaderless_since = Some(None);
                 let seed = seed.filter(|_| member.shape.stage == Stage::Joining);
-                configure(errand, control, roster::members(key, shapes, index), seed).await.unwrap_or_else(|error| {
-                    tracing::warn!("Broker {key}, member {index}: {error}");
-                    let trouble = Trouble::new("Unreachable", format!("its control port does not answer: {error}"));
-                    Outcome { failed: true, ..Outcome::of(Standing::Unavailable(trouble)) }
-                })
+                configure(errand, control, roster::members(key, shapes, index), seed, format).await.unwrap_or_else(
+                    |error| {
+                        tracing::warn!("Broker {key}, member {index}: {error}");
+                        let trouble = Trouble::new("Unreachable", format!("its control port does not answer: {error}"));
+                        Outcome { failed: true, ..Outcome::of(Standing::Unavailable(trouble)) }
+                    },
+                )
             }
             None => {
                 let since = self.leaderless_since.as_mut().map(|since| *since.get_or_insert_with(Instant::now));
@@ -216,6 +283,7 @@ impl Line {
             }
         };
         if let Some(observation) = outcome.standing.observation() {
+            self.format = Some(observation.revision.format);
             let place = if shapes.len() > 1 { format!("member {index}: ") } else { String::new() };
             self.repeat_events(errand, index, &place, observation);
         }

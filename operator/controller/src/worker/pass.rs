@@ -117,8 +117,7 @@ impl<'a> Pass<'a> {
     /// While it is not known which members there are, the budgets stay as they are.
     async fn disruption_budgets(&mut self, members: Option<&[Member]>) -> Result<(), Trouble> {
         let Some(members) = members else { return Ok(()) };
-        // Earlier releases named a budget after the broker, and Kubernetes evicts no pod that is under two.
-        let mut outcome = self.plain(Owned::PodDisruptionBudget, self.worker.key.name.clone(), None).await;
+        let mut outcome = Ok(());
         for index in 0..MEMBERS_MAX as u32 {
             let wanted = ((index as usize) < members.len()).then(|| objects::disruption_budget(self.broker, index));
             let name = names::stateful_set(&self.worker.key.name, index);

@@ -24,6 +24,18 @@ impl Survey {
         join_all(asked).await;
     }
 
+    /// A pod without peers is not asked for its role, but only it knows its release and how long it has served.
+    pub async fn ask_lone_pod(&mut self, member: &mut Member) {
+        for (replica, control) in member.replicas.iter_mut().zip(&mut self.0) {
+            if replica.pod.as_ref().is_some_and(|pod| pod.voters.is_none())
+                && let Some(control) = control
+                && let Ok(report) = control.replica().await
+            {
+                replica.report = Some(report);
+            }
+        }
+    }
+
     /// The way to a replica that has just answered.
     pub fn control(&mut self, ordinal: u8) -> Option<&mut Control> {
         self.0.get_mut(usize::from(ordinal))?.as_mut()

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use weir_member::{Frame, LinkId};
+use weir_member::{Frame, Introduction, LinkId};
 
 use super::{Broker, Member};
 
@@ -29,7 +29,7 @@ impl End {
         loop {
             match self.output.try_recv() {
                 Ok(_) if self.broken => {}
-                Ok(frames) => self.written.extend(frames.iter().map(|it| postcard::to_stdvec(it).expect("it is data"))),
+                Ok(frames) => self.written.extend(frames.iter().map(weir_format::encode)),
                 Err(TryRecvError::Empty) => return,
                 Err(TryRecvError::Disconnected) => return (self.open, self.broken) = (None, true),
             }
@@ -58,7 +58,8 @@ impl Broker<'_> {
             return;
         }
         let ends = [(dialler, other), (other, dialler)].map(|(index, other)| {
-            let (serial, other) = (self.number(), (other as u32, self.members[other].node.store_id()));
+            let (serial, store) = (self.number(), self.members[other].node.store_id());
+            let other = Introduction { member: other as u32, store, newest_format: weir_format::FORMAT_VERSION };
             let ((socket, output), Member { node, dealings, .. }) = (unbounded_channel(), &mut self.members[index]);
             let link = dealings.connect(&mut node.engine, other, serial, socket).expect("it knows the other");
             End { open: Some((index, link)), output, written: VecDeque::new(), broken: false }
@@ -106,7 +107,7 @@ impl Broker<'_> {
         ends.iter_mut().for_each(End::write);
         let (reader, writer) = (ends[1 - from].open, &mut ends[from]);
         let frames: Vec<Frame> = (writer.written.drain(..count.min(writer.written.len())))
-            .map(|bytes| postcard::from_bytes(&bytes).expect("it was a frame"))
+            .map(|bytes| weir_format::decode(&bytes).expect("it was a frame"))
             .collect();
         let Some((index, link)) = reader else { return };
         let Member { node, dealings, .. } = &mut self.members[index];

@@ -61,6 +61,9 @@ impl Process {
         engine.advance();
         match &mut state.clients {
             Some(clients) if state.lease > Some(Instant::now()) => {
+                if state.random.u16(..2000) == 0 {
+                    engine.upgrade(&state.volume, weir_format::FORMAT_VERSION);
+                }
                 clients.act(engine, &mut self.reach.site.history(), &mut state.random, now_ms)
             }
             Some(_) => {}

@@ -35,6 +35,7 @@ fn arm(node: &mut Node, limits: fn(&mut Configuration) -> &mut Limits) {
 
 fn start_member(disk: &SimulatedDisk) -> Node {
     let mut node = Node::start(disk, 0, NOW_MS).expect("a new store opens");
+    node.upgrade();
     let members = Some(Members { index: 1, addresses: vec![vec!["home:1".into()], vec!["own:1".into()]], staying: 2 });
     let configuration = Configuration { members, ..scenario::configuration(&mut fastrand::Rng::with_seed(0)) };
     node.engine.configure(&Update { configuration, ..Update::default() }).expect("it is valid");

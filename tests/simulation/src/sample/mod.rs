@@ -33,6 +33,7 @@ pub fn write() -> SimulatedDisk {
     let disk = SimulatedDisk::new(0, VOLUME_BYTES);
     let mut sampler =
         Sampler { node: Node::start(&disk, 0, NOW_MS).expect("a new store opens"), now_ms: NOW_MS, last_id: 0 };
+    sampler.node.upgrade();
     sampler.add_everything();
     sampler.node.checkpoint().expect("the disk has no fault");
     sampler.add_everything();
@@ -226,12 +227,12 @@ mod tests {
 
     #[test]
     fn store_of_every_format_version_opens_whole() {
-        (1..=weir_store::FORMAT_VERSION).for_each(|version| check(&fixture(&format!("format-{version}"))));
+        (1..=weir_format::FORMAT_VERSION).for_each(|version| check(&fixture(&format!("format-{version}"))));
     }
 
     #[test]
     fn member_of_every_format_version_knows_what_became_of_each_number() {
-        let stored = (1..=weir_store::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}-member")));
+        let stored = (1..=weir_format::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}-member")));
         for disk in stored.chain([write_member()]) {
             let mut node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
             node.settle(NOW_MS + 5000);
@@ -249,7 +250,7 @@ mod tests {
 
     #[test]
     fn replica_of_every_format_version_keeps_its_identity_its_roster_and_its_messages() {
-        for version in 1..=weir_store::FORMAT_VERSION {
+        for version in 1..=weir_format::FORMAT_VERSION {
             let disk = fixture(&format!("format-{version}-replica"));
             let volume = Volume::new(Arc::new(disk.clone())).unwrap();
             let stored = volume.identity().unwrap();

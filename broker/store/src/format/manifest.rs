@@ -6,11 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{MANIFEST, NEXT_MANIFEST};
-use crate::twin::Twin;
+use super::MANIFEST_FILE;
 use crate::{Logged, PageTable, StoreError, Volume};
-
-const FILE: Twin = Twin { name: MANIFEST, next_name: NEXT_MANIFEST, magic: b"WEIR-MAN" };
 
 /// How far into the log a state reaches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,16 +34,16 @@ pub struct Manifest {
 impl Manifest {
     /// Also says whether both copies were sound.
     pub(crate) fn read(volume: &Volume) -> Result<(Self, bool), StoreError> {
-        FILE.read(volume)
+        MANIFEST_FILE.read(volume)
     }
 
     /// Writes and syncs the next manifest. Until [`Self::commit`] the old one holds.
     pub(crate) fn prepare(&self, volume: &Volume) -> Result<(), StoreError> {
-        FILE.prepare(volume, self)
+        MANIFEST_FILE.prepare(volume, self)
     }
 
     pub(crate) fn commit(volume: &Volume) -> Result<(), StoreError> {
-        FILE.commit(volume)
+        MANIFEST_FILE.commit(volume)
     }
 }
 

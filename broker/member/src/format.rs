@@ -1,4 +1,6 @@
 //! What members say to each other. Both ends of a link say the same things, each about its own messages.
+//!
+//! A link uses the newest format that both of its ends read. `docs/disk-format.md` says how to change one.
 
 use std::sync::Arc;
 
@@ -6,9 +8,38 @@ use serde::{Deserialize, Serialize};
 use weir_config::{Destination, DestinationKind};
 use weir_engine::{Account, CursorId, Engine, Fate, History, Message, Place};
 use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
+use weir_format::FIRST_FORMAT_VERSION;
 
-/// What the control port is asked to upgrade to. Any change to the frames needs a new name.
+/// What the control port is asked to upgrade to. The name stays the same in every format.
 pub const PROTOCOL: &str = "weir-member-1";
+
+/// What each end says of itself in the upgrade's headers, before any frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Introduction {
+    pub member: u32,
+    pub store: u128,
+    /// The newest format that its release reads.
+    pub newest_format: u32,
+}
+
+impl Introduction {
+    pub const HEADERS: [&str; 2] = ["weir-member", "weir-format"];
+
+    /// The values of [`Self::HEADERS`].
+    pub fn encode(&self) -> [String; 2] {
+        [format!("{} {:032x}", self.member, self.store), self.newest_format.to_string()]
+    }
+
+    /// A member that reads only the first format leaves out the second header.
+    pub fn decode([identity, format]: [Option<&str>; 2]) -> Option<Self> {
+        let (member, store) = identity?.split_once(' ')?;
+        let newest_format = match format {
+            Some(format) => format.parse().ok()?,
+            None => FIRST_FORMAT_VERSION,
+        };
+        Some(Self { member: member.parse().ok()?, store: u128::from_str_radix(store, 16).ok()?, newest_format })
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Frame {
@@ -152,5 +183,29 @@ impl Name {
     pub(crate) fn find(&self, engine: &Engine) -> Option<Place> {
         let is_same = |place: &Place| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
         engine.find(&self.address).filter(is_same)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_golden::{Encoding, Layouts};
+    use weir_store::Stored;
+
+    use super::*;
+
+    #[test]
+    fn layouts_are_those_of_the_golden_files() {
+        let facts = weir_format::encode(&weir_engine::Facts::default());
+        Layouts::new("member", Encoding::Postcard)
+            .sample(&Stored::new(facts.clone(), facts.len()))
+            .of::<DestinationKind>()
+            .of::<Fate>()
+            .of::<SubscribeError>()
+            .of::<Denial>()
+            .of::<Target>()
+            .of::<Question>()
+            .of::<Reply>()
+            .of::<Frame>()
+            .check();
     }
 }

@@ -1,15 +1,19 @@
+//! The commands that the log holds.
+
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weir_config::DestinationKind;
+use weir_config::{Configuration, DestinationKind};
+use weir_format::{DecodeError, FORMAT_VERSION};
 use weir_store::Sequences;
 
-use super::{Assignment, Fate, Step, Subscription};
-use crate::view::Removal;
-use crate::{BlobId, CursorId, DestinationId, Message, TransactionId};
+use super::{Assignment, At, BlobId, CursorId, DestinationId, History, Mark, Subscription, TransactionId};
+use crate::Message;
 
 /// One step of the ledger. An entry of the log holds several, which take effect together or not at all.
 ///
-/// This is a disk format: variants are numbered by position, so add new ones last and change none.
+/// Variants are numbered by position, so add new ones last and change none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// The broker started, so all that lived only as long as a connection ends.
@@ -20,6 +24,9 @@ pub(crate) enum Command {
         digest: String,
         destroy: Vec<String>,
         first_id: u64,
+        /// What `json` says. [`decode_entry`] fills it in.
+        #[serde(skip)]
+        configuration: Arc<Configuration>,
     },
     CreateTemporary {
         id: DestinationId,
@@ -127,19 +134,62 @@ pub(crate) enum Command {
         messages: bool,
         bytes: bool,
     },
+    /// The commands and settings of this format may be used from here on.
+    Upgrade {
+        format: u32,
+    },
 }
 
-/// How a bridge tells its messages apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mark {
-    Number(u64),
-    Id(u128),
+impl Command {
+    /// The first format that has it. The match names every command, so that a new one cannot be left out.
+    pub(crate) fn format(&self) -> u32 {
+        match self {
+            Self::Restart
+            | Self::Configure { .. }
+            | Self::CreateTemporary { .. }
+            | Self::Destroy { .. }
+            | Self::Subscribe { .. }
+            | Self::Unsubscribe { .. }
+            | Self::Publish { .. }
+            | Self::Remove { .. }
+            | Self::Expose { .. }
+            | Self::Conceal { .. }
+            | Self::Return { .. }
+            | Self::Rested { .. }
+            | Self::Due { .. }
+            | Self::Revive { .. }
+            | Self::Commit { .. }
+            | Self::Rollback { .. }
+            | Self::Chunk { .. }
+            | Self::Abandon { .. }
+            | Self::Assign { .. }
+            | Self::Resolve { .. }
+            | Self::Arrive { .. }
+            | Self::Exchange(_)
+            | Self::Arm { .. } => 1,
+            Self::Upgrade { .. } => 2,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct At {
-    pub destination: DestinationId,
-    pub cursor: CursorId,
+/// The commands of one entry of the log.
+pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeError> {
+    let mut commands = Vec::new();
+    while !payload.is_empty() {
+        let mut command = weir_format::take(&mut payload)?;
+        match &mut command {
+            Command::Configure { json, configuration, .. } => *configuration = decode_configuration(json)?,
+            Command::Subscribe { subscription, .. } => subscription.check()?,
+            Command::Upgrade { format } if *format > FORMAT_VERSION => return Err(DecodeError::TooNew(*format)),
+            _ => {}
+        }
+        commands.push(command);
+    }
+    Ok(commands)
+}
+
+pub(super) fn decode_configuration(json: &[u8]) -> Result<Arc<Configuration>, DecodeError> {
+    weir_config::format::from_json(json).map_err(|error| DecodeError::Malformed(format!("its configuration: {error}")))
 }
 
 /// How a message came back from a consumer.
@@ -154,69 +204,31 @@ pub(crate) enum Return {
     Rejected,
 }
 
-/// What applying a command changed, for those who keep views of the ledger.
-#[derive(Debug)]
-pub(crate) enum Effect {
-    Configured,
-    DestinationAdded(DestinationId),
-    DestinationDropped {
-        id: DestinationId,
-        messages: u64,
-    },
-    CursorAdded(At),
-    CursorClosing(At),
-    CursorDropped(CursorId),
+/// A command between members.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Step {
+    /// The message is reserved, and about to be sent under this number.
+    Hand { at: At, sequence: u64, assignment: Assignment },
+    /// The message is no longer reserved.
+    Reclaim { at: At, sequence: u64, history: Option<History> },
+    /// The number has come from the member with this store.
+    Receive { source: u128, number: u64, receipt: Receipt },
+    /// The borrowed copy goes, and its lender is to have the message back.
+    GiveBack { at: At, sequence: u64, size: u64 },
+    /// The sender has logged that these came back.
+    Forget { source: u128, numbers: Vec<u64> },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Receipt {
+    Refused,
+    /// It was published to a topic just before, or its temporary destination is gone.
+    Passed,
+    /// It was published just before. A borrowed one has its size, and its cursor at the lender.
     Stored {
-        destination: DestinationId,
-        sequence: u64,
-        message: Message,
-    },
-    /// The cursor gained the message, or something that held it back has changed.
-    Changed {
         at: At,
         sequence: u64,
-    },
-    Left {
-        cursor: CursorId,
-        sequence: u64,
-    },
-    /// These two stand for `Changed` and `Left` at every cursor, of which a topic can have thousands.
-    Revealed {
-        destination: DestinationId,
-        sequence: u64,
-    },
-    LeftAll {
-        destination: DestinationId,
-        sequence: u64,
-    },
-    /// A message left for a reason that whoever proposed the command could not know.
-    Dropped {
-        destination: DestinationId,
-        reason: Removal,
-    },
-    /// No cursor holds the message any more, or none took it.
-    Freed {
-        destination: DestinationId,
-        sequence: u64,
-        size: u64,
-    },
-    Returned {
-        at: At,
-        sequence: u64,
-    },
-    Exposed(CursorId),
-    Concealed(CursorId),
-    Rested(At),
-    /// The message is reserved for another member.
-    Handed {
-        at: At,
-        sequence: u64,
-    },
-    /// A number has come from another member.
-    Received,
-    Decided {
-        source: u128,
-        number: u64,
-        fate: Fate,
+        history: History,
+        borrowed: Option<(u64, CursorId)>,
     },
 }

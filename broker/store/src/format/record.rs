@@ -1,11 +1,13 @@
+//! An entry of the log, and the checksummed record that holds it.
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{u32_at, u64_at};
+use super::{u32_at, u64_at};
 
-pub(super) const RECORD_HEADER_BYTES: usize = 40;
+pub(crate) const RECORD_HEADER_BYTES: usize = 40;
 /// Records start at multiples of this, so that a search past damage need not try every byte.
-pub(super) const ALIGNMENT: usize = 8;
+pub(crate) const ALIGNMENT: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntryKind {
@@ -67,7 +69,7 @@ impl Entry {
     }
 
     /// The record, with its header filled in.
-    pub(super) fn seal(&mut self, salt: u32, synced_index: u64) -> &[u8] {
+    pub(crate) fn seal(&mut self, salt: u32, synced_index: u64) -> &[u8] {
         let (header, payload) = self.bytes.split_at_mut(RECORD_HEADER_BYTES);
         header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
         header[4] = self.kind as u8;
@@ -89,7 +91,7 @@ fn header_checksum(salt: u32, header: &[u8]) -> u32 {
 }
 
 /// A record that passed both its checksums.
-pub(super) struct Record<'a> {
+pub(crate) struct Record<'a> {
     kind: EntryKind,
     pub term: u64,
     pub index: u64,
@@ -100,7 +102,7 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn at(file: &'a [u8], offset: usize, salt: u32) -> Option<Self> {
+    pub(crate) fn at(file: &'a [u8], offset: usize, salt: u32) -> Option<Self> {
         let (header, rest) = file.get(offset..)?.split_at_checked(RECORD_HEADER_BYTES)?;
         let kind = match header[4..8] {
             [1, 0, 0, 0] => EntryKind::Commands,
@@ -123,12 +125,12 @@ impl<'a> Record<'a> {
     }
 
     /// `file` is what the record was found in.
-    pub(super) fn logged(&self, file: &Bytes) -> Logged {
+    pub(crate) fn logged(&self, file: &Bytes) -> Logged {
         Logged { kind: self.kind, term: self.term, index: self.index, payload: file.slice_ref(self.payload) }
     }
 
     /// Every good record from `offset` on, passing over whatever lies between them.
-    pub(super) fn search(file: &'a [u8], mut offset: usize, salt: u32) -> impl Iterator<Item = Self> {
+    pub(crate) fn search(file: &'a [u8], mut offset: usize, salt: u32) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let record = (offset..file.len()).step_by(ALIGNMENT).find_map(|offset| Self::at(file, offset, salt))?;
             offset = record.end;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{u32_at, u64_at};
+use super::{u32_at, u64_at};
 
 /// A page ends at the first of these. They keep a backlog's summaries near 50 bytes for a thousand messages.
 pub(crate) const PAGE_MESSAGES_MAX: usize = 1024;
@@ -104,6 +104,10 @@ impl Heads {
 
     pub fn head(&self, sequence: u64) -> Option<&[u8]> {
         self.position(sequence).map(|at| self.head_at(at))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.sequences.len()).map(|at| self.head_at(at))
     }
 
     pub(crate) fn position(&self, sequence: u64) -> Option<usize> {

@@ -1,0 +1,145 @@
+//! The configuration as a format: brokers store it and replicas share it, so each format version fixes its settings.
+//!
+//! A setting that the first format lacks is left out of the JSON while it has its default, and is listed here.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weir_format::FIRST_FORMAT_VERSION;
+
+use crate::{Destination, Update};
+
+/// A setting that was added after the first format.
+#[derive(Clone, Copy, Debug)]
+pub struct AddedSetting {
+    /// Its path in the resource.
+    pub field: &'static str,
+    /// The first format that has it.
+    pub format: u32,
+    is_set: fn(&Destination) -> bool,
+}
+
+const ADDED_SETTINGS: [AddedSetting; 2] = [
+    AddedSetting { field: "spec.redelivery.multiplier", format: 2, is_set: |it| it.redelivery.multiplier.is_some() },
+    AddedSetting {
+        field: "spec.redelivery.maximumDelay",
+        format: 2,
+        is_set: |it| it.redelivery.maximum_delay_ms.is_some(),
+    },
+];
+
+impl Destination {
+    /// A setting of it that a broker on this format cannot take.
+    pub fn setting_newer_than(&self, format: u32) -> Option<AddedSetting> {
+        ADDED_SETTINGS.into_iter().find(|setting| setting.format > format && (setting.is_set)(self))
+    }
+}
+
+impl Update {
+    /// The uid of each resource that a broker on this format cannot take, with the setting that is too new.
+    pub fn settings_newer_than(&self, format: u32) -> impl Iterator<Item = (&str, AddedSetting)> {
+        let destinations = self.configuration.destinations.iter();
+        destinations.filter_map(move |it| Some((it.id.uid.as_str(), it.setting_newer_than(format)?)))
+    }
+
+    /// Takes those resources out, so that the broker keeps what it has for them and gets all the others.
+    pub fn withhold_newer_than(&mut self, format: u32) {
+        let withheld = self.configuration.destinations.extract_if(.., |it| it.setting_newer_than(format).is_some());
+        self.keep.extend(withheld.map(|destination| destination.id.uid));
+    }
+}
+
+/// The body of `PUT /v1/format`, which makes an upgrade final.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub format: u32,
+}
+
+/// What a broker that names no format is on.
+pub(crate) fn unannounced() -> u32 {
+    FIRST_FORMAT_VERSION
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JsonError {
+    /// It leaves out the parser's own message, which can quote a value and so a secret.
+    #[error("it is not valid, at line {line} column {column}")]
+    Invalid { line: usize, column: usize },
+    #[error("this release does not know the setting {0:?}")]
+    UnknownSetting(String),
+}
+
+/// Reads a configuration or an update. A setting that is not known is an error, since it would otherwise be confirmed
+/// and then have no effect.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
+    let (mut parser, mut unknown) = (serde_json::Deserializer::from_slice(json), None);
+    let parsed = serde_ignored::deserialize(&mut parser, |path| {
+        unknown.get_or_insert_with(|| path.to_string());
+    });
+    let value = parsed
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| JsonError::Invalid { line: error.line(), column: error.column() })?;
+    match unknown {
+        Some(path) => Err(JsonError::UnknownSetting(path)),
+        None => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_golden::{Encoding, Layouts};
+
+    use super::*;
+    use crate::*;
+
+    #[test]
+    fn settings_are_those_of_the_golden_files_and_each_added_one_is_listed() {
+        let added = Layouts::new("configuration", Encoding::Json)
+            .of::<Action>()
+            .of::<DeliveryMode>()
+            .of::<DestinationKind>()
+            .of::<ExpirationPolicy>()
+            .of::<Order>()
+            .of::<QualityOfService>()
+            .of::<QuotaPolicy>()
+            .of::<WhenExhausted>()
+            .of::<Configuration>()
+            .check();
+        for (line, format) in added {
+            let is_listed = ADDED_SETTINGS
+                .iter()
+                .any(|setting| setting.format == format && line.contains(setting.field.rsplit('.').next().unwrap()));
+            assert!(is_listed, "add `{line}` to ADDED_SETTINGS, or a broker of an earlier release would ignore it");
+        }
+    }
+
+    #[test]
+    fn resource_with_a_newer_setting_is_kept_as_it_was_and_the_others_do_not_mention_the_setting() {
+        let queue = |uid: &str, multiplier| Destination {
+            id: ResourceId { uid: uid.into(), ..ResourceId::default() },
+            redelivery: Redelivery { multiplier, ..Redelivery::default() },
+            ..Destination::default()
+        };
+        let destinations = vec![queue("plain", None), queue("growing", Some(2.0))];
+        let mut update =
+            Update { configuration: Configuration { destinations, ..Default::default() }, ..Default::default() };
+        assert_eq!(update.settings_newer_than(2).count(), 0);
+        let too_new: Vec<_> = update.settings_newer_than(1).map(|(uid, setting)| (uid, setting.field)).collect();
+        assert_eq!(too_new, [("growing", "spec.redelivery.multiplier")]);
+
+        update.withhold_newer_than(1);
+        assert_eq!(update.keep, ["growing".into()].into());
+        assert_eq!(update.configuration.destinations, [queue("plain", None)]);
+        let json = serde_json::to_string(&update.configuration).unwrap();
+        assert!(ADDED_SETTINGS.iter().all(|setting| !json.contains(setting.field.rsplit('.').next().unwrap())));
+    }
+
+    #[test]
+    fn unknown_setting_is_named_and_an_invalid_value_is_not_quoted() {
+        let read = |json: &str| from_json::<Configuration>(json.as_bytes()).unwrap_err().to_string();
+        assert_eq!(
+            read(r#"{"destinations": [{"redelivery": {"jitter": 1}}]}"#),
+            "this release does not know the setting \"destinations.0.redelivery.jitter\""
+        );
+        assert_eq!(read(r#"{"users": "hunter2"}"#), "it is not valid, at line 1 column 19");
+    }
+}

@@ -1,0 +1,34 @@
+//! The ids that outlive a process.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u64);
+    };
+}
+
+id!(
+    /// Also the number of the destination's shelf in the store.
+    DestinationId
+);
+id!(
+    /// One reader's view of a destination: a queue has one, and a topic one for each subscription.
+    CursorId
+);
+id!(TransactionId);
+id!(
+    /// The body of a large message.
+    BlobId
+);
+
+impl DestinationId {
+    /// The bodies of large messages are cut into chunks, and stored as the messages of this hidden destination.
+    pub(crate) const CHUNKS: Self = Self(0);
+
+    pub fn queue_cursor(self) -> CursorId {
+        CursorId(self.0)
+    }
+}

@@ -1,0 +1,95 @@
+use weir_config::{Configuration, DestinationKind};
+use weir_format::{DecodeError, FORMAT_VERSION, encode};
+use weir_golden::{Encoding, Layouts};
+use weir_store::{Sequences, Stored};
+
+use super::checkpoint::LedgerRecord;
+use super::*;
+use crate::Message;
+use crate::ledger::Ledger;
+
+const LATER: u32 = FORMAT_VERSION + 1;
+
+#[test]
+fn layouts_are_those_of_the_golden_files() {
+    let message = Message::chunk(b"body");
+    Layouts::new("engine", Encoding::Postcard)
+        .sample(&Sequences::default())
+        .sample(&message)
+        .of::<DestinationKind>()
+        .of::<Fate>()
+        .of::<Mark>()
+        .of::<Receipt>()
+        .of::<Return>()
+        .of::<Standing>()
+        .of::<Step>()
+        .of::<Command>()
+        .of::<Facts>()
+        .of::<LedgerRecord>()
+        .of::<Exchange>()
+        .example("message", &encode(&message))
+        .example("ledger of format 1", &armed_ledger().save())
+        .check();
+}
+
+fn armed_ledger() -> Ledger {
+    let mut ledger = Ledger::restore(&[]).unwrap();
+    ledger.apply(Command::Arm { destination: None, messages: true, bytes: false });
+    ledger
+}
+
+#[test]
+fn configuration_that_cannot_be_read_in_full_is_an_error_and_is_not_skipped() {
+    let configuration = Configuration { destinations: vec![Default::default()], ..Configuration::default() };
+    let known = serde_json::to_string(&configuration).unwrap();
+    let entry = |json: String| {
+        let (digest, destroy, configuration) = Default::default();
+        decode_entry(&encode(&Command::Configure { json: json.into(), digest, destroy, first_id: 1, configuration }))
+    };
+    assert!(entry(known.replace("\"Queue\"", "\"Stream\"")).unwrap_err().to_string().contains("it is not valid"));
+    let unknown = entry(known.replace("\"order\"", "\"sorting\"")).unwrap_err();
+    assert!(unknown.to_string().contains("does not know the setting \"destinations.0.sorting\""));
+    assert!(
+        matches!(&entry(known).unwrap()[..], [Command::Configure { configuration: read, .. }] if **read == configuration)
+    );
+}
+
+#[test]
+fn ledger_keeps_its_format_and_one_with_a_further_part_is_an_error() {
+    let mut ledger = armed_ledger();
+    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format, 1);
+    let later = [ledger.save(), encode(&LATER), b"anything".into()].concat();
+    assert_eq!(Ledger::restore(&later).err(), Some(DecodeError::TooNew(LATER)));
+
+    ledger.apply(Command::Upgrade { format: FORMAT_VERSION });
+    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format, FORMAT_VERSION);
+    let longer = [ledger.save(), vec![1]].concat();
+    assert_eq!(
+        Ledger::restore(&longer).err(),
+        Some(DecodeError::malformed("the ledger has a part that its format does not"))
+    );
+}
+
+#[test]
+fn entry_that_moves_to_a_later_format_is_too_new_and_not_damaged() {
+    let entry = [encode(&Command::Upgrade { format: LATER }), vec![0xff; 8]].concat();
+    assert_eq!(decode_entry(&entry).err(), Some(DecodeError::TooNew(LATER)));
+}
+
+#[test]
+fn message_that_cannot_be_read_is_an_error_and_never_one_with_default_facts() {
+    let read = |head: &[u8]| Message::try_from(Stored::new(head.into(), head.len())).unwrap_err();
+    let facts = encode(&Facts::default());
+    assert!(read(&[]).to_string().contains("facts cannot be read"));
+    assert!(read(&facts[..facts.len() - 1]).to_string().contains("facts cannot be read"));
+    assert!(read(&[&facts[..], b"not AMQP"].concat()).to_string().contains("head cannot be read"));
+    assert_eq!(read(&[&[0x80, 0], &encode(&LATER)[..], &facts].concat()), DecodeError::TooNew(LATER));
+}
+
+#[test]
+fn selector_that_cannot_be_read_is_an_error_and_never_one_that_takes_everything() {
+    let at = At { destination: DestinationId(1), cursor: CursorId(2) };
+    let subscription = Box::new(Subscription { selector: "a = = 1".into(), ..Subscription::default() });
+    let error = decode_entry(&encode(&Command::Subscribe { at, subscription })).unwrap_err();
+    assert!(error.to_string().contains("the selector of subscription"));
+}

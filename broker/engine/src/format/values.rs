@@ -1,0 +1,171 @@
+//! The plain values that commands, checkpoints and members' frames are made of.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use weir_format::DecodeError;
+use weir_selector::Selector;
+use weir_store::Sequences;
+
+use super::{CursorId, DestinationId};
+use crate::subscriptions::SUBSCRIPTIONS_MAX;
+
+/// How a bridge tells its messages apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mark {
+    Number(u64),
+    Id(u128),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct At {
+    pub destination: DestinationId,
+    pub cursor: CursorId,
+}
+
+/// What names a subscription, across all topics.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SubscriptionKey {
+    /// Of the subscriber, so that tenants' names never meet.
+    pub namespace: String,
+    pub client: Option<String>,
+    pub name: String,
+    pub durable: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub key: SubscriptionKey,
+    pub shared: bool,
+    pub selector: String,
+    /// Leaves out what this container sends.
+    pub no_local: Option<String>,
+}
+
+impl Subscription {
+    /// `None` takes every message.
+    pub(crate) fn parse_selector(&self) -> Option<Selector> {
+        if self.selector.trim().is_empty() {
+            return None;
+        }
+        Some(
+            Selector::parse(self.selector.trim())
+                .expect("a selector is checked before it is proposed, and when it is read"),
+        )
+    }
+
+    /// A selector that cannot be read must not pass for none, which would take every message.
+    pub fn check(&self) -> Result<(), DecodeError> {
+        if !self.selector.trim().is_empty()
+            && let Err(error) = Selector::parse(self.selector.trim())
+        {
+            return Err(DecodeError::Malformed(format!("the selector of subscription {:?}: {error}", self.key.name)));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum SubscribeError {
+    #[error("the subscription has an active consumer")]
+    InUse,
+    #[error("the subscription has active consumers with another topic, selector or no-local setting")]
+    Differs,
+    #[error("a subscription of that name exists, and only one of the two is shared")]
+    SharingDiffers,
+    #[error("no such subscription exists")]
+    Unknown,
+    #[error("a topic may have {SUBSCRIPTIONS_MAX} subscriptions")]
+    TooMany,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub bridge: u128,
+    pub target: u128,
+    pub number: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    Declared,
+    /// Its resource is gone. Nothing enters or leaves but by an administrator's command.
+    Retained,
+    Temporary,
+    #[default]
+    Hidden,
+}
+
+/// What has come in one bridge's stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Arrivals {
+    pub last_number: u64,
+    /// Oldest first.
+    pub ids: VecDeque<u128>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Staged {
+    pub destination: DestinationId,
+    pub sequence: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BlobChunks {
+    pub chunks: Sequences,
+    /// The messages whose body this is. None while it is still arriving.
+    pub references: u32,
+}
+
+/// What has happened to a message at a cursor. It goes with the message from member to member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub failures: u32,
+    pub seen: bool,
+    pub held: bool,
+    pub rejected: bool,
+    pub retry_at_ms: Option<u64>,
+}
+
+/// What became of a message that was handed to another member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// The other member has it for good, or has finished with it.
+    Taken,
+    /// It was not stored there.
+    Refused,
+    /// It was borrowed, and comes back unconsumed.
+    Returned(History),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Exchange {
+    /// By the sender's store.
+    pub inbound: BTreeMap<u128, Inbound>,
+    pub borrowed: BTreeMap<(CursorId, u64), Borrowed>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Inbound {
+    pub last_number: u64,
+    pub returned: BTreeMap<u64, Fate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Borrowed {
+    pub source: u128,
+    pub number: u64,
+    pub size: u64,
+    /// At the lender.
+    pub cursor: CursorId,
+}
+
+/// All that the ledger says of one sender's numbers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Account {
+    pub arrived: u64,
+    pub borrowed: Vec<u64>,
+    pub returned: BTreeMap<u64, Fate>,
+}

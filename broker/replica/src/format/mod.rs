@@ -1,0 +1,78 @@
+//! All that a replica stores or exchanges. None of openraft's types is here, so an upgrade of that library changes
+//! neither the disk nor the wire. `docs/disk-format.md` says how to change it.
+
+mod wire;
+
+use std::collections::BTreeSet;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+pub(crate) use wire::{Hello, Introduction, Purpose, Reply, Request};
+
+/// Random, except that its lowest byte is the replica's ordinal.
+pub(crate) type ReplicaId = u64;
+/// Drawn at each founding. Replicas of different groups have logs that do not compare, so they refuse each other.
+pub(crate) type GroupId = u64;
+
+/// The contents of the file `replica`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub(crate) id: ReplicaId,
+    /// It is saved before the replica takes any entry or casts any vote.
+    pub(crate) group: Option<GroupId>,
+    pub(crate) ballot: Option<Ballot>,
+    /// The group that it was in before it was recovered.
+    pub(crate) supersedes: Option<GroupId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub term: u64,
+    pub index: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ballot {
+    pub term: u64,
+    pub candidate: ReplicaId,
+    pub elected: bool,
+}
+
+/// The payload of a membership entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// One set, or during a change the old and the new.
+    pub voters: Vec<BTreeSet<ReplicaId>>,
+    pub learners: BTreeSet<ReplicaId>,
+}
+
+impl Roster {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        weir_format::encode(self)
+    }
+
+    pub(crate) fn decode(payload: &[u8]) -> io::Result<Self> {
+        weir_format::decode(payload).map_err(|error| io::Error::other(format!("a roster cannot be read: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_golden::{Encoding, Layouts};
+
+    use super::*;
+
+    #[test]
+    fn layouts_are_those_of_the_golden_files() {
+        Layouts::new("replica", Encoding::Postcard)
+            .of::<Identity>()
+            .of::<Roster>()
+            .of::<Purpose>()
+            .of::<Hello>()
+            .of::<Introduction>()
+            .of::<weir_store::EntryKind>()
+            .of::<Request>()
+            .of::<Reply>()
+            .check();
+    }
+}

@@ -1,0 +1,91 @@
+//! What replicas say to each other.
+//!
+//! The dialler sends a [`Hello`] and gets an [`Introduction`]. Those two never change, so that any two releases can find
+//! out what the other reads. Every [`Request`] after that gets one [`Reply`], in order.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weir_store::{Logged, Manifest};
+
+use super::{Ballot, GroupId, Position, ReplicaId};
+use crate::identity::ordinal;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    /// The format of the dialler's store, and so of all that it may send on this connection.
+    pub version: u32,
+    pub group: Option<GroupId>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Introduction,
+    Raft { to: ReplicaId },
+    Checkpoint { to: ReplicaId },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Introduction {
+    /// The newest format that its release reads.
+    pub version: u32,
+    pub id: ReplicaId,
+    pub group: Option<GroupId>,
+    pub supersedes: Option<GroupId>,
+    /// As its own list of peers has it.
+    pub address: String,
+    pub votes: bool,
+    /// The ordinal of the leader that it hears.
+    pub leader: Option<u8>,
+    /// It knows of no damage to its store.
+    pub sound: bool,
+}
+
+impl Introduction {
+    pub(crate) fn leads(&self) -> bool {
+        self.leader == Some(ordinal(self.id))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Append {
+        ballot: Ballot,
+        previous: Option<Position>,
+        committed: Option<Position>,
+        entries: Vec<Logged>,
+    },
+    /// A trial changes nothing, and only asks whether an election could be won.
+    Vote {
+        ballot: Ballot,
+        last: Option<Position>,
+        trial: bool,
+        handed_over: bool,
+    },
+    HandOver {
+        ballot: Ballot,
+        to: ReplicaId,
+        last: Option<Position>,
+    },
+    /// On a connection of its own, where its pages follow.
+    Checkpoint {
+        ballot: Ballot,
+        manifest: Box<Manifest>,
+    },
+    Pages(Bytes),
+    Install,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    /// The log does not have the previous entry.
+    Conflict,
+    /// The replica's own ballot: after an append, a higher one.
+    Ballot(Ballot),
+    Voted {
+        ballot: Ballot,
+        last: Option<Position>,
+        granted: bool,
+    },
+}

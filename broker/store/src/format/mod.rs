@@ -1,0 +1,58 @@
+//! Every byte that the store writes. `docs/disk-format.md` describes the files, and says how to change them.
+
+mod header;
+mod manifest;
+mod names;
+mod page;
+mod record;
+mod sequences;
+#[cfg(test)]
+mod tests;
+mod twin;
+
+pub(crate) use header::{FileHeader, HEADER_BYTES, LOG_MAGIC, SEGMENT_MAGIC};
+pub use manifest::{Coverage, Manifest};
+pub(crate) use names::*;
+pub use page::{Heads, Page, PageTable, Stored};
+pub(crate) use page::{PAGE_MESSAGES_MAX, PageBuilder};
+pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record};
+pub use record::{Entry, EntryKind, Logged};
+pub(crate) use twin::{IDENTITY_FILE, MANIFEST_FILE};
+use weir_format::FIRST_FORMAT_VERSION;
+
+use crate::{StoreError, Volume};
+
+/// The newest format that any file of the store has. It only reads, so a store that is too new is left as it is.
+pub(crate) fn newest_version(volume: &Volume) -> Result<u32, StoreError> {
+    let names = volume.list()?;
+    let mut versions = Vec::new();
+    for twin in [MANIFEST_FILE, IDENTITY_FILE] {
+        if names.iter().any(|name| name == twin.name) {
+            versions.push(twin.version(volume));
+        }
+    }
+    // A backlog has thousands of segments, and no format follows a newer one, so the last speaks for all.
+    let last_segment = SEGMENTS.among(&names).pop().map(|number| (SEGMENTS.name(number), SEGMENT_MAGIC));
+    let logs = LOGS.among(&names).into_iter().map(|first| (LOGS.name(first), LOG_MAGIC));
+    for (name, magic) in logs.chain(last_segment) {
+        versions.push(volume.open(&name).and_then(|file| file.header(magic)).map(|header| header.version));
+    }
+    let mut newest = FIRST_FORMAT_VERSION;
+    for version in versions {
+        match version {
+            Ok(version) => newest = newest.max(version),
+            // Whatever needs a damaged file reports it.
+            Err(StoreError::Damaged { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(newest)
+}
+
+pub(crate) fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+}
+
+fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from(u32_at(bytes, at)) | u64::from(u32_at(bytes, at + 4)) << 32
+}
