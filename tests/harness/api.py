@@ -4,6 +4,7 @@ import http.client
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from harness.metrics import Metrics
@@ -13,6 +14,8 @@ from harness.waiting import TIMEOUT_S
 
 class WeirServer(Server):
     metrics_port: int
+    # The folder of programs for its next start, where that is not this build's.
+    programs: Path | None = None
 
     @abstractmethod
     def get(self, path: str, **query: object) -> Any:

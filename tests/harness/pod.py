@@ -87,7 +87,7 @@ class Pod(WeirServer):
         addresses = [f"--{name}={self.host}:{port}" for name, port in ports.items()]
         self.paused = False
         folders = [f"--data={self.data}", f"--control-secret={self.secret}"]
-        return self._spawn([binary("weir-broker"), *folders, *addresses, *self.flags])
+        return self._spawn([binary("weir-broker", self.programs), *folders, *addresses, *self.flags])
 
     def terminate(self) -> None:
         """SIGTERM, without waiting."""
@@ -110,7 +110,7 @@ class Pod(WeirServer):
 
     def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         """Runs `weir-broker` to its end. Its two outputs come together in `stdout`."""
-        words = [binary("weir-broker"), *arguments]
+        words = [binary("weir-broker", self.programs), *arguments]
         return subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=TIMEOUT_S)
 
     def control(self, method: str, path: str, body: object = None, timeout: float = TIMEOUT_S) -> tuple[int, Any]:

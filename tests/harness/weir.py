@@ -23,7 +23,9 @@ OBSERVER = ("harness", "harness-password")
 Resources = Resource | list[Resource]
 
 
-def binary(name: str) -> Path:
+def binary(name: str, programs: Path | None = None) -> Path:
+    if programs:
+        return programs / name
     if "WEIR_BIN" not in os.environ:
         raise RuntimeError("set WEIR_BIN to the folder that holds weir and weir-broker, or use tests/run")
     return Path(os.environ["WEIR_BIN"], name).absolute()
@@ -56,7 +58,9 @@ class Weir(WeirServer):
     def start(self) -> Self:
         ports = {"amqp": self.port, "amqps": self.tls_port, "admin": self.admin_port, "metrics": self.metrics_port}
         flags = [word for name, port in ports.items() for word in (f"--{name}", f"{HOST}:{port}")]
-        line = self._launch([binary("weir"), "run", "-f", self.manifests, "--data", self.data, *flags], "weir: ready")
+        line = self._launch(
+            [binary("weir", self.programs), "run", "-f", self.manifests, "--data", self.data, *flags], "weir: ready"
+        )
         bound = {name: int(port) for name, port in re.findall(r"(\w+)=[\d.]+:(\d+)", line)}
         self.port, self.admin_port, self.metrics_port = bound["amqp"], bound["admin"], bound["metrics"]
         return self
@@ -102,7 +106,7 @@ class Weir(WeirServer):
 
     def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         """Runs `weir` to its end. Its two outputs come together in `stdout`."""
-        words = [binary("weir"), *arguments]
+        words = [binary("weir", self.programs), *arguments]
         return subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=TIMEOUT_S)
 
     def _anonymous(self) -> bool:

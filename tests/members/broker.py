@@ -34,12 +34,14 @@ class Broker:
         group = self.groups[index]
         return group.leader() if self.replicas > 1 else group.pods[0]
 
-    def add(self) -> None:
+    def add(self, programs: Path | None = None) -> None:
         """Starts one more member, with an empty store and no configuration."""
         size = self.replicas if self.replicas > 1 else 0
         group = Group(self.folder / f"pods-{len(self.pods)}", size, [HOST] * self.replicas, self.secret)
         self.groups.append(group)
         self.pods += group.all
+        for pod in group.all:
+            pod.programs = programs
         group.start()
 
     def resize(self, count: int) -> None:

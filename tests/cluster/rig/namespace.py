@@ -114,7 +114,7 @@ class Namespace:
             wait_until(reached, timeout=timeout)
         except TimeoutError:
             raise TimeoutError(f"{kind} {name} did not reach {reason}: {seen}") from None
-        assert (seen["status"] == "True") == (reason in ("Confirmed", "PodCurrent", "Healthy", "AllInSync"))
+        assert (seen["status"] == "True") == (reason in ("Confirmed", "PodCurrent", "Healthy", "AllInSync", "Final"))
         return str(seen["message"])
 
     def wait_ready(self, kind: str, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from harness import wait_until
@@ -21,7 +22,7 @@ class Release:
         self.repository, _, self.tag = os.environ["WEIR_TEST_IMAGE"].rpartition(":")
         self.changed = False
 
-    def install(self, **values: Any) -> None:
+    def install(self, chart: Path = CHART, /, **values: Any) -> None:
         """Installs or upgrades, and waits until a replica with these values leads."""
         # The suite's own cluster has no registry to ask.
         image = {
@@ -32,7 +33,7 @@ class Release:
         settings = {"statusInterval": "1s", **values, "image": image | values.get("image", {})}
         flags = [f"--set-json={key}={json.dumps(value)}" for key, value in settings.items()]
         self.changed = bool(values)
-        self.helm("upgrade", "--install", "weir", CHART, "--wait", "--reset-values", *flags)
+        self.helm("upgrade", "--install", "weir", chart, "--wait", "--reset-values", *flags)
         wait_until(lambda: len(self.pods()) == settings.get("replicaCount", 1), "old operators to stop", SLOW_S)
         if self.pods():
             wait_until(lambda: self.leader() in self.pods(), "a leader", SLOW_S)

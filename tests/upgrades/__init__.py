@@ -1,0 +1,1 @@
+"""This build beside the last release."""
