@@ -27,9 +27,18 @@ pub(crate) enum Condition {
         high: Expression,
         negated: bool,
     },
-    /// The strings are sorted.
-    In(Expression, Vec<Box<str>>),
-    Like(Expression, Pattern),
+    /// `NOT IN` and `NOT LIKE` are comparisons too, so they are false for a value that is no string.
+    In {
+        subject: Expression,
+        /// Sorted.
+        members: Vec<Box<str>>,
+        negated: bool,
+    },
+    Like {
+        subject: Expression,
+        pattern: Pattern,
+        negated: bool,
+    },
     IsNull(Expression),
 }
 
@@ -84,10 +93,12 @@ impl Condition {
                 };
                 decided_by(*negated, bounds.iter().map(|(test, bound)| test.apply(&subject, &bound.value(lookup))))
             }
-            Self::In(subject, members) => {
-                subject.test_string(lookup, |text| members.binary_search_by(|member| (**member).cmp(text)).is_ok())
+            Self::In { subject, members, negated } => subject.test_string(lookup, |text| {
+                members.binary_search_by(|member| (**member).cmp(text)).is_ok() != *negated
+            }),
+            Self::Like { subject, pattern, negated } => {
+                subject.test_string(lookup, |text| pattern.matches(text) != *negated)
             }
-            Self::Like(subject, pattern) => subject.test_string(lookup, |text| pattern.matches(text)),
             Self::IsNull(subject) => Some(matches!(subject.value(lookup), Value::Null)),
         }
     }

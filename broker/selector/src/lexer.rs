@@ -130,16 +130,19 @@ impl<'t> Lexer<'t> {
     }
 
     fn number(&mut self) -> Result<Token, Cause> {
-        if let Some(rest) = self.rest.strip_prefix("0x").or_else(|| self.rest.strip_prefix("0X")) {
-            self.rest = rest;
-            let digits = self.take_while(|next| next.is_ascii_hexdigit());
-            return self.integer(digits, 16);
+        for (prefix, radix) in [("0x", 16), ("0X", 16), ("0b", 2), ("0B", 2)] {
+            if let Some(rest) = self.rest.strip_prefix(prefix) {
+                self.rest = rest;
+                let digits = self.take_while(|next| next.is_digit(radix) || next == '_');
+                return self.integer(&without_underscores(digits, radix)?, radix);
+            }
         }
         let mut previous = ' ';
         let digits = self.take_while(|next| {
             let in_exponent = matches!(std::mem::replace(&mut previous, next), 'e' | 'E');
-            matches!(next, '0'..='9' | '.' | 'e' | 'E') || in_exponent && matches!(next, '+' | '-')
+            matches!(next, '0'..='9' | '_' | '.' | 'e' | 'E') || in_exponent && matches!(next, '+' | '-')
         });
+        let digits = &without_underscores(digits, 10)?;
         if self.suffix('f') {
             let value: f32 = digits.parse().map_err(|_| Cause::MalformedNumber)?;
             value.is_finite().then_some(Token::Float(value)).ok_or(Cause::NumberOutOfRange)
@@ -166,6 +169,15 @@ impl<'t> Lexer<'t> {
         let rest = self.rest.strip_prefix([letter, letter.to_ascii_uppercase()]);
         rest.filter(|rest| !rest.starts_with(is_identifier_part)).map(|rest| self.rest = rest).is_some()
     }
+}
+
+/// Java allows underscores in a number, but only between digits.
+fn without_underscores(number: &str, radix: u32) -> Result<String, Cause> {
+    let mut runs = number.split(|character: char| !character.is_digit(radix) && character != '_');
+    if runs.any(|run| run.starts_with('_') || run.ends_with('_')) {
+        return Err(Cause::MalformedNumber);
+    }
+    Ok(number.replace('_', ""))
 }
 
 /// Letters, digits, `_`, currency signs and combining accents, as Java allows. The caller rules out a leading digit.

@@ -142,22 +142,22 @@ impl<'t> Parser<'t> {
     fn keyword_test(&mut self, subject: Operand) -> Result<Condition, Fault> {
         let is = self.accept(&Token::Is)?;
         let negated = self.accept(&Token::Not)?;
-        let condition = if is {
+        if is {
             self.expect(&Token::Null, "NULL")?;
-            Condition::IsNull(subject.expression)
+            let is_null = Condition::IsNull(subject.expression);
+            Ok(if negated { Condition::Not(is_null.into()) } else { is_null })
         } else if self.accept(&Token::In)? {
-            Condition::In(subject.of_kind(Kind::String)?, self.members()?)
+            Ok(Condition::In { subject: subject.of_kind(Kind::String)?, members: self.members()?, negated })
         } else if self.accept(&Token::Like)? {
-            Condition::Like(subject.of_kind(Kind::String)?, self.pattern()?)
+            Ok(Condition::Like { subject: subject.of_kind(Kind::String)?, pattern: self.pattern()?, negated })
         } else {
             self.expect(&Token::Between, "BETWEEN, IN or LIKE")?;
             let subject = subject.of_kind(Kind::Number)?;
             let low = self.sum()?.of_kind(Kind::Number)?;
             self.expect(&Token::And, "AND")?;
             let high = self.sum()?.of_kind(Kind::Number)?;
-            return Ok(Condition::Between { subject, low, high, negated });
-        };
-        Ok(if negated { Condition::Not(condition.into()) } else { condition })
+            Ok(Condition::Between { subject, low, high, negated })
+        }
     }
 
     fn members(&mut self) -> Result<Vec<Box<str>>, Fault> {

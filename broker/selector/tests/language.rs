@@ -67,6 +67,7 @@ fn null_makes_every_test_unknown_but_is_null() {
 fn unlike_types_compare_false() {
     assert_truth(Some(false), &["digit = 7", "digit <> 7", "digit > 1", "yes = 1", "binary = binary", "seven"]);
     assert_truth(Some(false), &["seven LIKE '7'", "seven IN ('7')", "word > digit", "yes >= yes"]);
+    assert_truth(Some(false), &["seven NOT IN ('a')", "seven NOT LIKE 'a'", "yes NOT IN ('a')", "binary NOT LIKE '_'"]);
     assert_truth(Some(false), &["digit BETWEEN 1 AND 9", "digit NOT BETWEEN 1 AND 2"]);
     assert_truth(None, &["digit + 1 = 8", "+digit = '7'"]);
 }
@@ -94,6 +95,7 @@ fn numbers_are_promoted_as_in_java() {
 #[test]
 fn literals_are_written_as_in_java() {
     assert_truth(Some(true), &["0x1F = 31", "0x1e+1 = 31", "017 = 15", "7L = 7", "0 = 0l", "0xFFFFFFFFFFFFFFFF = -1"]);
+    assert_truth(Some(true), &["1_000 = 1000", "0b1_01 = 5", "0xF_F = 255", "0_7 = 7", "1_0.2_5 = 10.25"]);
     assert_truth(Some(true), &["7. = 7", ".5 = 0.5", "7E3 = 7000", "-57.9e+2 = -5790", "5e-1 = .5D", "09.5 = 9.5"]);
     assert_truth(Some(true), &["least = -9223372036854775808", "word = 'it''s'", "'' = ''", "seven=7AND(yes)"]);
 }
@@ -166,6 +168,9 @@ fn refusal_names_position_and_cause() {
         ("a LIKE 'b!' ESCAPE '!'", "8: the pattern ends with its escape character"),
         ("a = 9223372036854775808", "5: number out of range"),
         ("a = 1e999", "5: number out of range"),
+        ("a = 1_", "5: malformed number"),
+        ("a = 1_.5", "5: malformed number"),
+        ("a = 0x_1", "5: malformed number"),
         ("a = 09", "5: malformed number"),
         ("a = 1.2.3", "5: malformed number"),
     ] {

@@ -12,8 +12,8 @@ import java.util.stream.Stream;
  * Draws messages and selectors from one small vocabulary, so that they often meet.
  *
  * <p>It stays where Artemis follows the standard. So it never divides two integers, overflows an int, orders strings,
- * applies {@code <>} or {@code IN} to unlike types, puts a bare byte or short on the right of a comparison, or leaves
- * the operand of {@code NOT} without parentheses.
+ * applies {@code <>}, {@code IN} or {@code NOT LIKE} to unlike types, puts a bare byte or short on the right of a
+ * comparison, or leaves the operand of {@code NOT} without parentheses.
  */
 final class Generator {
     private static final List<String> WORDS =
@@ -62,7 +62,7 @@ final class Generator {
             case 2 -> number(1) + maybeNot() + keyword(" BETWEEN ") + number(0) + keyword(" AND ") + number(1);
             case 3 -> text() + oneOf(equality() + quotedWord(), equalityIfPresent(text()));
             case 4 -> text() + maybeNot() + keyword(" IN (") + String.join(", ", several(this::quotedWord)) + ")";
-            case 5, 6 -> oneOf(text(), text(), "any") + maybeNot() + keyword(" LIKE ") + pattern();
+            case 5, 6 -> oneOf(text() + maybeNot(), text() + maybeNot(), "any") + keyword(" LIKE ") + pattern();
             case 7 -> oneOf("whole", "word", "flag", "any", "absent") + " IS" + maybeNot() + keyword(" NULL");
             case 8 -> oneOf("flag", "mark");
             case 9 -> "flag" + oneOf(equality() + keyword(oneOf("TRUE", "FALSE")), equalityIfPresent("mark"));

@@ -141,7 +141,8 @@ class SelectorTest extends BrokerTest {
                 property("tiny", (byte) 2));
         assertSelects("order", "seven > tiny", "seven * 1000000000 = 7000000000");
         assertThat(client().browse(ORDERS, "seven <> absent OR NOT (seven = absent) OR absent = absent")).isEmpty();
-        assertSelects("order", "seven / 2 = 3", "NOT (a <> 7)", "NOT (a < b)", "NOT seven = 8", "seven NOT IN ('7')");
+        assertSelects("order", "seven / 2 = 3", "NOT (a <> 7)", "NOT (a < b)", "NOT seven = 8");
+        assertThat(client().browse(ORDERS, "seven NOT IN ('a') OR seven NOT LIKE 'a' OR seven <> 'a'")).isEmpty();
     }
 
     @Test
