@@ -117,7 +117,8 @@ def test_sent_message_has_the_fields_asked_for(start):
     assert Command(weir)("send", "orders", "héllo", *flags.split()) == "Sent 1 message to orders.\n"
     sent = weir.connect().receiver("orders", selector="n = 5 AND urgent").receive().message
     assert sent.properties == {"region": "eu", "n": 5, "rate": 1.5, "urgent": True, "sum": "1=1"}
-    assert (sent.body, sent.subject, sent.priority, sent.ttl, sent.group_id) == ("héllo", "order", 7, 3600, "g")
+    assert (sent.body, sent.subject, sent.priority, sent.group_id) == ("héllo", "order", 7, "g")
+    assert 3000 < sent.ttl <= 3600, "the broker takes off the time that the message waited"
     assert sent.durable
     Command(weir)("send", "orders", "later", "--delay", "1h")
     assert len(weir.list_messages("orders", state="delayed")) == 1

@@ -44,13 +44,24 @@ BAD_FRAMES = {
     "channel_with_no_session": performative(wire.DETACH, uint(0), channel=7),
 }
 
+# Each with the frame that answers it, and its condition.
 BAD_LINK_USE = {
-    "transfer_on_an_unattached_handle": transfer(0, b"\x00\x53\x77\x40", handle=5),
-    "handle_in_use": performative(wire.ATTACH, "other", uint(0), True, None, None, described(wire.SOURCE, "orders")),
-    "delivery_tag_of_33_bytes": frame(
-        encode(described(wire.TRANSFER, uint(0), uint(0), bytes(33))) + b"\x00\x53\x77\x40"
+    "transfer_on_an_unattached_handle": (
+        transfer(0, b"\x00\x53\x77\x40", handle=5),
+        (wire.END, "amqp:session:unattached-handle"),
     ),
-    "transfer_with_no_delivery_id": frame(encode(described(wire.TRANSFER, uint(0))) + b"\x00\x53\x77\x40"),
+    "handle_in_use": (
+        performative(wire.ATTACH, "other", uint(0), True, None, None, described(wire.SOURCE, "orders")),
+        (wire.CLOSE, "amqp:session:handle-in-use"),
+    ),
+    "delivery_tag_of_33_bytes": (
+        frame(encode(described(wire.TRANSFER, uint(0), uint(0), bytes(33))) + b"\x00\x53\x77\x40"),
+        (wire.CLOSE, "amqp:decode-error"),
+    ),
+    "transfer_with_no_delivery_id": (
+        frame(encode(described(wire.TRANSFER, uint(0))) + b"\x00\x53\x77\x40"),
+        (wire.END, "amqp:invalid-field"),
+    ),
 }
 
 BAD_MESSAGES = {
@@ -88,12 +99,14 @@ def test_bad_frame_closes_the_connection_with_an_error(weir, name):
 
 
 @pytest.mark.parametrize("name", BAD_LINK_USE)
-def test_misused_link_closes_the_connection_with_an_error(weir, name):
+def test_misused_link_ends_its_session_or_connection_with_an_error(weir, name):
     peer = Wire(weir.port)
     peer.begin()
     peer.attach_sender("orders")
-    peer.send(BAD_LINK_USE[name])
-    assert peer.expect(wire.CLOSE).condition.startswith("amqp:")
+    misuse, expected = BAD_LINK_USE[name]
+    peer.send(misuse)
+    answer = peer.expect(wire.END, wire.CLOSE)
+    assert (answer.code, answer.condition) == expected
     assert weir.depth("orders") == 0
 
 

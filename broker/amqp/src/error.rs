@@ -14,6 +14,7 @@ pub mod condition {
     pub const PRECONDITION_FAILED: &str = "amqp:precondition-failed";
     pub const RESOURCE_DELETED: &str = "amqp:resource-deleted";
     pub const ILLEGAL_STATE: &str = "amqp:illegal-state";
+    pub const FRAME_SIZE_TOO_SMALL: &str = "amqp:frame-size-too-small";
     pub const CONNECTION_FORCED: &str = "amqp:connection:forced";
     pub const FRAMING_ERROR: &str = "amqp:connection:framing-error";
     pub const UNATTACHED_HANDLE: &str = "amqp:session:unattached-handle";
@@ -22,11 +23,16 @@ pub mod condition {
     pub const MESSAGE_SIZE_EXCEEDED: &str = "amqp:link:message-size-exceeded";
     pub const LINK_STOLEN: &str = "amqp:link:stolen";
     pub const UNKNOWN_TRANSACTION: &str = "amqp:transaction:unknown-id";
+    pub const TRANSACTION_ROLLBACK: &str = "amqp:transaction:rollback";
     pub const TRANSACTION_TIMEOUT: &str = "amqp:transaction:timeout";
 }
 
-/// Descriptions quote what peers send, and must still fit the smallest frame that a peer may ask for.
+/// Descriptions quote what peers send, so they are cut short.
 const DESCRIPTION_BYTES_MAX: usize = 360;
+/// A frame below this size may not hold such a description beside the longest condition, info and transactional state
+/// that Weir sends. The smallest frame that a peer may ask for holds the shorter one.
+const ROOMY_FRAME_BYTES: u32 = 1024;
+const SHORT_DESCRIPTION_BYTES_MAX: usize = 200;
 
 /// An error as it travels on the wire.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -47,6 +53,13 @@ impl Error {
     pub fn with(mut self, key: &str, value: Encoded) -> Self {
         self.info.set(key, value);
         self
+    }
+
+    /// Shortens the description where the peer takes only small frames.
+    pub(crate) fn fit(&mut self, frame_bytes_max: u32) {
+        if frame_bytes_max < ROOMY_FRAME_BYTES {
+            self.description.truncate(self.description.floor_char_boundary(SHORT_DESCRIPTION_BYTES_MAX));
+        }
     }
 
     pub(crate) fn decode(item: Item<'_>) -> Result<Option<Self>, DecodeError> {

@@ -249,7 +249,10 @@ impl Client {
                 tag: part.tag.to_vec(),
                 payload: part.payload.to_vec(),
             })),
-            Event::Disposition { mut deliveries, state } => {
+            Event::Disposition { mut deliveries, unconfirmed, state } => {
+                for delivery in unconfirmed {
+                    self.amqp.confirm(delivery, state.as_ref());
+                }
                 if deliveries.extract_if(.., |(link, _)| Some(*link) == self.coordinator).count() > 0 {
                     self.answer = Some(state.clone());
                 }
@@ -264,6 +267,10 @@ impl Client {
             Event::Detach { link, closed, error } => {
                 self.amqp.detach(link, closed, None);
                 return Err(Error::Detached(link, error));
+            }
+            Event::LinkFailed { link, error } => {
+                self.amqp.detach(link, true, Some(error.clone()));
+                return Err(Error::Protocol(error));
             }
             Event::End { session, error } if self.session == Some(session) => {
                 self.session = None;

@@ -90,14 +90,14 @@ impl Unframer {
 fn to_json(body: &[u8], output: &mut Vec<u8>) -> Option<()> {
     let mut reader = Reader::new(body);
     if reader.descriptor().ok()? == section::VALUE {
-        return json::write(reader.item().ok()?, output);
+        return json::write(reader.item().ok()?, body.len(), output);
     }
     output.push(b'[');
     loop {
         let Item::List(members) = reader.item().ok()? else { return None };
         for member in members {
             output.extend((output.len() > 1).then_some(b','));
-            json::write(member.ok()?, output)?;
+            json::write(member.ok()?, body.len(), output)?;
         }
         if reader.descriptor().ok() != Some(section::SEQUENCE) {
             output.push(b']');

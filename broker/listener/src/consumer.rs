@@ -23,7 +23,7 @@ use crate::settings::Settings;
 use crate::threads::Thread;
 use crate::worker::Worker;
 
-const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: false };
+const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: false, annotations: None };
 /// With this many failed messages waiting out their back-off, the listener takes no new ones. So an endpoint that
 /// fails everything sees a backlog slowly.
 const RESTING_MAX: usize = 1_000;

@@ -82,7 +82,7 @@ fn own_attribute((name, value): (&str, Item<'_>)) -> Option<(HeaderName, HeaderV
 fn properties(head: &Head<'_>) -> Option<String> {
     head.application_properties().next()?;
     let mut output = Vec::new();
-    json::write(Reader::new(head.section(section::APPLICATION_PROPERTIES)).item().ok()?, &mut output)?;
+    json::write(Reader::new(head.section(section::APPLICATION_PROPERTIES)).item().ok()?, head.length(), &mut output)?;
     String::from_utf8(output).ok()
 }
 

@@ -5,12 +5,13 @@ use base64::prelude::BASE64_STANDARD;
 use weir_amqp::codec::{DEPTH_MAX, Item};
 use weir_amqp::message::jms;
 
-/// An array of nulls takes almost no room in AMQP, so the size of the input does not bound that of the output.
 const OUTPUT_BYTES_MAX: usize = 8 << 20;
 
-/// Appends the value. `None` is a value that is malformed, too deep or too long.
-pub(crate) fn write(item: Item<'_>, output: &mut Vec<u8>) -> Option<()> {
-    write_within(item, DEPTH_MAX, output)
+/// Appends the value, which is part of `input_bytes` of AMQP. `None` is a value that is malformed, too deep or too long.
+pub(crate) fn write(item: Item<'_>, input_bytes: usize, output: &mut Vec<u8>) -> Option<()> {
+    // The members of an array may take no bytes. Any other value swells less than this, and so does one full array.
+    let bytes_max = OUTPUT_BYTES_MAX.min(16 * input_bytes + 8192);
+    write_within(item, DEPTH_MAX, bytes_max, output)
 }
 
 /// A value that has no members, as text. JSON has it in quotes, unless it is a boolean or a finite number.
@@ -28,16 +29,16 @@ pub(crate) fn text(item: Item<'_>) -> Option<String> {
     })
 }
 
-fn write_within(item: Item<'_>, depth: u32, output: &mut Vec<u8>) -> Option<()> {
-    (output.len() <= OUTPUT_BYTES_MAX).then_some(())?;
+fn write_within(item: Item<'_>, depth: u32, bytes_max: usize, output: &mut Vec<u8>) -> Option<()> {
+    (output.len() <= bytes_max).then_some(())?;
     match item {
         Item::Null => output.extend(b"null"),
-        Item::Described(described) => write_within(described.value().ok()?, depth.checked_sub(1)?, output)?,
+        Item::Described(described) => write_within(described.value().ok()?, depth.checked_sub(1)?, bytes_max, output)?,
         Item::List(members) | Item::Array(members) => {
             output.push(b'[');
             for (index, member) in members.enumerate() {
                 output.extend((index > 0).then_some(b','));
-                write_within(member.ok()?, depth.checked_sub(1)?, output)?;
+                write_within(member.ok()?, depth.checked_sub(1)?, bytes_max, output)?;
             }
             output.push(b']');
         }
@@ -48,7 +49,7 @@ fn write_within(item: Item<'_>, depth: u32, output: &mut Vec<u8>) -> Option<()> 
                 output.extend((output.len() > start).then_some(b','));
                 serde_json::to_writer(&mut *output, &text(key.ok()?)?).ok()?;
                 output.push(b':');
-                write_within(members.next()?.ok()?, depth.checked_sub(1)?, output)?;
+                write_within(members.next()?.ok()?, depth.checked_sub(1)?, bytes_max, output)?;
             }
             output.push(b'}');
         }
@@ -75,7 +76,7 @@ mod tests {
 
     fn json(value: &Encoded) -> Option<String> {
         let mut output = Vec::new();
-        write(value.item(), &mut output).map(|()| String::from_utf8(output).unwrap())
+        write(value.item(), value.bytes().len(), &mut output).map(|()| String::from_utf8(output).unwrap())
     }
 
     #[test]

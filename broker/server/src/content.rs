@@ -5,12 +5,14 @@ use serde_json::{Map, Value, json};
 use weir_amqp::codec::{DEPTH_MAX, Item, Items, Reader};
 use weir_amqp::message::{Head, Property, jms, section};
 
-/// An array can claim any number of members that take no bytes, so one body shows no more values than this.
+/// One body shows no more values than this.
 const VALUES_MAX: usize = 100_000;
+/// The members of an array may take no bytes, so only this many more values are shown than there are bytes.
+const EMPTY_VALUES_MAX: usize = 2048;
 
 /// An object with the header's fields and the properties.
 pub fn head(head: &Head<'_>) -> Value {
-    let mut budget = VALUES_MAX;
+    let mut budget = values_max(head.length());
     let properties: Map<_, _> =
         head.application_properties().map(|(name, item)| (name.to_owned(), value(item, 0, &mut budget))).collect();
     let text = |property| head.property(property).text();
@@ -78,12 +80,16 @@ pub fn whole_body(sections: &[u8]) -> Value {
 }
 
 fn structured(sections: &[u8], fits: bool) -> Value {
-    let (mut reader, mut values, mut budget) = (Reader::new(sections), Vec::new(), VALUES_MAX);
+    let (mut reader, mut values, mut budget) = (Reader::new(sections), Vec::new(), values_max(sections.len()));
     while fits && let (Ok(section::VALUE | section::SEQUENCE), Ok(item)) = (reader.descriptor(), reader.item()) {
         values.push(value(item, 0, &mut budget));
     }
     let truncated = values.is_empty() || budget == 0;
     json!({ "value": if values.len() > 1 { values.into() } else { values.pop().unwrap_or_default() }, "truncated": truncated })
+}
+
+fn values_max(bytes: usize) -> usize {
+    VALUES_MAX.min(bytes + EMPTY_VALUES_MAX)
 }
 
 fn value(item: Item<'_>, depth: u32, budget: &mut usize) -> Value {

@@ -24,7 +24,7 @@ fn answer(server: &mut Connection, event: Event<'_>) {
         Event::Sasl(_) => server.send_sasl(&Sasl::Outcome { code: SaslCode::Ok, data: None }),
         Event::Open(_) => server.open(Open::default()),
         Event::Attach { link, attach, .. } => {
-            server.accept(link, attach.answer());
+            _ = server.accept(link, attach.answer());
             server.grant(link, 10, false);
         }
         Event::Flow { link: Some(link), .. } => {

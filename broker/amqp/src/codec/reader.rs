@@ -85,7 +85,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Decodes every member, to find any fault in the value.
+    /// Looks for any fault in the value, in time proportional to its bytes.
     pub fn validate(self) -> Result<(), DecodeError> {
         self.validate_within(DEPTH_MAX)
     }
@@ -96,6 +96,10 @@ impl<'a> Item<'a> {
             Self::Map(items) if items.count % 2 == 1 => Err(DecodeError::Expected("a value for each key of a map")),
             Self::List(mut items) | Self::Map(mut items) | Self::Array(mut items) => {
                 let depth = deeper()?;
+                // Elements that take no bytes are all the same value, so the first stands for the rest.
+                if items.element.is_some_and(|code| matches!(Width::of(code), Ok(Width::Fixed(0)))) {
+                    items.count = items.count.min(1);
+                }
                 items.try_for_each(|item| item?.validate_within(depth))
             }
             Self::Described(described) => described.value()?.validate_within(deeper()?),
@@ -146,6 +150,11 @@ impl<'a> Items<'a> {
         };
         (self.count, self.reader.bytes) = (count, rest);
         Some(item)
+    }
+
+    /// The keys and values of a map, still encoded. They end at the first fault.
+    pub fn raw_entries(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        std::iter::from_fn(move || Some((self.raw()?.ok()?, self.raw()?.ok()?)))
     }
 
     /// The value of a map's first key that is this string or symbol.

@@ -22,9 +22,11 @@ pub enum Event<'a> {
         window_opened: bool,
     },
     Transfer(Part<'a>),
-    /// The peer ended these deliveries of ours, given by link and token. They are now settled.
+    /// The peer ended these deliveries of ours, given by link and token.
     Disposition {
         deliveries: Vec<(LinkId, u64)>,
+        /// Empty if the peer has settled. Otherwise the same deliveries, each to be answered with `confirm`.
+        unconfirmed: Vec<Delivery>,
         state: Option<DeliveryState>,
     },
     /// Answer with `detach`.
@@ -33,7 +35,12 @@ pub enum Event<'a> {
         closed: bool,
         error: Option<Error>,
     },
-    /// The session is gone, with its links and its unsettled deliveries.
+    /// The peer misused a link. Answer with `detach`, giving this error. The session's window may have opened too.
+    LinkFailed {
+        link: LinkId,
+        error: Error,
+    },
+    /// The session is gone, with its links and its unsettled deliveries. The peer ended it, or misused it.
     End {
         session: SessionId,
         error: Option<Error>,
@@ -44,7 +51,7 @@ pub enum Event<'a> {
     Failed(Error),
 }
 
-/// Names a delivery that we received, for settling it.
+/// Names a delivery, for settling it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delivery {
     pub(super) session: SessionId,

@@ -30,6 +30,10 @@ pub(super) struct Link {
     /// way, and Qpid Proton answers a limit that it has already passed by sending all that it has queued.
     pub credit_lowered: bool,
     pub drain: bool,
+    /// The receiver has asked for a drain, and has not yet been sent the flow that ends it.
+    pub drain_unanswered: bool,
+    /// The delivery that is coming in claims to resume one that we have no record of.
+    pub ignoring: bool,
     /// The id of a delivery whose last frame is still to come, and whether it is settled.
     pub unfinished: Option<(u32, bool)>,
 }
@@ -38,21 +42,26 @@ impl Connection {
     /// Attaches a link of our own. The peer's answer comes as [`Event::Attach`].
     pub fn attach(&mut self, session: SessionId, attach: Attach) -> Result<LinkId, Error> {
         let id = self.add_link(session, &attach.name, attach.role)?;
-        self.accept(id, attach);
+        self.accept(id, attach).inspect_err(|_| self.forget(id))?;
         Ok(id)
     }
 
-    /// Answers the peer's attach.
-    pub fn accept(&mut self, id: LinkId, attach: Attach) {
-        let Some(link) = self.links.get_mut(&id).filter(|link| !link.attach_sent) else { return };
-        let Some(session) = self.sessions.get(&link.session) else { return };
+    /// Answers the peer's attach. If the answer is too large for the peer, nothing is sent: `refuse` with the error.
+    pub fn accept(&mut self, id: LinkId, attach: Attach) -> Result<(), Error> {
+        let Some(link) = self.links.get_mut(&id).filter(|link| !link.attach_sent) else { return Ok(()) };
+        let Some(session) = self.sessions.get(&link.session) else { return Ok(()) };
+        let attach = Attach { handle: link.handle, initial_delivery_count: 0, ..attach };
+        if !self.output.frame_within(self.frame_bytes_max, session.channel, |writer| attach.encode(writer)) {
+            let description = format!("the link's attach does not fit in a frame of {} bytes", self.frame_bytes_max);
+            return Err(Error::new(condition::FRAME_SIZE_TOO_SMALL, description));
+        }
         link.attach_sent = true;
         if link.attach_received {
             // Only matching the two attaches needs it, and a refused link can stay for long.
             link.name = String::new();
         }
-        let attach = Attach { handle: link.handle, initial_delivery_count: 0, ..attach };
-        self.output.frame(AMQP_FRAME, session.channel, |writer| attach.encode(writer));
+        self.answer_spent_drain(id);
+        Ok(())
     }
 
     /// Answers the peer's attach with no terminus, and closes the link.
@@ -61,9 +70,16 @@ impl Connection {
     }
 
     /// Detaches a link, or answers the peer's detach. Its unsettled deliveries stay, so that late outcomes count.
-    pub fn detach(&mut self, id: LinkId, closed: bool, error: Option<Error>) {
+    pub fn detach(&mut self, id: LinkId, closed: bool, mut error: Option<Error>) {
         if let Some(link) = self.links.get(&id).filter(|link| !link.attach_sent) {
-            self.accept(id, Attach { name: link.name.clone(), role: link.role, ..Attach::default() });
+            let refusal = Attach { name: link.name.clone(), role: link.role, ..Attach::default() };
+            // Where not even the link's name fits in a frame, there is no way to refuse the link alone.
+            if let Err(too_large) = self.accept(id, refusal) {
+                return self.close(Some(&too_large));
+            }
+        }
+        if let Some(error) = &mut error {
+            error.fit(self.frame_bytes_max);
         }
         let Some(link) = self.links.get_mut(&id).filter(|link| !link.detach_sent) else { return };
         let Some(session) = self.sessions.get(&link.session) else { return };
@@ -93,8 +109,18 @@ impl Connection {
 
     /// As the sender, gives up the credit of a drain.
     pub fn finish_drain(&mut self, id: LinkId) {
-        if let Some(link) = self.links.get_mut(&id).filter(|link| link.drain && link.credit > 0) {
+        if let Some(link) = self.links.get_mut(&id).filter(|link| link.drain) {
             link.delivery_count = link.delivery_count.wrapping_add(std::mem::take(&mut link.credit));
+            self.answer_spent_drain(id);
+        }
+    }
+
+    /// Ends a drain that has no credit left, whether it never had any or transfers used it all. Some receivers count
+    /// their credit, but others wait for this flow.
+    pub(super) fn answer_spent_drain(&mut self, id: LinkId) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        if link.drain_unanswered && link.credit == 0 && link.unfinished.is_none() && link.attach_sent {
+            link.drain_unanswered = false;
             self.send_flow(id);
         }
     }
@@ -132,24 +158,39 @@ impl Connection {
             credit: 0,
             credit_lowered: false,
             drain: false,
+            drain_unanswered: false,
+            ignoring: false,
             unfinished: None,
         };
         let id = LinkId(self.next_id());
         self.links.insert(id, link);
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.links.insert(id);
+        }
         Ok(id)
     }
 
     fn forget_if_detached(&mut self, id: LinkId) {
-        if self.links.get(&id).is_some_and(|link| link.detach_sent && link.detach_received.is_some())
-            && let Some(link) = self.links.remove(&id)
+        if self.links.get(&id).is_some_and(|link| link.detach_sent && link.detach_received.is_some()) {
+            self.forget(id);
+        }
+    }
+
+    fn forget(&mut self, id: LinkId) {
+        if let Some(link) = self.links.remove(&id)
             && let Some(session) = self.sessions.get_mut(&link.session)
         {
+            session.links.remove(&id);
             session.handles.give_back(link.handle);
         }
     }
 
     pub(super) fn handle_attach(&mut self, channel: u16, attach: Box<Attach>) -> Result<Option<Event<'static>>, Error> {
         let Some((session, state)) = self.session_on(channel)? else { return Ok(None) };
+        if attach.handle >= LINKS_MAX {
+            let description = format!("handle {} is over handle-max, which is {}", attach.handle, LINKS_MAX - 1);
+            return Err(Error::new(condition::FRAMING_ERROR, description));
+        }
         if state.remote_handles.contains_key(&attach.handle) {
             return Err(Error::new(condition::HANDLE_IN_USE, format!("handle {} is attached", attach.handle)));
         }
@@ -174,8 +215,11 @@ impl Connection {
     }
 
     pub(super) fn handle_detach(&mut self, channel: u16, detach: Detach) -> Result<Option<Event<'static>>, Error> {
-        let Some((_, session)) = self.session_on(channel)? else { return Ok(None) };
-        let id = session.link_on(detach.handle)?;
+        let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
+        let id = match session.link_on(detach.handle) {
+            Ok(id) => id,
+            Err(error) => return Ok(self.fail_session(session_id, error)),
+        };
         session.remote_handles.remove(&detach.handle);
         let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
         link.detach_received = Some(detach.closed);
@@ -186,7 +230,8 @@ impl Connection {
     }
 
     pub(super) fn handle_flow(&mut self, channel: u16, flow: &Flow) -> Result<Option<Event<'static>>, Error> {
-        let Some((_, session)) = self.session_on(channel)? else { return Ok(None) };
+        let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
+        session.next_incoming_id = Some(flow.next_outgoing_id);
         let was_shut = session.remote_window == 0;
         let on_their_way = session.next_outgoing_id.wrapping_sub(flow.next_incoming_id.unwrap_or(0));
         session.remote_window = flow.incoming_window.saturating_sub(on_their_way);
@@ -198,13 +243,20 @@ impl Connection {
             }
             return Ok(window_opened.then_some(Event::Flow { link: None, window_opened }));
         };
-        let id = session.link_on(handle)?;
+        let id = match session.link_on(handle) {
+            Ok(id) => id,
+            Err(error) => return Ok(self.fail_session(session_id, error)),
+        };
         let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
         match link.role {
+            Role::Sender if flow.transaction.is_some() && !link.detach_sent => {
+                let error = Error::new(condition::NOT_IMPLEMENTED, "transactional acquisition is not supported");
+                return Ok(Some(Event::LinkFailed { link: id, error }));
+            }
             Role::Sender => {
                 let on_their_way = link.delivery_count.wrapping_sub(flow.delivery_count.unwrap_or(0));
                 link.credit = flow.link_credit.map_or(link.credit, |credit| credit.saturating_sub(on_their_way));
-                link.drain = flow.drain;
+                (link.drain, link.drain_unanswered) = (flow.drain, flow.drain);
             }
             Role::Receiver => {
                 let count = flow.delivery_count.unwrap_or(link.delivery_count);
@@ -215,7 +267,9 @@ impl Connection {
                 }
             }
         }
-        if flow.echo {
+        if link.drain_unanswered && link.credit == 0 && link.unfinished.is_none() {
+            self.answer_spent_drain(id);
+        } else if flow.echo {
             self.send_flow(id);
         }
         Ok(Some(Event::Flow { link: Some(id), window_opened }))

@@ -14,11 +14,11 @@ pub use transfer::Outgoing;
 
 use self::link::Link;
 use self::output::Output;
-use self::session::Session;
+use self::session::{Numbers, Session};
 use crate::frame::{AMQP_FRAME, HEADER_BYTES, Open, Performative, SASL_FRAME, Sasl, SaslCode};
 use crate::{Error, condition};
 
-/// The largest frame that we take or send. A 64 KiB message fits in one.
+/// The largest frame that we take, and the largest transfer that we send. A 64 KiB message fits in one.
 pub const FRAME_BYTES_MAX: u32 = 128 << 10;
 /// The largest frame that we take before the peer has opened, and so before it need have logged in.
 pub const OPENING_FRAME_BYTES_MAX: u32 = 16 << 10;
@@ -54,8 +54,10 @@ pub struct Connection {
     phase: Phase,
     open_sent: bool,
     output: Output,
+    /// The largest frame that the peer takes.
     frame_bytes_max: u32,
     channel_max: u16,
+    channels: Numbers,
     sessions: FxHashMap<SessionId, Session>,
     remote_channels: FxHashMap<u16, SessionId>,
     links: FxHashMap<LinkId, Link>,
@@ -86,6 +88,7 @@ impl Connection {
             output: Output::default(),
             frame_bytes_max: FRAME_BYTES_MIN,
             channel_max: 0,
+            channels: Numbers::default(),
             sessions: FxHashMap::default(),
             remote_channels: FxHashMap::default(),
             links: FxHashMap::default(),
@@ -166,6 +169,11 @@ impl Connection {
         self.mechanisms.iter_mut().for_each(|mechanisms| mechanisms.insert(0, name.into()));
     }
 
+    /// Whether a server has offered this mechanism.
+    pub fn offers_mechanism(&self, name: &str) -> bool {
+        self.mechanisms.iter().flatten().any(|offered| offered == name)
+    }
+
     /// Nothing more will be read, and nothing but the present output written.
     pub fn is_closed(&self) -> bool {
         self.phase == Phase::Closed
@@ -192,11 +200,21 @@ impl Connection {
             if !self.open_sent {
                 self.open(Open::default());
             }
-            self.output
-                .frame(AMQP_FRAME, 0, |writer| _ = writer.composite(0x18, |fields| Error::encode(error, fields)));
+            self.send_ending(0x18, 0, error);
         }
         self.phase = Phase::Closed;
         self.output.seal();
+    }
+
+    /// Sends an end or a close.
+    fn send_ending(&mut self, code: u64, channel: u16, error: Option<&Error>) {
+        let mut error = error.cloned();
+        if let Some(error) = &mut error {
+            error.fit(self.frame_bytes_max);
+        }
+        self.output.frame(AMQP_FRAME, channel, |writer| {
+            writer.composite(code, |fields| Error::encode(error.as_ref(), fields));
+        });
     }
 
     fn fail(&mut self, error: Error) -> Event<'static> {
@@ -219,7 +237,8 @@ impl Connection {
 
     fn handle_header(&mut self, header: [u8; HEADER_BYTES]) -> Result<(), Error> {
         let first = self.phase == Phase::FirstHeader;
-        let skips_sasl = self.mechanisms.is_some() && header == AMQP_HEADER;
+        // A server that needs a login answers a client that skips SASL with the header that it does accept.
+        let skips_sasl = header == AMQP_HEADER && self.offers_mechanism("ANONYMOUS");
         let (expected, next) =
             if first && !skips_sasl { (SASL_HEADER, Phase::Sasl) } else { (AMQP_HEADER, Phase::Opening) };
         if self.mechanisms.is_some() {
@@ -255,8 +274,20 @@ impl Connection {
     fn handle_frame<'a>(&mut self, frame: &'a [u8]) -> Result<Option<Event<'a>>, Error> {
         let channel = u16::from_be_bytes([frame[6], frame[7]]);
         let body = &frame[usize::from(frame[4]) * 4..];
-        if body.is_empty() {
-            return Ok(None);
+        if self.phase == Phase::Sasl {
+            if body.is_empty() {
+                return Err(Error::new(condition::FRAMING_ERROR, "a SASL frame is empty"));
+            }
+        } else {
+            // Until the opens have been exchanged there is only channel 0.
+            let channel_max = if self.phase == Phase::Open { SESSIONS_MAX - 1 } else { 0 };
+            if channel > channel_max {
+                let description = format!("channel {channel} is over channel-max, which is {channel_max}");
+                return Err(Error::new(condition::FRAMING_ERROR, description));
+            }
+            if body.is_empty() {
+                return Ok(None);
+            }
         }
         match (self.phase, Performative::decode(body)?) {
             (Phase::Open, Performative::Transfer(transfer, payload)) => {
@@ -288,7 +319,7 @@ impl Connection {
             return Err(Error::new(condition::INVALID_FIELD, description));
         }
         self.phase = Phase::Open;
-        self.frame_bytes_max = open.max_frame_size.clamp(FRAME_BYTES_MIN, FRAME_BYTES_MAX);
+        self.frame_bytes_max = open.max_frame_size.max(FRAME_BYTES_MIN);
         self.channel_max = open.channel_max.min(SESSIONS_MAX - 1);
         self.remote_idle_ms = open.idle_timeout_ms;
         Ok(Some(Event::Open(open)))

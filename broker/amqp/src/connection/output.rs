@@ -21,6 +21,18 @@ impl Output {
         self.frame_with_payload(kind, channel, write, |_| ());
     }
 
+    /// Adds an AMQP frame, unless it is larger than `bytes_max`. Returns whether it fits.
+    pub(super) fn frame_within(&mut self, bytes_max: u32, channel: u16, write: impl FnOnce(&mut Writer<'_>)) -> bool {
+        self.close_range();
+        let start = self.bytes.len();
+        self.frame(AMQP_FRAME, channel, write);
+        let fits = self.bytes.len() - start <= bytes_max as usize;
+        if !fits {
+            self.bytes.truncate(start);
+        }
+        fits
+    }
+
     #[inline]
     pub(super) fn frame_with_payload(
         &mut self,

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
@@ -17,21 +18,23 @@ pub struct SessionId(u64);
 #[derive(Default)]
 pub(super) struct Numbers {
     next: u32,
-    free: Vec<u32>,
+    free: BinaryHeap<Reverse<u32>>,
 }
 
 impl Numbers {
     pub(super) fn take(&mut self, maximum: u32) -> Option<u32> {
-        self.free.pop().or_else(|| {
-            (self.next <= maximum).then(|| {
-                self.next += 1;
-                self.next - 1
-            })
-        })
+        if let Some(Reverse(number)) = self.free.pop() {
+            return Some(number);
+        }
+        if self.next > maximum {
+            return None;
+        }
+        self.next += 1;
+        Some(self.next - 1)
     }
 
     pub(super) fn give_back(&mut self, number: u32) {
-        self.free.push(number);
+        self.free.push(Reverse(number));
     }
 }
 
@@ -47,6 +50,7 @@ pub(super) struct Session {
     pub remote_window: u32,
     pub handle_max: u32,
     pub handles: Numbers,
+    pub links: BTreeSet<LinkId>,
     pub remote_handles: FxHashMap<u32, LinkId>,
     /// The wire carries the low half.
     pub next_delivery: u64,
@@ -76,17 +80,21 @@ impl Connection {
         let Some(session) = self.sessions.get_mut(&id).filter(|session| !session.ending) else { return };
         session.ending = true;
         session.unsettled.clear();
-        self.links.retain(|_, link| link.session != id);
-        let end =
-            |writer: &mut crate::codec::Writer<'_>| _ = writer.composite(0x17, |fields| Error::encode(error, fields));
-        self.output.frame(AMQP_FRAME, session.channel, end);
+        for link in std::mem::take(&mut session.links) {
+            self.links.remove(&link);
+        }
+        let channel = session.channel;
+        self.send_ending(0x17, channel, error);
+    }
+
+    /// Ends a session whose input cannot be processed. The connection's other sessions go on.
+    pub(super) fn fail_session(&mut self, session: SessionId, error: Error) -> Option<Event<'static>> {
+        self.end(session, Some(&error));
+        Some(Event::End { session, error: Some(error) })
     }
 
     fn add_session(&mut self, remote_channel: Option<u16>) -> Result<SessionId, Error> {
-        let mut used: Vec<u16> = self.sessions.values().map(|session| session.channel).collect();
-        used.sort_unstable();
-        let Some(channel) = (0..=self.channel_max).find(|channel| used.get(usize::from(*channel)) != Some(channel))
-        else {
+        let Some(channel) = self.channels.take(self.channel_max.into()).map(|number| number as u16) else {
             let description = format!("a connection may have {} sessions", u32::from(self.channel_max) + 1);
             return Err(Error::new(condition::RESOURCE_LIMIT_EXCEEDED, description));
         };
@@ -128,11 +136,15 @@ impl Connection {
         let event = self.session_on(channel)?.map(|(session, _)| Event::End { session, error });
         if let Some(id) = self.remote_channels.remove(&channel) {
             // Qpid JMS reports a detach that is never answered as a failure of the connection, a minute later.
-            let of_session = self.links.iter().filter(|(_, link)| link.session == id);
-            let unanswered: Vec<_> = of_session.filter_map(|(id, link)| Some((*id, link.detach_received?))).collect();
-            unanswered.into_iter().for_each(|(link, closed)| self.detach(link, closed, None));
+            for link in self.sessions.get(&id).map(|session| session.links.clone()).unwrap_or_default() {
+                if let Some(closed) = self.links.get(&link).and_then(|link| link.detach_received) {
+                    self.detach(link, closed, None);
+                }
+            }
             self.end(id, None);
-            self.sessions.remove(&id);
+            if let Some(session) = self.sessions.remove(&id) {
+                self.channels.give_back(session.channel.into());
+            }
         }
         Ok(event)
     }

@@ -27,7 +27,7 @@ fn pair(credit: u32) -> Pair {
             Event::Sasl(_) => server.send_sasl(&Sasl::Outcome { code: SaslCode::Ok, data: None }),
             Event::Open(_) => server.open(Open { idle_timeout_ms: 1000, ..Open::default() }),
             Event::Attach { link, attach, .. } => {
-                server.accept(link, attach.answer());
+                server.accept(link, attach.answer()).unwrap();
                 server.grant(link, credit, false);
                 receiver = Some(link);
             }

@@ -1,5 +1,5 @@
 use super::session::WINDOW;
-use super::{Connection, Delivery, Event, LinkId, Part, SessionId};
+use super::{Connection, Delivery, Event, FRAME_BYTES_MAX, LinkId, Part, SessionId};
 use crate::codec::Writer;
 use crate::frame::{AMQP_FRAME, DeliveryState, Disposition, Role, Transfer};
 use crate::{Error, condition};
@@ -32,6 +32,11 @@ impl Connection {
         let Some(link) = self.links.get_mut(&id).filter(|link| !link.detach_sent) else { return 0 };
         let Some(session) = self.sessions.get_mut(&link.session) else { return 0 };
         let total = slices[0].len() + slices[1].len();
+        // A transfer with no payload says nothing, and rhea fails on a delivery that starts with one.
+        if total == 0 && !ends {
+            return 0;
+        }
+        let payload_bytes_max = self.frame_bytes_max.min(FRAME_BYTES_MAX) as usize - TRANSFER_OVERHEAD_BYTES;
         let mut sent = 0;
         while session.remote_window > 0 && (link.credit > 0 || link.unfinished.is_some()) {
             let first = link.unfinished.is_none();
@@ -44,7 +49,7 @@ impl Connection {
                 link.credit -= 1;
                 link.delivery_count = link.delivery_count.wrapping_add(1);
             }
-            let length = (total - sent).min(self.frame_bytes_max as usize - TRANSFER_OVERHEAD_BYTES);
+            let length = (total - sent).min(payload_bytes_max);
             sent += length;
             let more = sent < total || !ends;
             link.unfinished = more.then_some((delivery_id, outgoing.settled));
@@ -69,6 +74,9 @@ impl Connection {
                 break;
             }
         }
+        if link.drain_unanswered {
+            self.answer_spent_drain(id);
+        }
         sent
     }
 
@@ -90,15 +98,27 @@ impl Connection {
                 fields.uint(link.handle).uint(delivery_id).null().null().null().null().null().null().null().bool(true);
             });
         });
+        self.answer_spent_drain(id);
         true
     }
 
     /// Settles a delivery that we received.
-    pub fn settle(&mut self, delivery: Delivery, state: DeliveryState) {
+    pub fn settle(&mut self, delivery: Delivery, mut state: DeliveryState) {
+        if let Some(error) = state.error_mut() {
+            error.fit(self.frame_bytes_max);
+        }
+        self.send_settlement(Role::Receiver, delivery, Some(state));
+    }
+
+    /// Settles a delivery that we sent, for a peer that settles second. `state` is the one that has been applied.
+    pub fn confirm(&mut self, delivery: Delivery, state: Option<&DeliveryState>) {
+        self.send_settlement(Role::Sender, delivery, state.map(DeliveryState::bare));
+    }
+
+    fn send_settlement(&mut self, role: Role, delivery: Delivery, state: Option<DeliveryState>) {
         if let Some(session) = self.sessions.get(&delivery.session).filter(|session| !session.ending) {
-            let (first, last, state) = (delivery.id, delivery.id, Some(state));
-            self.output
-                .disposition(session.channel, Disposition { role: Role::Receiver, first, last, settled: true, state });
+            let (first, last) = (delivery.id, delivery.id);
+            self.output.disposition(session.channel, Disposition { role, first, last, settled: true, state });
         }
     }
 
@@ -116,7 +136,10 @@ impl Connection {
         payload: &'a [u8],
     ) -> Result<Option<Event<'a>>, Error> {
         let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
-        let id = session.link_on(transfer.handle)?;
+        let id = match session.link_on(transfer.handle) {
+            Ok(id) => id,
+            Err(error) => return Ok(self.fail_session(session_id, error)),
+        };
         session.next_incoming_id = session.next_incoming_id.map(|next| next.wrapping_add(1));
         session.frames_since_flow += 1;
         if session.frames_since_flow > WINDOW / 2 {
@@ -125,37 +148,46 @@ impl Connection {
         }
         let Some(link) = self.links.get_mut(&id).filter(|link| !link.detach_sent) else { return Ok(None) };
         let first = link.unfinished.is_none();
-        let (delivery_id, settled) = match (link.role, link.unfinished, transfer.delivery_id) {
-            (Role::Sender, ..) => return Err(Error::new(condition::ILLEGAL_STATE, "a receiver sent a transfer")),
-            (_, None, None) => return Err(Error::new(condition::INVALID_FIELD, "a first transfer has no delivery-id")),
+        let continued = match (link.role, link.unfinished, transfer.delivery_id) {
+            (Role::Sender, ..) => Err((condition::ILLEGAL_STATE, "a receiver sent a transfer")),
+            (_, None, None) => Err((condition::INVALID_FIELD, "a first transfer has no delivery-id")),
             (_, Some((unfinished, _)), Some(given)) if given != unfinished => {
-                return Err(Error::new(condition::INVALID_FIELD, "a delivery began before the link's last one ended"));
+                Err((condition::INVALID_FIELD, "a delivery began before the link's last one ended"))
             }
-            (_, Some((unfinished, settled)), _) => (unfinished, settled || transfer.settled),
-            (_, None, Some(given)) => (given, transfer.settled),
+            (_, Some((unfinished, settled)), _) => Ok((unfinished, settled || transfer.settled)),
+            (_, None, Some(given)) => Ok((given, transfer.settled)),
+        };
+        let (delivery_id, settled) = match continued {
+            Ok(continued) => continued,
+            Err((condition, why)) => return Ok(self.fail_session(session_id, Error::new(condition, why))),
         };
         if first {
             if link.credit == 0 && !link.credit_lowered {
-                return Err(Error::new(condition::TRANSFER_LIMIT_EXCEEDED, "a message was sent without link credit"));
+                let error = Error::new(condition::TRANSFER_LIMIT_EXCEEDED, "a message was sent without link credit");
+                return Ok(Some(Event::LinkFailed { link: id, error }));
             }
             link.credit = link.credit.saturating_sub(1);
             link.delivery_count = link.delivery_count.wrapping_add(1);
+            // No unsettled delivery outlives its link here, so there is never one to resume.
+            link.ignoring = transfer.resume;
         }
         let last = !transfer.more || transfer.aborted;
         link.unfinished = (!last).then_some((delivery_id, settled));
-        let Transfer { tag, format, state, aborted, .. } = transfer;
-        let delivery = Delivery { session: session_id, id: delivery_id };
+        if link.ignoring && !last {
+            return Ok(None);
+        }
+        let aborted = transfer.aborted || link.ignoring;
         Ok(Some(Event::Transfer(Part {
             link: id,
-            delivery,
-            first,
+            delivery: Delivery { session: session_id, id: delivery_id },
+            first: first || link.ignoring,
             last,
             aborted,
             settled,
-            tag,
-            format,
-            state,
-            payload,
+            tag: transfer.tag,
+            format: transfer.format,
+            state: transfer.state,
+            payload: if aborted { &[] } else { payload },
         })))
     }
 
@@ -164,7 +196,7 @@ impl Connection {
         channel: u16,
         disposition: Disposition,
     ) -> Result<Option<Event<'static>>, Error> {
-        let Some((_, session)) = self.session_on(channel)? else { return Ok(None) };
+        let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
         let Disposition { role, first, last, settled, state } = disposition;
         let is_outcome = !matches!(state, None | Some(DeliveryState::Transactional { outcome: None, .. }));
         // We settle first on all that we receive, so a sender's disposition tells us nothing.
@@ -174,11 +206,13 @@ impl Connection {
         let age = (session.next_delivery as u32).wrapping_sub(first);
         let Some(start) = session.next_delivery.checked_sub(age.into()) else { return Ok(None) };
         let range = start..=start + u64::from(last.wrapping_sub(first));
-        let deliveries: Vec<_> = session.unsettled.extract_if(range, |_, _| true).map(|(_, found)| found).collect();
-        if !settled {
-            let (channel, state) = (session.channel, state.clone());
-            self.output.disposition(channel, Disposition { role: Role::Sender, first, last, settled: true, state });
+        let (mut deliveries, mut unconfirmed) = (Vec::new(), Vec::new());
+        for (number, found) in session.unsettled.extract_if(range, |_, _| true) {
+            deliveries.push(found);
+            if !settled {
+                unconfirmed.push(Delivery { session: session_id, id: number as u32 });
+            }
         }
-        Ok((!deliveries.is_empty()).then_some(Event::Disposition { deliveries, state }))
+        Ok((!deliveries.is_empty()).then_some(Event::Disposition { deliveries, unconfirmed, state }))
     }
 }

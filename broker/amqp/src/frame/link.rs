@@ -1,6 +1,6 @@
 use super::{DeliveryState, Source, Target};
 use crate::Error;
-use crate::codec::{DecodeError, Fields, Map, Writer};
+use crate::codec::{DecodeError, Fields, Item, Map, Writer};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -39,6 +39,8 @@ pub struct Attach {
     pub settles_second: bool,
     pub source: Option<Source>,
     pub target: Option<Target>,
+    /// The peer resumes a link with more unsettled deliveries than it could list.
+    pub incomplete_unsettled: bool,
     pub initial_delivery_count: u32,
     /// Zero is no limit.
     pub max_message_size: u64,
@@ -61,6 +63,13 @@ impl Attach {
         }
     }
 
+    /// Whether a sender can be told of a refusal by the `rejected` outcome. Most clients list no outcomes at all, and
+    /// understand every one.
+    pub fn allows_rejection(&self) -> bool {
+        let outcomes = self.source.as_ref().map_or(&[][..], |source| &source.outcomes);
+        outcomes.is_empty() || outcomes.iter().any(|outcome| outcome == "amqp:rejected:list")
+    }
+
     pub(crate) fn decode(mut fields: Fields<'_>) -> Result<Self, DecodeError> {
         Ok(Self {
             name: fields.string()?.ok_or(DecodeError::Expected("a link name"))?,
@@ -74,7 +83,8 @@ impl Attach {
             settles_second: fields.number::<u8>()? == Some(1),
             source: Source::decode(fields.item()?)?,
             target: Target::decode(fields.item()?)?,
-            initial_delivery_count: fields.skip(2)?.number()?.unwrap_or(0),
+            incomplete_unsettled: fields.skip(1)?.bool()?,
+            initial_delivery_count: fields.number()?.unwrap_or(0),
             max_message_size: fields.number()?.unwrap_or(0),
             offered: fields.symbols()?,
             desired: fields.symbols()?,
@@ -82,12 +92,13 @@ impl Attach {
         })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x12, |fields| {
             fields.string(&self.name).uint(self.handle).bool(self.role == Role::Receiver);
             fields.ubyte(self.settle_mode as u8).ubyte(self.settles_second.into());
             fields.option(self.source.as_ref(), |fields, source| source.encode(fields));
-            fields.option(self.target.as_ref(), |fields, target| target.encode(fields)).null().null();
+            fields.option(self.target.as_ref(), |fields, target| target.encode(fields));
+            fields.null().flag(self.incomplete_unsettled);
             fields.option((self.role == Role::Sender).then_some(self.initial_delivery_count), Writer::uint);
             fields.option(Some(self.max_message_size).filter(|size| *size > 0), Writer::ulong);
             fields.symbols(&self.offered).symbols(&self.desired).symbol_map(&self.properties);
@@ -95,8 +106,8 @@ impl Attach {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Flow {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flow {
     pub next_incoming_id: Option<u32>,
     pub incoming_window: u32,
     pub next_outgoing_id: u32,
@@ -106,6 +117,8 @@ pub(crate) struct Flow {
     pub link_credit: Option<u32>,
     pub drain: bool,
     pub echo: bool,
+    /// The transaction in which the receiver wants to acquire its next messages.
+    pub transaction: Option<Vec<u8>>,
 }
 
 impl Flow {
@@ -120,20 +133,31 @@ impl Flow {
             link_credit: fields.number()?,
             drain: fields.skip(1)?.bool()?,
             echo: fields.bool()?,
+            transaction: match fields.item()? {
+                Item::Map(properties) => match properties.find("txn-id") {
+                    Some(Item::Binary(id)) => Some(id.to_vec()),
+                    _ => None,
+                },
+                _ => None,
+            },
         })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x13, |fields| {
             fields.option(self.next_incoming_id, Writer::uint).uint(self.incoming_window);
             fields.uint(self.next_outgoing_id).uint(self.outgoing_window).option(self.handle, Writer::uint);
             fields.option(self.delivery_count, Writer::uint).option(self.link_credit, Writer::uint);
             fields.null().flag(self.drain).flag(self.echo);
+            if let Some(id) = &self.transaction {
+                fields.map(|properties| _ = properties.symbol("txn-id").binary(id));
+            }
         });
     }
 }
 
-pub(crate) struct Transfer<'a> {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transfer<'a> {
     pub handle: u32,
     pub delivery_id: Option<u32>,
     pub tag: &'a [u8],
@@ -141,6 +165,7 @@ pub(crate) struct Transfer<'a> {
     pub settled: bool,
     pub more: bool,
     pub state: Option<DeliveryState>,
+    pub resume: bool,
     pub aborted: bool,
 }
 
@@ -156,12 +181,24 @@ impl<'a> Transfer<'a> {
             settled: fields.bool()?,
             more: fields.bool()?,
             state: DeliveryState::decode(fields.skip(1)?.item()?)?,
-            aborted: fields.skip(1)?.bool()?,
+            resume: fields.bool()?,
+            aborted: fields.bool()?,
         })
+    }
+
+    #[inline]
+    pub fn encode(&self, writer: &mut Writer<'_>) {
+        writer.composite(0x14, |fields| {
+            fields.uint(self.handle).option(self.delivery_id, Writer::uint).binary(self.tag).uint(self.format);
+            fields.flag(self.settled).flag(self.more).null();
+            fields.option(self.state.as_ref(), |fields, state| state.encode(fields));
+            fields.flag(self.resume).flag(self.aborted);
+        });
     }
 }
 
-pub(crate) struct Disposition {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Disposition {
     pub role: Role,
     pub first: u32,
     pub last: u32,
@@ -177,7 +214,7 @@ impl Disposition {
         Ok(Self { role, first, last, settled: fields.bool()?, state: DeliveryState::decode(fields.item()?)? })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x15, |fields| {
             fields.bool(self.role == Role::Receiver).uint(self.first).uint(self.last).flag(self.settled);
             fields.option(self.state.as_ref(), |fields, state| state.encode(fields));
@@ -185,7 +222,8 @@ impl Disposition {
     }
 }
 
-pub(crate) struct Detach {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Detach {
     pub handle: u32,
     pub closed: bool,
     pub error: Option<Error>,
@@ -196,7 +234,7 @@ impl Detach {
         Ok(Self { handle: fields.required("handle")?, closed: fields.bool()?, error: Error::decode(fields.item()?)? })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x16, |fields| Error::encode(self.error.as_ref(), fields.uint(self.handle).flag(self.closed)));
     }
 }

@@ -6,10 +6,8 @@ mod sasl;
 mod state;
 mod terminus;
 
-pub use link::{Attach, Role, SettleMode};
-pub(crate) use link::{Detach, Disposition, Flow, Transfer};
-pub(crate) use opening::Begin;
-pub use opening::Open;
+pub use link::{Attach, Detach, Disposition, Flow, Role, SettleMode, Transfer};
+pub use opening::{Begin, Open};
 pub use sasl::{Sasl, SaslCode};
 pub use state::{Control, DeliveryState, Outcome};
 pub use terminus::{NO_LOCAL_FILTER, SELECTOR_FILTER, Source, Target};
@@ -21,7 +19,8 @@ pub(crate) const HEADER_BYTES: usize = 8;
 pub(crate) const AMQP_FRAME: u8 = 0;
 pub(crate) const SASL_FRAME: u8 = 1;
 
-pub(crate) enum Performative<'a> {
+/// The body of a frame.
+pub enum Performative<'a> {
     Open(Box<Open>),
     Begin(Begin),
     Attach(Box<Attach>),
@@ -35,7 +34,7 @@ pub(crate) enum Performative<'a> {
 }
 
 impl<'a> Performative<'a> {
-    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, DecodeError> {
+    pub fn decode(body: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(body);
         let code = reader.descriptor()?;
         let list = reader.item()?;

@@ -27,7 +27,7 @@ impl Open {
         })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x10, |fields| {
             fields.string(&self.container_id).option(self.hostname.as_deref(), Writer::string);
             fields.uint(self.max_frame_size).ushort(self.channel_max);
@@ -37,7 +37,8 @@ impl Open {
     }
 }
 
-pub(crate) struct Begin {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Begin {
     pub remote_channel: Option<u16>,
     pub next_outgoing_id: u32,
     pub incoming_window: u32,
@@ -56,7 +57,7 @@ impl Begin {
         })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         writer.composite(0x11, |fields| {
             fields.option(self.remote_channel, Writer::ushort).uint(self.next_outgoing_id);
             fields.uint(self.incoming_window).uint(self.outgoing_window).uint(self.handle_max);

@@ -52,7 +52,7 @@ impl Sasl {
         })
     }
 
-    pub(crate) fn encode(&self, writer: &mut Writer<'_>) {
+    pub fn encode(&self, writer: &mut Writer<'_>) {
         match self {
             Self::Mechanisms(names) => writer.composite(0x40, |fields| _ = fields.symbols(names)),
             Self::Init { mechanism, response, hostname } => writer.composite(0x41, |fields| {

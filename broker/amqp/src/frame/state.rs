@@ -1,5 +1,5 @@
 use crate::Error;
-use crate::codec::{DecodeError, Fields, Item, Reader, Writer};
+use crate::codec::{DecodeError, Fields, Item, Map, Reader, Writer};
 use crate::message::{Head, section};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -7,12 +7,29 @@ pub enum Outcome {
     Accepted,
     Rejected(Option<Box<Error>>),
     Released,
-    Modified { failed: bool, undeliverable_here: bool },
+    /// `annotations` are to be merged into the message's own. See [`Head::annotate`].
+    Modified {
+        failed: bool,
+        undeliverable_here: bool,
+        annotations: Option<Box<Map>>,
+    },
 }
 
 impl Outcome {
     pub fn rejected(error: Error) -> Self {
         Self::Rejected(Some(Box::new(error)))
+    }
+
+    /// The outcome without its error or annotations, whose size the peer chose.
+    pub fn bare(&self) -> Self {
+        match *self {
+            Self::Accepted => Self::Accepted,
+            Self::Rejected(_) => Self::Rejected(None),
+            Self::Released => Self::Released,
+            Self::Modified { failed, undeliverable_here, .. } => {
+                Self::Modified { failed, undeliverable_here, annotations: None }
+            }
+        }
     }
 
     fn decode(code: u64, mut fields: Fields<'_>) -> Result<Option<Self>, DecodeError> {
@@ -21,7 +38,11 @@ impl Outcome {
             0x24 => Self::Accepted,
             0x25 => Self::Rejected(Error::decode(fields.item()?)?.map(Box::new)),
             0x26 => Self::Released,
-            0x27 => Self::Modified { failed: fields.bool()?, undeliverable_here: fields.bool()? },
+            0x27 => Self::Modified {
+                failed: fields.bool()?,
+                undeliverable_here: fields.bool()?,
+                annotations: Some(Map::decode(fields.item()?)?).filter(|map| !map.is_empty()).map(Box::new),
+            },
             _ => return Err(DecodeError::Expected("a delivery state")),
         }))
     }
@@ -31,9 +52,9 @@ impl Outcome {
             Self::Accepted => writer.raw(&[0x00, 0x53, 0x24, 0x45]),
             Self::Rejected(error) => writer.composite(0x25, |fields| Error::encode(error.as_deref(), fields)),
             Self::Released => writer.raw(&[0x00, 0x53, 0x26, 0x45]),
-            Self::Modified { failed, undeliverable_here } => {
-                writer.composite(0x27, |fields| _ = fields.bool(*failed).bool(*undeliverable_here))
-            }
+            Self::Modified { failed, undeliverable_here, annotations } => writer.composite(0x27, |fields| {
+                fields.bool(*failed).bool(*undeliverable_here).option(annotations.as_deref(), Writer::symbol_map);
+            }),
         }
     }
 }
@@ -57,11 +78,38 @@ impl DeliveryState {
         Self::Outcome(Outcome::rejected(error))
     }
 
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match self {
+            Self::Outcome(outcome) => Some(outcome),
+            Self::Declared(_) => None,
+            Self::Transactional { outcome, .. } => outcome.as_ref(),
+        }
+    }
+
     pub fn into_outcome(self) -> Option<Outcome> {
         match self {
             Self::Outcome(outcome) => Some(outcome),
             Self::Declared(_) => None,
             Self::Transactional { outcome, .. } => outcome,
+        }
+    }
+
+    /// The state with a [bare](Outcome::bare) outcome.
+    pub fn bare(&self) -> Self {
+        match self {
+            Self::Outcome(outcome) => Self::Outcome(outcome.bare()),
+            Self::Declared(id) => Self::Declared(id.clone()),
+            Self::Transactional { id, outcome } => {
+                Self::Transactional { id: id.clone(), outcome: outcome.as_ref().map(Outcome::bare) }
+            }
+        }
+    }
+
+    pub(crate) fn error_mut(&mut self) -> Option<&mut Error> {
+        match self {
+            Self::Outcome(Outcome::Rejected(error))
+            | Self::Transactional { outcome: Some(Outcome::Rejected(error)), .. } => error.as_deref_mut(),
+            _ => None,
         }
     }
 

@@ -9,8 +9,11 @@ pub struct Source {
     pub address: Option<String>,
     /// 0 none, 1 configuration, 2 unsettled state.
     pub durable: u32,
+    /// `None` is the standard's default, `session-end`.
     pub expiry_policy: Option<String>,
+    pub timeout_seconds: u32,
     pub dynamic: bool,
+    pub dynamic_node_properties: Map,
     pub distribution_mode: Option<String>,
     pub filters: Map,
     pub default_outcome: Option<Outcome>,
@@ -35,14 +38,20 @@ impl Source {
         self.filters.set("jms-selector", Encoded::new(|writer| writer.descriptor(SELECTOR_FILTER).string(selector)));
     }
 
+    pub fn set_no_local(&mut self) {
+        self.filters.set("no-local", Encoded::new(|writer| writer.descriptor(NO_LOCAL_FILTER).list(|_| ())));
+    }
+
     pub(crate) fn decode(item: Item<'_>) -> Result<Option<Self>, DecodeError> {
         let Some((_, mut fields)) = Fields::of(item)? else { return Ok(None) };
         Ok(Some(Self {
             address: fields.string()?,
             durable: fields.number()?.unwrap_or(0),
             expiry_policy: fields.string()?,
-            dynamic: fields.skip(1)?.bool()?,
-            distribution_mode: fields.skip(1)?.string()?,
+            timeout_seconds: fields.number()?.unwrap_or(0),
+            dynamic: fields.bool()?,
+            dynamic_node_properties: Map::decode(fields.item()?)?,
+            distribution_mode: fields.string()?,
             filters: Map::decode(fields.item()?)?,
             default_outcome: DeliveryState::decode(fields.item()?)?.and_then(DeliveryState::into_outcome),
             outcomes: fields.symbols()?,
@@ -53,7 +62,8 @@ impl Source {
     pub(crate) fn encode<'w, 'b>(&self, writer: &'w mut Writer<'b>) -> &'w mut Writer<'b> {
         writer.composite(0x28, |fields| {
             fields.option(self.address.as_deref(), Writer::string).uint(self.durable);
-            fields.option(self.expiry_policy.as_deref(), Writer::symbol).null().flag(self.dynamic).null();
+            fields.option(self.expiry_policy.as_deref(), Writer::symbol).uint(self.timeout_seconds);
+            fields.flag(self.dynamic).symbol_map(&self.dynamic_node_properties);
             fields.option(self.distribution_mode.as_deref(), Writer::symbol).symbol_map(&self.filters);
             fields.option(self.default_outcome.as_ref(), |fields, outcome| outcome.encode(fields));
             fields.symbols(&self.outcomes).symbols(&self.capabilities);
@@ -67,7 +77,10 @@ pub struct Target {
     pub coordinator: bool,
     pub address: Option<String>,
     pub durable: u32,
+    pub expiry_policy: Option<String>,
+    pub timeout_seconds: u32,
     pub dynamic: bool,
+    pub dynamic_node_properties: Map,
     pub capabilities: Vec<String>,
 }
 
@@ -82,8 +95,11 @@ impl Target {
                 coordinator: false,
                 address: fields.string()?,
                 durable: fields.number()?.unwrap_or(0),
-                dynamic: fields.skip(2)?.bool()?,
-                capabilities: fields.skip(1)?.symbols()?,
+                expiry_policy: fields.string()?,
+                timeout_seconds: fields.number()?.unwrap_or(0),
+                dynamic: fields.bool()?,
+                dynamic_node_properties: Map::decode(fields.item()?)?,
+                capabilities: fields.symbols()?,
             }),
         })
     }
@@ -93,8 +109,9 @@ impl Target {
             return writer.composite(0x30, |fields| _ = fields.symbols(&self.capabilities));
         }
         writer.composite(0x29, |fields| {
-            fields.option(self.address.as_deref(), Writer::string).uint(self.durable).null().null();
-            fields.flag(self.dynamic).null().symbols(&self.capabilities);
+            fields.option(self.address.as_deref(), Writer::string).uint(self.durable);
+            fields.option(self.expiry_policy.as_deref(), Writer::symbol).uint(self.timeout_seconds);
+            fields.flag(self.dynamic).symbol_map(&self.dynamic_node_properties).symbols(&self.capabilities);
         })
     }
 }

@@ -84,7 +84,7 @@ impl Property {
 pub struct Head<'a> {
     /// The encoded value of each section, from header to application properties. Empty where absent.
     values: [&'a [u8]; 5],
-    length: usize,
+    bytes: &'a [u8],
 }
 
 impl<'a> Head<'a> {
@@ -102,7 +102,7 @@ impl<'a> Head<'a> {
                 return Err(DecodeError::Expected("message sections, each once and in the standard's order"));
             }
             head.values[(code - section::HEADER) as usize] = reader.raw()?;
-            head.length = message.len() - reader.rest().len();
+            head.bytes = &message[..message.len() - reader.rest().len()];
             next = code + 1;
         }
         Ok(head)
@@ -122,12 +122,23 @@ impl<'a> Head<'a> {
 
     /// Where the body starts.
     pub fn length(&self) -> usize {
-        self.length
+        self.bytes.len()
     }
 
     /// The encoded value of a section, or nothing.
     pub fn section(&self, code: u64) -> &'a [u8] {
         self.values[(code - section::HEADER) as usize]
+    }
+
+    /// A section as it was sent, with its descriptor, or nothing.
+    pub(super) fn encoded(&self, code: u64) -> &'a [u8] {
+        let mut reader = Reader::new(self.bytes);
+        while let Ok(found) = reader.raw() {
+            if Reader::new(found).descriptor() == Ok(code) {
+                return found;
+            }
+        }
+        &[]
     }
 
     pub fn header(&self) -> Header {

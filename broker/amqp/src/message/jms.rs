@@ -11,6 +11,8 @@ pub const DELIVERY_TIME: &str = "x-opt-delivery-time";
 pub const DELIVERY_DELAY: &str = "x-opt-delivery-delay";
 /// Annotation: 0 queue, 1 topic, 2 temporary queue, 3 temporary topic.
 pub const DESTINATION_KIND: &str = "x-opt-jms-dest";
+/// Annotation: the kind of `reply-to`, with the same numbers.
+pub const REPLY_KIND: &str = "x-opt-jms-reply-to";
 /// Annotation: 0 no body, 1 object, 2 map, 3 bytes, 4 stream, 5 text.
 pub const MESSAGE_KIND: &str = "x-opt-jms-msg-type";
 
@@ -57,8 +59,11 @@ fn spell(id: Item<'_>) -> Option<Cow<'_, str>> {
         Item::Uuid(bytes) => format!("ID:AMQP_UUID:{}", uuid(bytes)).into(),
         Item::ULong(number) => format!("ID:AMQP_ULONG:{number}").into(),
         Item::Binary(bytes) => {
-            let hex = bytes.iter().map(|byte| format!("{byte:02X}"));
-            std::iter::once("ID:AMQP_BINARY:".to_owned()).chain(hex).collect::<String>().into()
+            let mut text = String::from("ID:AMQP_BINARY:");
+            for byte in bytes {
+                _ = write!(text, "{byte:02X}");
+            }
+            text.into()
         }
         _ => return None,
     })

@@ -1,5 +1,6 @@
 //! The sections of a message. The *head* is every section before the body.
 
+mod annotations;
 mod draft;
 mod head;
 pub mod jms;

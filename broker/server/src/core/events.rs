@@ -70,9 +70,14 @@ impl Core {
             Pending::Send { peer, link, receipt } => {
                 self.with_peer(peer, |peer, hub| peer.answer(hub, link, receipt, Ok(())))
             }
-            Pending::Discharge { peer, delivery } => {
+            Pending::Discharge { peer, delivery, .. } => {
                 self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::ACCEPTED))
             }
+            Pending::Confirm { peer, accepted } => self.with_peer(peer, |peer, _| {
+                for delivery in accepted {
+                    peer.amqp.confirm(delivery, Some(&DeliveryState::ACCEPTED));
+                }
+            }),
             Pending::Attach { peer, link } => self.with_peer(peer, |peer, hub| {
                 peer.deferred_links -= 1;
                 peer.continue_attach(hub, link);
@@ -96,9 +101,9 @@ impl Core {
     }
 
     fn aborted(&mut self, ticket: Ticket, abort: Abort) {
-        if let Some(Pending::Discharge { peer, delivery }) = self.hub.redeem(ticket) {
+        if let Some(Pending::Discharge { peer, link, delivery }) = self.hub.redeem(ticket) {
             let error = crate::peer::refusal_error(&Refusal::Aborted(abort));
-            self.with_peer(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::rejected(error)));
+            self.with_peer(peer, |peer, hub| peer.refuse_control(hub, link, delivery, error));
         }
     }
 }

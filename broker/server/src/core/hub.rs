@@ -19,7 +19,8 @@ use crate::security::Directory;
 /// What to do when the engine answers a ticket.
 pub(crate) enum Pending {
     Send { peer: PeerId, link: LinkId, receipt: Receipt },
-    Discharge { peer: PeerId, delivery: Delivery },
+    Discharge { peer: PeerId, link: LinkId, delivery: Delivery },
+    Confirm { peer: PeerId, accepted: Vec<Delivery> },
     Open { peer: PeerId },
     Attach { peer: PeerId, link: LinkId },
     Detach { peer: PeerId, link: LinkId, closed: bool, error: Option<Box<Error>> },

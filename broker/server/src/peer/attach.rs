@@ -8,10 +8,12 @@ use weir_config::{Action, DestinationKind};
 use weir_engine::Place;
 
 use super::Peer;
+use super::coordinator::Coordinator;
 use super::inlet::{Inlet, Ordering};
 use super::link::{Ending, Link, Role};
 use super::members::is_misplaced_bridge;
 use super::opening::{NAME_BYTES_MAX, limit_error};
+use super::terminus::target_in_force;
 use crate::core::{Hub, Pending, Seat};
 use crate::security::{digest, random_name};
 
@@ -34,6 +36,7 @@ impl Peer {
         }
         let role = Role::Attaching(attach);
         self.links.insert(id, Link { session, temporary: None, seat: None, durable: None, errand: None, role });
+        self.session_links.entry(session).or_default().insert(id);
         if self.deferred_links > 0 { self.defer_attach(hub, id, false) } else { self.continue_attach(hub, id) }
     }
 
@@ -49,6 +52,10 @@ impl Peer {
             _ if attach.name.len() > NAME_BYTES_MAX => {
                 Err(Error::new(condition::INVALID_FIELD, format!("a link name may have {NAME_BYTES_MAX} bytes")))
             }
+            _ if attach.incomplete_unsettled => Err(Error::new(
+                condition::NOT_IMPLEMENTED,
+                "unsettled deliveries cannot be resumed; attach without an unsettled map",
+            )),
             _ if is_misplaced_bridge(hub, &attach) => Err(Error::new(
                 condition::NOT_ALLOWED,
                 "only the home member, member 0, serves bridges; connect to that one, or connect again",
@@ -64,15 +71,15 @@ impl Peer {
                 self.defer_attach(hub, id, sync);
             }
             Ok(Some((answer, role))) => {
-                self.amqp.accept(id, answer);
                 link.role = role;
+                self.inlets += usize::from(matches!(link.role, Role::Inlet(_)));
+                if let Err(error) = self.amqp.accept(id, answer) {
+                    return self.expel_link(hub, id, error);
+                }
                 match link.role {
-                    Role::Inlet(_) => {
-                        self.inlets += 1;
-                        self.pace(hub, id);
-                    }
+                    Role::Inlet(_) => self.pace(hub, id),
                     Role::Coordinator(_) => self.renew_coordinator_credit(id),
-                    _ => self.flow(hub, Some(id), false),
+                    _ => self.flow(hub, id),
                 }
             }
             Err(error) => {
@@ -91,17 +98,18 @@ impl Peer {
                 .map(String::from)
                 .into();
             answer.target = Some(Target { capabilities, ..target.clone() });
-            return Ok(Some((answer, Role::Coordinator(Vec::new()))));
+            return Ok(Some((answer, Role::Coordinator(Coordinator::new(attach)))));
         }
         let address = target.address.as_deref().filter(|address| !address.is_empty());
         if address.is_none() && !target.dynamic {
-            return Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(None, None))))));
+            answer.target = Some(target_in_force(target, None));
+            return Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, None, None))))));
         }
         let Some(place) = self.resolve(hub, id, address, target.dynamic, &target.capabilities)? else {
             return Ok(None);
         };
         self.authorize(hub, &place, Action::Send)?;
-        answer.target = Some(Target { address: Some(place.settings.address.clone()), ..target.clone() });
+        answer.target = Some(target_in_force(target, Some(&place)));
         let key = |name| attach.properties.get(name).and_then(Item::text).map(|key| digest(key.as_bytes()));
         let (numbered, deduplicated) = (key("weir:stream"), key("weir:deduplicate"));
         let ordering = match numbered.or(deduplicated) {
@@ -119,7 +127,7 @@ impl Peer {
                 Some(Ordering::resume(stream, arrivals, numbered.is_some()))
             }
         };
-        Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(Some(place), ordering))))))
+        Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, Some(place), ordering))))))
     }
 
     /// Claims a seat. Returns false the first time, when the link has to wait for any other to leave it.
@@ -163,9 +171,10 @@ impl Peer {
     }
 }
 
+/// A temporary address is never mistyped, but a client that was only told the address may have to guess its kind.
 pub(super) fn check_kind(place: &Place, asked: Option<DestinationKind>) -> Result<(), Error> {
     let (address, kind) = (&place.settings.address, place.settings.kind);
-    match asked.filter(|asked| *asked != kind && !place.stand_in) {
+    match asked.filter(|asked| *asked != kind && !place.temporary && !place.stand_in) {
         Some(asked) => Err(Error::new(condition::NOT_FOUND, format!("{address:?} is a {kind:?}, not a {asked:?}"))),
         None => Ok(()),
     }

@@ -1,7 +1,7 @@
 //! The link through which a client declares and discharges transactions.
 
-use weir_amqp::connection::{LinkId, Part};
-use weir_amqp::frame::{Control, DeliveryState};
+use weir_amqp::connection::{Delivery, LinkId, Part};
+use weir_amqp::frame::{Attach, Control, DeliveryState};
 use weir_amqp::{Error, condition};
 use weir_engine::{Settlement, TransactionId};
 
@@ -15,25 +15,51 @@ const CONTROL_BYTES_MAX: usize = 4096;
 /// For one connection.
 const TRANSACTIONS_MAX: usize = 4096;
 
+pub(super) struct Coordinator {
+    /// The frames of a control message so far.
+    message: Vec<u8>,
+    allows_rejection: bool,
+}
+
+impl Coordinator {
+    pub(super) fn new(attach: &Attach) -> Self {
+        Self { message: Vec::new(), allows_rejection: attach.allows_rejection() }
+    }
+}
+
 impl Peer {
     pub(super) fn coordinate(&mut self, hub: &mut Hub, part: &Part<'_>) {
-        let Some(Link { role: Role::Coordinator(held), .. }) = self.links.get_mut(&part.link) else { return };
-        held.extend_from_slice(part.payload);
-        if held.len() > CONTROL_BYTES_MAX {
+        let Some(Link { role: Role::Coordinator(coordinator), .. }) = self.links.get_mut(&part.link) else { return };
+        coordinator.message.extend_from_slice(part.payload);
+        if coordinator.message.len() > CONTROL_BYTES_MAX {
             let description = format!("a message to the coordinator may have {CONTROL_BYTES_MAX} bytes");
             return self.expel_link(hub, part.link, Error::new(condition::MESSAGE_SIZE_EXCEEDED, description));
         }
         if !part.last {
             return;
         }
-        let message = std::mem::take(held);
+        let message = std::mem::take(&mut coordinator.message);
+        if part.settled && !part.aborted {
+            let description = "a message to the coordinator must not be sent settled, because it needs an answer";
+            return self.expel_link(hub, part.link, Error::new(condition::ILLEGAL_STATE, description));
+        }
         if !part.aborted
             && let Err(error) =
                 Control::decode(&message).map_err(Error::from).and_then(|control| self.control(hub, part, control))
         {
-            self.amqp.settle(part.delivery, DeliveryState::rejected(error));
+            self.refuse_control(hub, part.link, part.delivery, error);
         }
         self.renew_coordinator_credit(part.link);
+    }
+
+    /// Tells the client that a declare or a discharge has failed.
+    pub(crate) fn refuse_control(&mut self, hub: &mut Hub, link: LinkId, delivery: Delivery, error: Error) {
+        match self.links.get(&link) {
+            Some(Link { role: Role::Coordinator(coordinator), .. }) if !coordinator.allows_rejection => {
+                self.expel_link(hub, link, error);
+            }
+            _ => self.amqp.settle(delivery, DeliveryState::rejected(reword_rollback(error, self.is_jms))),
+        }
     }
 
     pub(super) fn renew_coordinator_credit(&mut self, link: LinkId) {
@@ -61,6 +87,16 @@ impl Peer {
         self.transactions.extract_if(|_, link| *link == coordinator).for_each(|(id, _)| hub.engine.rollback(id, how));
     }
 
+    /// Whether a message of this transaction has begun to arrive, and has not ended.
+    fn is_posting(&self, transaction: &[u8]) -> bool {
+        self.posting.iter().any(|id| match self.links.get(id) {
+            Some(Link { role: Role::Inlet(inlet), .. }) => {
+                inlet.partial.as_ref().is_some_and(|partial| partial.transaction.as_deref() == Some(transaction))
+            }
+            _ => false,
+        })
+    }
+
     fn control(&mut self, hub: &mut Hub, part: &Part<'_>, control: Control) -> Result<(), Error> {
         match control {
             Control::Declare { global: true } => {
@@ -78,8 +114,16 @@ impl Peer {
                 self.amqp.settle(part.delivery, DeliveryState::Declared(id.0.to_be_bytes().into()));
             }
             Control::Discharge { id, fail } => {
-                let (id, pending) =
-                    (self.transaction(&id)?, Pending::Discharge { peer: self.id, delivery: part.delivery });
+                let is_posting = self.is_posting(&id);
+                let id = self.transaction(&id)?;
+                if is_posting {
+                    hub.engine.rollback(id, Settlement::Fail);
+                    self.transactions.remove(&id);
+                    let description = "the transaction was discharged before one of its messages had been sent whole";
+                    self.expel_link(hub, part.link, Error::new(condition::TRANSACTION_ROLLBACK, description));
+                    return Ok(());
+                }
+                let pending = Pending::Discharge { peer: self.id, link: part.link, delivery: part.delivery };
                 self.transactions.remove(&id);
                 if fail {
                     hub.engine.rollback(id, Settlement::Fail);
@@ -92,4 +136,13 @@ impl Peer {
         }
         Ok(())
     }
+}
+
+/// Qpid JMS takes a rejection with `amqp:transaction:rollback` to mean that the commit is in doubt, and one with any
+/// other condition to mean that it was rolled back.
+pub(super) fn reword_rollback(mut error: Error, is_jms: bool) -> Error {
+    if is_jms && error.condition == condition::TRANSACTION_ROLLBACK {
+        error.condition = condition::PRECONDITION_FAILED.into();
+    }
+    error
 }

@@ -3,10 +3,11 @@
 use std::collections::{HashSet, VecDeque};
 
 use weir_amqp::connection::{Connection, Delivery, LinkId};
-use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_amqp::frame::{Attach, DeliveryState, Outcome};
 use weir_amqp::{Error, condition};
 use weir_engine::{Abort, Arrivals, DestinationId, Mark, Place, TransactionId};
 
+use super::coordinator::reword_rollback;
 use super::link::{Link, Role};
 use super::pacer::Pacer;
 use super::partial::Partial;
@@ -34,6 +35,7 @@ pub(super) struct Inlet {
     pub unanswered: u32,
     pub waiting: u32,
     pub last_transfer_ms: u64,
+    allows_rejection: bool,
     pacer: Option<Pacer>,
     /// Accepted, and waiting for the pacer.
     held: VecDeque<Receipt>,
@@ -95,7 +97,7 @@ impl Ordering {
 }
 
 impl Inlet {
-    pub(super) fn new(place: Option<Place>, ordering: Option<Ordering>) -> Self {
+    pub(super) fn new(attach: &Attach, place: Option<Place>, ordering: Option<Ordering>) -> Self {
         Self {
             place,
             partial: None,
@@ -104,6 +106,7 @@ impl Inlet {
             unanswered: 0,
             waiting: 0,
             last_transfer_ms: 0,
+            allows_rejection: attach.allows_rejection(),
             pacer: None,
             held: VecDeque::new(),
         }
@@ -164,12 +167,21 @@ impl Peer {
             (inlet.unanswered, inlet.waiting) = (inlet.unanswered - 1, inlet.waiting - u32::from(receipt.waited))
         });
         match (result, inlet) {
-            (Ok(()), Some(inlet)) if inlet.pacer.is_some() => inlet.held.push_back(receipt),
+            (Ok(()), Some(inlet)) if inlet.pacer.is_some() => {
+                // The answer to a commit must not pass the outcomes of its sends, so only their credit is paced.
+                let is_transacted = receipt.transaction.is_some();
+                if is_transacted {
+                    receipt.accept(&mut self.amqp);
+                }
+                inlet.held.push_back(Receipt { settled: receipt.settled || is_transacted, ..receipt });
+            }
             (Ok(()), _) => receipt.accept(&mut self.amqp),
             (Err(error), inlet) => {
+                let allows_rejection = inlet.as_ref().is_none_or(|inlet| inlet.allows_rejection);
+                let error = reword_rollback(error, self.is_jms);
                 inlet.and_then(|inlet| inlet.ordering.as_mut()).into_iter().for_each(|ordering| ordering.broken = true);
                 receipt.transaction.map(|id| hub.engine.abort(id, Abort::SendRefused));
-                if receipt.settled {
+                if receipt.settled || !allows_rejection {
                     return self.expel_link(hub, id, error);
                 }
                 receipt.settle(&mut self.amqp, Outcome::rejected(error));

@@ -10,6 +10,7 @@ use weir_engine::{Abort, Blob, Limit, Message, Place, Refusal, Send};
 
 use super::Peer;
 use super::attach::check_kind;
+use super::directives::check_directives;
 use super::inlet::{Inlet, Receipt};
 use super::link::{Link, Role};
 use super::partial::{Large, Partial};
@@ -28,6 +29,9 @@ impl Peer {
             inlet.last_transfer_ms = hub.now_ms;
             inlet.partial.take()
         });
+        if partial.is_some() && part.last {
+            self.posting.remove(&id);
+        }
         if part.aborted {
             partial.into_iter().for_each(|partial| partial.discard(hub));
             return self.pace(hub, id);
@@ -37,6 +41,9 @@ impl Peer {
             self.gather(hub, partial, &part);
         }
         if !part.last {
+            if part.first && transaction.is_some() {
+                self.posting.insert(id);
+            }
             return self.inlet(id).into_iter().zip([partial]).for_each(|(inlet, partial)| inlet.partial = partial);
         }
         let transaction = partial.as_ref().and_then(|partial| partial.transaction.as_ref()).or(transaction.as_ref());
@@ -57,6 +64,8 @@ impl Peer {
                 self.send(hub, id, &partial.tag, made, receipt)
             }
         });
+        let result = result
+            .map_err(|error| self.name_delivery(id, partial.as_ref().map_or(part.tag, |partial| &partial.tag), error));
         partial
             .into_iter()
             .for_each(|partial| if result.is_ok() { partial.hand_over(hub) } else { partial.discard(hub) });
@@ -68,6 +77,16 @@ impl Peer {
         }
     }
 
+    /// The error of a message sent to the anonymous terminus says which message it is about, since a detach cannot.
+    fn name_delivery(&mut self, id: LinkId, tag: &[u8], error: Error) -> Error {
+        match self.inlet(id) {
+            Some(inlet) if inlet.place.is_none() => {
+                error.with("delivery-tag", Encoded::new(|writer| writer.binary(tag)))
+            }
+            _ => error,
+        }
+    }
+
     fn inlet(&mut self, id: LinkId) -> Option<&mut Inlet> {
         if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) { Some(inlet) } else { None }
     }
@@ -75,6 +94,7 @@ impl Peer {
     /// Where the message goes, if the client may send it there.
     pub(super) fn route(&self, hub: &Hub, id: LinkId, head: &Head<'_>) -> Result<Place, Error> {
         head.validate()?;
+        check_directives(head)?;
         let attached = if let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get(&id) {
             inlet.place.clone()
         } else {
@@ -87,7 +107,8 @@ impl Peer {
                     || Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`");
                 let address = head.property(Property::To).text().ok_or_else(unaddressed)?;
                 let place = self.find(hub, address).or_else(|error| Place::ended(address).ok_or(error))?;
-                let kind = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer);
+                // Qpid JMS writes this for each send. From another client it is left over from an earlier hop.
+                let kind = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer).filter(|_| self.is_jms);
                 check_kind(
                     &place,
                     kind.map(|kind| if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }),
@@ -221,7 +242,6 @@ pub(crate) fn refusal_error(refusal: &Refusal) -> Error {
         Refusal::Missing => error(condition::NOT_FOUND),
         Refusal::Aborted(Abort::TimedOut) => error(condition::TRANSACTION_TIMEOUT),
         Refusal::Aborted(Abort::Unknown) => error(condition::UNKNOWN_TRANSACTION),
-        // Qpid JMS takes amqp:transaction:rollback to mean that the outcome is in doubt.
-        Refusal::Aborted(_) => error(condition::PRECONDITION_FAILED),
+        Refusal::Aborted(_) => error(condition::TRANSACTION_ROLLBACK),
     }
 }

@@ -9,10 +9,11 @@ use weir_engine::{Abort, DestinationId, Place, SubscriptionKey};
 use weir_member::Question;
 
 use super::Peer;
+use super::coordinator::Coordinator;
 use super::inlet::Inlet;
 use super::members::Errand;
 use super::outlet::Outlet;
-use super::source::subscribe_error;
+use super::source::{Lookup, subscribe_error};
 use crate::core::{Hub, Pending, Seat};
 
 /// How long outcomes are awaited from a client, other than Qpid JMS, that has detached a consumer.
@@ -34,10 +35,9 @@ pub(super) enum Role {
     Attaching(Box<Attach>),
     Inlet(Box<Inlet>),
     Outlet(Box<Outlet>),
-    /// Holds the frames of a control message so far.
-    Coordinator(Vec<u8>),
-    /// It names a subscription, only to end it.
-    Lookup,
+    Coordinator(Coordinator),
+    /// It has named a durable subscription, to end it or to go on receiving from it.
+    Lookup(Box<Lookup>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,7 @@ impl Peer {
         let until_ms = if self.is_jms { u64::MAX } else { hub.now_ms + LATE_OUTCOMES_MS };
         match self.links.get_mut(&id) {
             Some(Link { role: Role::Outlet(outlet), temporary: None, seat: None, .. })
-                if ending == Ending::Clean && durable.is_none() && outlet.awaits_outcomes(hub) =>
+                if ending == Ending::Clean && durable.is_none() && outlet.awaits_outcomes(hub, closed) =>
             {
                 outlet.stop(hub, until_ms);
                 self.alarms.set(id, until_ms);
@@ -142,15 +142,24 @@ impl Peer {
 
     /// Of one session, or of all.
     pub(super) fn drop_links(&mut self, hub: &mut Hub, session: Option<SessionId>, ending: Ending) {
-        let doomed = self.links_where(|link| session.is_none_or(|session| link.session == session));
-        doomed.into_iter().for_each(|id| self.drop_link(hub, id, ending));
+        let doomed = match session {
+            Some(session) => self.session_links.remove(&session).into_iter().flatten().collect(),
+            None => self.links_where(|_| true),
+        };
+        for id in doomed {
+            self.drop_link(hub, id, ending);
+        }
     }
 
     pub(super) fn drop_link(&mut self, hub: &mut Hub, id: LinkId, ending: Ending) {
         let Some(link) = self.links.remove(&id) else { return };
+        if let Some(of_session) = self.session_links.get_mut(&link.session) {
+            of_session.remove(&id);
+        }
         match link.role {
             Role::Inlet(inlet) => {
                 self.inlets -= 1;
+                self.posting.remove(&id);
                 inlet.end(hub, self.id, id, &mut self.amqp);
             }
             Role::Outlet(outlet) => {
@@ -159,7 +168,7 @@ impl Peer {
                 }
             }
             Role::Coordinator(_) => self.roll_back_all(hub, id, ending),
-            Role::Attaching(_) | Role::Lookup => {}
+            Role::Attaching(_) | Role::Lookup(_) => {}
         }
         link.errand.inspect(|errand| errand.leave(hub));
         link.seat.inspect(|seat| hub.leave_seat(*seat, (self.id, id)));

@@ -53,6 +53,7 @@ impl Peer {
 
     pub(super) fn log_in(&mut self, hub: &mut Hub, frame: Sasl) {
         let step = match (std::mem::replace(&mut self.login, Login::ByPassword), frame) {
+            (_, Sasl::Init { mechanism, .. }) if !self.amqp.offers_mechanism(&mechanism) => Err(LoginError::Wrong),
             (Login::Unchosen, Sasl::Init { mechanism, response, .. }) => {
                 let needs_response = mechanism != "ANONYMOUS" && mechanism != "EXTERNAL";
                 if needs_response && response.as_ref().is_none_or(Vec::is_empty) {

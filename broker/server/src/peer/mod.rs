@@ -2,6 +2,7 @@
 
 mod attach;
 mod coordinator;
+mod directives;
 mod inlet;
 mod inspect;
 mod intake;
@@ -14,8 +15,10 @@ mod outlet;
 mod pacer;
 mod partial;
 mod source;
+mod terminus;
 mod transport;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -107,9 +110,15 @@ pub(crate) struct Peer {
     /// Sessions over the limit that are left open, and get no links.
     surplus_sessions: FxHashSet<SessionId>,
     links: FxHashMap<LinkId, Link>,
+    /// The keys of `links` by session, so that ending one session does not cost a look at every link.
+    session_links: FxHashMap<SessionId, BTreeSet<LinkId>>,
     inlets: usize,
     /// Outlets that have something to write, or whose allowance is to be renewed.
     stirred: Vec<LinkId>,
+    /// A session's window has opened since the last write, so any outlet may be able to go on.
+    window_opened: bool,
+    /// Producers that may be in the middle of a message which belongs to a transaction.
+    posting: FxHashSet<LinkId>,
     /// With the coordinator link that declared each.
     transactions: FxHashMap<TransactionId, LinkId>,
 }
@@ -154,8 +163,11 @@ impl Peer {
             sessions: FxHashSet::default(),
             surplus_sessions: FxHashSet::default(),
             links: FxHashMap::default(),
+            session_links: FxHashMap::default(),
             inlets: 0,
             stirred: Vec::new(),
+            window_opened: false,
+            posting: FxHashSet::default(),
             transactions: FxHashMap::default(),
         }
     }
@@ -230,6 +242,10 @@ impl Peer {
         if self.has_said_all() {
             return false;
         }
+        // The connection closes itself when a frame that has to be sent is too large for the client.
+        if self.stage == Stage::Open && self.amqp.is_closed() {
+            self.release(hub, Ending::Expelled);
+        }
         self.pump_outlets(hub);
         match self.transport.write(self.amqp.output()) {
             Ok(written) => self.amqp.consume_output(written),
@@ -295,8 +311,20 @@ impl Peer {
     fn handle(&mut self, hub: &mut Hub, event: Event<'_>) {
         match event {
             Event::Transfer(part) => self.receive(hub, part),
-            Event::Disposition { deliveries, state } => self.settle(hub, &deliveries, state),
-            Event::Flow { link, window_opened } => self.flow(hub, link, window_opened),
+            Event::Disposition { deliveries, unconfirmed, state } => {
+                self.settle(hub, &deliveries, &unconfirmed, state.as_ref())
+            }
+            Event::Flow { link, window_opened } => {
+                self.window_opened |= window_opened;
+                if let Some(link) = link {
+                    self.flow(hub, link);
+                }
+            }
+            Event::LinkFailed { link, error } => {
+                hub.counters.protocol_errors += 1;
+                self.window_opened = true;
+                self.expel_link(hub, link, error);
+            }
             Event::Sasl(frame) => self.log_in(hub, frame),
             Event::Open(open) => self.open(hub, &open),
             Event::Begin(session) => self.begin(session),

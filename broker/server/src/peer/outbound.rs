@@ -1,8 +1,9 @@
 //! One message on its way into a connection's output. A large one is read from the store chunk by chunk.
 
+use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection, LinkId, Outgoing};
-use weir_amqp::message::Header;
-use weir_engine::{Blob, Chunk, Delivery, Message};
+use weir_amqp::message::{Head, Header};
+use weir_engine::{Blob, Chunk, Delivery, Facts, Message};
 
 use super::OUTPUT_BYTES_HIGH;
 use crate::core::Hub;
@@ -10,7 +11,7 @@ use crate::core::Hub;
 pub(super) struct Outbound {
     pub sequence: u64,
     pub number: Option<u64>,
-    /// Goes first, in place of the stored header, where the delivery count differs.
+    /// Goes first, in place of the stored header and perhaps annotations, where this delivery's differ.
     header: Vec<u8>,
     /// The message, and then each of its chunks in turn, with how far into it we are.
     piece: Option<(Message, usize)>,
@@ -31,18 +32,33 @@ pub(super) enum Progress {
 }
 
 impl Outbound {
-    pub(super) fn new(delivery: Delivery) -> Self {
+    /// `annotations` are merged into the message's own, for this delivery.
+    pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, now_ms: u64) -> Self {
         let Delivery { sequence, number, message, delivery_count, .. } = delivery;
         let (sections, mut header) = (message.sections(), Vec::new());
         let mut skipped = 0;
-        if let Some((stored, rest)) =
-            Header::split(sections).ok().filter(|(stored, _)| stored.delivery_count != delivery_count)
-        {
-            Header { delivery_count, first_acquirer: false, ..stored }.encode(&mut header);
-            skipped = sections.len() - rest.len();
+        if let Ok((stored, rest)) = Header::split(sections) {
+            let ttl_ms = stored.ttl_ms.map(|ttl_ms| remaining_ttl_ms(ttl_ms, message.facts(), now_ms));
+            // A released message leaves no trace, so no link can be promised that it is the first to acquire one.
+            let current = Header { delivery_count, ttl_ms, first_acquirer: false, ..stored };
+            if current != stored || annotations.is_some() {
+                current.encode(&mut header);
+                skipped = sections.len() - rest.len();
+            }
+            if let Some(annotations) = annotations
+                && let Ok(head) = Head::parse(sections)
+            {
+                skipped = head.annotate(annotations, &mut header);
+            }
         }
         let blob = message.facts().blob.map(|blob| (blob, 0));
         Self { bytes: sections.len(), sequence, number, header, piece: Some((message, skipped)), blob, started: false }
+    }
+
+    /// What is still to be sent.
+    pub(super) fn length(&self) -> u64 {
+        let in_piece = self.piece.as_ref().map_or(0, |(piece, offset)| piece.sections().len() - offset);
+        (self.header.len() + in_piece) as u64 + self.blob.map_or(0, |(blob, _)| blob.bytes)
     }
 
     pub(super) fn write(
@@ -71,7 +87,8 @@ impl Outbound {
             let sent = amqp.transfer(link, outgoing, [&self.header, rest], ends);
             let from_header = sent.min(self.header.len());
             self.header.drain(..from_header);
-            (*offset, self.started) = (*offset + sent - from_header, true);
+            *offset += sent - from_header;
+            self.started |= sent > 0;
             match (sent == whole, ends) {
                 (true, true) => return Progress::Sent,
                 (true, false) => self.piece = None,
@@ -80,4 +97,15 @@ impl Outbound {
         }
         Progress::Blocked
     }
+}
+
+/// The next hop counts the time to live from its own arrival, so the time spent here is taken off. Zero stays zero and
+/// nothing else reaches it, because several clients read zero as "never".
+fn remaining_ttl_ms(ttl_ms: u32, facts: &Facts, now_ms: u64) -> u32 {
+    if ttl_ms == 0 {
+        return 0;
+    }
+    let waited_ms = now_ms.saturating_sub(facts.stored_at_ms);
+    let left_ms = facts.expires_at_ms.map_or(u64::MAX, |expiry_ms| expiry_ms.saturating_sub(now_ms));
+    u64::from(ttl_ms).saturating_sub(waited_ms).min(left_ms).max(1) as u32
 }

@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 
-use weir_amqp::connection::{Connection, LinkId, Outgoing};
+use weir_amqp::codec::{Encoded, Map};
+use weir_amqp::connection::{self, Connection, LinkId, Outgoing};
 use weir_amqp::frame::{DeliveryState, Outcome};
-use weir_config::Action;
+use weir_amqp::message::{Head, Property, jms};
+use weir_config::{Action, DestinationKind};
 use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Settlement};
 
 use super::link::{Ending, Link, Role};
 use super::outbound::{Outbound, Progress};
 use super::{OUTPUT_BYTES_HIGH, Peer};
-use crate::core::Hub;
+use crate::core::{Hub, Pending};
 
 /// Shared among all consumers, this bounds the messages that wait for their sockets.
 const QUEUED_BYTES_MAX: usize = 16 << 20;
@@ -62,10 +64,11 @@ impl Outlet {
         if self.browse { Action::Browse } else { Action::Receive }
     }
 
-    /// Whether outcomes that come after a detach would make a difference. Clients that ask for a failure by default
-    /// release what they had only prefetched, some of them after detaching.
-    pub(super) fn awaits_outcomes(&self, hub: &Hub) -> bool {
-        self.default_outcome == Some(Settlement::Fail) && hub.engine.unsettled_count(self.consumer) > self.queue.len()
+    /// Whether outcomes may still come after a detach. The deliveries of a link that is not closed stay live. And
+    /// clients that ask for a failure by default release what they had only prefetched, some of them after closing.
+    pub(super) fn awaits_outcomes(&self, hub: &Hub, closed: bool) -> bool {
+        (!closed || self.default_outcome == Some(Settlement::Fail))
+            && hub.engine.unsettled_count(self.consumer) > self.queue.len()
     }
 
     pub(super) fn stop(&mut self, hub: &mut Hub, until_ms: u64) {
@@ -140,25 +143,40 @@ fn settlement(outcome: &Outcome) -> Settlement {
 
 impl Peer {
     pub(crate) fn deliver(&mut self, hub: &mut Hub, id: LinkId, delivery: Delivery) {
-        let (consumer, sequence, message) = (delivery.consumer, delivery.sequence, &delivery.message);
-        let bytes = message.sections().len() as u64 + message.facts().blob.map_or(0, |blob| blob.bytes);
+        let (consumer, sequence) = (delivery.consumer, delivery.sequence);
+        let annotations = if self.is_jms { self.reply_kind(hub, delivery.message.head()) } else { None };
+        let outbound = Outbound::new(delivery, annotations.as_ref(), hub.now_ms);
         // Every idle consumer may be sent one message of any size, which adds up where thousands share a slow socket.
         let swamped =
             hub.queued_bytes > 2 * QUEUED_BYTES_MAX && (self.stirred.len() > 8 || !self.amqp.can_transfer(id));
         match self.stir(id) {
-            Some(outlet) if (1..bytes).contains(&outlet.bytes_max) => hub.engine.refuse_for(consumer, sequence),
-            Some(outlet) if outlet.declining || (swamped && !outlet.browse && delivery.number.is_none()) => {
+            Some(outlet) if (1..outbound.length()).contains(&outlet.bytes_max) => {
+                hub.engine.refuse_for(consumer, sequence)
+            }
+            Some(outlet) if outlet.declining || (swamped && !outlet.browse && outbound.number.is_none()) => {
                 outlet.declining = true;
                 hub.engine.allow(consumer, Allowance::default());
             }
             Some(outlet) => {
-                let outbound = Outbound::new(delivery);
                 hub.queued_bytes += outbound.bytes;
                 return outlet.queue.push_back(outbound);
             }
             None => {}
         }
         hub.engine.settle(consumer, sequence, Settlement::Release, None);
+    }
+
+    /// The annotation that tells Qpid JMS the kind of a message's `reply-to`, where its sender wrote none. Qpid JMS
+    /// would take it to be of the same kind as the destination that the message came from.
+    fn reply_kind(&self, hub: &Hub, head: &[u8]) -> Option<Map> {
+        let head = Head::parse(head).ok()?;
+        let address = head.property(Property::ReplyTo).text()?;
+        if head.annotation(jms::REPLY_KIND).is_some() {
+            return None;
+        }
+        let place = self.find(hub, address).ok().filter(|place| !place.stand_in)?;
+        let kind = i8::from(place.settings.kind == DestinationKind::Topic) + 2 * i8::from(place.temporary);
+        Some([(jms::REPLY_KIND, Encoded::new(|writer| writer.byte(kind)))].into_iter().collect())
     }
 
     pub(crate) fn drained(&mut self, _: &mut Hub, id: LinkId) {
@@ -169,60 +187,86 @@ impl Peer {
         self.stir(id).into_iter().for_each(|outlet| outlet.reading = false);
     }
 
-    pub(super) fn flow(&mut self, hub: &mut Hub, link: Option<LinkId>, window_opened: bool) {
-        if window_opened {
-            let blocked = self.links_where(|link| matches!(&link.role, Role::Outlet(_)));
-            blocked.into_iter().for_each(|id| _ = self.stir(id));
-        }
-        let Some(id) = link else { return };
+    pub(super) fn flow(&mut self, hub: &mut Hub, id: LinkId) {
         let (credit, drain) = (self.amqp.credit(id), self.amqp.is_draining(id));
-        let lookup = matches!(self.links.get(&id), Some(Link { role: Role::Lookup, .. }));
-        match self.stir(id) {
-            Some(outlet) => {
-                (outlet.drained, outlet.declining) = (false, false);
-                let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
-                let bytes = if idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id) {
-                    turn_bytes(hub)
-                } else {
-                    0
-                };
-                hub.engine.allow(consumer, Allowance { credit, bytes, drain });
-            }
-            None if lookup => self.amqp.finish_drain(id),
-            None => {}
+        if credit > 0
+            && let Err(error) = self.recover_link(hub, id)
+        {
+            return self.expel_link(hub, id, error);
         }
+        let Some(outlet) = self.stir(id) else { return };
+        (outlet.drained, outlet.declining) = (false, false);
+        let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
+        let has_room = idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id);
+        let bytes = if has_room { turn_bytes(hub) } else { 0 };
+        hub.engine.allow(consumer, Allowance { credit, bytes, drain });
     }
 
-    pub(super) fn settle(&mut self, hub: &mut Hub, deliveries: &[(LinkId, u64)], state: Option<DeliveryState>) {
-        let transaction = if let Some(DeliveryState::Transactional { id, .. }) = &state {
-            Some(self.transaction(id).ok())
-        } else {
-            None
+    /// `unconfirmed` is empty, or names each of `deliveries` for a client that settles second.
+    pub(super) fn settle(
+        &mut self,
+        hub: &mut Hub,
+        deliveries: &[(LinkId, u64)],
+        mut unconfirmed: &[connection::Delivery],
+        state: Option<&DeliveryState>,
+    ) {
+        let transaction = match state {
+            Some(DeliveryState::Transactional { id, .. }) => self.transaction(id).map(Some),
+            _ => Ok(None),
         };
-        let outcome = state.and_then(DeliveryState::into_outcome);
+        let outcome = state.and_then(DeliveryState::outcome);
         for run in deliveries.chunk_by(|a, b| a.0 == b.0) {
-            let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get(&run[0].0) else { continue };
-            let settlement = match (&outcome, transaction) {
-                // Its transaction has been rolled back.
-                (_, Some(None)) => Settlement::Fail,
-                (Some(outcome), _) => settlement(outcome),
+            let (id, to_confirm) = (run[0].0, unconfirmed.split_off(..run.len()).unwrap_or_default());
+            let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get(&id) else { continue };
+            let settlement = match outcome {
+                _ if transaction.is_err() => Settlement::Fail,
+                Some(outcome) => settlement(outcome),
                 // Settling with no outcome is how several clients acknowledge.
-                (None, _) => outlet.default_outcome.unwrap_or(Settlement::Accept),
+                None => outlet.default_outcome.unwrap_or(Settlement::Accept),
             };
+            let enlisted_in = *transaction.as_ref().unwrap_or(&None);
             for &(_, sequence) in run {
                 if matches!(outcome, Some(Outcome::Modified { undeliverable_here: true, .. })) {
                     hub.engine.refuse_for(outlet.consumer, sequence);
                 }
-                hub.engine.settle(outlet.consumer, sequence, settlement, transaction.flatten());
+                hub.engine.settle(outlet.consumer, sequence, settlement, enlisted_in);
             }
-            if outlet.stopped_until_ms.is_some() && hub.engine.unsettled_count(outlet.consumer) == 0 {
-                self.drop_link(hub, run[0].0, Ending::Clean);
+            let is_finished = outlet.stopped_until_ms.is_some() && hub.engine.unsettled_count(outlet.consumer) == 0;
+            match &transaction {
+                Ok(_) => self.confirm(hub, to_confirm, state),
+                // Qpid JMS goes on acknowledging in a transaction whose coordinator has been closed. It learns of the
+                // rollback from its commit, and would not replace a consumer that was closed.
+                Err(_) if self.is_jms => {}
+                Err(error) => self.expel_link(hub, id, error.clone()),
             }
+            if is_finished {
+                self.drop_link(hub, id, Ending::Clean);
+            }
+        }
+    }
+
+    /// Settles deliveries whose receiver settles second.
+    fn confirm(&mut self, hub: &mut Hub, deliveries: &[connection::Delivery], state: Option<&DeliveryState>) {
+        if deliveries.is_empty() {
+            return;
+        }
+        // The receiver forgets a message once this is confirmed, so a crash must not bring the message back. Other
+        // outcomes cannot wait, because a redelivery has the same tag.
+        if state == Some(&DeliveryState::ACCEPTED) {
+            return hub.barrier(Pending::Confirm { peer: self.id, accepted: deliveries.to_vec() }, true);
+        }
+        for &delivery in deliveries {
+            self.amqp.confirm(delivery, state);
         }
     }
 
     /// Moves queued messages into the output, while that has room.
     pub(super) fn pump_outlets(&mut self, hub: &mut Hub) {
+        if std::mem::take(&mut self.window_opened) {
+            for id in self.links_where(|link| matches!(&link.role, Role::Outlet(_))) {
+                self.stir(id);
+            }
+        }
         for &id in &self.stirred {
             if let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) {
                 let was_reading = outlet.reading;
@@ -244,7 +288,7 @@ impl Peer {
         self.stirred.retain(|&id| {
             let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) else { return false };
             if outlet.queue.is_empty() {
-                let bytes = if self.amqp.can_transfer(id) { bytes } else { 0 };
+                let bytes = if self.amqp.can_transfer(id) { bytes } else { drain_bytes(&self.amqp, id) };
                 outlet.declining = false;
                 hub.engine.allow(
                     outlet.consumer,
@@ -265,6 +309,11 @@ impl Peer {
             &mut **outlet
         })
     }
+}
+
+/// A drain ends only once the engine has looked for a message, so it may look even while none could be written.
+fn drain_bytes(amqp: &Connection, link: LinkId) -> u64 {
+    amqp.is_draining(link).into()
 }
 
 /// What one consumer may be given before its socket has taken it.

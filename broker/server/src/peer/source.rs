@@ -10,10 +10,19 @@ use weir_selector::Selector;
 
 use super::Peer;
 use super::attach::Attached;
-use super::link::Role;
+use super::link::{Link, Role};
 use super::outlet::Outlet;
+use super::terminus::{asks_to_last, source_in_force};
 use crate::core::{Hub, Seat};
 use crate::security::digest;
+
+/// What a link that named only a subscription needs, should it go on to receive from that.
+pub(super) struct Lookup {
+    subscription: Subscription,
+    address: String,
+    settled: bool,
+    bytes_max: u64,
+}
 
 impl Peer {
     pub(super) fn attach_receiver(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Attached {
@@ -27,8 +36,10 @@ impl Peer {
         let browse = !is_topic && source.distribution_mode.as_deref() == Some("copy");
         self.authorize(hub, &place, if browse { Action::Browse } else { Action::Receive })?;
         let (mut consume, mut durable) = (Consume { browse, ..Consume::default() }, None);
-        let cursor = if is_topic {
-            let subscription = self.subscription(hub, id, attach, source, selector.map(|(_, text)| text));
+        let subscription = is_topic
+            .then(|| self.subscription(hub, id, attach, source, selector.as_ref().map(|(_, text)| text.clone())));
+        let applied = source_in_force(source, &place, subscription.as_ref(), browse);
+        let cursor = if let Some(subscription) = subscription {
             // Editing a resource must not drop messages.
             let keep_backlog = !self.is_client() || resume(attach).is_some();
             self.check_subscriber(hub, &subscription.key)?;
@@ -60,10 +71,6 @@ impl Peer {
         self.links.entry(id).and_modify(|link| link.durable = durable);
 
         let settled = browse || attach.settle_mode == SettleMode::Settled;
-        let mut applied = Source { address: Some(place.settings.address.clone()), ..source.clone() };
-        applied.filters.retain(|_, filter| {
-            matches!(filter.item(), Item::Described(filter) if filter.code == SELECTOR_FILTER || (is_topic && filter.code == NO_LOCAL_FILTER))
-        });
         let settle_mode = if settled { SettleMode::Settled } else { SettleMode::Unsettled };
         let answer = Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
         let mut outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
@@ -84,16 +91,23 @@ impl Peer {
         source: &Source,
         selector: Option<String>,
     ) -> Subscription {
-        let (durable, shared) = (source.durable > 0 && !source.dynamic, source.has("shared"));
-        let key = match (durable, shared) {
-            (false, false) => {
-                let members = hub.engine.configuration().members.as_ref();
-                let member = members.map(|members| format!("m{}.", members.index)).unwrap_or_default();
-                let name = format!("{member}{}.{}", self.id.0, id.number());
-                SubscriptionKey { name, ..self.subscription_key("", false, false) }
-            }
-            (_, false) => SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", false, true) },
-            (_, true) => self.subscription_key(&attach.name, source.has("global"), durable),
+        let shared = source.has("shared");
+        let durable_key = if shared {
+            self.subscription_key(&attach.name, source.has("global"), true)
+        } else {
+            SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", false, true) }
+        };
+        // A link that finds its durable subscription resumes it, since another would leave that one's messages behind.
+        let lasts = asks_to_last(source) || hub.engine.subscription_cursor(&durable_key).is_some();
+        let key = if source.durable > 0 && !source.dynamic && lasts {
+            durable_key
+        } else if shared {
+            SubscriptionKey { durable: false, ..durable_key }
+        } else {
+            let members = hub.engine.configuration().members.as_ref();
+            let member = members.map(|members| format!("m{}.", members.index)).unwrap_or_default();
+            let name = format!("{member}{}.{}", self.id.0, id.number());
+            SubscriptionKey { name, ..self.subscription_key("", false, false) }
         };
         let no_local = source.filter(NO_LOCAL_FILTER).map(|_| self.container.to_string());
         Subscription { key, shared, selector: selector.unwrap_or_default(), no_local }
@@ -125,7 +139,7 @@ impl Peer {
         }
     }
 
-    /// A receiver with no source asks for a durable subscription by name, in order to end it.
+    /// A receiver with no source asks for a durable subscription by name, most often in order to end it.
     fn look_up_subscription(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Attached {
         let global = attach.desired.iter().any(|capability| capability == "global");
         let whole_name = SubscriptionKey { name: attach.name.clone(), ..self.subscription_key("", global, true) };
@@ -139,8 +153,9 @@ impl Peer {
         self.check_subscriber(hub, &subscription.key)?;
         let capabilities = [("topic", true), ("shared", subscription.shared), ("global", global)];
         let mut source = Source {
-            address: Some(address),
+            address: Some(address.clone()),
             durable: 2,
+            distribution_mode: Some("copy".into()),
             expiry_policy: Some("never".into()),
             capabilities: capabilities.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into()).collect(),
             ..Source::default()
@@ -148,8 +163,40 @@ impl Peer {
         if !subscription.selector.is_empty() {
             source.set_selector(&subscription.selector);
         }
+        if subscription.no_local.is_some() {
+            source.set_no_local();
+        }
         self.links.entry(id).and_modify(|link| link.durable = Some(Box::new(subscription.key.clone())));
-        Ok(Some((Attach { source: Some(source), offered: shared_subscriptions(), ..attach.answer() }, Role::Lookup)))
+        let settled = attach.settle_mode == SettleMode::Settled;
+        let lookup = Lookup { subscription, address, settled, bytes_max: attach.max_message_size };
+        let answer = Attach { source: Some(source), offered: shared_subscriptions(), ..attach.answer() };
+        Ok(Some((answer, Role::Lookup(Box::new(lookup)))))
+    }
+
+    /// Makes a consumer of a link that named only its subscription and has now given credit. AMQP calls this
+    /// recovering the link.
+    pub(super) fn recover_link(&mut self, hub: &mut Hub, id: LinkId) -> Result<(), Error> {
+        let Some(Link { role: Role::Lookup(lookup), .. }) = self.links.get(&id) else { return Ok(()) };
+        if hub.engine.is_away() {
+            let description = "only the home member, member 0, serves a link with no source; attach with the source";
+            return Err(Error::new(condition::NOT_IMPLEMENTED, description));
+        }
+        let place = self.find(hub, &lookup.address)?;
+        self.authorize(hub, &place, Action::Receive)?;
+        let unknown = || subscribe_error(SubscribeError::Unknown);
+        // Subscribing would bring back a subscription that has been ended or changed since the attach.
+        let found = hub.engine.subscription(&lookup.subscription.key);
+        if found.is_none_or(|(found, topic)| *found != lookup.subscription || topic.id != place.settings.id) {
+            return Err(unknown());
+        }
+        let cursor = hub.engine.subscribe(place.id, &lookup.subscription, false).map_err(subscribe_error)?;
+        let consumer =
+            cursor.and_then(|cursor| hub.engine.add_consumer(cursor, Consume::default())).ok_or_else(unknown)?;
+        hub.consumers.insert(consumer, (self.id, id));
+        let mut outlet = Outlet::new(consumer, place.id, false, lookup.settled, None);
+        outlet.bytes_max = lookup.bytes_max;
+        self.links.entry(id).and_modify(|link| link.role = Role::Outlet(Box::new(outlet)));
+        Ok(())
     }
 }
 
