@@ -12,8 +12,12 @@ mod handle;
 mod http;
 mod peer;
 mod replica;
+#[cfg(any(test, feature = "rig"))]
+pub mod rig;
 mod security;
 mod services;
+#[cfg(test)]
+mod tests;
 
 pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, Replication, StartError};
 pub use handle::{Handle, Stopped};

@@ -41,3 +41,10 @@ fn count_on_the_wire_asks_for_no_work() {
     assert_eq!(read(&[0xd0, 0, 0, 0, 4, 0xff, 0xff, 0xff, 0xff]), Err(DecodeError::Truncated));
     assert!(read(&[0xf0, 0, 0, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x40]).is_err());
 }
+
+/// The fuzz targets bound the time. This shows that the short cut still finds a bad element.
+#[test]
+fn array_of_empty_values_is_judged_by_its_first() {
+    assert!(read(&[0xf0, 0, 0, 0, 5, 0, 0, 4, 0, 0x40]).is_ok());
+    assert_eq!(read(&[0xe0, 2, 9, 0x4f]), Err(DecodeError::UnknownType(0x4f)));
+}

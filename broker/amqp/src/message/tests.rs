@@ -1,5 +1,6 @@
 use super::*;
-use crate::codec::{DecodeError, Encoded, Item};
+use crate::codec::{DecodeError, Encoded, Item, Map, Reader, Writer};
+use crate::frame::{DeliveryState, Disposition, Outcome, Performative};
 
 fn measure(body: &[u8], step: usize) -> Result<u64, DecodeError> {
     let mut meter = BodyMeter::default();
@@ -53,4 +54,29 @@ fn ids_are_spelled_as_jms_does() {
     assert_eq!(spell(Encoded::string("ID:a")), ["ID:a"; 2]);
     assert_eq!(spell(Encoded::string("ID:AMQP_ULONG:1")), ["ID:AMQP_STRING:ID:AMQP_ULONG:1"; 2]);
     assert_eq!(spell(Encoded::new(|writer| writer.binary(&[0xab]))), ["ID:AMQP_BINARY:AB"; 2]);
+}
+
+#[test]
+fn annotations_of_a_modified_outcome_replace_and_add_and_leave_the_bare_message() {
+    let added: Map = [("x-opt-b", Encoded::long(3)), ("x-opt-c", Encoded::long(4))].into_iter().collect();
+    let outcome =
+        Outcome::Modified { failed: true, undeliverable_here: false, annotations: Some(Box::new(added.clone())) };
+    let (sent, mut frame) =
+        (Disposition { state: Some(DeliveryState::Outcome(outcome)), ..Default::default() }, Vec::new());
+    sent.encode(&mut Writer::new(&mut frame));
+    assert!(matches!(Performative::decode(&frame), Ok(Performative::Disposition(decoded)) if decoded == sent));
+
+    let (header, bare) = (b"\x00\x53\x70\x45".as_slice(), b"\x00\x53\x73\x45\x00\x53\x77\x40".as_slice());
+    let own = Encoded::new(|writer| {
+        writer.descriptor(section::MESSAGE_ANNOTATIONS).map(|map| _ = map.ulong(9).long(1).symbol("x-opt-b").long(2))
+    });
+    for (own, expected) in [(own.bytes(), vec![1, 3, 4]), (&[], vec![3, 4])] {
+        let (message, mut merged) = ([header, own, bare].concat(), Vec::new());
+        let offset = Head::parse(&message).unwrap().annotate(&added, &mut merged);
+        assert_eq!(&message[offset..], bare);
+        let head = Head::parse(&merged).unwrap();
+        let entries = head.members(section::MESSAGE_ANNOTATIONS).raw_entries();
+        let values: Vec<_> = entries.filter_map(|(_, value)| Reader::new(value).item().ok()?.integer()).collect();
+        assert_eq!((values, head.annotation("x-opt-b")), (expected, Some(Item::Long(3))));
+    }
 }

@@ -9,6 +9,8 @@ mod containers;
 mod events;
 mod gathering;
 mod hub;
+#[cfg(any(test, feature = "rig"))]
+mod in_memory;
 mod inspect;
 mod members;
 mod pools;
@@ -221,10 +223,7 @@ impl Core {
         }
         self.handle_events();
         self.read_sockets();
-        while let Some(&(time, id)) = self.timers.first().filter(|(time, _)| *time <= self.hub.now_ms) {
-            self.timers.remove(&(time, id));
-            self.with_peer(id, Peer::tick);
-        }
+        self.run_timers();
         self.hub.advance();
         self.handle_events();
         // A large entry goes to the log's thread while the sockets are written. A small one may be committed right
@@ -238,6 +237,13 @@ impl Core {
         self.handle_events();
         self.feed_disk();
         self.handle_events();
+    }
+
+    fn run_timers(&mut self) {
+        while let Some(&(time, id)) = self.timers.first().filter(|(time, _)| *time <= self.hub.now_ms) {
+            self.timers.remove(&(time, id));
+            self.with_peer(id, Peer::tick);
+        }
     }
 
     fn read_sockets(&mut self) {

@@ -42,6 +42,12 @@ impl Ports {
         }
     }
 
+    #[cfg(any(test, feature = "rig"))]
+    pub(super) fn closed() -> Self {
+        let amqps_address = (std::net::Ipv4Addr::LOCALHOST, 0).into();
+        Self { amqp: None, amqps: None, amqps_address, tls: None, connections_max: usize::MAX, knocking: false }
+    }
+
     pub(super) fn register(&mut self, registry: &Registry) -> io::Result<()> {
         self.amqp.iter_mut().try_for_each(|listener| registry.register(listener, AMQP, Interest::READABLE))
     }

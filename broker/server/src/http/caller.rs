@@ -100,7 +100,7 @@ pub(super) fn start_session(caller: &Caller, headers: &HeaderMap) -> Result<Resp
     Ok(reply::json(&json!({ "token": token, "expiresAtMs": until_ms })))
 }
 
-fn resume_session(hub: &Hub, token: &str) -> Option<Arc<User>> {
+pub(crate) fn resume_session(hub: &Hub, token: &str) -> Option<Arc<User>> {
     let [login, until_ms, signature] = token.split('.').collect::<Vec<_>>()[..] else { return None };
     let user = hub.directory.user(str::from_utf8(&BASE64_URL_SAFE_NO_PAD.decode(login).ok()?).ok()?)?;
     let until_ms = until_ms.parse().ok().filter(|until_ms| *until_ms > hub.now_ms)?;

@@ -34,6 +34,8 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use weir_replica::Socket;
 
+#[cfg(any(test, feature = "rig"))]
+pub(crate) use self::caller::resume_session;
 use self::reply::{Failure, Response};
 use crate::Handle;
 use crate::replica::Door;
@@ -47,6 +49,11 @@ const CONNECTIONS_MAX: usize = 128;
 const PATIENCE: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
+
+#[cfg(any(test, feature = "rig"))]
+pub(crate) fn has_valid_query(uri: &http::Uri) -> bool {
+    input::Query::new(uri).selection().is_ok()
+}
 
 pub(crate) struct Listeners {
     admin: TcpListener,

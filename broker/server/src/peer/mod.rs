@@ -27,6 +27,8 @@ pub(crate) use intake::refusal_error;
 pub(crate) use link::deleted_error;
 pub(crate) use members::denial_error;
 use rustc_hash::{FxHashMap, FxHashSet};
+#[cfg(any(test, feature = "rig"))]
+pub(crate) use transport::Socket;
 pub(crate) use transport::Transport;
 use weir_amqp::connection::{Connection, Event, FRAME_BYTES_MAX, LinkId, SessionId};
 use weir_amqp::{Error, condition};

@@ -11,7 +11,7 @@ use rustls::ServerConnection;
 
 use crate::security::tls::common_name;
 
-trait Socket: Read + Write + Source + Send {
+pub(crate) trait Socket: Read + Write + Source + Send {
     fn shut_writing(&self);
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct Transport {
 impl Transport {
     pub(crate) fn tcp(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { socket: Box::new(stream), tls: None, readable: false, writable: true, ending: false })
+        Ok(Self::over(Box::new(stream)))
     }
 
     pub(crate) fn start_tls(&mut self, tls: Arc<rustls::ServerConfig>) -> io::Result<()> {
@@ -49,7 +49,17 @@ impl Transport {
     }
 
     pub(crate) fn internal(stream: UnixStream) -> Self {
-        Self { socket: Box::new(stream), tls: None, readable: false, writable: true, ending: false }
+        Self::over(Box::new(stream))
+    }
+
+    pub(crate) fn over(socket: Box<dyn Socket>) -> Self {
+        Self { socket, tls: None, readable: false, writable: true, ending: false }
+    }
+
+    /// For a socket that has no events. It is then read until it says that it would block.
+    #[cfg(any(test, feature = "rig"))]
+    pub(crate) fn set_ready(&mut self) {
+        (self.readable, self.writable, self.ending) = (true, true, true);
     }
 
     pub(crate) fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {

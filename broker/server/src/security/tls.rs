@@ -99,9 +99,12 @@ fn certificates(pem: &str, name: &str) -> Result<Vec<CertificateDer<'static>>, S
 
 /// The common name of a certificate's subject, if it has exactly one.
 pub(crate) fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
+    subject_common_name(webpki::EndEntityCert::try_from(certificate).ok()?.subject())
+}
+
+pub(crate) fn subject_common_name(subject: &[u8]) -> Option<String> {
     const COMMON_NAME: &[u8] = &[0x55, 0x04, 0x03];
-    let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
-    let mut names = der_contents(certificate.subject()).flat_map(der_contents).filter_map(|attribute| {
+    let mut names = der_contents(subject).flat_map(der_contents).filter_map(|attribute| {
         let mut parts = der_contents(attribute);
         parts.next().filter(|kind| *kind == COMMON_NAME).and(parts.next())
     });
