@@ -4,10 +4,12 @@ mod annotations;
 mod draft;
 mod head;
 pub mod jms;
+mod lookup;
 mod meter;
 
 pub use draft::Draft;
 pub use head::{Head, Header, Property};
+pub use lookup::PropertyLookup;
 pub use meter::BodyMeter;
 
 /// The descriptors of the sections.

@@ -80,3 +80,14 @@ fn annotations_of_a_modified_outcome_replace_and_add_and_leave_the_bare_message(
         assert_eq!((values, head.annotation("x-opt-b")), (expected, Some(Item::Long(3))));
     }
 }
+
+#[test]
+fn lookup_gives_the_same_answers_however_often_it_is_asked() {
+    let message = Encoded::new(|writer| {
+        writer.descriptor(section::APPLICATION_PROPERTIES).map(|map| _ = map.string("a").long(1).string("a").long(2))
+    });
+    let lookup = PropertyLookup::new(Head::parse(message.bytes()).unwrap());
+    for _ in 0..100 {
+        assert_eq!((lookup.get("a"), lookup.get("b")), (Some(Item::Long(1)), None));
+    }
+}
