@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 
 use weir_amqp::codec::Item;
-use weir_amqp::message::{Head, Property, jms};
+use weir_amqp::message::{Head, Property, PropertyLookup, jms};
 use weir_selector::{Selector, Value};
 
 /// Whether the message with this AMQP head, delivered `delivery_count` times before, is selected.
 pub fn matches(selector: &Selector, head: &[u8], delivery_count: u32) -> bool {
     let head = Head::parse(head).unwrap_or_default();
+    let properties = PropertyLookup::new(head);
     selector.matches(|name| match name.strip_prefix("JMS").and_then(|name| header(&head, name, delivery_count)) {
         Some(value) => value,
-        None => head.application_property(name).map_or(Value::Null, value),
+        None => properties.get(name).map_or(Value::Null, value),
     })
 }
 
