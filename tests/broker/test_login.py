@@ -74,9 +74,7 @@ def test_anonymous_client_is_refused_unless_allowed(weir):
 def test_skipping_sasl_is_no_way_in(weir):
     peer = Wire(weir.port)
     peer.send(wire.AMQP_HEADER + wire.performative(wire.OPEN, "uninvited"))
-    if peer.read(8) == wire.AMQP_HEADER:
-        assert peer.expect(wire.CLOSE).condition == UNAUTHORIZED
-    peer.wait_hangup()
+    assert peer.read(9) == wire.SASL_HEADER, "the broker names the protocol that it needs, and hangs up"
 
 
 def test_plain_cannot_ask_to_act_as_another_user(weir):

@@ -272,7 +272,7 @@ impl Client {
                 self.amqp.detach(link, true, Some(error.clone()));
                 return Err(Error::Protocol(error));
             }
-            Event::End { session, error } if self.session == Some(session) => {
+            Event::End { session, error, .. } if self.session == Some(session) => {
                 self.session = None;
                 return Err(Error::Ended(error));
             }

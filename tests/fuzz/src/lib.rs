@@ -1,36 +1,53 @@
-//! Fuzz targets. Each must take any bytes without a panic, a hang or an allocation that the bytes only ask for.
+//! Fuzz targets. Each must take any bytes without a panic, and within a time and a memory that grow only in proportion
+//! to the bytes.
 
+mod budget;
+mod server;
 mod store;
 mod wire;
 
+pub use budget::{Budget, Excess};
+
 pub struct Target {
     pub name: &'static str,
-    pub run: fn(&[u8]),
+    run: fn(&[u8]),
     /// A good input, to start from.
     pub example: fn() -> Vec<u8>,
+    budget: Budget,
 }
 
-pub const TARGETS: [Target; 5] = [
-    Target { name: "frames", run: wire::frames, example: wire::example_frames },
-    Target { name: "message", run: wire::message, example: wire::example_message },
-    Target { name: "selector", run: wire::selector, example: || wire::EXAMPLE_SELECTOR.into() },
-    Target { name: "files", run: store::files, example: || vec![0, 0, 40, 1, 1, 0, 90, 2, 2, 0, 50, 4] },
-    Target { name: "entry", run: store::entry, example: store::example_entry },
-];
+impl Target {
+    const fn new(name: &'static str, run: fn(&[u8]), example: fn() -> Vec<u8>, budget: Budget) -> Self {
+        Self { name, run, example, budget }
+    }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_target_survives_seeded_damage_to_its_example() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for target in super::TARGETS {
-            let example = (target.example)();
-            (target.run)(&example);
-            for _ in 0..300 {
-                let mut input = example.clone();
-                (0..random.u8(1..4)).for_each(|_| input[random.usize(..example.len())] = random.u8(..));
-                (target.run)(&input);
-            }
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TARGETS.iter().find(|target| target.name == name)
+    }
+
+    /// Panics if the target does, or if it is over its budget.
+    pub fn check(&self, input: &[u8]) {
+        if let Err(excess) = self.budget.spend(input.len(), || (self.run)(input)) {
+            panic!("{} bytes took the target {} over its budget: {excess:?}", input.len(), self.name);
         }
     }
 }
+
+pub const TARGETS: &[Target] = &[
+    Target::new("frames", wire::frames, wire::example_frames, Budget::PARSER),
+    Target::new("answers", wire::answers, wire::example_answers, Budget::PARSER),
+    Target::new("message", wire::message, wire::example_message, Budget::PARSER),
+    Target::new("selector", wire::selector, || wire::EXAMPLE_SELECTOR.into(), Budget::PARSER),
+    Target::new("content", server::content, server::example_content, Budget::PARSER),
+    Target::new("scram", server::scram, || server::EXAMPLE_SCRAM.into(), Budget::PARSER),
+    Target::new("subject", server::subject, || server::EXAMPLE_SUBJECT.into(), Budget::PARSER),
+    Target::new("query", server::query, || server::EXAMPLE_QUERY.into(), Budget::PARSER),
+    Target::new("token", server::token, || server::EXAMPLE_TOKEN.into(), Budget::PROCESS),
+    Target::new("login", server::login, server::example_login, Budget::PROCESS),
+    Target::new("broker", server::broker, server::example_conversation, Budget::PROCESS),
+    Target::new("files", store::files, || vec![0, 0, 40, 1, 1, 0, 90, 2, 2, 0, 50, 4], Budget::PROCESS),
+    Target::new("entry", store::entry, store::example_entry, Budget::PROCESS),
+];
+
+#[cfg(test)]
+mod tests;

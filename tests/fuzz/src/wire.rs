@@ -1,6 +1,6 @@
-//! What clients send.
+//! What clients send, and what other brokers answer.
 
-use weir_amqp::codec::{Encoded, Writer};
+use weir_amqp::codec::{Encoded, Map, Writer};
 use weir_amqp::connection::{Connection, Event, Outgoing};
 use weir_amqp::frame::{Attach, Control, DeliveryState, Open, Role, Sasl, SaslCode, Source, Target};
 use weir_amqp::message::{BodyMeter, Draft, Head, Header, Property, section};
@@ -19,6 +19,14 @@ pub fn frames(mut input: &[u8]) {
     }
 }
 
+/// A client, as bridges and the command line use it.
+pub fn answers(mut input: &[u8]) {
+    let mut client = Connection::client();
+    while let Some(event) = client.handle_input(&mut input) {
+        converse(&mut client, event);
+    }
+}
+
 fn answer(server: &mut Connection, event: Event<'_>) {
     match event {
         Event::Sasl(_) => server.send_sasl(&Sasl::Outcome { code: SaslCode::Ok, data: None }),
@@ -33,14 +41,23 @@ fn answer(server: &mut Connection, event: Event<'_>) {
         }
         Event::Transfer(part) => server.settle(part.delivery, DeliveryState::ACCEPTED),
         Event::Detach { link, closed, error } => server.detach(link, closed, error),
+        Event::LinkFailed { link, error } => server.detach(link, true, Some(error)),
         _ => {}
     }
 }
 
-/// What a client says to that server.
 pub fn example_frames() -> Vec<u8> {
-    let (mut client, mut server, mut said) =
-        (Connection::client(), Connection::server(vec!["ANONYMOUS".into()]), Vec::new());
+    example_exchange().0
+}
+
+pub fn example_answers() -> Vec<u8> {
+    example_exchange().1
+}
+
+/// What that client says to that server, and what it is answered.
+fn example_exchange() -> (Vec<u8>, Vec<u8>) {
+    let (mut client, mut server) = (Connection::client(), Connection::server(vec!["ANONYMOUS".into()]));
+    let (mut said, mut answered) = (Vec::new(), Vec::new());
     for _ in 0..6 {
         let bytes = client.output().to_vec();
         client.consume_output(bytes.len());
@@ -55,8 +72,9 @@ pub fn example_frames() -> Vec<u8> {
         while let Some(event) = client.handle_input(&mut input) {
             converse(&mut client, event);
         }
+        answered.extend(&bytes);
     }
-    said
+    (said, answered)
 }
 
 fn converse(client: &mut Connection, event: Event<'_>) {
@@ -66,7 +84,7 @@ fn converse(client: &mut Connection, event: Event<'_>) {
         }
         Event::Sasl(_) => client.open(Open::default()),
         Event::Open(_) => {
-            let (session, mut source) = (client.begin().expect("a channel is free"), Source::default());
+            let (session, mut source) = (client.begin().expect("there is always channel 0"), Source::default());
             source.set_selector("a = 1");
             let receiver = Attach { role: Role::Receiver, source: Some(source), ..Attach::default() };
             _ = client.attach(session, Attach { target: Some(Target::default()), ..Attach::default() });
@@ -100,6 +118,10 @@ pub fn message(input: &[u8]) {
     let overrides = Overrides { priority: Some(1), time_to_live_ms: Some(5), ..Overrides::default() };
     let message = Message::compose(&head, input, None, head.counted_bytes(), &overrides, 1);
     assert_eq!(Head::parse(message.head()).and_then(|edited| edited.validate()), Ok(()));
+    let (added, mut annotated): (Map, _) = ([("x-opt-a", Encoded::long(1))].into_iter().collect(), Vec::new());
+    let bare = head.annotate(&added, &mut annotated);
+    annotated.extend(&input[bare..]);
+    assert_eq!(Head::parse(&annotated).and_then(|edited| edited.validate()), Ok(()));
     matches(&Selector::parse(EXAMPLE_SELECTOR).expect("it is valid"), message.head(), 0);
 }
 
@@ -115,8 +137,11 @@ pub fn example_message() -> Vec<u8> {
     bytes
 }
 
+/// A selector, and after a zero byte, the message to try it on.
 pub fn selector(input: &[u8]) {
-    if let Some(selector) = str::from_utf8(input).ok().and_then(|text| Selector::parse(text).ok()) {
-        matches(&selector, &example_message(), 0);
+    let mut parts = input.splitn(2, |byte| *byte == 0);
+    let text = parts.next().and_then(|text| str::from_utf8(text).ok());
+    if let Some(selector) = text.and_then(|text| Selector::parse(text).ok()) {
+        matches(&selector, parts.next().unwrap_or(&example_message()), 0);
     }
 }

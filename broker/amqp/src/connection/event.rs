@@ -40,10 +40,12 @@ pub enum Event<'a> {
         link: LinkId,
         error: Error,
     },
-    /// The session is gone, with its links and its unsettled deliveries. The peer ended it, or misused it.
+    /// The session is gone, with its links and its unsettled deliveries.
     End {
         session: SessionId,
         error: Option<Error>,
+        /// The peer misused the session, and we ended it with this error.
+        misused: bool,
     },
     /// Answer with `close`.
     Close(Option<Error>),

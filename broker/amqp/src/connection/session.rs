@@ -90,7 +90,7 @@ impl Connection {
     /// Ends a session whose input cannot be processed. The connection's other sessions go on.
     pub(super) fn fail_session(&mut self, session: SessionId, error: Error) -> Option<Event<'static>> {
         self.end(session, Some(&error));
-        Some(Event::End { session, error: Some(error) })
+        Some(Event::End { session, error: Some(error), misused: true })
     }
 
     fn add_session(&mut self, remote_channel: Option<u16>) -> Result<SessionId, Error> {
@@ -133,7 +133,7 @@ impl Connection {
     }
 
     pub(super) fn handle_end(&mut self, channel: u16, error: Option<Error>) -> Result<Option<Event<'static>>, Error> {
-        let event = self.session_on(channel)?.map(|(session, _)| Event::End { session, error });
+        let event = self.session_on(channel)?.map(|(session, _)| Event::End { session, error, misused: false });
         if let Some(id) = self.remote_channels.remove(&channel) {
             // Qpid JMS reports a detach that is never answered as a failure of the connection, a minute later.
             for link in self.sessions.get(&id).map(|session| session.links.clone()).unwrap_or_default() {

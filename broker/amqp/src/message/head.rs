@@ -112,7 +112,8 @@ impl<'a> Head<'a> {
         for (code, value) in (section::HEADER..).zip(self.values).filter(|(_, value)| !value.is_empty()) {
             match (code, Reader::new(value).item()?) {
                 (section::HEADER, list) => Header::decode(list).map(drop)?,
-                (section::PROPERTIES, list) => Fields::list(list).and(list.validate())?,
+                (section::PROPERTIES, Item::List(fields)) => validate_properties(fields)?,
+                (section::PROPERTIES, _) => return Err(DecodeError::Expected("a list of properties")),
                 (_, map @ (Item::Map(_) | Item::Null)) => map.validate()?,
                 _ => return Err(DecodeError::Expected("a map of annotations or application properties")),
             }
@@ -184,4 +185,21 @@ impl<'a> Head<'a> {
     pub(super) fn members(&self, code: u64) -> Items<'a> {
         Items::of(self.section(code))
     }
+}
+
+/// The two fields that a broker acts on must also have their types, or they would have no effect.
+fn validate_properties(fields: Items<'_>) -> Result<(), DecodeError> {
+    for (position, field) in fields.enumerate() {
+        match (Property::ALL.get(position), field?) {
+            (_, Item::Null) => {}
+            (Some(Property::AbsoluteExpiryTime), time) if time.integer().is_none() => {
+                return Err(DecodeError::Expected("a timestamp in absolute-expiry-time"));
+            }
+            (Some(Property::GroupId), id) if id.text().is_none() => {
+                return Err(DecodeError::Expected("a string in group-id"));
+            }
+            (_, field) => field.validate()?,
+        }
+    }
+    Ok(())
 }

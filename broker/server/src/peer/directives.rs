@@ -1,8 +1,8 @@
-//! The fields by which a message tells the broker what to do with it. One that cannot be obeyed is refused, because
-//! its sender would otherwise never learn that it had no effect.
+//! The annotations and application properties by which a message tells the broker what to do with it. One that cannot
+//! be obeyed is refused, because its sender would otherwise never learn that it had no effect.
 
 use weir_amqp::codec::Item;
-use weir_amqp::message::{Head, Property, jms};
+use weir_amqp::message::{Head, jms};
 use weir_amqp::{Error, condition};
 use weir_engine::REDELIVERY_LIMIT;
 
@@ -13,8 +13,6 @@ pub(super) fn check_directives(head: &Head<'_>) -> Result<(), Error> {
     let is_count = |item: Item<'_>| item.integer().is_some_and(|count| u32::try_from(count).is_ok());
     check(jms::DELIVERY_TIME, head.annotation(jms::DELIVERY_TIME), is_integer, MILLISECONDS)?;
     check(jms::DELIVERY_DELAY, head.annotation(jms::DELIVERY_DELAY), is_integer, MILLISECONDS)?;
-    check("absolute-expiry-time", Some(head.property(Property::AbsoluteExpiryTime)), is_integer, MILLISECONDS)?;
-    check("group-id", Some(head.property(Property::GroupId)), |item| item.text().is_some(), "a string")?;
     check(REDELIVERY_LIMIT, head.application_property(REDELIVERY_LIMIT), is_count, "an integer from 0 to 4294967295")
 }
 

@@ -332,7 +332,8 @@ impl Peer {
             Event::Begin(session) => self.begin(session),
             Event::Attach { session, link, attach } => self.attach(hub, session, link, attach),
             Event::Detach { link, closed, error } => self.detach(hub, link, closed, Ending::after(error.as_ref())),
-            Event::End { session, error } => {
+            Event::End { session, error, misused } => {
+                hub.counters.protocol_errors += u64::from(misused);
                 self.sessions.remove(&session);
                 self.surplus_sessions.remove(&session);
                 self.drop_links(hub, Some(session), Ending::after(error.as_ref()));

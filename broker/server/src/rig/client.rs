@@ -38,6 +38,8 @@ pub struct Client {
     pub channel: u16,
     /// The size of the largest frame so far.
     pub frame_bytes_max: usize,
+    /// All that this client has written.
+    pub written: Vec<u8>,
     pub(super) sessions: HashMap<u16, Session>,
     /// By handle, which is never reused.
     pub(super) links: Vec<Link>,
@@ -55,6 +57,7 @@ impl Client {
             frames: Vec::new(),
             channel: 0,
             frame_bytes_max: 0,
+            written: Vec::new(),
             sessions: HashMap::new(),
             links: Vec::new(),
             broker_channels: HashMap::new(),
@@ -67,6 +70,7 @@ impl Client {
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
+        self.written.extend(bytes);
         self.pipe.wires().to_broker.extend(bytes);
         self.rig.wake(self.peer);
         self.read();

@@ -131,11 +131,14 @@ fn directive_that_cannot_be_obeyed_is_rejected_with_the_cause() {
         for key in [jms::DELIVERY_DELAY, jms::DELIVERY_TIME] {
             assert_refused(key, cause, &|draft| draft.annotations.set(key, value.clone()));
         }
-        assert_refused("absolute-expiry-time", cause, &|draft| draft.set(Property::AbsoluteExpiryTime, value.clone()));
         assert_refused(REDELIVERY_LIMIT, cause, &|draft| draft.application.set(REDELIVERY_LIMIT, value.clone()));
     }
     assert_refused(REDELIVERY_LIMIT, "given", &|draft| draft.application.set(REDELIVERY_LIMIT, Encoded::long(-1)));
-    assert_refused("group-id", "given", &|draft| draft.set(Property::GroupId, Encoded::long(7)));
+    for (property, name) in [(Property::AbsoluteExpiryTime, "absolute-expiry-time"), (Property::GroupId, "group-id")] {
+        let fraction = Encoded::new(|writer| writer.double(1500.5));
+        let error = rejection(client.send(sender, &message("a", |draft| draft.set(property, fraction))));
+        assert!(error.condition == condition::DECODE_ERROR && error.description.ends_with(name), "{error}");
+    }
     assert_eq!(broker.depth("orders"), 0);
 }
 

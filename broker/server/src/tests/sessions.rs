@@ -42,6 +42,7 @@ fn frame_for_an_unattached_handle_ends_only_its_session() {
         client.flow(receiver, 1);
         misuse(&mut client);
         assert_eq!(condition_of(client.session_error()), condition::UNATTACHED_HANDLE);
+        assert_eq!(broker.with_core(|core| core.hub.counters.protocol_errors), 1);
         assert_eq!(texts(&available(&broker, "orders")), ["a"]);
         client.channel = 0;
         assert_usable(&mut client);
