@@ -53,7 +53,7 @@ def typed(value: object) -> object:
 
 
 def main() -> None:
-    connection = BlockingConnection(f"amqp://127.0.0.1:{sys.argv[1]}", timeout=30, allowed_mechs="ANONYMOUS")
+    connection = BlockingConnection(f"amqp://127.0.0.1:{sys.argv[1]}", timeout=30)
     receiver = connection.create_receiver("orders")
     sender = connection.create_sender("invoices")
     for kind, content in SAMPLES.items():

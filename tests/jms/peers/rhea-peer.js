@@ -56,7 +56,7 @@ function check(received, sample) {
   }
 }
 
-const connection = rhea.connect({ host: '127.0.0.1', port: Number(process.argv[2]), reconnect: false });
+const connection = rhea.connect({ host: '127.0.0.1', port: Number(process.argv[2]) });
 const sender = connection.open_sender('invoices');
 let checked = 0;
 let accepted = 0;

@@ -6,9 +6,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.weir.jms.harness.BrokerTest;
-import dev.weir.jms.harness.Child;
 import jakarta.jms.JMSException;
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -32,32 +30,45 @@ class InteropTest extends BrokerTest {
     private static final String JAVA_OBJECT = "application/x-java-serialized-object";
     private static final byte[] SERIALIZED_HELLO = HexFormat.of().parseHex("aced000574000568656c6c6f");
 
+    private Peers peers;
+
     @BeforeEach
-    void sendFromJms() throws Exception {
+    void startBroker() throws Exception {
         start(queue("orders"), queue("invoices"));
-        Samples.send(client(), ORDERS);
+        peers = new Peers(folder, broker.port());
     }
 
     @Test
     void jmsReadsItsOwnSamplesAfterACrash() throws Exception {
+        Samples.send(client(), ORDERS, Samples.ENTRIES);
         broker.crashAndRestart();
-        Samples.check(client().consumer(ORDERS));
+        Samples.check(client().consumer(ORDERS), Samples.ENTRIES);
     }
 
     @Test
     void qpidProtonExchangesEveryTypeWithJms() throws Exception {
-        runPeer("../harness/python", "peers/proton_peer.py");
-        checkInJms();
+        Samples.send(client(), ORDERS, Samples.ENTRIES);
+        Peers.finish(peers.proton("proton_peer.py"));
+        checkInJms(Samples.ENTRIES);
     }
 
     @Test
     void rheaExchangesEveryTypeWithJms() throws Exception {
-        runPeer("node", "peers/rhea-peer.js");
-        checkInJms();
+        Samples.send(client(), ORDERS, Samples.ENTRIES);
+        Peers.finish(peers.rhea("rhea-peer.js"));
+        checkInJms(Samples.ENTRIES);
+    }
+
+    @Test
+    void goAmqpExchangesEveryTypeThatItHasWithJms() throws Exception {
+        Samples.send(client(), ORDERS, Samples.ENTRIES_WITHOUT_CHAR);
+        Peers.finish(peers.goAmqp("samples"));
+        checkInJms(Samples.ENTRIES_WITHOUT_CHAR);
     }
 
     @Test
     void protonj2ExchangesEveryTypeWithJms() throws Exception {
+        Samples.send(client(), ORDERS, Samples.ENTRIES);
         var connection = amqp(null);
         Receiver receiver = connection.openReceiver("orders");
         Sender sender = connection.openSender("invoices");
@@ -67,21 +78,15 @@ class InteropTest extends BrokerTest {
             assertThat(comparable(received)).containsExactlyElementsOf(comparable(sample));
             sender.send(sample).awaitAccepted(PATIENCE.toMillis(), MILLISECONDS);
         }
-        checkInJms();
+        checkInJms(Samples.ENTRIES);
     }
 
-    private void runPeer(String interpreter, String script) throws IOException, InterruptedException {
-        try (Child peer = new Child(folder, new ProcessBuilder(interpreter, script, Integer.toString(broker.port())))) {
-            peer.awaitSuccess();
-        }
-    }
-
-    private void checkInJms() throws JMSException {
+    private void checkInJms(Map<String, Object> entries) throws JMSException {
         admin().awaitStored("orders", 0);
         String everyProperty = "aBoolean AND aByte = -128 AND aShort = -32768 AND anInt = -2147483648"
                 + " AND aLong = -1099511627776 AND aFloat = 1.5 AND aDouble = 0.1 AND aString LIKE 'gr__e _'"
                 + " AND aNull IS NULL";
-        Samples.check(client().session.createConsumer(INVOICES, everyProperty));
+        Samples.check(client().session.createConsumer(INVOICES, everyProperty), entries);
     }
 
     private static AdvancedMessage<Object> protonj2Sample(String kind) throws ClientException {

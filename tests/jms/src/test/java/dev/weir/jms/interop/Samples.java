@@ -35,13 +35,15 @@ final class Samples {
     static final byte[] LARGE = counting(700_000);
     static final Map<String, Object> PROPERTIES = properties();
     /** What maps and streams can hold: the property types, then char and bytes. */
-    static final Map<String, Object> ENTRIES = entries();
+    static final Map<String, Object> ENTRIES = entries(true);
+    /** go-amqp cannot decode a char. */
+    static final Map<String, Object> ENTRIES_WITHOUT_CHAR = entries(false);
 
     private Samples() {}
 
-    static void send(Client client, Queue queue) throws JMSException {
+    static void send(Client client, Queue queue, Map<String, Object> entries) throws JMSException {
         for (String kind : KINDS) {
-            Message message = body(client.session, kind);
+            Message message = body(client.session, kind, entries);
             message.setJMSType(kind);
             message.setJMSCorrelationID("request-1");
             message.setJMSReplyTo(new JmsQueue("replies"));
@@ -54,7 +56,7 @@ final class Samples {
         }
     }
 
-    static void check(MessageConsumer consumer) throws JMSException {
+    static void check(MessageConsumer consumer, Map<String, Object> entries) throws JMSException {
         for (String kind : KINDS) {
             Message message = next(consumer);
             assertThat(message.getJMSType()).isEqualTo(kind);
@@ -68,11 +70,11 @@ final class Samples {
                 assertThat(message.propertyExists(entry.getKey())).as(entry.getKey()).isTrue();
                 assertThat(message.getObjectProperty(entry.getKey())).as(entry.getKey()).isEqualTo(entry.getValue());
             }
-            checkBody(message, kind);
+            checkBody(message, kind, entries);
         }
     }
 
-    private static Message body(Session session, String kind) throws JMSException {
+    private static Message body(Session session, String kind, Map<String, Object> entries) throws JMSException {
         switch (kind) {
             case "text":
                 return session.createTextMessage(TEXT);
@@ -82,13 +84,13 @@ final class Samples {
                 return bytes;
             case "map":
                 MapMessage map = session.createMapMessage();
-                for (var entry : ENTRIES.entrySet()) {
+                for (var entry : entries.entrySet()) {
                     map.setObject(entry.getKey(), entry.getValue());
                 }
                 return map;
             case "stream":
                 StreamMessage stream = session.createStreamMessage();
-                for (Object value : ENTRIES.values()) {
+                for (Object value : entries.values()) {
                     stream.writeObject(value);
                 }
                 return stream;
@@ -99,18 +101,18 @@ final class Samples {
         }
     }
 
-    private static void checkBody(Message message, String kind) throws JMSException {
+    private static void checkBody(Message message, String kind, Map<String, Object> entries) throws JMSException {
         switch (kind) {
             case "text" -> assertThat(((TextMessage) message).getText()).isEqualTo(TEXT);
             case "bytes" -> assertThat(((BytesMessage) message).getBody(byte[].class)).isEqualTo(BYTES);
             case "large" -> assertThat(((BytesMessage) message).getBody(byte[].class)).isEqualTo(LARGE);
             case "map" -> {
-                for (var entry : ENTRIES.entrySet()) {
+                for (var entry : entries.entrySet()) {
                     assertThat(((MapMessage) message).getObject(entry.getKey())).isEqualTo(entry.getValue());
                 }
             }
             case "stream" -> {
-                for (Object value : ENTRIES.values()) {
+                for (Object value : entries.values()) {
                     assertThat(((StreamMessage) message).readObject()).isEqualTo(value);
                 }
             }
@@ -133,11 +135,13 @@ final class Samples {
         return values;
     }
 
-    private static Map<String, Object> entries() {
+    private static Map<String, Object> entries(boolean withChar) {
         Map<String, Object> values = properties();
         // protonj2 cannot encode a null in a list.
         values.remove("aNull");
-        values.put("aChar", 'é');
+        if (withChar) {
+            values.put("aChar", 'é');
+        }
         values.put("someBytes", BYTES);
         return values;
     }

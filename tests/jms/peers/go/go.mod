@@ -1,0 +1,5 @@
+module weir/tests/peer
+
+go 1.25
+
+require github.com/Azure/go-amqp v1.7.0
