@@ -51,8 +51,8 @@ def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(rele
     lone.start_broker(lone.manifest("Queue", "outbox"), lone.manifest("Queue", "kept"))
     replicated.start_broker(replicated.manifest("Queue", "inbox"), replicas=3)
     spread.start_broker(members=2)
-    login = replicated.secret("app")
-    target = {"address": "inbox", "url": login["uri"], "credentialsSecretRef": {"name": "far"}}
+    login, url = replicated.secret("app"), f"amqp://main.{replicated.name}.svc:5672"
+    target = {"address": "inbox", "url": url, "credentialsSecretRef": {"name": "far"}}
     lone.deploy(
         lone.secret_manifest("far", {field: login[field] for field in ("username", "password")}),
         lone.manifest("Bridge", "link", source={"address": "outbox"}, target=target, reconnect={"maximum": "1s"}),

@@ -10,8 +10,8 @@ use weir_store::{Store, Volume};
 
 use super::{Clock, Core, Ports};
 use crate::disk::Parts;
+use crate::format::Door;
 use crate::peer::{PeerId, Transport};
-use crate::replica::Door;
 
 impl Core {
     pub(crate) fn in_memory(engine: Engine, store_id: u128) -> Self {
