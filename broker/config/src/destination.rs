@@ -91,11 +91,25 @@ pub struct Redelivery {
 
 impl Redelivery {
     pub const DEFAULT_MAXIMUM_DELAY_MS: u64 = 3_600_000;
+    /// With no delay set, this many failed deliveries come back at once, and in their place.
+    pub const IMMEDIATE_REDELIVERIES: u32 = 5;
+    const FIRST_BACK_OFF_MS: u64 = 100;
+    const BACK_OFF_MS_MAX: u64 = 30_000;
 
     /// How long a message waits after a failed delivery that follows `earlier_failures` others.
     pub fn delay_after_ms(&self, earlier_failures: u32) -> u64 {
         let grown_ms = self.delay_ms as f64 * self.multiplier.unwrap_or(1.0).powf(earlier_failures.into());
         (grown_ms as u64).min(self.maximum_delay_ms.unwrap_or(Self::DEFAULT_MAXIMUM_DELAY_MS)).max(self.delay_ms)
+    }
+
+    /// The same, but with no delay set a message that keeps failing backs off, so that others can pass it.
+    pub fn rest_after_ms(&self, earlier_failures: u32) -> u64 {
+        if self.delay_ms > 0 {
+            return self.delay_after_ms(earlier_failures);
+        }
+        let Some(doublings) = earlier_failures.checked_sub(Self::IMMEDIATE_REDELIVERIES) else { return 0 };
+        let grown_ms = Self::FIRST_BACK_OFF_MS.saturating_mul(2_u64.saturating_pow(doublings));
+        grown_ms.min(Self::BACK_OFF_MS_MAX).min(self.maximum_delay_ms.unwrap_or(u64::MAX))
     }
 }
 

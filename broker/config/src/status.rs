@@ -136,6 +136,9 @@ pub struct DestinationStatus {
     /// A topic counts a message once for each subscription that holds it.
     pub states: BTreeMap<MessageState, u64>,
     pub paged_messages: u64,
+    /// Of large messages that are still being sent, or wait for room.
+    #[serde(default)]
+    pub arriving_bytes: u64,
     pub oldest_message_age_seconds: u64,
     pub armed: Armed,
     pub bytes: Limits,

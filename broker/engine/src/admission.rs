@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use weir_config::QuotaPolicy;
 use weir_config::status::Usage;
 
-use crate::{Abort, DestinationId, Engine, Event, Limit, Refusal, Send, Ticket};
+use crate::arriving::ArrivingBytes;
+use crate::view::View;
+use crate::{Abort, BlobId, DestinationId, Engine, Event, Limit, Refusal, Send, Ticket};
 
 /// Waiting sends are held in memory, so past these a send that does not fit is refused at once. The second half is kept
 /// for destinations that have used little, so that one that is flooded leaves the others their wait.
@@ -27,6 +29,23 @@ pub(crate) struct Shortfall {
     limit: Limit,
     maximum: u64,
     scope: Scope,
+}
+
+/// A destination's own limits, its quota's or the broker's, and what counts toward them.
+struct Room {
+    scope: Scope,
+    stored: Usage,
+    arriving: ArrivingBytes,
+    bytes: (Limit, Option<u64>),
+    messages: (Limit, Option<u64>),
+}
+
+impl Room {
+    fn exceeded(&self, (limit, maximum): (Limit, Option<u64>), needed: u64) -> Option<Shortfall> {
+        // A maximum of zero admits nothing, not even a message of no size.
+        let maximum = maximum.filter(|maximum| needed > *maximum || *maximum == 0)?;
+        Some(Shortfall { limit, maximum, scope: self.scope })
+    }
 }
 
 struct Waiter {
@@ -91,7 +110,7 @@ impl Engine {
         self.waiting.waiters = kept;
         for Waiter { send, .. } in withdrawn {
             self.waiting.room_changed();
-            self.give_up(&send, Abort::SendRefused);
+            self.give_up(&send, Abort::LinkClosed);
             self.waiter_left(send.transaction);
         }
         if self.waiting.waiters.is_empty() {
@@ -158,57 +177,76 @@ impl Engine {
 
     pub(crate) fn shortfall(&self, send: &Send) -> Option<Shortfall> {
         let (view, facts) = (self.views.get(&send.destination)?, send.message.facts());
-        let configuration = &self.ledger.configuration;
-        let over = |scope, used: Usage, [bytes, messages]: [(Limit, Option<u64>); 2]| {
-            // A maximum of zero admits nothing, not even a message of no size.
-            let exceeded = |(limit, maximum): (Limit, Option<u64>), next: u64| {
-                maximum.filter(|maximum| next > *maximum || *maximum == 0).map(|maximum| Shortfall {
-                    limit,
-                    maximum,
-                    scope,
-                })
-            };
-            exceeded(messages, used.messages + 1).or_else(|| exceeded(bytes, used.bytes.saturating_add(facts.size)))
+        let over = |room: Room| {
+            let bytes = (room.stored.bytes + room.arriving.unfinished).saturating_add(facts.size);
+            room.exceeded(room.messages, room.stored.messages + 1).or_else(|| room.exceeded(room.bytes, bytes))
         };
-        let own = Scope::Destination(send.destination);
-        let quota = view.quota.map(|position| (position, &configuration.quotas[position]));
-        let (settings, broker) = (&view.settings, &configuration.broker);
-        let of_quota = || {
-            let (position, quota) = quota?;
-            let (scope, used) =
-                if quota.shared { (Scope::Pool(position), self.pools[position]) } else { (own, view.charged) };
-            over(
-                scope,
-                used,
-                [(Limit::QuotaBytes, quota.bytes_maximum), (Limit::QuotaMessages, quota.messages_maximum)],
-            )
-        };
-        let of_broker = [(Limit::BrokerBytes, broker.bytes.maximum), (Limit::BrokerMessages, broker.messages.maximum)];
         let behind_a_waiter = || {
+            let quota = view.quota.map(|position| &self.ledger.configuration.quotas[position]);
             // Even a preemptive quota keeps a unit of order in order.
-            let preempts = quota.is_some_and(|(_, quota)| quota.policy == QuotaPolicy::Preemptive) && !facts.ordered;
-            let scopes = [Some(own), view.quota.map(Scope::Pool), Some(Scope::Broker)];
+            let preempts = quota.is_some_and(|quota| quota.policy == QuotaPolicy::Preemptive) && !facts.ordered;
+            let scopes = [Some(Scope::Destination(send.destination)), view.quota.map(Scope::Pool), Some(Scope::Broker)];
             let blocked = Some(&self.waiting.blocked).filter(|blocked| !blocked.is_empty() && !preempts)?;
             scopes.into_iter().flatten().find_map(|scope| blocked.get(&scope).copied())
         };
-        over(own, view.charged, [(Limit::Bytes, settings.bytes.maximum), (Limit::Messages, settings.messages.maximum)])
-            .or_else(of_quota)
-            .or_else(|| over(Scope::Broker, self.charged, of_broker))
+        self.rooms(send.destination, view)
+            .find_map(over)
             .or_else(|| self.storage_shortfall(send.message.memory_bytes(), facts.size))
             .or_else(behind_a_waiter)
     }
 
-    /// The byte limit that a message of this size exceeds by itself, which need not wait for its last frame.
-    pub(crate) fn never_fits(&self, destination: DestinationId, size: u64) -> Option<Shortfall> {
-        let (view, configuration) = (self.views.get(&destination)?, &self.ledger.configuration);
-        let limits = [
-            (Limit::Bytes, view.settings.bytes.maximum),
-            (Limit::QuotaBytes, view.quota.and_then(|quota| configuration.quotas[quota].bytes_maximum)),
-            (Limit::BrokerBytes, configuration.broker.bytes.maximum),
-        ];
-        let exceeded =
-            |(limit, maximum): (Limit, Option<u64>)| Some((limit, maximum.filter(|maximum| size > *maximum)?));
-        limits.into_iter().find_map(exceeded).map(|(limit, maximum)| Shortfall { limit, maximum, scope: Scope::Broker })
+    /// Counts a large message that has `size` so far toward its destination's limits, before its next chunk is added.
+    ///
+    /// What is arriving may never exceed a limit by itself. Together with what is stored it may for `timeout_ms`,
+    /// which is how long the whole message could have waited for room.
+    pub fn count_arriving(
+        &mut self,
+        destination: DestinationId,
+        blob: BlobId,
+        size: u64,
+        timeout_ms: u64,
+    ) -> Result<(), Refusal> {
+        let began_ms = self.arriving.grow(blob, destination, size, self.now_ms);
+        let may_wait = self.now_ms < began_ms.saturating_add(timeout_ms);
+        let Some(view) = self.views.get(&destination) else { return Ok(()) };
+        let over = |room: Room| {
+            let needed = if may_wait { 0 } else { room.stored.bytes + room.arriving.unfinished };
+            room.exceeded(room.bytes, needed.max(room.arriving.all))
+        };
+        match self.rooms(destination, view).find_map(over) {
+            Some(shortfall) => Err(self.explain(shortfall, destination, size)),
+            None => Ok(()),
+        }
+    }
+
+    fn rooms(&self, destination: DestinationId, view: &View) -> impl Iterator<Item = Room> {
+        let (settings, configuration) = (&view.settings, &self.ledger.configuration);
+        let own = Room {
+            scope: Scope::Destination(destination),
+            stored: view.charged,
+            arriving: self.arriving.at(destination),
+            bytes: (Limit::Bytes, settings.bytes.maximum),
+            messages: (Limit::Messages, settings.messages.maximum),
+        };
+        let of_quota = view.quota.map(|position| {
+            let quota = &configuration.quotas[position];
+            let (bytes, messages) =
+                ((Limit::QuotaBytes, quota.bytes_maximum), (Limit::QuotaMessages, quota.messages_maximum));
+            if !quota.shared {
+                return Room { bytes, messages, ..own };
+            }
+            let shares = |id| self.views.get(&id).is_some_and(|other| other.quota == view.quota);
+            let arriving = self.arriving.sum_where(shares);
+            Room { scope: Scope::Pool(position), stored: self.pools[position], arriving, bytes, messages }
+        });
+        let of_broker = Room {
+            scope: Scope::Broker,
+            stored: self.charged,
+            arriving: self.arriving.total(),
+            bytes: (Limit::BrokerBytes, configuration.broker.bytes.maximum),
+            messages: (Limit::BrokerMessages, configuration.broker.messages.maximum),
+        };
+        [Some(own), of_quota, Some(of_broker)].into_iter().flatten()
     }
 
     /// Whether the disk, or with swapping off the memory, lacks room for `bytes` more of a message of `size`.

@@ -1,11 +1,10 @@
 //! Consumers come, ask and go.
 
 use weir_selector::Selector;
-use weir_store::Sequences;
 
 use crate::buffer::Cause;
 use crate::format::{At, Command};
-use crate::lane::{Consumer, Filter, LEVELS, Stream};
+use crate::lane::{Consumer, Deliveries, Filter, LEVELS, Stream, Unsettled};
 use crate::{BlobId, ConsumerId, CursorId, DestinationId, Engine, Message, Settlement};
 
 /// Chunks of a large message that are read ahead of the one being sent.
@@ -112,8 +111,7 @@ impl Engine {
     /// Settles what the consumer still has as `unsettled`.
     pub fn remove_consumer(&mut self, id: ConsumerId, unsettled: Settlement) {
         self.stop_consumer(id);
-        let held = self.consumer(id).map(|consumer| consumer.unsettled.keys().copied().collect::<Sequences>());
-        held.unwrap_or_default().iter().for_each(|sequence| self.settle(id, sequence, unsettled, None));
+        self.settle_where(id, unsettled, |_, _| true);
         let Some(lane) = self.lanes.get_mut(&id.cursor) else { return };
         let Some(consumer) = lane.consumers.remove(&id.number) else { return };
         self.consumers -= 1;
@@ -122,6 +120,24 @@ impl Engine {
         if consumer.browse.is_none() && lane.active_consumers().next().is_none() {
             let at = lane.at;
             self.conceal(at);
+        }
+    }
+
+    /// The earliest delivery that the consumer has not settled, which is the one that it is working on if it is on any.
+    pub fn oldest_unsettled(&mut self, id: ConsumerId) -> Option<u64> {
+        self.lanes.get_mut(&id.cursor)?.consumers.get_mut(&id.number)?.unsettled.oldest()
+    }
+
+    /// Settles as seen what the consumer has left unsettled although it has accepted a later delivery.
+    pub fn settle_passed(&mut self, id: ConsumerId) {
+        self.settle_where(id, Settlement::Seen, Deliveries::is_passed);
+    }
+
+    fn settle_where(&mut self, id: ConsumerId, how: Settlement, wanted: impl Fn(&Deliveries, &Unsettled) -> bool) {
+        let Some(Consumer { unsettled, .. }) = self.consumer(id) else { return };
+        let found = unsettled.iter().filter(|(_, delivery)| wanted(unsettled, delivery));
+        for sequence in found.map(|(sequence, _)| sequence).collect::<Vec<u64>>() {
+            self.settle(id, sequence, how, None);
         }
     }
 
@@ -185,7 +201,7 @@ impl Engine {
         }
     }
 
-    fn consumer(&self, id: ConsumerId) -> Option<&Consumer> {
+    pub(crate) fn consumer(&self, id: ConsumerId) -> Option<&Consumer> {
         self.lanes.get(&id.cursor)?.consumers.get(&id.number).map(Box::as_ref)
     }
 }

@@ -157,6 +157,7 @@ impl Engine {
             sequence,
             message,
             delivery_count,
+            annotations: self.ledger.annotations.get(at.cursor, sequence).cloned(),
             number: None,
         };
         if let Some(stream) = &mut consumer.stream {
@@ -177,10 +178,9 @@ impl Engine {
         }
         if consumer.browse.is_none() {
             let Facts { size, redelivery_limit, .. } = facts;
-            consumer.unsettled.insert(
-                sequence,
-                Unsettled { size, redelivery_limit, since_ms: self.now_ms, skips_delay: consumer.skips_delay },
-            );
+            let (skips_delay, ordinal) = (consumer.skips_delay, consumer.delivered);
+            let unsettled = Unsettled { size, redelivery_limit, since_ms: self.now_ms, skips_delay, ordinal };
+            consumer.unsettled.insert(sequence, unsettled);
             lane.take(sequence);
             view.delivered += 1;
         }

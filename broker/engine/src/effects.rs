@@ -50,6 +50,11 @@ impl Engine {
             Effect::Handed { at, sequence } => self.release(at, sequence),
             Effect::Received => self.membership.news.received = true,
             Effect::Decided { source, number, fate } => self.membership.news.decided.push((source, number, fate)),
+            Effect::LinkNoted(note) => self.link_noted(note),
+            Effect::Annotated { cursor, bytes } => {
+                self.proposed_annotation_bytes -= bytes;
+                self.lift_hold(cursor);
+            }
             Effect::Configured => self.configured(),
             Effect::DestinationAdded(id) => self.add_view(id),
             Effect::DestinationDropped { id, messages } => self.drop_view(id, messages),

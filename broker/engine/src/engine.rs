@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -7,6 +7,7 @@ use weir_config::{ADDRESS_BYTES_MAX, Configuration, TEMPORARY_PREFIX};
 use weir_store::Entry;
 
 use crate::admission::Waiting;
+use crate::arriving::Arriving;
 use crate::buffer::{Buffer, Read, ReadResult};
 use crate::checkpoints::Checkpoints;
 use crate::exchange::Membership;
@@ -18,7 +19,7 @@ use crate::ledger::Ledger;
 use crate::timers::Timer;
 use crate::transactions::Transaction;
 use crate::view::View;
-use crate::{CursorId, DestinationId, Event, Subscription, SubscriptionKey, Ticket, TransactionId};
+use crate::{CursorId, DestinationId, Event, StreamClaim, Subscription, SubscriptionKey, Ticket, TransactionId};
 
 /// More than this waiting for the log holds producers back. It is several syncs' worth on a fast disk.
 const PENDING_BYTES_MAX: u64 = 8 << 20;
@@ -55,6 +56,13 @@ pub struct Engine {
     pub(crate) transactions: FxHashMap<TransactionId, Transaction>,
     pub(crate) jobs: Vec<Running>,
     pub(crate) waiting: Waiting,
+    pub(crate) arriving: Arriving,
+    /// The last message of each link whose note is proposed, and not yet applied.
+    pub(crate) proposed_notes: FxHashMap<u128, u128>,
+    /// Of annotations that wait for the log or for a commit.
+    pub(crate) proposed_annotation_bytes: u64,
+    /// With when each was last in use. Counts what is proposed too.
+    pub(crate) stream_claims: BTreeMap<StreamClaim, u64>,
     /// The use of each quota, by its position in the configuration, and of the whole broker.
     pub(crate) pools: Vec<Usage>,
     pub(crate) charged: Usage,

@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use weir_config::ResourceId;
 
 use crate::{Abort, ConsumerId, JobReport, Message, Refusal, Ticket};
@@ -16,6 +17,8 @@ pub enum Event {
     Drained(ConsumerId),
     /// The consumer's destination or subscription is gone. Remove the consumer.
     Cancelled(ConsumerId),
+    /// Another consumer has taken the consumer's exclusive subscription over. Remove the consumer.
+    Displaced(ConsumerId),
     /// A chunk that was not in memory may be now.
     ChunksRead,
     Finished(Ticket, JobReport),
@@ -33,6 +36,8 @@ pub struct Delivery {
     pub message: Message,
     /// Earlier deliveries.
     pub delivery_count: u32,
+    /// What earlier consumers have added to the message's annotations. See [`Delivery::added_annotations`].
+    pub(crate) annotations: Option<Bytes>,
     /// The message's number in a bridge's stream.
     pub number: Option<u64>,
 }

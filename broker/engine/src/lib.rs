@@ -5,6 +5,8 @@
 //! once recovered, touches no disk: it hands out entries to write, reads to make and snapshots to save.
 
 mod admission;
+mod annotate;
+mod arriving;
 mod buffer;
 mod checkpoints;
 mod configure;
@@ -21,6 +23,7 @@ mod jobs;
 mod journal;
 mod lane;
 mod ledger;
+mod link_notes;
 mod message;
 mod publish;
 mod recovery;
@@ -30,6 +33,7 @@ mod role;
 mod salvage;
 mod selection;
 mod settlement;
+mod streams;
 mod subscriptions;
 mod sweep;
 mod thresholds;
@@ -37,14 +41,15 @@ mod timers;
 mod transactions;
 mod view;
 
+pub use annotate::AnnotateError;
 pub use buffer::{Cause, Read, ReadResult};
 pub use consumers::{Allowance, Chunk, Consume, Resume};
 pub use engine::{Engine, Place};
 pub use event::{Delivery, Event, Notice};
 pub use exchange::{Arrival, Choice, Handed, Landing, News, Parcel, Part, Picked, Recipient};
 pub use format::{
-    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Facts, Fate, History, Mark, SubscribeError, Subscription,
-    SubscriptionKey, TransactionId,
+    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Facts, Fate, History, LinkNote, Mark, StreamClaim,
+    SubscribeError, Subscription, SubscriptionKey, TransactionId,
 };
 pub use ids::{ConsumerId, Ticket};
 pub use jobs::{Job, JobAction, JobReport, Listed};
@@ -57,4 +62,5 @@ pub use report::{ConsumerReport, CursorReport, TransactionReport};
 pub use salvage::{Salvaged, salvage};
 pub use selection::matches;
 pub use settlement::Settlement;
+pub use streams::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};
 pub use transactions::{Abort, TRANSACTION_OPERATIONS_MAX};

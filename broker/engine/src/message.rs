@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_amqp::codec::{Encoded, Item};
+use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
 use weir_config::{DeliveryMode, Overrides};
 use weir_format::DecodeError;
@@ -116,6 +116,14 @@ impl Message {
             draft.application.set(ORIGINAL_DESTINATION, Encoded::string(address));
             draft.application.set(REDIRECT_REASON, Encoded::string(reason));
             subscription.inspect(|name| draft.application.set(ORIGINAL_SUBSCRIPTION, Encoded::string(name)));
+        })
+    }
+
+    pub(crate) fn annotated(&self, added: &Map, now_ms: u64) -> Self {
+        self.edited(now_ms, |draft| {
+            for (key, value) in added.iter() {
+                draft.annotations.set(key, value.clone());
+            }
         })
     }
 

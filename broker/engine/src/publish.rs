@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use weir_config::DestinationKind;
+use weir_config::{DeliveryMode, DestinationKind};
 use weir_selector::Selector;
 
 use crate::format::{Command, Standing, Subscription};
+use crate::ledger::Destination;
 use crate::view::Removal;
 use crate::{
-    Abort, Arrivals, BlobId, CursorId, DestinationId, Engine, Event, Mark, Message, Refusal, Ticket, TransactionId,
+    Abort, BlobId, CursorId, DestinationId, Engine, Event, LinkNote, Mark, Message, Refusal, Ticket, TransactionId,
     matches,
 };
-
-/// Bridges' streams that one destination keeps track of. None is ever forgotten.
-const STREAMS_MAX: usize = 1024;
 
 #[derive(Debug)]
 pub struct Send {
@@ -27,6 +25,8 @@ pub struct Send {
     pub container: Option<Arc<str>>,
     /// A bridge's stream and the message's mark in it, to be recorded with the message.
     pub stream: Option<(u128, Mark)>,
+    /// To be recorded with the message, so that its link can tell afterwards whether it was stored.
+    pub note: Option<LinkNote>,
 }
 
 /// Who among a topic's subscriptions may get a message.
@@ -41,6 +41,9 @@ impl Engine {
     /// wait for room. The message's blob, if it has one, is the engine's from here on.
     pub fn send(&mut self, send: Send) -> Result<bool, Refusal> {
         let (transaction, deadline_ms) = (send.transaction, self.now_ms.saturating_add(send.timeout_ms));
+        if let Some(blob) = send.message.facts().blob {
+            self.arriving.finish(blob.id);
+        }
         let waits = self.admit(send, deadline_ms)?;
         if let Some(transaction) = transaction.filter(|_| waits).and_then(|id| self.transactions.get_mut(&id)) {
             transaction.waiting_sends += 1;
@@ -68,9 +71,7 @@ impl Engine {
         size: u64,
     ) -> Result<(), Refusal> {
         let chunk = Message::chunk(bytes);
-        if let Some(shortfall) =
-            self.never_fits(destination, size).or_else(|| self.storage_shortfall(chunk.memory_bytes(), size))
-        {
+        if let Some(shortfall) = self.storage_shortfall(chunk.memory_bytes(), size) {
             return Err(self.explain(shortfall, destination, size));
         }
         let sequence = self.next_sequence(DestinationId::CHUNKS);
@@ -80,23 +81,26 @@ impl Engine {
     }
 
     pub fn abandon(&mut self, blob: BlobId) {
+        if self.arriving.remove(blob) {
+            self.waiting.room_changed();
+        }
         self.journal.propose(Command::Abandon { blob });
     }
 
-    /// What has come in a bridge's stream, or `None` for a new stream where there is no room for one.
-    pub fn arrivals(&self, destination: DestinationId, stream: u128) -> Option<Arrivals> {
-        let streams = &self.ledger.destinations.get(&destination)?.streams;
-        streams.get(&stream).cloned().or_else(|| (streams.len() < STREAMS_MAX).then(Arrivals::default))
-    }
-
     pub(crate) fn accept(&mut self, send: Send) {
-        let Send { ticket, destination, message, transaction, container, stream, .. } = send;
-        let (durable, ordered) = (message.facts().durable, message.facts().ordered);
+        let Send { ticket, destination, message, transaction, container, stream, note, .. } = send;
+        let (durable, ordered) = (self.is_kept_safe(destination, &message), message.facts().ordered);
+        if let Some(blob) = message.facts().blob {
+            self.arriving.remove(blob.id);
+        }
         self.journal.boundary();
         let taken = self.publish(destination, message, transaction, Audience::AllBut(container.as_deref()));
         self.views.entry(destination).and_modify(|view| view.accepted += 1);
         if let Some((stream, mark)) = stream {
             self.journal.propose(Command::Arrive { destination, stream, mark });
+        }
+        if let Some(note) = note {
+            self.note_link(note);
         }
         let homeward = ordered && taken && self.is_kept_at_home(destination);
         let homeward = homeward.then(|| Some((destination, self.views.get(&destination)?.next_sequence - 1))).flatten();
@@ -110,6 +114,16 @@ impl Engine {
         } else {
             self.barrier(ticket, (durable && taken) || stream.is_some());
         }
+    }
+
+    /// Whether the message is synced before it is accepted or delivered. Most AMQP clients leave `durable` unset by
+    /// default and still take `accepted` for a promise, so only the destination can waive that.
+    fn is_kept_safe(&self, destination: DestinationId, message: &Message) -> bool {
+        let is_lasting = |found: &Destination| {
+            found.standing != Standing::Temporary
+                && found.settings.overrides.delivery_mode != Some(DeliveryMode::NonPersistent)
+        };
+        message.facts().durable || self.ledger.destinations.get(&destination).is_some_and(|found| is_lasting(found))
     }
 
     /// The send will not be published.
@@ -134,7 +148,7 @@ impl Engine {
             audience = Audience::Only(self.outbox(destination));
         }
         let Some(state) = self.ledger.destinations.get(&destination) else { return false };
-        let facts = *message.facts();
+        let (facts, durable) = (*message.facts(), self.is_kept_safe(destination, &message));
         let flows = facts.due_at_ms.is_none() && !facts.ordered && !state.settings.paused.consumption;
         let (mut exposed, mut subscriptions) = (false, Vec::new());
         let wants = |id, subscription: &Subscription, selector: Option<&Selector>| match audience {
@@ -165,12 +179,12 @@ impl Engine {
             facts.blob.inspect(|blob| self.abandon(blob.id));
             return false;
         }
-        if facts.durable && transaction.is_none() && (exposed || subscriptions.iter().any(|(_, exposed)| *exposed)) {
+        if durable && transaction.is_none() && (exposed || subscriptions.iter().any(|(_, exposed)| *exposed)) {
             self.journal.require_sync();
         }
         let sequence = self.next_sequence(destination);
         self.charge(destination, sequence, facts.size);
-        self.views.entry(destination).and_modify(|view| view.has_durable |= facts.durable);
+        self.views.entry(destination).and_modify(|view| view.has_durable |= durable);
         self.journal.propose(Command::Publish { destination, sequence, message, transaction, exposed, subscriptions });
         true
     }

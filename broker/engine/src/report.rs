@@ -33,6 +33,8 @@ pub struct CursorReport {
     pub damaged: u64,
     /// Expired or past their limit, with their error destination out of service.
     pub stranded: u64,
+    /// Of the messages that are still being delivered, the one that has failed most often, and how often.
+    pub most_failed: Option<(u64, u32)>,
     pub consumers: Vec<ConsumerReport>,
 }
 
@@ -118,6 +120,7 @@ impl Engine {
             states,
             paged_messages: destination.messages.saturating_sub(self.buffer.resident_count(id))
                 + self.paged_blobs(id, destination),
+            arriving_bytes: self.arriving.at(id).all,
             oldest_message_age_seconds: arrival.map_or(0, |arrival| self.now_ms.saturating_sub(arrival) / 1000),
             armed: view.armed,
             bytes: settings.bytes,
@@ -160,11 +163,8 @@ impl Engine {
                         available: ready.map(|ready| ready.count() - ready.common(&consumer.refused).count()),
                         delivered: consumer.delivered,
                         unsettled: consumer.unsettled.len() as u64,
-                        oldest_unsettled_ms: consumer
-                            .unsettled
-                            .values()
-                            .map(|held| self.now_ms.saturating_sub(held.since_ms))
-                            .max(),
+                        oldest_unsettled_ms: (consumer.unsettled.iter().next())
+                            .map(|(_, held)| self.now_ms.saturating_sub(held.since_ms)),
                     }
                 });
             let mut stranded = view.expired.common(&state.live);
@@ -184,6 +184,7 @@ impl Engine {
                 remote_consumers: lane.active_consumers().filter(|(_, consumer)| consumer.remote).count() as u64,
                 damaged: lane.damaged.len(),
                 stranded: stranded.without(&lane.busy).without(&lane.leaving).len(),
+                most_failed: state.most_failed(),
                 consumers: consumers.collect(),
             })
         };

@@ -41,6 +41,10 @@ impl Engine {
             transactions: Default::default(),
             jobs: Vec::new(),
             waiting: Default::default(),
+            arriving: Default::default(),
+            proposed_notes: Default::default(),
+            proposed_annotation_bytes: 0,
+            stream_claims: Default::default(),
             pools: Vec::new(),
             charged: Default::default(),
             armed: Default::default(),
@@ -116,6 +120,7 @@ impl Engine {
         (self.leads, self.next_id, self.journal) =
             (true, self.ledger.next_id, Journal::new(term, index, self.ledger.format));
         self.armed = self.ledger.armed(None);
+        self.stream_claims = self.ledger.stream_claims.clone();
         self.build_views();
         self.journal.propose(Command::Restart);
         self.journal.require_sync();

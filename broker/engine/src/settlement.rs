@@ -13,6 +13,8 @@ pub enum Settlement {
     Release,
     /// The application may have seen it, but did nothing wrong: it counts as redelivered and keeps its redeliveries.
     Seen,
+    /// It may have been what ended its consumer. The first time it counts as seen, and after that as failed.
+    Suspect,
     Fail,
     /// It goes at once where it would after its last redelivery.
     Reject,
@@ -30,7 +32,7 @@ impl Engine {
     ) {
         let Some(lane) = self.lanes.get_mut(&id.cursor) else { return };
         let Some(consumer) = lane.consumers.get_mut(&id.number) else { return };
-        let Some(unsettled) = consumer.unsettled.remove(&sequence) else { return };
+        let Some(unsettled) = consumer.unsettled.remove(sequence, settlement == Settlement::Accept) else { return };
         let at = lane.at;
         if consumer.unsettled.len() == UNSETTLED_MAX - 1 {
             lane.wake(&mut self.awake);
@@ -65,8 +67,9 @@ impl Engine {
             Settlement::Release => return self.release(at, sequence),
             _ if cursor.closing => return self.release(at, sequence),
             Settlement::Seen => Return::Seen,
+            Settlement::Suspect if cursor.delivery_count(sequence) == 0 => Return::Seen,
             Settlement::Reject => Return::Rejected,
-            Settlement::Fail => {
+            Settlement::Fail | Settlement::Suspect => {
                 let redelivery = destination.settings.redelivery;
                 if redelivery
                     .limit
@@ -75,7 +78,7 @@ impl Engine {
                 {
                     Return::Exhausted
                 } else {
-                    let delay_ms = redelivery.delay_after_ms(cursor.failures(sequence));
+                    let delay_ms = redelivery.rest_after_ms(cursor.failures(sequence));
                     // Rounding up lets retries share a few hundred sets however many messages wait.
                     let grain_ms = (delay_ms / 256).max(1);
                     let retry_at_ms = (self.now_ms.saturating_add(delay_ms) / grain_ms + 1).saturating_mul(grain_ms);

@@ -1,7 +1,7 @@
 //! A topic's subscriptions.
 
 use crate::format::{At, Command};
-use crate::{CursorId, DestinationId, Engine, SubscribeError, Subscription, SubscriptionKey};
+use crate::{ConsumerId, CursorId, DestinationId, Engine, Event, SubscribeError, Subscription, SubscriptionKey};
 
 /// For one topic. Every publish looks at each.
 pub(crate) const SUBSCRIPTIONS_MAX: usize = 10_000;
@@ -44,6 +44,23 @@ impl Engine {
             self.journal.require_sync();
         }
         Ok(None)
+    }
+
+    /// The consumer that keeps a new one from an exclusive durable subscription.
+    pub fn rival_subscriber(&self, wanted: &Subscription) -> Option<ConsumerId> {
+        let (existing, _) = self.subscription(&wanted.key)?;
+        if wanted.shared || existing.shared || !wanted.key.durable || existing.is_members() {
+            return None;
+        }
+        let cursor = self.subscription_cursor(&wanted.key)?;
+        let (number, _) = self.lanes.get(&cursor)?.active_consumers().next()?;
+        Some(ConsumerId { cursor, number })
+    }
+
+    /// Frees the consumer's subscription for another. Subscribe after a barrier, so that what it had is back first.
+    pub fn displace(&mut self, consumer: ConsumerId) {
+        self.stop_consumer(consumer);
+        self.events.push_back(Event::Displaced(consumer));
     }
 
     /// Proposes to end a subscription that has no consumer, and to drop its messages.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::annotate::Annotation;
 use crate::format::{At, Command};
 use crate::lane::Unsettled;
 use crate::timers::Timer;
@@ -59,6 +60,7 @@ pub(crate) struct Transaction {
     /// The ordered messages that it sent and that have to go to the home member. The last is not enough: it may expire.
     pub homeward: Vec<(DestinationId, u64)>,
     pub acknowledgements: Vec<Acknowledgement>,
+    pub annotations: Vec<Annotation>,
     pub waiting_sends: u32,
     /// A commit that waits for those sends.
     commit: Option<Ticket>,
@@ -92,6 +94,9 @@ impl Engine {
         self.journal.boundary();
         if !transaction.sends.is_empty() {
             self.journal.propose(Command::Commit { transaction: id });
+        }
+        for annotation in transaction.annotations {
+            self.propose_annotation(annotation);
         }
         for acknowledgement in transaction.acknowledgements {
             let settlement = acknowledgement.settlement;
@@ -211,6 +216,9 @@ impl Engine {
         for (destination, count) in std::mem::take(&mut transaction.sends) {
             self.count_removal(destination, Removal::RolledBack, count);
         }
+        for annotation in std::mem::take(&mut transaction.annotations) {
+            self.drop_annotation(&annotation);
+        }
         // What it received after it had been rolled back cannot be at fault.
         let how = if transaction.aborted.is_some() { Settlement::Seen } else { how };
         for acknowledgement in std::mem::take(&mut transaction.acknowledgements) {
@@ -228,7 +236,7 @@ impl Engine {
         if let Some(lane) = self.lanes.get_mut(&at.cursor) {
             lane.transacted.remove(sequence);
             if settlement != Settlement::Accept {
-                lane.units.end_loan(sequence).into_iter().for_each(|demoted| lane.unready(demoted));
+                lane.end_loan(sequence);
                 self.tell_lender(at, sequence, false);
             }
         }

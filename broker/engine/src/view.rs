@@ -61,7 +61,7 @@ pub(crate) struct View {
     /// The position of its quota in the configuration.
     pub quota: Option<usize>,
     pub armed: Armed,
-    /// Some message of it may be durable.
+    /// Some message of it may have to survive a crash.
     pub has_durable: bool,
     pub expired: Sequences,
     pub buckets: BTreeMap<u64, Bucket>,

@@ -76,6 +76,10 @@ impl Link {
             Question::Join { mirror, topic, subscription, login } => {
                 let topic = topic.find(engine).ok_or(Denial::NoTopic)?.id;
                 check_subscriber(engine, &subscription.key, login)?;
+                if let Some(rival) = engine.rival_subscriber(subscription) {
+                    engine.displace(rival);
+                    return Ok(None);
+                }
                 let Some(cursor) = engine.subscribe(topic, subscription, false).map_err(Denial::Subscribe)? else {
                     return Ok(None);
                 };

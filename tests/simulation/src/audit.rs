@@ -56,7 +56,6 @@ impl World<'_> {
             copy.seen |= matches!(copy.standing, Standing::With(_));
             (copy.standing, copy.promised, copy.failed_ms) = (Standing::Stored, true, None);
             copy.doubtful_failures = copy.failures.saturating_sub(listed.delivery_count.saturating_sub(1));
-            copy.seen &= copy.letter.durable;
         }
         self.check_usage();
         self.tally.redirections += errors.len() as u64;

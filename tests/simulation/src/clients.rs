@@ -64,6 +64,7 @@ impl World<'_> {
             timeout_ms,
             container: None,
             stream: None,
+            note: None,
         };
         let waits = match engine.send(send) {
             Ok(waits) => waits,
@@ -210,7 +211,9 @@ impl World<'_> {
                 self.tally.deliveries += 1;
             }
             Event::Finished(_, report) => self.report = Some(report),
-            Event::Aborted(..) | Event::Cancelled(_) => panic!("nothing should have caused {event:?}"),
+            Event::Aborted(..) | Event::Cancelled(_) | Event::Displaced(_) => {
+                panic!("nothing should have caused {event:?}")
+            }
             Event::Notice(notice) => assert!(notice.reason != "StoreDamaged", "{notice:?}"),
             Event::Drained(_) | Event::ChunksRead | Event::Configured | Event::ArmedChanged => {}
         }
@@ -224,7 +227,7 @@ impl World<'_> {
             }
         };
         if let Some((keys, false)) = self.clients.sends.remove(&ticket) {
-            keys.into_iter().for_each(|key| self.model.edit(key, |copy| accept(copy, copy.letter.durable)));
+            keys.into_iter().for_each(|key| self.model.edit(key, |copy| accept(copy, true)));
             self.tally.accepted += 1;
         } else if let Some((_, transaction)) = self.clients.committing.take_if(|(committing, _)| *committing == ticket)
         {

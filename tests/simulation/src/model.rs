@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use weir_config::Redelivery;
 use weir_engine::ConsumerId;
 
 use crate::scenario::{Letter, REDELIVERY_DELAY_MS, Source};
@@ -71,7 +72,7 @@ impl Model {
             "delivered outside its time, at {now_ms}: {copy:?}"
         );
         assert!(!only_even || id.is_multiple_of(2), "the selector let {id} through");
-        assert!(count > 0 || !copy.seen || !letter.durable, "not marked as redelivered: {copy:?}");
+        assert!(count > 0 || !copy.seen, "not marked as redelivered: {copy:?}");
         assert!(
             source != Source::Strict || copy.failures - copy.doubtful_failures < 2,
             "delivered past its limit: {copy:?}"
@@ -113,7 +114,8 @@ impl Model {
         self.edit(key, |copy| {
             (copy.standing, copy.seen, copy.failed_ms) = (Standing::Stored, true, Some(now_ms));
             copy.failures += 1;
-            copy.settled_in = !matches!(key.0, Source::Ordered | Source::Strict);
+            copy.settled_in = !matches!(key.0, Source::Ordered | Source::Strict)
+                && copy.failures <= Redelivery::IMMEDIATE_REDELIVERIES;
         });
     }
 }

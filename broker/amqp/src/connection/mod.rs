@@ -141,6 +141,16 @@ impl Connection {
         Ok(now_ms + u64::from(shortest.unwrap_or(u32::MAX).min(60_000) / 4))
     }
 
+    /// Judges the peer's silence as if this idle timeout had been announced. Call it after [`Self::open`].
+    pub fn tolerate_silence(&mut self, idle_timeout_ms: u32) {
+        self.local_idle_ms = idle_timeout_ms;
+    }
+
+    /// The idle timeout that the peer has announced, or zero.
+    pub fn remote_idle_ms(&self) -> u32 {
+        self.remote_idle_ms
+    }
+
     /// Counts the peer as alive, for a caller that is holding its input back.
     pub fn excuse_silence(&mut self) {
         self.quiet_since_ms = None;

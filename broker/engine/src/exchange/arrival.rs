@@ -64,8 +64,16 @@ impl Engine {
         let message = arrival.message.landed(arrival.blob, self.now_ms);
         let (size, borrowed) = (message.facts().size, matches!(landing, Landing::Borrowed(_)));
         let (ticket, destination) = (Ticket(0), at.destination);
-        let send =
-            Send { ticket, destination, message, transaction: None, timeout_ms: 0, container: None, stream: None };
+        let send = Send {
+            ticket,
+            destination,
+            message,
+            transaction: None,
+            timeout_ms: 0,
+            container: None,
+            stream: None,
+            note: None,
+        };
         // What fills this member may be waiting for room at home, which only the consuming of copies makes.
         let is_sole_copy = || {
             self.ledger.exchange.borrowed_at(at.cursor).next().is_none()

@@ -174,7 +174,7 @@ impl Engine {
         let (Some((at, _)), Some(lane)) = (self.assignment(handed), self.lanes.get_mut(&handed.cursor)) else { return };
         match borrower {
             Some(borrower) => _ = lane.units.lend(handed.sequence, borrower).map(|unit| self.promote(at, unit)),
-            None => lane.units.end_loan(handed.sequence).into_iter().for_each(|demoted| lane.unready(demoted)),
+            None => lane.end_loan(handed.sequence),
         }
     }
 

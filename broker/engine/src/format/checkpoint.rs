@@ -11,9 +11,10 @@ use weir_config::{DestinationKind, ResourceId};
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION, FORMAT_VERSION, encode_into, take};
 use weir_store::Sequences;
 
-use super::command::decode_configuration;
+use super::command::{decode_annotations, decode_configuration};
 use super::{
-    Arrivals, Assignment, BlobChunks, BlobId, CursorId, DestinationId, Staged, Standing, Subscription, TransactionId,
+    Arrivals, Assignment, BlobChunks, BlobId, CursorId, DestinationId, LinkNotes, Staged, Standing, StreamClaim,
+    Subscription, TransactionId,
 };
 use crate::ledger::{Cursor, Destination, Ledger};
 
@@ -27,6 +28,14 @@ pub(super) struct LedgerRecord<'a> {
     destinations: Vec<(DestinationId, DestinationRecord<'a>)>,
     staged: Cow<'a, BTreeMap<TransactionId, Vec<Staged>>>,
     blobs: Cow<'a, BTreeMap<BlobId, BlobChunks>>,
+}
+
+/// The part that format 2 added.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SecondRecord<'a> {
+    link_notes: Cow<'a, LinkNotes>,
+    annotations: Cow<'a, BTreeMap<(CursorId, u64), Bytes>>,
+    stream_claims: Cow<'a, BTreeMap<StreamClaim, u64>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +87,12 @@ pub(crate) fn encode_ledger(ledger: &Ledger) -> Vec<u8> {
     let mut bytes = weir_format::encode(&(record, &ledger.exchange, &ledger.armed));
     if ledger.format >= 2 {
         encode_into(&ledger.format, &mut bytes);
+        let record = SecondRecord {
+            link_notes: Cow::Borrowed(&ledger.link_notes),
+            annotations: Cow::Borrowed(ledger.annotations.all()),
+            stream_claims: Cow::Borrowed(&ledger.stream_claims),
+        };
+        encode_into(&record, &mut bytes);
     }
     bytes
 }
@@ -107,6 +122,15 @@ pub(crate) fn decode_ledger(mut bytes: &[u8]) -> Result<Ledger, DecodeError> {
     }
     if ledger.format > FORMAT_VERSION {
         return Err(DecodeError::TooNew(ledger.format));
+    }
+    if ledger.format >= 2 {
+        let record: SecondRecord = take(&mut bytes)?;
+        ledger.link_notes = record.link_notes.into_owned();
+        ledger.stream_claims = record.stream_claims.into_owned();
+        for ((cursor, sequence), annotations) in record.annotations.into_owned() {
+            decode_annotations(&annotations)?;
+            ledger.annotations.set(cursor, sequence, annotations);
+        }
     }
     if ledger.format < FIRST_FORMAT_VERSION || !bytes.is_empty() {
         return Err(DecodeError::malformed("the ledger has a part that its format does not"));

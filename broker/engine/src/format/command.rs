@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use weir_amqp::codec::{Map, Reader};
 use weir_config::{Configuration, DestinationKind};
 use weir_format::{DecodeError, FORMAT_VERSION};
 use weir_store::Sequences;
 
-use super::{Assignment, At, BlobId, CursorId, DestinationId, History, Mark, Subscription, TransactionId};
+use super::{
+    Assignment, At, BlobId, CursorId, DestinationId, History, LinkNote, Mark, StreamClaim, Subscription, TransactionId,
+};
 use crate::Message;
 
 /// One step of the ledger. An entry of the log holds several, which take effect together or not at all.
@@ -138,6 +141,25 @@ pub(crate) enum Command {
     Upgrade {
         format: u32,
     },
+    /// What the client's link is to find if it attaches again.
+    NoteLink(LinkNote),
+    /// The link has ended, and its client knows.
+    ForgetLink {
+        link: u128,
+    },
+    /// All that consumers have added to the message's annotations, as an AMQP map.
+    Annotate {
+        at: At,
+        sequence: u64,
+        annotations: Bytes,
+    },
+    /// The stream counts toward its user's limit, and was in use at this time.
+    ClaimStream {
+        claim: StreamClaim,
+        used_ms: u64,
+    },
+    /// The claim ends, and what came in its stream is forgotten.
+    ForgetStream(StreamClaim),
 }
 
 impl Command {
@@ -167,7 +189,12 @@ impl Command {
             | Self::Arrive { .. }
             | Self::Exchange(_)
             | Self::Arm { .. } => 1,
-            Self::Upgrade { .. } => 2,
+            Self::Upgrade { .. }
+            | Self::NoteLink(_)
+            | Self::ForgetLink { .. }
+            | Self::Annotate { .. }
+            | Self::ClaimStream { .. }
+            | Self::ForgetStream(_) => 2,
         }
     }
 }
@@ -180,6 +207,7 @@ pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeErr
         match &mut command {
             Command::Configure { json, configuration, .. } => *configuration = decode_configuration(json)?,
             Command::Subscribe { subscription, .. } => subscription.check()?,
+            Command::Annotate { annotations, .. } => _ = decode_annotations(annotations)?,
             Command::Upgrade { format } if *format > FORMAT_VERSION => return Err(DecodeError::TooNew(*format)),
             _ => {}
         }
@@ -190,6 +218,11 @@ pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeErr
 
 pub(super) fn decode_configuration(json: &[u8]) -> Result<Arc<Configuration>, DecodeError> {
     weir_config::format::from_json(json).map_err(|error| DecodeError::Malformed(format!("its configuration: {error}")))
+}
+
+pub(crate) fn decode_annotations(bytes: &[u8]) -> Result<Map, DecodeError> {
+    let decoded = Reader::new(bytes).item().and_then(Map::decode);
+    decoded.map_err(|error| DecodeError::Malformed(format!("a message's added annotations: {error}")))
 }
 
 /// How a message came back from a consumer.

@@ -11,9 +11,11 @@ mod tests;
 mod values;
 
 pub(crate) use checkpoint::{decode_ledger, encode_ledger};
-pub(crate) use command::{Command, Receipt, Return, Step, decode_entry};
+pub(crate) use command::{Command, Receipt, Return, Step, decode_annotations, decode_entry};
 pub use ids::{BlobId, CursorId, DestinationId, TransactionId};
 pub use message::{Blob, Facts};
 pub(crate) use message::{decode_facts, decode_head, encode_message};
-pub use values::{Account, Arrivals, Fate, History, Mark, SubscribeError, Subscription, SubscriptionKey};
-pub(crate) use values::{Assignment, At, BlobChunks, Borrowed, Exchange, Staged, Standing};
+pub use values::{
+    Account, Arrivals, Fate, History, LinkNote, Mark, StreamClaim, SubscribeError, Subscription, SubscriptionKey,
+};
+pub(crate) use values::{Assignment, At, BlobChunks, Borrowed, Exchange, LinkNotes, Staged, Standing};

@@ -3,7 +3,7 @@ use weir_format::{DecodeError, FORMAT_VERSION, encode};
 use weir_golden::{Encoding, Layouts};
 use weir_store::{Sequences, Stored};
 
-use super::checkpoint::LedgerRecord;
+use super::checkpoint::{LedgerRecord, SecondRecord};
 use super::*;
 use crate::Message;
 use crate::ledger::Ledger;
@@ -26,6 +26,7 @@ fn layouts_are_those_of_the_golden_files() {
         .of::<Command>()
         .of::<Facts>()
         .of::<LedgerRecord>()
+        .of::<SecondRecord>()
         .of::<Exchange>()
         .example("message", &encode(&message))
         .example("ledger of format 1", &armed_ledger().save())

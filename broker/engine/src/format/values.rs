@@ -105,6 +105,34 @@ pub struct Arrivals {
     pub ids: VecDeque<u128>,
 }
 
+/// One user's use of one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamClaim {
+    /// A digest of the user's name.
+    pub user: u128,
+    /// Its messages are told apart by numbers, and not by ids.
+    pub numbered: bool,
+    pub destination: DestinationId,
+    pub stream: u128,
+}
+
+/// What is kept for a link whose client may come back without knowing how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkNote {
+    /// A digest of the user's and the link's names.
+    pub link: u128,
+    /// A digest of the id of the last message that was stored from it, or zero.
+    pub last_message: u128,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LinkNotes {
+    /// Each link's last message, and what `written` was then.
+    pub by_link: BTreeMap<u128, (u128, u64)>,
+    /// Counts the notes that have been written.
+    pub written: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Staged {
     pub destination: DestinationId,

@@ -1,5 +1,6 @@
 //! A lane is what the engine keeps for a cursor beside the ledger: who is consuming, and what is ready for them.
 
+mod deliveries;
 mod levels;
 mod readiness;
 mod scans;
@@ -7,8 +8,8 @@ mod units;
 
 use std::collections::{BTreeMap, VecDeque};
 
+pub(crate) use deliveries::{Deliveries, Unsettled};
 pub(crate) use levels::{LEVELS, Levels};
-use rustc_hash::FxHashMap;
 pub(crate) use units::{UnitId, Units};
 use weir_selector::Selector;
 use weir_store::Sequences;
@@ -66,20 +67,12 @@ pub(crate) struct Consumer {
     /// It stands for a consumer on another member.
     pub remote: bool,
     pub delivered: u64,
-    pub unsettled: FxHashMap<u64, Unsettled>,
+    pub unsettled: Deliveries,
     /// Messages that it said it cannot take.
     pub refused: Sequences,
     /// For a browser, how far it has come on each level.
     pub browse: Option<[u64; LEVELS]>,
     pub stream: Option<Stream>,
-    pub skips_delay: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Unsettled {
-    pub size: u64,
-    pub redelivery_limit: Option<u32>,
-    pub since_ms: u64,
     pub skips_delay: bool,
 }
 
@@ -205,7 +198,14 @@ impl Lane {
         self.busy.insert(sequence);
     }
 
-    /// The message has left the cursor. Returns its unit of order, if it had its turn in one.
+    /// The transaction that acknowledged the message did not consume it, so the later ones of its unit lose their turn.
+    pub(crate) fn end_loan(&mut self, sequence: u64) {
+        for demoted in self.units.end_loan(sequence, &self.busy) {
+            self.unready(demoted);
+        }
+    }
+
+    /// The message has left the cursor. Returns its unit of order, if that may be able to go on.
     pub(crate) fn forget(&mut self, sequence: u64) -> Option<UnitId> {
         if !self.busy.remove(sequence) {
             self.unready(sequence);

@@ -80,6 +80,7 @@ impl Engine {
     pub(crate) fn release(&mut self, at: At, sequence: u64) {
         let Some(lane) = self.lanes.get_mut(&at.cursor) else { return };
         lane.busy.remove(sequence);
+        lane.units.unpin(sequence);
         for filter in lane.filters.values_mut() {
             if filter.recheck.as_mut().is_some_and(|recheck| recheck.insert(sequence)) {
                 filter.matched.remove(sequence);

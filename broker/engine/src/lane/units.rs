@@ -2,6 +2,8 @@
 //!
 //! Units are found by scanning the heads of ordered messages, so they need no index on disk. A consumer that has
 //! acknowledged a unit's message in an open transaction is lent the next, since a batch could otherwise never fill.
+//! If the transaction rolls back while the consumer still has such a message, the unit is *pinned* to that consumer
+//! until it has given the message up. So no two consumers ever hold messages of one unit.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -30,7 +32,11 @@ pub(crate) struct Units {
     pub scanned_to: u64,
     open: FxHashMap<UnitId, Unit>,
     turns: FxHashMap<u64, UnitId>,
-    /// How many units are lent to each consumer that has any.
+    /// The consumer that a unit is pinned to, and how many of its messages that has without their turn.
+    pins: FxHashMap<UnitId, (u64, usize)>,
+    /// The messages that pin a unit.
+    pinning: FxHashMap<u64, UnitId>,
+    /// How many units are lent or pinned to each consumer that has any.
     loans: FxHashMap<u64, usize>,
     /// The messages in all units' `rest`.
     pub waiting: u64,
@@ -62,7 +68,9 @@ impl Units {
     }
 
     pub(crate) fn borrower(&self, sequence: u64) -> Option<u64> {
-        self.open.get(self.turns.get(&sequence)?)?.loan.map(|(borrower, _)| borrower)
+        let id = self.turns.get(&sequence)?;
+        let pinned_to = || self.pins.get(id).map(|(consumer, _)| *consumer);
+        self.open.get(id)?.loan.map(|(borrower, _)| borrower).or_else(pinned_to)
     }
 
     /// The messages of a unit, if this is its first. Some of the others may have left.
@@ -90,7 +98,8 @@ impl Units {
 
     /// The message has left. Returns its unit if that may have a turn to give.
     pub(crate) fn remove(&mut self, sequence: u64) -> Option<UnitId> {
-        let id = self.turns.remove(&sequence)?;
+        let unpinned = self.unpin(sequence);
+        let Some(id) = self.turns.remove(&sequence) else { return unpinned };
         let unit = self.open.get_mut(&id)?;
         unit.front.iter().position(|member| *member == sequence).map(|position| unit.front.remove(position));
         let ended = unit.loan.take_if(|(_, last)| *last == sequence);
@@ -125,15 +134,48 @@ impl Units {
         Some(id)
     }
 
-    /// The transaction that acknowledged the message did not consume it. Returns the messages that lose their turn.
-    pub(crate) fn end_loan(&mut self, sequence: u64) -> Vec<u64> {
-        let Some(unit) = self.turns.get(&sequence).and_then(|id| self.open.get_mut(id)) else { return Vec::new() };
+    /// Ends the loan of the message's unit, and returns the messages that lose their turn. Those of them that are
+    /// `busy` pin the unit.
+    pub(crate) fn end_loan(&mut self, sequence: u64, busy: &Sequences) -> Vec<u64> {
+        let Some(&id) = self.turns.get(&sequence) else { return Vec::new() };
+        let Some(unit) = self.open.get_mut(&id) else { return Vec::new() };
         let (ended, demoted) = (unit.loan.take(), unit.front.drain(1..).collect::<Vec<u64>>());
         unit.rest.extend(demoted.iter().copied());
         self.waiting += demoted.len() as u64;
-        demoted.iter().for_each(|member| _ = self.turns.remove(member));
+        for &member in &demoted {
+            self.turns.remove(&member);
+            if let Some((borrower, _)) = ended
+                && busy.contains(member)
+            {
+                self.pin(id, member, borrower);
+            }
+        }
         self.count_ended(ended);
         demoted
+    }
+
+    fn pin(&mut self, id: UnitId, sequence: u64, consumer: u64) {
+        if self.pinning.insert(sequence, id).is_some() {
+            return;
+        }
+        let (_, count) = self.pins.entry(id).or_insert((consumer, 0));
+        *count += 1;
+        if *count == 1 {
+            *self.loans.entry(consumer).or_default() += 1;
+        }
+    }
+
+    /// The message is no longer with its consumer. Returns the unit that it pinned.
+    pub(crate) fn unpin(&mut self, sequence: u64) -> Option<UnitId> {
+        let id = self.pinning.remove(&sequence)?;
+        let (consumer, count) = self.pins.get_mut(&id)?;
+        *count -= 1;
+        if *count == 0 {
+            let ended = (*consumer, sequence);
+            self.pins.remove(&id);
+            self.count_ended(Some(ended));
+        }
+        Some(id)
     }
 
     fn count_ended(&mut self, loan: Option<(u64, u64)>) {

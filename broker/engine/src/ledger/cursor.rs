@@ -29,6 +29,22 @@ impl Cursor {
         self.failures.iter().enumerate().map(|(digit, set)| u32::from(set.contains(sequence)) << digit).sum()
     }
 
+    /// The first of the messages with the most failures that are not held, and that number.
+    pub(crate) fn most_failed(&self) -> Option<(u64, u32)> {
+        let mut leaders: Option<Sequences> = None;
+        for digit in self.failures.iter().rev() {
+            let with_digit = match &leaders {
+                Some(leaders) => leaders.common(digit),
+                None => digit.without(&self.held),
+            };
+            if !with_digit.is_empty() {
+                leaders = Some(with_digit);
+            }
+        }
+        let sequence = leaders?.first()?;
+        Some((sequence, self.failures(sequence)))
+    }
+
     /// Earlier deliveries, as a consumer is told.
     pub(crate) fn delivery_count(&self, sequence: u64) -> u32 {
         self.failures(sequence).saturating_add(self.seen.contains(sequence).into())

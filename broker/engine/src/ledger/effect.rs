@@ -1,4 +1,4 @@
-use super::{At, Fate};
+use super::{At, Fate, LinkNote};
 use crate::view::Removal;
 use crate::{CursorId, DestinationId, Message};
 
@@ -6,6 +6,11 @@ use crate::{CursorId, DestinationId, Message};
 #[derive(Debug)]
 pub(crate) enum Effect {
     Configured,
+    LinkNoted(LinkNote),
+    Annotated {
+        cursor: CursorId,
+        bytes: u64,
+    },
     DestinationAdded(DestinationId),
     DestinationDropped {
         id: DestinationId,

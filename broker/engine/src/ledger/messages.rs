@@ -59,6 +59,7 @@ impl Ledger {
             return;
         }
         let closing = cursor.closing;
+        self.annotations.remove(at.cursor, sequence);
         self.effects.push(Effect::Left { cursor: at.cursor, sequence });
         if !destination.is_held_near(at.cursor, sequence) {
             self.effects.push(Effect::Freed { destination: at.destination, sequence, size });

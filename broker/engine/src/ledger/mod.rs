@@ -1,16 +1,19 @@
 //! The state machine. Applying a command reads no clock, disk or cache, and a command that names something that is
 //! gone does nothing. So the same code serves live traffic, recovery and salvage.
 
+mod annotations;
 mod cursor;
 mod destination;
 mod effect;
 mod exchange;
+mod links;
 mod messages;
 mod shape;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use annotations::Annotations;
 use bytes::Bytes;
 pub(crate) use cursor::Cursor;
 pub use destination::REMEMBERED_IDS;
@@ -21,8 +24,8 @@ use weir_config::status::Armed;
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION};
 
 use crate::format::{
-    self, Arrivals, Assignment, At, BlobChunks, Borrowed, Command, Exchange, Fate, History, Mark, Receipt, Return,
-    Staged, Standing, Step, Subscription,
+    self, Arrivals, Assignment, At, BlobChunks, Borrowed, Command, Exchange, Fate, History, LinkNote, LinkNotes, Mark,
+    Receipt, Return, Staged, Standing, Step, StreamClaim, Subscription,
 };
 use crate::{BlobId, DestinationId, TransactionId};
 
@@ -44,6 +47,10 @@ pub(crate) struct Ledger {
     pub exchange: Exchange,
     /// By messages and by bytes, for each destination and for the broker. Only what is armed is here.
     pub armed: BTreeMap<Option<DestinationId>, (bool, bool)>,
+    pub link_notes: LinkNotes,
+    pub annotations: Annotations,
+    /// With when each was last in use.
+    pub stream_claims: BTreeMap<StreamClaim, u64>,
     pub effects: Vec<Effect>,
 }
 
@@ -63,6 +70,7 @@ impl Ledger {
     pub(crate) fn save(&mut self) -> Vec<u8> {
         self.destinations.values_mut().for_each(|destination| destination.shrink());
         self.armed.retain(|id, _| id.is_none_or(|id| self.destinations.contains_key(&id)));
+        self.stream_claims.retain(|claim, _| self.destinations.contains_key(&claim.destination));
         format::encode_ledger(self)
     }
 
@@ -133,6 +141,16 @@ impl Ledger {
             Command::Arm { destination, messages: false, bytes: false } => _ = self.armed.remove(&destination),
             Command::Arm { destination, messages, bytes } => _ = self.armed.insert(destination, (messages, bytes)),
             Command::Upgrade { format } => self.format = self.format.max(format),
+            Command::NoteLink(note) => self.note_link(note),
+            Command::ForgetLink { link } => _ = self.link_notes.by_link.remove(&link),
+            Command::Annotate { at, sequence, annotations } => {
+                self.effects.push(Effect::Annotated { cursor: at.cursor, bytes: Annotations::cost(&annotations) });
+                if self.get(at).is_some_and(|(_, cursor)| cursor.live.contains(sequence)) {
+                    self.annotations.set(at.cursor, sequence, annotations);
+                }
+            }
+            Command::ClaimStream { claim, used_ms } => _ = self.stream_claims.insert(claim, used_ms),
+            Command::ForgetStream(claim) => self.forget_stream(claim),
         }
     }
 

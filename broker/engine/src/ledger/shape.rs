@@ -101,7 +101,10 @@ impl Ledger {
         let cursors = self.destinations.get(&id).into_iter().flat_map(|found| found.cursors.keys().copied());
         cursors.collect::<Vec<_>>().into_iter().for_each(|cursor| self.return_loans(At { destination: id, cursor }));
         let Some(destination) = self.destinations.remove(&id) else { return };
-        self.effects.extend(destination.cursors.into_keys().map(Effect::CursorDropped));
+        for cursor in destination.cursors.into_keys() {
+            self.annotations.remove_cursor(cursor);
+            self.effects.push(Effect::CursorDropped(cursor));
+        }
         self.effects.push(Effect::DestinationDropped { id, messages: destination.messages });
         destination.blobs.into_values().for_each(|blob| self.release_blob(blob));
     }

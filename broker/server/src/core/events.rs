@@ -6,7 +6,7 @@ use weir_engine::{Abort, ConsumerId, Event, Refusal, Ticket};
 use weir_member::SYNC_TICKET;
 
 use super::{Core, Hub, Pending};
-use crate::peer::{Peer, deleted_error};
+use crate::peer::{Peer, deleted_error, displaced_error};
 
 impl Core {
     pub(super) fn handle_events(&mut self) {
@@ -14,6 +14,9 @@ impl Core {
         for (peer, link) in std::mem::take(&mut self.hub.unseated) {
             let error = Error::new(condition::LINK_STOLEN, "the same bridge has attached again");
             self.with_peer(peer, |peer, hub| peer.expel_link(hub, link, error));
+        }
+        for peer in std::mem::take(&mut self.hub.silent_holders) {
+            self.with_peer(peer, Peer::give_way);
         }
         for peer in std::mem::take(&mut self.hub.pools.admitted) {
             self.with_peer(peer, Peer::admit);
@@ -29,11 +32,16 @@ impl Core {
                 Event::Refused(ticket, refusal) => self.refused(ticket, &refusal),
                 Event::Aborted(ticket, abort) => self.aborted(ticket, abort),
                 Event::Drained(consumer) => self.with_consumer(consumer, Peer::drained),
-                Event::Cancelled(consumer) if !self.hub.consumers.contains_key(&consumer) => {
+                Event::Cancelled(consumer) | Event::Displaced(consumer)
+                    if !self.hub.consumers.contains_key(&consumer) =>
+                {
                     self.hub.members.handle_cancelled(&mut self.hub.engine, consumer)
                 }
                 Event::Cancelled(consumer) => {
                     self.with_consumer(consumer, |peer, hub, link| peer.expel_link(hub, link, deleted_error()))
+                }
+                Event::Displaced(consumer) => {
+                    self.with_consumer(consumer, |peer, hub, link| peer.expel_link(hub, link, displaced_error()))
                 }
                 Event::ChunksRead => {
                     for (peer, link) in std::mem::take(&mut self.hub.awaiting_chunks) {

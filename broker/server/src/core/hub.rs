@@ -13,6 +13,7 @@ use weir_member::Members;
 
 use super::containers::Containers;
 use super::pools::Pools;
+use super::sightings::Sightings;
 use crate::peer::{PeerId, Receipt};
 use crate::security::Directory;
 
@@ -49,6 +50,9 @@ pub(crate) struct Hub {
     pub consumers: FxHashMap<ConsumerId, (PeerId, LinkId)>,
     /// By namespace and id.
     pub containers: Containers,
+    /// Connections that are to give their container id up to a rival.
+    pub silent_holders: Vec<PeerId>,
+    pub sightings: Sightings,
     pub temporaries: FxHashMap<DestinationId, PeerId>,
     pub seats: FxHashMap<Seat, (PeerId, LinkId)>,
     /// Links that have lost their seat to a newer one.
@@ -77,6 +81,8 @@ impl Hub {
             pools: Pools::default(),
             consumers: FxHashMap::default(),
             containers: Containers::default(),
+            silent_holders: Vec::new(),
+            sightings: Sightings::default(),
             temporaries: FxHashMap::default(),
             seats: FxHashMap::default(),
             unseated: Vec::new(),

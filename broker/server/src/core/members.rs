@@ -6,7 +6,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use weir_engine::Notice;
 use weir_member::{Event, Frame, Holder, Introduction, LinkId, Question, Reply};
 
-use super::{Core, Hub, Pending};
+use super::{Core, Holding, Hub, Pending};
 use crate::peer::denial_error;
 
 static LINKS_MADE: AtomicU64 = AtomicU64::new(0);
@@ -33,7 +33,11 @@ impl Hub {
     }
 
     pub(crate) fn hear_member(&mut self, link: LinkId, frames: Vec<Frame>) -> bool {
-        let in_use = |namespace: &str, id: &str, sole: bool| self.containers.exclude(namespace, id, sole);
+        let in_use = |namespace: &str, id: &str, sole: bool| {
+            // A silent holder is ended when the other member announces its rival.
+            let holding = self.containers.holding(namespace, id, sole, self.now_ms, self.now_ms);
+            matches!(holding, Holding::InUse | Holding::Unheard)
+        };
         self.members.handle_frames(&mut self.engine, (link, self.now_ms), frames, &in_use)
     }
 }
@@ -50,10 +54,15 @@ impl Core {
                         self.with_peer(peer, |peer, hub| peer.unseat(hub, link, denial));
                     }
                 }
-                Event::Held(member, holder) => self.end_older_holders(member, &holder),
+                Event::Held(member, holder) => {
+                    self.hub.sightings.record(member, &holder.namespace, &holder.container);
+                    self.end_older_holders(member, &holder);
+                }
                 Event::Reach(member, fault) => {
                     if fault.is_none() {
                         self.announce_holders(member);
+                    } else {
+                        self.hub.sightings.lose(member);
                     }
                     let (warning, reason, message) = match fault {
                         None => (false, "MemberReached", format!("member {member} is connected")),
@@ -74,7 +83,8 @@ impl Core {
 
     /// Members that could not ask each other may both have given out an id.
     fn end_older_holders(&mut self, member: u32, rival: &Holder) {
-        if self.hub.containers.exclude(&rival.namespace, &rival.container, rival.sole) {
+        let holding = self.hub.containers.holding(&rival.namespace, &rival.container, rival.sole, 0, self.hub.now_ms);
+        if !matches!(holding, Holding::Free) {
             let same = self.peers.iter().filter(|(_, peer)| *peer.container == rival.container);
             for id in same.map(|(id, _)| *id).collect::<Vec<_>>() {
                 self.with_peer(id, |peer, hub| peer.yield_id(hub, member, rival));

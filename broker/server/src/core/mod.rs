@@ -16,6 +16,7 @@ mod members;
 mod pools;
 mod ports;
 mod role;
+mod sightings;
 mod status;
 mod stop;
 
@@ -26,12 +27,14 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 pub(crate) use clock::Clock;
+pub(crate) use containers::{Holding, Pulse, SOLE_IDLE_TIMEOUT_MS};
 pub(crate) use hub::{Hub, Pending, Seat};
 pub(crate) use inspect::Denied;
 use mio::{Events, Poll, Token, Waker};
 pub(crate) use ports::Ports;
 pub(crate) use role::{Replicated, Shared};
 use rustc_hash::FxHashMap;
+pub(crate) use sightings::Sighting;
 use tokio::sync::watch;
 use weir_config::status::Event;
 use weir_engine::Engine;
@@ -179,7 +182,8 @@ impl Core {
         let can_read = |id| self.peers.get(id).is_none_or(|peer| !peer.must_wait(congested));
         let has_output = !self.touched.is_empty();
         let is_held = has_output && self.must_be_silent();
-        let told = !self.hub.pools.admitted.is_empty() || !self.hub.unseated.is_empty() || (has_output && !is_held);
+        let has_lost = !self.hub.unseated.is_empty() || !self.hub.silent_holders.is_empty();
+        let told = !self.hub.pools.admitted.is_empty() || has_lost || (has_output && !is_held);
         if self.ports.knocking || told || self.readable.iter().any(can_read) {
             return Some(Duration::ZERO);
         }
@@ -263,7 +267,7 @@ impl Core {
             let congested = self.hub.engine.is_congested();
             self.with_peer(id, |peer, hub| {
                 if peer.must_wait(congested) {
-                    peer.amqp.excuse_silence();
+                    peer.excuse_silence(hub.now_ms);
                     return waiting.push_back(id);
                 }
                 peer.read(hub, &mut input);

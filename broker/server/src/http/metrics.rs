@@ -212,6 +212,9 @@ impl Snapshot {
         group.metric("weir_destination_paged_messages", "Messages whose bodies are only on the disk.", |d| {
             one(d.paged_messages)
         })?;
+        group.metric("weir_destination_arriving_bytes", "Bytes of large messages that are still being sent.", |d| {
+            one(d.arriving_bytes)
+        })?;
         group.metric(
             "weir_destination_oldest_message_age_seconds",
             "How long the first message has been stored.",

@@ -5,17 +5,18 @@ use weir_amqp::connection::{LinkId, SessionId};
 use weir_amqp::frame::{self, Attach, Target};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
-use weir_engine::Place;
+use weir_engine::{DEDUPLICATED_STREAMS_MAX, DestinationId, NUMBERED_STREAMS_MAX, Place, StreamClaim};
 
 use super::Peer;
-use super::coordinator::Coordinator;
+use super::ending::Ending;
+use super::failover::Replay;
 use super::inlet::{Inlet, Ordering};
-use super::link::{Ending, Link, Role};
+use super::link::{Link, Role};
 use super::members::is_misplaced_bridge;
 use super::opening::{NAME_BYTES_MAX, limit_error};
 use super::terminus::target_in_force;
 use crate::core::{Hub, Pending, Seat};
-use crate::security::{digest, random_name};
+use crate::security::{Principal, digest, random_name};
 
 /// For the whole broker.
 const TEMPORARIES_MAX: usize = 50_000;
@@ -98,12 +99,13 @@ impl Peer {
                 .map(String::from)
                 .into();
             answer.target = Some(Target { capabilities, ..target.clone() });
-            return Ok(Some((answer, Role::Coordinator(Coordinator::new(attach)))));
+            return Ok(Some((answer, Role::Coordinator(self.new_coordinator(hub, id, attach)))));
         }
+        let replay = self.note_key(attach).map(Replay::new);
         let address = target.address.as_deref().filter(|address| !address.is_empty());
         if address.is_none() && !target.dynamic {
             answer.target = Some(target_in_force(target, None));
-            return Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, None, None))))));
+            return Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, None, None, replay))))));
         }
         let Some(place) = self.resolve(hub, id, address, target.dynamic, &target.capabilities)? else {
             return Ok(None);
@@ -119,15 +121,37 @@ impl Peer {
                 if !self.sit(hub, id, Seat::Target(place.id, stream)) {
                     return Ok(None);
                 }
-                let no_room =
-                    || limit_error("streams", "too many different bridges have sent to this destination".into());
-                let arrivals = hub.engine.arrivals(place.id, stream).ok_or_else(no_room)?;
+                let claim = self.claim_stream(hub, place.id, stream, numbered.is_some())?;
+                let arrivals = hub.engine.arrivals(place.id, stream);
                 answer.properties.set("weir:target", Encoded::string(&format!("{}/{}", hub.store_id, place.id.0)));
                 answer.properties.set("weir:arrived", Encoded::long(arrivals.last_number as i64));
-                Some(Ordering::resume(stream, arrivals, numbered.is_some()))
+                Some(Ordering::resume(stream, arrivals, numbered.is_some(), claim))
             }
         };
-        Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, Some(place), ordering))))))
+        Ok(Some((answer, Role::Inlet(Box::new(Inlet::new(attach, Some(place), ordering, replay))))))
+    }
+
+    /// Counts a stream toward its user's limit. This broker's own bridges have none, since people declare them.
+    fn claim_stream(
+        &self,
+        hub: &mut Hub,
+        destination: DestinationId,
+        stream: u128,
+        numbered: bool,
+    ) -> Result<Option<StreamClaim>, Error> {
+        let Some(name) = self.principal.as_ref().filter(|_| self.is_client()).map(Principal::name) else {
+            return Ok(None);
+        };
+        let claim = StreamClaim { user: digest(name.as_bytes()), numbered, destination, stream };
+        if hub.engine.claim_stream(claim, |it| hub.seats.contains_key(&Seat::Target(it.destination, it.stream))) {
+            return Ok(Some(claim));
+        }
+        let (maximum, property) = if numbered {
+            (NUMBERED_STREAMS_MAX, "weir:stream")
+        } else {
+            (DEDUPLICATED_STREAMS_MAX, "weir:deduplicate")
+        };
+        Err(limit_error("streams", format!("user {name:?} may have {maximum} different {property} keys in use")))
     }
 
     /// Claims a seat. Returns false the first time, when the link has to wait for any other to leave it.

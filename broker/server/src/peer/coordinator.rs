@@ -6,12 +6,15 @@ use weir_amqp::{Error, condition};
 use weir_engine::{Settlement, TransactionId};
 
 use super::Peer;
-use super::link::{Ending, Link, Role};
+use super::ending::Ending;
+use super::link::{Link, Role};
 use super::opening::limit_error;
 use crate::core::{Hub, Pending};
 
 const CREDIT: u32 = 100;
 const CONTROL_BYTES_MAX: usize = 4096;
+/// A client that has failed over has attached all its links again within this time.
+const RECOVERY_MS: u64 = 30_000;
 /// For one connection.
 const TRANSACTIONS_MAX: usize = 4096;
 
@@ -19,15 +22,29 @@ pub(super) struct Coordinator {
     /// The frames of a control message so far.
     message: Vec<u8>,
     allows_rejection: bool,
-}
-
-impl Coordinator {
-    pub(super) fn new(attach: &Attach) -> Self {
-        Self { message: Vec::new(), allows_rejection: attach.allows_rejection() }
-    }
+    /// What its note is kept under.
+    note: Option<u128>,
+    /// Its session had a coordinator on a connection that was lost.
+    is_recovered: bool,
+    /// It was attached soon enough after the connection to have been part of a failover.
+    came_with_connection: bool,
+    has_discharged: bool,
 }
 
 impl Peer {
+    pub(super) fn new_coordinator(&mut self, hub: &mut Hub, id: LinkId, attach: &Attach) -> Coordinator {
+        self.transacted_sessions.extend(self.links.get(&id).map(|link| link.session));
+        let note = self.note_key(attach);
+        Coordinator {
+            message: Vec::new(),
+            allows_rejection: attach.allows_rejection(),
+            note,
+            is_recovered: note.is_some_and(|link| self.note_coordinator(hub, link)),
+            came_with_connection: hub.now_ms < self.granted_ms.unwrap_or(0) + RECOVERY_MS,
+            has_discharged: false,
+        }
+    }
+
     pub(super) fn coordinate(&mut self, hub: &mut Hub, part: &Part<'_>) {
         let Some(Link { role: Role::Coordinator(coordinator), .. }) = self.links.get_mut(&part.link) else { return };
         coordinator.message.extend_from_slice(part.payload);
@@ -82,9 +99,28 @@ impl Peer {
         self.transactions.contains_key(&id)
     }
 
-    pub(super) fn roll_back_all(&mut self, hub: &mut Hub, coordinator: LinkId, ending: Ending) {
-        let how = if ending == Ending::Expelled { Settlement::Seen } else { Settlement::Fail };
-        self.transactions.extract_if(|_, link| *link == coordinator).for_each(|(id, _)| hub.engine.rollback(id, how));
+    pub(super) fn end_coordinator(&mut self, hub: &mut Hub, id: LinkId, coordinator: &Coordinator, ending: Ending) {
+        let how = match ending {
+            Ending::Expelled => Settlement::Seen,
+            Ending::Doubtful => Settlement::Suspect,
+            Ending::Clean | Ending::Lost => Settlement::Fail,
+        };
+        for (transaction, _) in self.transactions.extract_if(|_, link| *link == id) {
+            hub.engine.rollback(transaction, how);
+        }
+        if let (Some(link), Ending::Clean) = (coordinator.note, ending) {
+            hub.engine.forget_link(link);
+        }
+    }
+
+    /// Counts a discharge, and returns whether it is the first since a failover. Qpid JMS turns that commit into a
+    /// rollback, which is no fault of the messages in it.
+    fn count_discharge(&mut self, hub: &Hub, id: LinkId) -> bool {
+        let Some(Link { role: Role::Coordinator(coordinator), .. }) = self.links.get_mut(&id) else { return false };
+        let is_first = !std::mem::replace(&mut coordinator.has_discharged, true);
+        let has_moved = coordinator.came_with_connection
+            && self.sighting.is_some_and(|sighting| hub.sightings.shows_failover(sighting));
+        is_first && (coordinator.is_recovered || has_moved)
     }
 
     /// Whether a message of this transaction has begun to arrive, and has not ended.
@@ -125,8 +161,9 @@ impl Peer {
                 }
                 let pending = Pending::Discharge { peer: self.id, link: part.link, delivery: part.delivery };
                 self.transactions.remove(&id);
+                let follows_failover = self.count_discharge(hub, part.link);
                 if fail {
-                    hub.engine.rollback(id, Settlement::Fail);
+                    hub.engine.rollback(id, if follows_failover { Settlement::Seen } else { Settlement::Fail });
                     hub.barrier(pending, false);
                 } else {
                     let ticket = hub.ticket(pending);

@@ -5,9 +5,11 @@ use std::collections::{HashSet, VecDeque};
 use weir_amqp::connection::{Connection, Delivery, LinkId};
 use weir_amqp::frame::{Attach, DeliveryState, Outcome};
 use weir_amqp::{Error, condition};
-use weir_engine::{Abort, Arrivals, DestinationId, Mark, Place, TransactionId};
+use weir_engine::{Abort, Arrivals, DestinationId, Mark, Place, StreamClaim, TransactionId};
 
 use super::coordinator::reword_rollback;
+use super::ending::Ending;
+use super::failover::Replay;
 use super::link::{Link, Role};
 use super::pacer::Pacer;
 use super::partial::Partial;
@@ -30,6 +32,7 @@ pub(super) struct Inlet {
     pub place: Option<Place>,
     pub partial: Option<Box<Partial>>,
     pub ordering: Option<Ordering>,
+    pub replay: Option<Replay>,
     /// For an anonymous sender, the last destination that it found armed.
     pub armed_by: Option<DestinationId>,
     pub unanswered: u32,
@@ -57,11 +60,13 @@ pub(super) struct Ordering {
     stream: Option<(u128, Arrivals)>,
     /// The stream's ids, where it is told apart by those and not by numbers.
     known: Option<HashSet<u128>>,
+    claim: Option<StreamClaim>,
 }
 
 impl Ordering {
-    pub(super) fn resume(stream: u128, arrivals: Arrivals, numbered: bool) -> Self {
+    pub(super) fn resume(stream: u128, arrivals: Arrivals, numbered: bool, claim: Option<StreamClaim>) -> Self {
         Self {
+            claim,
             broken: false,
             known: (!numbered).then(|| arrivals.ids.iter().copied().collect()),
             stream: Some((stream, arrivals)),
@@ -97,11 +102,17 @@ impl Ordering {
 }
 
 impl Inlet {
-    pub(super) fn new(attach: &Attach, place: Option<Place>, ordering: Option<Ordering>) -> Self {
+    pub(super) fn new(
+        attach: &Attach,
+        place: Option<Place>,
+        ordering: Option<Ordering>,
+        replay: Option<Replay>,
+    ) -> Self {
         Self {
             place,
             partial: None,
             ordering,
+            replay,
             armed_by: None,
             unanswered: 0,
             waiting: 0,
@@ -112,7 +123,13 @@ impl Inlet {
         }
     }
 
-    pub(super) fn end(self, hub: &mut Hub, peer: PeerId, link: LinkId, amqp: &mut Connection) {
+    pub(super) fn end(self, hub: &mut Hub, (peer, link): (PeerId, LinkId), ending: Ending, amqp: &mut Connection) {
+        if let (Some(replay), Ending::Clean) = (self.replay, ending) {
+            hub.engine.forget_link(replay.link);
+        }
+        if let Some(claim) = self.ordering.and_then(|ordering| ordering.claim) {
+            hub.engine.use_stream(claim);
+        }
         self.partial.into_iter().for_each(|partial| partial.discard(hub));
         self.held.into_iter().for_each(|receipt| receipt.accept(amqp));
         // A pre-settled send keeps waiting, since its sender takes it for sent.

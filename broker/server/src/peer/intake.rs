@@ -165,10 +165,12 @@ impl Peer {
     ) -> Result<bool, Error> {
         let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) else { return Ok(false) };
         let (stream, repeated) = inlet.ordering.as_ref().map_or(Ok((None, false)), |ordering| ordering.mark(tag))?;
+        let replay = inlet.replay.as_mut().filter(|_| receipt.transaction.is_none() && !receipt.settled);
+        let (note, replayed) = replay.map_or((None, false), |replay| replay.note(hub, &message));
         let pending = Pending::Send { peer: self.id, link: id, receipt };
         if stream.is_some() && receipt.transaction.is_some() {
             return Err(Error::new(condition::NOT_ALLOWED, "a stream's messages cannot be sent in a transaction"));
-        } else if repeated {
+        } else if repeated || replayed {
             message.facts().blob.inspect(|blob| hub.engine.abandon(blob.id));
             hub.barrier(pending, true);
             return Ok(false);
@@ -190,6 +192,7 @@ impl Peer {
             timeout_ms,
             container,
             stream,
+            note,
         };
         let waits = hub.engine.send(send).map_err(|refusal| {
             hub.redeem(ticket);

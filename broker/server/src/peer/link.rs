@@ -10,6 +10,7 @@ use weir_member::Question;
 
 use super::Peer;
 use super::coordinator::Coordinator;
+use super::ending::Ending;
 use super::inlet::Inlet;
 use super::members::Errand;
 use super::outlet::Outlet;
@@ -38,21 +39,6 @@ pub(super) enum Role {
     Coordinator(Coordinator),
     /// It has named a durable subscription, to end it or to go on receiving from it.
     Lookup(Box<Lookup>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
-    /// The client ended it with no error.
-    Clean,
-    Lost,
-    /// The broker ended it.
-    Expelled,
-}
-
-impl Ending {
-    pub(super) fn after(error: Option<&Error>) -> Self {
-        if error.is_some() { Self::Lost } else { Self::Clean }
-    }
 }
 
 /// The links that have a pacer, credit to take back or outcomes to stop waiting for, and when the first is due.
@@ -142,10 +128,12 @@ impl Peer {
 
     /// Of one session, or of all.
     pub(super) fn drop_links(&mut self, hub: &mut Hub, session: Option<SessionId>, ending: Ending) {
-        let doomed = match session {
+        let mut doomed = match session {
             Some(session) => self.session_links.remove(&session).into_iter().flatten().collect(),
             None => self.links_where(|_| true),
         };
+        // A consumer has to know whether its transaction was open, so coordinators go last.
+        doomed.sort_by_key(|id| matches!(self.links.get(id), Some(Link { role: Role::Coordinator(_), .. })));
         for id in doomed {
             self.drop_link(hub, id, ending);
         }
@@ -160,14 +148,15 @@ impl Peer {
             Role::Inlet(inlet) => {
                 self.inlets -= 1;
                 self.posting.remove(&id);
-                inlet.end(hub, self.id, id, &mut self.amqp);
+                inlet.end(hub, (self.id, id), ending, &mut self.amqp);
             }
             Role::Outlet(outlet) => {
-                if outlet.end(hub, ending, self.is_jms) && self.sessions.contains(&link.session) {
+                let is_transacting = outlet.last_transaction.is_some_and(|id| self.has_transaction(id));
+                if outlet.end(hub, ending, self.is_jms, is_transacting) && self.sessions.contains(&link.session) {
                     self.amqp.forget_unsettled(link.session, id);
                 }
             }
-            Role::Coordinator(_) => self.roll_back_all(hub, id, ending),
+            Role::Coordinator(coordinator) => self.end_coordinator(hub, id, &coordinator, ending),
             Role::Attaching(_) | Role::Lookup(_) => {}
         }
         link.errand.inspect(|errand| errand.leave(hub));
@@ -255,4 +244,8 @@ impl Peer {
 
 pub(crate) fn deleted_error() -> Error {
     Error::new(condition::RESOURCE_DELETED, "the destination has been deleted")
+}
+
+pub(crate) fn displaced_error() -> Error {
+    Error::new(condition::LINK_STOLEN, "another connection has taken this subscription over")
 }

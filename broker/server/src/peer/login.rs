@@ -6,7 +6,7 @@ use weir_amqp::frame::{Sasl, SaslCode};
 use weir_config::User;
 
 use super::Peer;
-use super::link::Ending;
+use super::ending::Ending;
 use crate::core::Hub;
 use crate::security::{LoginError, Principal, Scram, random_name};
 

@@ -7,9 +7,10 @@ use weir_amqp::{Error, condition};
 use weir_engine::{CursorId, Place, Subscription, SubscriptionKey};
 use weir_member::{Denial, Holder, Question, Reply};
 
-use super::opening::container_error;
+use super::container::container_error;
+use super::link::{Link, Role};
 use super::source::subscribe_error;
-use super::{Peer, Stage, deleted_error};
+use super::{Peer, Stage, deleted_error, displaced_error};
 use crate::core::{Hub, Pending};
 use crate::security::Principal;
 
@@ -141,8 +142,20 @@ impl Peer {
             // Failover restores a client's consumers only after the loss of its whole connection.
             let description = "the home member, which keeps this connection's subscriptions, was lost; connect again";
             self.expel(hub, &Error::new(condition::CONNECTION_FORCED, description));
+        } else if self.is_durable_subscriber(hub, id) {
+            self.expel_link(hub, id, displaced_error());
         } else {
             self.expel_link(hub, id, deleted_error());
+        }
+    }
+
+    /// Whether the link receives from a durable subscription to a topic that is in service.
+    fn is_durable_subscriber(&self, hub: &Hub, id: LinkId) -> bool {
+        match self.links.get(&id) {
+            Some(Link { role: Role::Outlet(outlet), durable: Some(_), .. }) => {
+                hub.engine.place(outlet.destination).is_some()
+            }
+            _ => false,
         }
     }
 

@@ -1,8 +1,11 @@
 //! One client's connection: its socket, its login, and its links to the engine.
 
 mod attach;
+mod container;
 mod coordinator;
 mod directives;
+mod ending;
+mod failover;
 mod inlet;
 mod inspect;
 mod intake;
@@ -11,6 +14,7 @@ mod login;
 mod members;
 mod opening;
 mod outbound;
+mod outcomes;
 mod outlet;
 mod pacer;
 mod partial;
@@ -24,7 +28,7 @@ use std::sync::Arc;
 
 pub(crate) use inlet::Receipt;
 pub(crate) use intake::refusal_error;
-pub(crate) use link::deleted_error;
+pub(crate) use link::{deleted_error, displaced_error};
 pub(crate) use members::denial_error;
 use rustc_hash::{FxHashMap, FxHashSet};
 #[cfg(any(test, feature = "rig"))]
@@ -36,9 +40,10 @@ use weir_config::ConnectionFactory;
 use weir_engine::TransactionId;
 use weir_member::Question;
 
-use self::link::{Alarms, Ending, Link};
+use self::ending::{Attendance, Ending};
+use self::link::{Alarms, Link};
 use self::login::Login;
-use crate::core::{Hub, Pending};
+use crate::core::{Hub, Pending, Pulse, Sighting};
 use crate::security::Principal;
 
 /// One read takes at most this much from a socket, after what was left of an incomplete frame. It is less than one turn
@@ -60,6 +65,8 @@ pub(crate) struct PeerId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     LoggingIn,
+    /// It waits to learn whether the holder of its container id is alive, and has since this time.
+    Contesting(u64),
     /// It waits for a connection of its factory.
     Queued,
     Open,
@@ -90,6 +97,8 @@ pub(crate) struct Peer {
     /// `unread` may hold whole frames.
     unread_pending: bool,
     deaf: bool,
+    attendance: Attendance,
+    pulse: Pulse,
     login: Login,
     pub principal: Option<Principal>,
     pub container: Arc<str>,
@@ -101,6 +110,12 @@ pub(crate) struct Peer {
     granted_ms: Option<u64>,
     /// Qpid JMS has habits that the broker must know: a hidden first session, and leaving what it prefetched unsettled.
     is_jms: bool,
+    /// It is a bridge or a listener, of this broker or another, so no application of its own can have failed.
+    is_weir: bool,
+    /// Another member had its container id before.
+    sighting: Option<Sighting>,
+    /// The sessions that have had a coordinator.
+    transacted_sessions: FxHashSet<SessionId>,
     /// It has subscribed through the home member.
     has_joined: bool,
     /// It waits to hear whether another member has its container id.
@@ -151,6 +166,8 @@ impl Peer {
             unread: Vec::new(),
             unread_pending: false,
             deaf: false,
+            attendance: Attendance::default(),
+            pulse: Pulse::unopened(),
             login: Login::Unheard,
             principal,
             container: "".into(),
@@ -158,6 +175,9 @@ impl Peer {
             is_sole: false,
             granted_ms: None,
             is_jms: false,
+            is_weir: false,
+            sighting: None,
+            transacted_sessions: FxHashSet::default(),
             has_joined: false,
             is_claiming: false,
             factory: Arc::default(),
@@ -194,8 +214,17 @@ impl Peer {
     pub(crate) fn must_wait(&self, congested: bool) -> bool {
         match self.stage {
             Stage::Open => self.deaf || (congested && self.inlets > 0) || self.amqp.output_length() > OUTPUT_BYTES_MAX,
+            Stage::Contesting(_) => true,
             Stage::Queued => self.is_claiming,
             _ => false,
+        }
+    }
+
+    /// Counts the client as alive, since its input is being held back.
+    pub(crate) fn excuse_silence(&mut self, now_ms: u64) {
+        self.amqp.excuse_silence();
+        if self.is_open() {
+            self.pulse.beat(now_ms);
         }
     }
 
@@ -216,6 +245,9 @@ impl Peer {
         if !input.is_empty() {
             self.offer_certificate_login();
         }
+        if input.len() > held && self.is_open() {
+            self.pulse.beat(hub.now_ms);
+        }
         while let Some(event) =
             matches!(self.stage, Stage::LoggingIn | Stage::Open).then(|| self.amqp.handle_input(&mut input)).flatten()
         {
@@ -225,7 +257,7 @@ impl Peer {
         self.unread.clear();
         match (result, self.stage) {
             (Err(_), _) => self.lose(hub),
-            (_, Stage::Queued) if input.len() > QUEUED_INPUT_BYTES_MAX => {
+            (_, Stage::Contesting(_) | Stage::Queued) if input.len() > QUEUED_INPUT_BYTES_MAX => {
                 self.refuse(
                     hub,
                     &Error::new(
@@ -234,7 +266,9 @@ impl Peer {
                     ),
                 );
             }
-            (_, Stage::LoggingIn | Stage::Queued | Stage::Open) => self.unread.extend_from_slice(input),
+            (_, Stage::LoggingIn | Stage::Contesting(_) | Stage::Queued | Stage::Open) => {
+                self.unread.extend_from_slice(input)
+            }
             _ => {}
         }
     }
@@ -248,9 +282,17 @@ impl Peer {
         if self.stage == Stage::Open && self.amqp.is_closed() {
             self.release(hub, Ending::Expelled);
         }
+        if self.is_open() {
+            self.attendance.serve(hub.now_ms, self.amqp.remote_idle_ms());
+        }
         self.pump_outlets(hub);
         match self.transport.write(self.amqp.output()) {
             Ok(written) => self.amqp.consume_output(written),
+            // The client's last outcomes, and its close, may still be unread.
+            Err(_) if self.is_open() => {
+                self.transport.give_up_writing();
+                self.stage_deadline_ms = self.stage_deadline_ms.min(hub.now_ms + LINGER_MS);
+            }
             Err(_) => self.lose(hub),
         }
         if self.stage == Stage::Closing
@@ -267,6 +309,7 @@ impl Peer {
     pub(crate) fn tick(&mut self, hub: &mut Hub) {
         if self.stage_deadline_ms <= hub.now_ms {
             match self.stage {
+                Stage::Contesting(since_ms) => self.claim_container(hub, since_ms),
                 Stage::Queued => self.refuse_for_lack_of_connections(hub),
                 _ => self.lose(hub),
             }
@@ -286,9 +329,11 @@ impl Peer {
 
     /// The system's clock has been set, so no deadline means what it did.
     pub(crate) fn clock_jumped(&mut self, hub: &mut Hub) {
-        self.amqp.excuse_silence();
+        self.excuse_silence(hub.now_ms);
         if self.is_open() {
             (self.heartbeat_ms, self.alarms.next_ms) = (hub.now_ms, hub.now_ms);
+        } else if matches!(self.stage, Stage::Contesting(_)) {
+            self.enter(Stage::Contesting(hub.now_ms), hub.now_ms);
         } else {
             self.stage_deadline_ms = hub.now_ms + LOGIN_TIMEOUT_MS;
         }
@@ -336,10 +381,11 @@ impl Peer {
                 hub.counters.protocol_errors += u64::from(misused);
                 self.sessions.remove(&session);
                 self.surplus_sessions.remove(&session);
+                self.transacted_sessions.remove(&session);
                 self.drop_links(hub, Some(session), Ending::after(error.as_ref()));
             }
             Event::Close(error) => {
-                self.release(hub, Ending::after(error.as_ref()));
+                self.release(hub, Ending::after_close(error.as_ref()));
                 // A client that has closed cleanly may take its acknowledgements for granted, and subscribe anew.
                 let pending = Pending::Close { peer: self.id };
                 if self.has_joined { hub.ask(pending, Question::Flush) } else { hub.barrier(pending, false) }
@@ -350,16 +396,16 @@ impl Peer {
                 if self.principal.is_some() {
                     tracing::info!(client, error = error.to_string(), "closed a connection");
                 }
-                self.release(hub, Ending::Lost);
+                self.release(hub, Ending::Doubtful);
             }
         }
     }
 
     /// Gives up all that the connection holds.
     fn release(&mut self, hub: &mut Hub, ending: Ending) {
-        if matches!(self.stage, Stage::LoggingIn | Stage::Queued | Stage::Open) {
+        if matches!(self.stage, Stage::LoggingIn | Stage::Contesting(_) | Stage::Queued | Stage::Open) {
             self.sessions.clear();
-            self.drop_links(hub, None, ending);
+            self.drop_links(hub, None, self.excuse(ending, hub.now_ms));
             self.leave(hub);
             (self.heartbeat_ms, self.alarms) = (u64::MAX, Alarms::default());
             self.enter(Stage::Closing, hub.now_ms + LOGIN_TIMEOUT_MS);

@@ -7,8 +7,9 @@ use weir_amqp::connection::SessionId;
 use weir_amqp::frame::Open;
 use weir_amqp::{Error, condition};
 
+use super::container::container_error;
 use super::{Peer, Stage};
-use crate::core::Hub;
+use crate::core::{Hub, SOLE_IDLE_TIMEOUT_MS};
 use crate::security::Principal;
 
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
@@ -28,12 +29,17 @@ impl Peer {
         };
         let login = login.map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
         self.is_sole = open.desired.iter().any(|capability| capability == SOLE_CONNECTION);
-        if let Err(error) = self.check_serving(hub).and(login).and_then(|()| self.claim_container(hub, open)) {
+        if let Err(error) = self.check_serving(hub).and(login) {
             return self.refuse(hub, &error);
         }
-        hub.strangers.remove(&self.id);
-        self.is_jms = open.properties.get("product").and_then(Item::text) == Some("QpidJMS");
-        if hub.members.has_links() && self.is_client() { self.claim_elsewhere(hub) } else { self.grant_id(hub) }
+        if open.container_id.len() > NAME_BYTES_MAX {
+            return self.refuse(hub, &container_error(format!("a container id may have {NAME_BYTES_MAX} bytes")));
+        }
+        let product = open.properties.get("product").and_then(Item::text);
+        self.is_jms = product == Some("QpidJMS");
+        self.is_weir = product == Some("WeirClient") || !self.is_client();
+        self.container = open.container_id.as_str().into();
+        self.claim_container(hub, hub.now_ms);
     }
 
     pub(super) fn join_pool(&mut self, hub: &mut Hub) {
@@ -49,7 +55,10 @@ impl Peer {
     /// The connection has its place in the pool.
     pub(crate) fn admit(&mut self, hub: &mut Hub) {
         if self.stage == Stage::Queued {
-            self.amqp.open(our_open(hub, Map::default()));
+            let idle_timeout_ms = if self.is_sole { SOLE_IDLE_TIMEOUT_MS } else { IDLE_TIMEOUT_MS };
+            self.amqp.open(Open { idle_timeout_ms, ..our_open(hub, Map::default()) });
+            self.amqp.tolerate_silence(IDLE_TIMEOUT_MS);
+            self.pulse.beat(hub.now_ms);
             self.enter(Stage::Open, u64::MAX);
             (self.heartbeat_ms, self.unread_pending) = (hub.now_ms, true);
         }
@@ -64,7 +73,11 @@ impl Peer {
 
     /// Ends it, whether it is open or still waits to be.
     pub(super) fn dismiss(&mut self, hub: &mut Hub, error: &Error) {
-        if self.stage == Stage::Queued { self.refuse(hub, error) } else { self.expel(hub, error) }
+        if matches!(self.stage, Stage::Contesting(_) | Stage::Queued) {
+            self.refuse(hub, error)
+        } else {
+            self.expel(hub, error)
+        }
     }
 
     pub(super) fn refuse_for_lack_of_connections(&mut self, hub: &mut Hub) {
@@ -113,7 +126,7 @@ impl Peer {
 
     /// A new configuration is in force.
     pub(crate) fn reconfigure(&mut self, hub: &mut Hub) {
-        if !matches!(self.stage, Stage::Queued | Stage::Open) {
+        if !matches!(self.stage, Stage::Contesting(_) | Stage::Queued | Stage::Open) {
             return;
         }
         let login = self.renew_login(hub).map_err(|why| Error::new(condition::UNAUTHORIZED_ACCESS, why));
@@ -146,20 +159,6 @@ impl Peer {
             self.factory = Arc::new(factory);
         }
     }
-
-    fn claim_container(&mut self, hub: &mut Hub, open: &Open) -> Result<(), Error> {
-        if open.container_id.len() > NAME_BYTES_MAX {
-            return Err(container_error(format!("a container id may have {NAME_BYTES_MAX} bytes")));
-        }
-        let broker = &hub.engine.configuration().broker;
-        let namespace = self.principal.as_ref().map_or("", |principal| principal.namespace(broker)).to_owned();
-        self.container = open.container_id.as_str().into();
-        if !hub.containers.take(&namespace, &self.container, self.is_sole) {
-            return Err(container_error(format!("client id {:?} is in use", open.container_id)));
-        }
-        self.container_namespace = Some(namespace);
-        Ok(())
-    }
 }
 
 fn our_open(hub: &Hub, mut properties: Map) -> Open {
@@ -175,10 +174,6 @@ fn our_open(hub: &Hub, mut properties: Map) -> Open {
         properties,
         ..Open::default()
     }
-}
-
-pub(super) fn container_error(description: String) -> Error {
-    Error::new(condition::INVALID_FIELD, description).with("invalid-field", Encoded::symbol("container-id"))
 }
 
 pub(super) fn limit_error(limit: &str, description: String) -> Error {

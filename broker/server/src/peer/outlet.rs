@@ -1,18 +1,20 @@
-//! A consumer's link: the messages on their way out, and the outcomes that come back.
+//! A consumer's link: the messages on their way out, and what becomes of those that it leaves unsettled.
 
 use std::collections::VecDeque;
 
-use weir_amqp::codec::{Encoded, Map};
-use weir_amqp::connection::{self, Connection, LinkId, Outgoing};
-use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_amqp::codec::Encoded;
+use weir_amqp::connection::{Connection, LinkId, Outgoing};
+use weir_amqp::frame::Outcome;
 use weir_amqp::message::{Head, Property, jms};
 use weir_config::{Action, DestinationKind};
-use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Settlement};
+use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Settlement, TransactionId};
 
-use super::link::{Ending, Link, Role};
+use super::ending::Ending;
+use super::link::{Link, Role};
 use super::outbound::{Outbound, Progress};
+use super::outcomes::settlement;
 use super::{OUTPUT_BYTES_HIGH, Peer};
-use crate::core::{Hub, Pending};
+use crate::core::Hub;
 
 /// Shared among all consumers, this bounds the messages that wait for their sockets.
 const QUEUED_BYTES_MAX: usize = 16 << 20;
@@ -24,9 +26,11 @@ pub(super) struct Outlet {
     pub stopped_until_ms: Option<u64>,
     /// The largest message that the client takes. Zero is no limit.
     pub bytes_max: u64,
+    /// The last one that it acknowledged a message in.
+    pub last_transaction: Option<TransactionId>,
     browse: bool,
     settled: bool,
-    default_outcome: Option<Settlement>,
+    pub default_outcome: Option<Settlement>,
     queue: VecDeque<Outbound>,
     /// The engine has nothing more, so the drain ends once the queue is written.
     drained: bool,
@@ -49,6 +53,7 @@ impl Outlet {
             destination,
             stopped_until_ms: None,
             bytes_max: 0,
+            last_transaction: None,
             browse,
             settled,
             default_outcome: default_outcome.map(settlement),
@@ -77,19 +82,33 @@ impl Outlet {
         self.give_back_queue(hub);
     }
 
-    /// Returns whether it left deliveries unsettled.
-    pub(super) fn end(mut self, hub: &mut Hub, ending: Ending, is_jms: bool) -> bool {
+    /// Returns whether it left deliveries unsettled. `is_transacting` says that it has acknowledged a message in a
+    /// transaction that is still open.
+    pub(super) fn end(mut self, hub: &mut Hub, ending: Ending, is_jms: bool, is_transacting: bool) -> bool {
         let had_unsettled = hub.engine.unsettled_count(self.consumer) > 0;
         self.give_back_queue(hub);
-        let settlement = match (ending, self.default_outcome) {
-            (_, Some(Settlement::Release)) => Settlement::Release,
-            (Ending::Expelled, _) | (Ending::Clean, None) => Settlement::Seen,
-            // It has given an outcome for all that its application saw.
-            (Ending::Clean, _) if is_jms => Settlement::Release,
-            (_, default_outcome) => default_outcome.unwrap_or(Settlement::Fail),
+        // An application can have been working on its oldest message. The rest were only prefetched.
+        let (oldest, rest) = match (ending, self.default_outcome) {
+            (_, Some(Settlement::Release)) => (None, Settlement::Release),
+            (Ending::Expelled, _) | (Ending::Clean, None) => (None, Settlement::Seen),
+            // It has given an outcome for all that its application saw, but for what it acknowledged out of order.
+            (Ending::Clean, _) if is_jms => {
+                hub.engine.settle_passed(self.consumer);
+                (None, Settlement::Release)
+            }
+            // Qpid JMS acknowledges in the transaction before its application gets a message.
+            (_, None | Some(Settlement::Fail)) if is_jms && is_transacting => (None, Settlement::Seen),
+            (Ending::Doubtful, None | Some(Settlement::Fail)) => (Some(Settlement::Suspect), Settlement::Seen),
+            (_, None | Some(Settlement::Fail)) => (Some(Settlement::Fail), Settlement::Seen),
+            (_, Some(default_outcome)) => (None, default_outcome),
         };
+        if let Some(settlement) = oldest
+            && let Some(sequence) = hub.engine.oldest_unsettled(self.consumer)
+        {
+            hub.engine.settle(self.consumer, sequence, settlement, None);
+        }
         hub.consumers.remove(&self.consumer);
-        hub.engine.remove_consumer(self.consumer, settlement);
+        hub.engine.remove_consumer(self.consumer, rest);
         had_unsettled
     }
 
@@ -132,19 +151,15 @@ impl Outlet {
     }
 }
 
-fn settlement(outcome: &Outcome) -> Settlement {
-    match outcome {
-        Outcome::Accepted => Settlement::Accept,
-        Outcome::Rejected(_) => Settlement::Reject,
-        Outcome::Modified { failed: true, .. } => Settlement::Fail,
-        Outcome::Released | Outcome::Modified { .. } => Settlement::Release,
-    }
-}
-
 impl Peer {
     pub(crate) fn deliver(&mut self, hub: &mut Hub, id: LinkId, delivery: Delivery) {
         let (consumer, sequence) = (delivery.consumer, delivery.sequence);
-        let annotations = if self.is_jms { self.reply_kind(hub, delivery.message.head()) } else { None };
+        let mut annotations = delivery.added_annotations();
+        if self.is_jms
+            && let Some(kind) = self.reply_kind(hub, delivery.message.head())
+        {
+            annotations.get_or_insert_default().set(jms::REPLY_KIND, kind);
+        }
         let outbound = Outbound::new(delivery, annotations.as_ref(), hub.now_ms);
         // Every idle consumer may be sent one message of any size, which adds up where thousands share a slow socket.
         let swamped =
@@ -168,7 +183,7 @@ impl Peer {
 
     /// The annotation that tells Qpid JMS the kind of a message's `reply-to`, where its sender wrote none. Qpid JMS
     /// would take it to be of the same kind as the destination that the message came from.
-    fn reply_kind(&self, hub: &Hub, head: &[u8]) -> Option<Map> {
+    fn reply_kind(&self, hub: &Hub, head: &[u8]) -> Option<Encoded> {
         let head = Head::parse(head).ok()?;
         let address = head.property(Property::ReplyTo).text()?;
         if head.annotation(jms::REPLY_KIND).is_some() {
@@ -176,7 +191,7 @@ impl Peer {
         }
         let place = self.find(hub, address).ok().filter(|place| !place.stand_in)?;
         let kind = i8::from(place.settings.kind == DestinationKind::Topic) + 2 * i8::from(place.temporary);
-        Some([(jms::REPLY_KIND, Encoded::new(|writer| writer.byte(kind)))].into_iter().collect())
+        Some(Encoded::new(|writer| writer.byte(kind)))
     }
 
     pub(crate) fn drained(&mut self, _: &mut Hub, id: LinkId) {
@@ -200,64 +215,6 @@ impl Peer {
         let has_room = idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id);
         let bytes = if has_room { turn_bytes(hub) } else { 0 };
         hub.engine.allow(consumer, Allowance { credit, bytes, drain });
-    }
-
-    /// `unconfirmed` is empty, or names each of `deliveries` for a client that settles second.
-    pub(super) fn settle(
-        &mut self,
-        hub: &mut Hub,
-        deliveries: &[(LinkId, u64)],
-        mut unconfirmed: &[connection::Delivery],
-        state: Option<&DeliveryState>,
-    ) {
-        let transaction = match state {
-            Some(DeliveryState::Transactional { id, .. }) => self.transaction(id).map(Some),
-            _ => Ok(None),
-        };
-        let outcome = state.and_then(DeliveryState::outcome);
-        for run in deliveries.chunk_by(|a, b| a.0 == b.0) {
-            let (id, to_confirm) = (run[0].0, unconfirmed.split_off(..run.len()).unwrap_or_default());
-            let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get(&id) else { continue };
-            let settlement = match outcome {
-                _ if transaction.is_err() => Settlement::Fail,
-                Some(outcome) => settlement(outcome),
-                // Settling with no outcome is how several clients acknowledge.
-                None => outlet.default_outcome.unwrap_or(Settlement::Accept),
-            };
-            let enlisted_in = *transaction.as_ref().unwrap_or(&None);
-            for &(_, sequence) in run {
-                if matches!(outcome, Some(Outcome::Modified { undeliverable_here: true, .. })) {
-                    hub.engine.refuse_for(outlet.consumer, sequence);
-                }
-                hub.engine.settle(outlet.consumer, sequence, settlement, enlisted_in);
-            }
-            let is_finished = outlet.stopped_until_ms.is_some() && hub.engine.unsettled_count(outlet.consumer) == 0;
-            match &transaction {
-                Ok(_) => self.confirm(hub, to_confirm, state),
-                // Qpid JMS goes on acknowledging in a transaction whose coordinator has been closed. It learns of the
-                // rollback from its commit, and would not replace a consumer that was closed.
-                Err(_) if self.is_jms => {}
-                Err(error) => self.expel_link(hub, id, error.clone()),
-            }
-            if is_finished {
-                self.drop_link(hub, id, Ending::Clean);
-            }
-        }
-    }
-
-    /// Settles deliveries whose receiver settles second.
-    fn confirm(&mut self, hub: &mut Hub, deliveries: &[connection::Delivery], state: Option<&DeliveryState>) {
-        if deliveries.is_empty() {
-            return;
-        }
-        // The receiver forgets a message once this is confirmed, so a crash must not bring the message back. Other
-        // outcomes cannot wait, because a redelivery has the same tag.
-        if state == Some(&DeliveryState::ACCEPTED) {
-            return hub.barrier(Pending::Confirm { peer: self.id, accepted: deliveries.to_vec() }, true);
-        }
-        for &delivery in deliveries {
-            self.amqp.confirm(delivery, state);
-        }
     }
 
     /// Moves queued messages into the output, while that has room.

@@ -123,6 +123,7 @@ impl Peer {
         {
             let head = Head::parse(&partial.bytes)?;
             let stored = measure(&large.place, &head, &large.meter).and_then(|size| {
+                hub.engine.count_arriving(large.place.id, large.blob, size, self.factory.send_timeout_ms)?;
                 large
                     .chunk
                     .chunks(INLINE_BYTES_MAX)

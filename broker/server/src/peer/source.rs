@@ -49,6 +49,14 @@ impl Peer {
             {
                 return Ok(None);
             }
+            // The same names from another connection mean that the client has lost the first one (AMQP 1.0, 2.6.1).
+            if let Some(rival) = hub.engine.rival_subscriber(&subscription)
+                && self.is_client()
+                && hub.consumers.get(&rival).is_none_or(|(peer, _)| *peer != self.id)
+            {
+                hub.engine.displace(rival);
+                return Ok(None);
+            }
             let cursor = if hub.engine.is_away() && !place.temporary {
                 self.join(hub, id, &place, subscription)?
             } else {

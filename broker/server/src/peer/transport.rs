@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mio::event::{Event, Source};
 use mio::net::{TcpStream, UnixStream};
@@ -35,6 +36,8 @@ pub(crate) struct Transport {
     writable: bool,
     /// The peer has sent its last byte, and no further event will say so.
     ending: bool,
+    /// For a client that another replica carries: whether that replica was lost, as opposed to the client.
+    carrier_lost: Option<Arc<AtomicBool>>,
 }
 
 impl Transport {
@@ -52,8 +55,21 @@ impl Transport {
         Self::over(Box::new(stream))
     }
 
+    pub(crate) fn carried(stream: UnixStream, carrier_lost: Arc<AtomicBool>) -> Self {
+        Self { carrier_lost: Some(carrier_lost), ..Self::internal(stream) }
+    }
+
+    pub(crate) fn has_lost_its_carrier(&self) -> bool {
+        self.carrier_lost.as_ref().is_some_and(|lost| lost.load(Ordering::Acquire))
+    }
+
+    /// A write has failed, so what is left is to read the socket to its end.
+    pub(crate) fn give_up_writing(&mut self) {
+        (self.readable, self.writable, self.ending) = (true, false, true);
+    }
+
     pub(crate) fn over(socket: Box<dyn Socket>) -> Self {
-        Self { socket, tls: None, readable: false, writable: true, ending: false }
+        Self { socket, tls: None, readable: false, writable: true, ending: false, carrier_lost: None }
     }
 
     /// For a socket that has no events. It is then read until it says that it would block.

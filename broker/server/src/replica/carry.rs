@@ -1,13 +1,16 @@
 //! Carries a client's bytes, untouched, between the replica that it reached and the leader.
 //!
 //! The leader does the client's TLS and login, and is told its address. A carried connection ends with that leader.
+//! The carrier closes its TLS session with the leader in good order only when the client has hung up. That is how the
+//! leader tells a client that failed from a carrier that did.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, copy_bidirectional_with_sizes, sink};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::runtime;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -96,11 +99,20 @@ impl Carrying {
 impl Trip {
     async fn send(mut self, stream: std::net::TcpStream, door: Door, client: SocketAddr) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let Some((leader, far)) = timeout(HOLD_TIME_MAX, self.reach_leader(door, client)).await? else {
+        let Some((leader, mut far)) = timeout(HOLD_TIME_MAX, self.reach_leader(door, client)).await? else {
             return self.land(door, client, Arrival::Direct(stream)).await;
         };
         let gone = self.route.wait_for(|route| route.leader != Some(leader));
-        relay(TcpStream::from_std(stream)?, far, async { drop(gone.await) }).await
+        let relayed = relay(&mut TcpStream::from_std(stream)?, &mut far, async { drop(gone.await) }).await;
+        if relayed == Relayed::Broken {
+            // The client may have reset its socket. Reading on keeps this socket from being reset in turn.
+            let hang_up = async {
+                far.shutdown().await?;
+                copy(&mut far, &mut sink()).await
+            };
+            timeout(ATTEMPT_TIME_MAX, hang_up).await??;
+        }
+        Ok(())
     }
 
     /// Gives the leader and a connection that it has taken, or nothing if the leader is this replica.
@@ -135,11 +147,16 @@ impl Trip {
         if !holds(&self.route.borrow()) {
             return Ok(());
         }
-        let (near, inner) = UnixStream::pair()?;
-        self.land(label.door, label.client, Arrival::Carried(inner.into_std()?)).await?;
+        let (mut near, inner) = UnixStream::pair()?;
+        let carrier_lost = Arc::new(AtomicBool::new(false));
+        self.land(label.door, label.client, Arrival::Carried(inner.into_std()?, carrier_lost.clone())).await?;
         far.write_all(&[1]).await?;
         far.flush().await?;
-        relay(near, far, async { drop(self.route.wait_for(|route| !holds(route)).await) }).await
+        let unheard = async { drop(self.route.wait_for(|route| !holds(route)).await) };
+        let relayed = relay(&mut near, &mut far, unheard).await;
+        // The broker learns of the end when `near` is dropped, which is after this.
+        carrier_lost.store(relayed != Relayed::Finished, Ordering::Release);
+        Ok(())
     }
 
     /// Gives a client to this broker, if it serves.
@@ -148,14 +165,14 @@ impl Trip {
         if door == Door::Admin {
             let stream: Box<dyn Socket> = match arrival {
                 Arrival::Direct(stream) => Box::new(TcpStream::from_std(stream)?),
-                Arrival::Carried(stream) => Box::new(UnixStream::from_std(stream)?),
+                Arrival::Carried(stream, _) => Box::new(UnixStream::from_std(stream)?),
             };
             self.services.spawn(http::serve_carried_admin(handle, stream, client));
             return Ok(());
         }
         let transport = match arrival {
             Arrival::Direct(stream) => Transport::tcp(mio::net::TcpStream::from_std(stream))?,
-            Arrival::Carried(stream) => Transport::internal(mio::net::UnixStream::from_std(stream)),
+            Arrival::Carried(stream, lost) => Transport::carried(mio::net::UnixStream::from_std(stream), lost),
         };
         handle.call(move |core| core.add_client(transport, door, client)).await.map_err(io::Error::other)?
     }
@@ -163,12 +180,23 @@ impl Trip {
 
 enum Arrival {
     Direct(std::net::TcpStream),
-    Carried(std::os::unix::net::UnixStream),
+    /// With the flag that says its carrier has been lost.
+    Carried(std::os::unix::net::UnixStream, Arc<AtomicBool>),
 }
 
-async fn relay(mut near: impl Socket, mut far: impl Socket, cut: impl Future<Output = ()>) -> io::Result<()> {
+#[derive(PartialEq, Eq)]
+enum Relayed {
+    /// Both sides have closed in good order.
+    Finished,
+    Broken,
+    Cut,
+}
+
+async fn relay(near: &mut impl Socket, far: &mut impl Socket, cut: impl Future<Output = ()>) -> Relayed {
     tokio::select! {
-        copied = copy_bidirectional_with_sizes(&mut near, &mut far, BUFFER_BYTES, BUFFER_BYTES) => copied.map(drop),
-        () = async { cut.await; sleep(LINGER).await } => Ok(()),
+        copied = copy_bidirectional_with_sizes(near, far, BUFFER_BYTES, BUFFER_BYTES) => {
+            if copied.is_ok() { Relayed::Finished } else { Relayed::Broken }
+        }
+        () = async { cut.await; sleep(LINGER).await } => Relayed::Cut,
     }
 }

@@ -74,7 +74,8 @@ impl Rig {
 
     pub fn with(configuration: Configuration) -> Self {
         let rig = Self(Rc::new(RefCell::new(Process::start(SimulatedDisk::new(1, DISK_BYTES), START_MS, 0))));
-        rig.run();
+        let volume = rig.0.borrow().volume.clone();
+        rig.with_engine(|engine| engine.upgrade(&volume, weir_format::FORMAT_VERSION));
         rig.configure(|current| *current = configuration);
         rig
     }
@@ -126,6 +127,11 @@ impl Rig {
     pub fn hold_log(&self, is_held: bool) {
         self.0.borrow_mut().is_log_held = is_held;
         self.run();
+    }
+
+    /// Whether what the held log has yet to write asks for a sync.
+    pub fn awaits_sync(&self) -> bool {
+        self.0.borrow().unwritten.iter().any(|(_, sync)| *sync)
     }
 
     /// Cuts the power, and starts the broker on what is left of its disk.

@@ -1,20 +1,28 @@
 //! The broker's behaviour on the wire, in memory. See [`crate::rig`].
 
+mod annotations;
 mod anonymous_terminus;
 mod connections;
+mod durability;
+mod failed_deliveries;
+mod failover;
 mod flow_control;
+mod large_sends;
 mod links;
 mod messages;
 mod outcomes;
 mod replies;
 mod sasl;
 mod sessions;
+mod streams;
+mod takeover;
 mod termini;
 mod transactions;
 mod transfers;
 
 use weir_amqp::Error;
 use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_config::Destination;
 
 use crate::rig::{Client, Handle, Received, Rig, queue, text};
 
@@ -26,6 +34,15 @@ fn orders(bodies: &[&str]) -> (Rig, Client) {
     fill(&broker, "orders", bodies);
     let client = broker.connect();
     (broker, client)
+}
+
+/// A broker whose queue `orders` holds these messages, and moves one to `failed` once it is past `limit`.
+fn strict_orders(limit: u32, bodies: &[&str]) -> Rig {
+    let mut orders = Destination { error_destination: Some("failed".into()), ..queue("orders") };
+    orders.redelivery.limit = Some(limit);
+    let broker = Rig::new([orders, queue("failed")]);
+    fill(&broker, "orders", bodies);
+    broker
 }
 
 #[track_caller]
@@ -55,6 +72,10 @@ fn available(broker: &Rig, address: &str) -> Vec<Received> {
 
 fn texts(received: &[Received]) -> Vec<&str> {
     received.iter().map(Received::text).collect()
+}
+
+fn delivery_counts(received: &[Received]) -> Vec<u32> {
+    received.iter().map(|received| received.head().header().delivery_count).collect()
 }
 
 #[track_caller]

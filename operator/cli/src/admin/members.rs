@@ -153,6 +153,7 @@ fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
     total.consumers += part.consumers;
     total.producers += part.producers;
     total.paged_messages += part.paged_messages;
+    total.arriving_bytes += part.arriving_bytes;
     total.oldest_message_age_seconds = total.oldest_message_age_seconds.max(part.oldest_message_age_seconds);
     total.armed |= part.armed;
     total.accepted += part.accepted;

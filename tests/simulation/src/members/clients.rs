@@ -119,7 +119,16 @@ impl Broker<'_> {
         let (ticket, transaction) = (Ticket(id), open.as_ref().map(|(id, _)| *id));
         let timeout_ms = if open.is_some() { 0 } else { self.random.u64(..50) };
         if engine
-            .send(Send { ticket, destination, message, transaction, timeout_ms, container: None, stream: None })
+            .send(Send {
+                ticket,
+                destination,
+                message,
+                transaction,
+                timeout_ms,
+                container: None,
+                stream: None,
+                note: None,
+            })
             .is_err()
         {
             return self.roll_back(session, index, Settlement::Fail);
@@ -236,7 +245,9 @@ impl Broker<'_> {
                 _ => panic!("only sends wait for room"),
             },
             Event::Deliver(delivery) => self.take_delivery(index, &delivery),
-            Event::Cancelled(consumer) => member.dealings.handle_cancelled(&mut member.node.engine, consumer),
+            Event::Cancelled(consumer) | Event::Displaced(consumer) => {
+                member.dealings.handle_cancelled(&mut member.node.engine, consumer)
+            }
             Event::Configured => {
                 member.configuring = false;
                 member.dealings.configure(&mut member.node.engine, self.now_ms);

@@ -71,7 +71,7 @@ impl Promises {
 
     pub(super) fn accepted(&mut self, keys: &[Key]) {
         let promised = Sending::Promised(self.moment);
-        self.edit(keys, |debt| debt.sending = if debt.letter.durable { promised } else { debt.sending });
+        self.edit(keys, |debt| debt.sending = promised);
     }
 
     pub(super) fn refused(&mut self, keys: &[Key]) {
@@ -119,9 +119,9 @@ impl Promises {
         assert!(!matches!(debt.sending, Sending::Uncommitted | Sending::Void), "{key:?} was revived: {debt:?}");
         assert!(matches!(debt.receiving, Receiving::Waiting | Receiving::Doubtful), "{key:?} came twice: {debt:?}");
         if let Some(count) = delivery_count {
-            let Letter { due_ms, expires_ms, durable, .. } = debt.letter;
+            let Letter { due_ms, expires_ms, .. } = debt.letter;
             assert!((due_ms..expires_ms).contains(&now_ms), "{key:?} came at {now_ms}: {debt:?}");
-            assert!(count > 0 || !debt.seen || !durable, "{key:?} is not marked redelivered: {debt:?}");
+            assert!(count > 0 || !debt.seen, "{key:?} is not marked redelivered: {debt:?}");
         }
         // What is redirected leaves its unit unseen.
         if key.0 != Source::Strict && debt.letter.unit.is_some() {

@@ -134,7 +134,16 @@ fn send(
     letter.body_bytes /= if transaction.is_some() { 20 } else { 1 };
     let message = letter.compose(engine, destination, CHUNK_BYTES, now_ms)?;
     engine
-        .send(Send { ticket, destination, message, transaction, timeout_ms: 0, container: None, stream: None })
+        .send(Send {
+            ticket,
+            destination,
+            message,
+            transaction,
+            timeout_ms: 0,
+            container: None,
+            stream: None,
+            note: None,
+        })
         .ok()?;
     history.letters.insert(ticket.0, letter);
     Some(ticket)

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use member::write_member;
+use weir_amqp::codec::Encoded;
 use weir_config::{DestinationKind, Update};
 use weir_engine::*;
 use weir_replica::{Dial, Identity, Settings, Socket};
@@ -116,8 +117,32 @@ impl Sampler {
         self.take(ordered, None, Settlement::Fail);
         self.take(plain, None, Settlement::Seen);
         self.take(plain, Some(Resume { bridge: BRIDGE, target: Some((1, 0)) }), Settlement::Release);
+        self.add_second_format(plain);
         self.now_ms += 100;
         self.settle();
+    }
+
+    /// What format 1 does not have.
+    fn add_second_format(&mut self, plain: DestinationId) {
+        let (engine, number) = (&mut self.node.engine, u128::from(self.last_id));
+        engine.note_link(LinkNote { link: number, last_message: 1 });
+        engine.note_link(LinkNote { link: 0, last_message: 1 });
+        engine.forget_link(0);
+        self.settle();
+        let engine = &mut self.node.engine;
+        let claim = |stream| StreamClaim { user: 1, numbered: false, destination: plain, stream };
+        for stream in 0..=DEDUPLICATED_STREAMS_MAX as u128 {
+            assert!(engine.claim_stream(claim(100 * number + stream), |_| false));
+        }
+        let cursor = engine.subscription_cursor(&Source::Evens.subscription().expect("it is one").key);
+        let consumer = engine.add_consumer(cursor.expect("it is made"), Consume::default()).expect("it is open");
+        engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
+        self.settle();
+        let engine = &mut self.node.engine;
+        let sequence = engine.oldest_unsettled(consumer).expect("a message has been delivered");
+        let added = [(format!("x-opt-{number}").as_str(), Encoded::bool(true))].into_iter().collect();
+        engine.annotate(consumer, sequence, &added, None).expect("there is room");
+        engine.remove_consumer(consumer, Settlement::Release);
     }
 
     fn send(
@@ -133,7 +158,16 @@ impl Sampler {
         let message = letter.compose(engine, destination, 200, self.now_ms).expect("there is room");
         let stream = mark.map(|mark| (BRIDGE, mark));
         engine
-            .send(Send { ticket: Ticket(0), destination, message, transaction, timeout_ms: 0, container: None, stream })
+            .send(Send {
+                ticket: Ticket(0),
+                destination,
+                message,
+                transaction,
+                timeout_ms: 0,
+                container: None,
+                stream,
+                note: None,
+            })
             .expect("there is room");
     }
 
@@ -206,13 +240,32 @@ mod tests {
         let [plain, ordered, topic] =
             ["plain", "ordered", "topic"].map(|address| node.engine.find(address).unwrap().id);
         assert_eq!(node.engine.cursors(topic).iter().map(|cursor| cursor.messages).collect::<Vec<_>>(), [4, 2]);
-        assert_eq!(node.engine.arrivals(plain, BRIDGE).unwrap().last_number, 10);
-        assert_eq!(node.engine.arrivals(ordered, BRIDGE).unwrap().ids, [5, 14]);
+        assert_eq!(node.engine.arrivals(plain, BRIDGE).last_number, 10);
+        assert_eq!(node.engine.arrivals(ordered, BRIDGE).ids, [5, 14]);
     }
 
     #[test]
     fn store_written_today_reads_back_whole() {
         check(&write());
+    }
+
+    #[test]
+    fn store_of_format_2_or_later_keeps_link_notes_annotations_and_claims() {
+        let stored = (2..=weir_format::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}")));
+        for disk in stored.chain([write()]) {
+            let mut node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
+            node.settle(NOW_MS + 5000);
+            assert_eq!([0, 9, 18].map(|link| node.engine.recall_link(link)), [None, Some(1), Some(1)]);
+            let destination = node.engine.find("plain").unwrap().id;
+            let claim = |stream| StreamClaim { user: 1, numbered: false, destination, stream };
+            assert!(node.engine.claim_stream(claim(1832), |_| true) && !node.engine.claim_stream(claim(900), |_| true));
+            let cursor = node.engine.subscription_cursor(&Source::Evens.subscription().unwrap().key).unwrap();
+            let consumer = node.engine.add_consumer(cursor, Consume::default()).unwrap();
+            node.engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
+            let Some(Event::Deliver(delivery)) = node.settle(NOW_MS + 5000).pop() else { panic!("nothing came") };
+            let added = delivery.added_annotations().unwrap();
+            assert_eq!(added.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["x-opt-9", "x-opt-18"]);
+        }
     }
 
     fn fixture(name: &str) -> SimulatedDisk {

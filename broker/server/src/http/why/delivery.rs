@@ -1,9 +1,9 @@
 //! What keeps stored messages from leaving.
 
-use weir_config::DestinationKind;
 use weir_config::admin::{Client, Consumer, Finding, Transaction};
 use weir_config::status::MessageState;
 use weir_config::wording::{counted, duration, number};
+use weir_config::{DestinationKind, Redelivery};
 use weir_engine::CursorReport;
 
 use super::{Evidence, Refine, problem};
@@ -150,6 +150,16 @@ impl Evidence {
             let next = "Fix what made them fail, then retry them. They can also be moved or deleted.";
             let retry = format!("weir retry {place} --state redelivery_count_exceeded");
             findings.push(problem("RedeliveryLimit", message, next).run(retry));
+        }
+        if let Some((sequence, failures)) = cursor.most_failed
+            && failures > Redelivery::IMMEDIATE_REDELIVERIES
+        {
+            let message = format!("Message {sequence} has failed {failures} deliveries, and is still being tried.");
+            let next =
+                "See what its consumer logs. A redelivery.limit with an errorDestination sets such messages aside.";
+            findings.push(
+                problem("KeepsFailing", message, next).run(format!("weir messages {place} --sequence {sequence}")),
+            );
         }
         if let delayed @ 1.. = in_state(cursor, MessageState::Delayed) {
             let due = self.next_due_in_ms.map(|wait_ms| format!(" The next is due in {}.", duration(wait_ms)));

@@ -55,6 +55,13 @@ impl Evidence {
             let message = format!("The last send, {} ago, was refused: {refusal}.", duration(*ago_ms));
             findings.push(problem("SendRefused", message, "Send less, or raise that limit."));
         }
+        if self.detail.status.arriving_bytes > 0 {
+            let arriving = bytes(self.detail.status.arriving_bytes);
+            let message = format!("{arriving} of large messages are still being sent, and count toward its limits.");
+            let next = "If that lasts, a producer has stalled in the middle of a send. Close its connection.";
+            let is_cause = self.refusal.is_some();
+            findings.push(problem("Arriving", message, next).run("weir connections".into()).only_if(is_cause));
+        }
         for (armed, whose) in [(self.detail.status.armed, "Its"), (self.broker.armed, "The broker's")] {
             if armed.any() {
                 let measure = if armed.messages { "messages" } else { "bytes" };
