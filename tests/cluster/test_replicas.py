@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from rig import SLOW_S, Flow, Load
+from rig.jms_flow import JmsFlow
 
 from harness import messages, seqs, wait_until
 from harness.weir import binary
@@ -103,7 +104,11 @@ def test_upgrade_restarts_followers_one_at_a_time_and_the_leader_last(cluster, r
     group.wait_whole(3)
     wait_until(lambda: all(map(is_ready, group.list("Pod"))), "all pods to be ready", SLOW_S)
     leader = group.leader()
-    with Load(group.connect) as load, Flow(group.connect), replacements(group) as order:
+    # A consumer that never fails must lose no message to a limit that allows no redelivery at all.
+    group.deploy(group.manifest("Queue", "strict", redelivery={"limit": 0}))
+    strict = JmsFlow(group, "strict", group, "strict")
+    with Load(group.connect) as load, Flow(group.connect), strict, replacements(group) as order:
+        strict.wait_flowing()
         release.install(brokerImage=f"{release.repository}:next")
         wait_until(lambda: len(order) == 3, "every pod to be replaced", 2 * SLOW_S)
         group.wait_whole(3)

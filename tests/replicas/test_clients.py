@@ -1,12 +1,14 @@
 """Any pod serves clients, and what they have done outlives its leader."""
 
 import base64
+import select
 
 import pytest
 
 from harness import AmqpError, Authority, message, messages, seqs, wait_equal, wait_until
 from harness.configuration import queue, tls, topic, user
 from harness.links import body_for
+from harness.waiting import TIMEOUT_S, open_clients
 from replicas.orders import accepts_nothing, send, stored
 
 
@@ -63,15 +65,50 @@ def test_clients_are_cut_when_the_leader_changes(found):
         send(pod, range(number, number + 1))
 
 
-def test_client_of_a_follower_that_dies_gives_its_messages_back(found):
-    group = found()
+STRICT = queue("strict", redelivery={"limit": 0}, errorDestination="orders")
+
+
+def hold_three(pod):
+    """A client that has received one message in a transaction, and prefetched two."""
+    client = pod.connect()
+    client.sender("strict").send_all(messages(3))
+    first, *_ = client.receiver("strict").take(3, accept=False)
+    transaction = client.transaction()
+    first.accept(transaction)
+    client.sender("strict").send(message(3), transaction)
+    return client
+
+
+@pytest.mark.parametrize("how", ["kill", "stop", "pause"])
+@pytest.mark.parametrize("victim", ["carrier", "leader"])
+def test_client_of_a_replica_that_goes_gives_its_messages_back_marked_and_not_failed(found, victim, how):
+    group = found(3, STRICT)
     leader = group.leader()
     follower = group.others(leader)[0]
-    send(leader, range(3))
-    follower.connect().receiver("orders").take(3, accept=False)
-    follower.kill()
-    again = leader.connect().receiver("orders").take(3)
+    hold_three(follower)
+    gone = follower if victim == "carrier" else leader
+    getattr(gone, how)()
+    again = group.leader(group.others(gone)).connect().receiver("strict").take(3)
     assert [(item.seq, item.message.delivery_count) for item in again] == [(0, 1), (1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("unread", [False, True], ids=["closed", "reset"])
+def test_carried_client_that_dies_has_failed(found, unread):
+    group = found(3, STRICT)
+    leader = group.leader()
+    client = group.others(leader)[0].connect()
+    client.receiver("strict").flow(10)
+    client.flush()
+    if unread:
+        # Closing a socket that has unread bytes resets it.
+        open_clients.all.remove(client)
+    leader.connect().sender("strict").send(message(0))
+    wait_equal(lambda: leader.destination("strict")["delivered"], 1)
+    if unread:
+        assert select.select([client], [], [], TIMEOUT_S)[0]
+        open_clients.all.append(client)
+    client.cut()
+    wait_equal(lambda: leader.depth("orders"), 1)
 
 
 def test_failover_keeps_commits_undoes_open_transactions_and_marks_what_was_seen(found):

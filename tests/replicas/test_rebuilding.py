@@ -163,6 +163,52 @@ def test_leader_that_meets_a_damaged_page_loses_no_message(found):
     assert group.whole().status()["store"]["damagedFiles"] == []
 
 
+def test_follower_finds_a_page_that_has_rotted_unread_and_is_rebuilt(found):
+    group = found(**SMALL_BUFFER)
+    send(group.leader(), BACKLOG, BACKLOG_BYTES)
+    follower, body = group.others(group.whole())[0], body_for(3, BACKLOG_BYTES)
+    wait_until(lambda: any(body in file.read_bytes() for file in follower.data.glob("segment-*")), "a checkpoint")
+    damage(follower, "segment-*", body)
+    wait_until(lambda: "will be emptied and rebuilt" in follower.log(), "the scrub to find it", timeout=60)
+    assert_kept_by(group, follower, BACKLOG, **SMALL_BUFFER)
+
+
+def tear(pod):
+    """Ends the log as if the power had gone while its last entry was being written."""
+    file = max(pod.data.glob("log-*"))
+    data, offset, last = bytearray(file.read_bytes()), 32, None
+    while data[offset + 4] in (1, 2, 3):
+        length = int.from_bytes(data[offset : offset + 4], "little")
+        last = offset if length else last
+        offset += (40 + length + 7) // 8 * 8
+    data[last + 40 : offset + 40] = bytes(offset - last)
+    file.write_bytes(data)
+
+
+def test_replica_that_cuts_its_log_keeps_the_bytes_and_rejoins_without_its_vote(found):
+    group = found()
+    send(group.leader(), range(10), 1000)
+    follower = group.others(group.whole())[0]
+    follower.kill()
+    tear(follower)
+    follower.start()
+    group.whole()
+    assert "has no vote until it has caught up" in follower.log() and list(follower.data.glob("cut-*"))
+    assert_kept_by(group, follower, range(10))
+
+
+def test_replicas_that_all_cut_their_logs_still_elect_a_leader(found):
+    group = found()
+    send(group.leader(), range(10))
+    send(group.leader(), range(10, 11))
+    group.whole()
+    for pod in group.pods:
+        pod.kill()
+    for pod in group.pods:
+        tear(pod)
+    assert stored(group.start()) == list(range(10))
+
+
 def test_leader_whose_checkpoint_is_damaged_lets_a_sound_replica_rebuild_a_third(found):
     group = found(**SMALL_BUFFER)
     send(group.leader(), BACKLOG, BACKLOG_BYTES)

@@ -18,7 +18,8 @@ from replicas.history import Delivery, History, Operation, Outcome
 # `work` is consumed in transactions, each of which sends a receipt to `plain`. `kept`, and a durable subscription
 # to the topic `news`, are left until the end, so that snapshots have something to carry and the order can be checked.
 ADDRESSES = PLAIN, WORK, KEPT, NEWS = "plain", "work", "kept", "news"
-DESTINATIONS = queue(PLAIN), queue(WORK), queue(KEPT), topic(NEWS)
+# The consumers of `plain` never fail, so no fault may use up one of its redeliveries.
+DESTINATIONS = queue(PLAIN, redelivery={"limit": 0}), queue(WORK), queue(KEPT), topic(NEWS)
 SUBSCRIBER = "subscriber"
 # Between operations. It leaves the cores to the brokers.
 PAUSE_S = 0.03
@@ -158,6 +159,8 @@ class Workload:
 
     def drain(self, leader: Pod) -> None:
         """Consumes all that is stored. Receipts go first, to date the commits whose outcome is unknown."""
+        held = leader.destination(PLAIN)["states"]["redelivery_count_exceeded"]
+        assert held == 0, f"{held} healthy messages have had a failed delivery"
         with leader.connect(container=SUBSCRIBER) as client:
             session = Session(self, "drain", client, random.Random(self._seed))
             for address in ADDRESSES:

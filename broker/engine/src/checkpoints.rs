@@ -151,7 +151,7 @@ impl Engine {
         behind && !checkpoints.failed
     }
 
-    pub(crate) fn report_damage(&mut self, error: &StoreError) {
+    pub fn report_damage(&mut self, error: &StoreError) {
         if self.checkpoints.damaged_files.insert(error.file().into()) {
             self.events.push_back(Event::notice(None, true, "StoreDamaged", error.to_string()));
         }

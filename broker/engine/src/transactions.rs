@@ -29,6 +29,8 @@ pub enum Abort {
     LinkClosed,
     #[error("the transaction was rolled back because it received a message before an earlier one of its unit of order")]
     OutOfTurn,
+    #[error("the transaction was rolled back because it may hold a message that its client gave back after a failover")]
+    Stale,
     #[error("the transaction is not known")]
     Unknown,
 }
@@ -38,7 +40,9 @@ impl Abort {
     fn settlement(self) -> Settlement {
         match self {
             Self::SendRefused | Self::TimedOut | Self::TooLarge | Self::Unknown => Settlement::Fail,
-            Self::Administrator | Self::Destroyed | Self::LinkClosed | Self::OutOfTurn => Settlement::Seen,
+            Self::Administrator | Self::Destroyed | Self::LinkClosed | Self::OutOfTurn | Self::Stale => {
+                Settlement::Seen
+            }
         }
     }
 }

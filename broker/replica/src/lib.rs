@@ -25,6 +25,6 @@ mod types;
 pub use format::Identity;
 pub use founding::{FoundingError, leave_group, may_salvage, prepare};
 pub use host::{Dial, Host, Settings, Socket, StoreState};
-pub use rebuilding::may_start_empty;
+pub use rebuilding::{may_start_empty, rejoin_after_cut};
 pub use replica::Replica;
 pub use status::Route;

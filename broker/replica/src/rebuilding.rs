@@ -5,9 +5,9 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weir_store::{Mark, Volume};
+use weir_store::{Mark, StoreError, Volume};
 
-use crate::context::Context;
+use crate::context::{Context, SILENCE_MAX};
 use crate::format::{Identity, Introduction, ReplicaId};
 use crate::keeper::hand_over;
 use crate::network::survey;
@@ -26,6 +26,30 @@ pub async fn may_start_empty(volume: &Volume, settings: &Settings, dial: &dyn Di
     let others = survey(dial, settings, group, settings.others()).await;
     let mut ours = others.iter().filter(|found| group.is_none() || found.group == group);
     volume.is_marked(Mark::Recover).is_ok_and(|marked| !marked) && ours.any(|found| found.sound && found.leads())
+}
+
+/// The identity of a replica that has cut its log, and so may have lost entries that it had acknowledged. While the
+/// others have a leader without it, it draws a new one, and has no vote until it has caught up. Otherwise it keeps its
+/// own: after a power cut to all of them, no leader could be elected without it.
+pub async fn rejoin_after_cut(
+    volume: &Volume,
+    settings: &Settings,
+    dial: &dyn Dial,
+    identity: Identity,
+    seed: u64,
+) -> Result<Identity, StoreError> {
+    if !may_start_empty(volume, settings, dial).await {
+        return Ok(identity);
+    }
+    // A leader may still have been counting on this replica's last process.
+    sleep(SILENCE_MAX).await;
+    if !may_start_empty(volume, settings, dial).await {
+        return Ok(identity);
+    }
+    tracing::warn!("this replica has cut its log, so it has no vote until it has caught up");
+    let learner = Identity { id: Identity::new(settings.ordinal, &mut fastrand::Rng::with_seed(seed)).id, ..identity };
+    volume.save_identity(&learner)?;
+    Ok(learner)
 }
 
 pub(crate) async fn watch_store(context: &Context, raft: &Raft) -> io::Result<()> {

@@ -145,8 +145,6 @@ fn config() -> io::Result<Arc<Config>> {
         quorum_loss_probe_interval: Some(3 * ELECTION_MS[1]),
         // After a restart its log may lack entries that it sent, so it must not go on in the same term.
         enable_leader_restore: Some(false),
-        // A follower whose last entries were damaged gets them again. The default is to stop the leader.
-        allow_log_reversion: Some(true),
         max_payload_entries: 4096,
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,

@@ -12,8 +12,10 @@ use crate::network::survey;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Finds out what it means, whenever a replica of another group has been seen.
+/// Finds out what it means, at the start and whenever a replica of another group has been seen.
 pub(crate) async fn watch_strangers(context: &Context) -> io::Result<()> {
+    // An old majority that returns must learn of a recovery before it has elected a leader.
+    context.met_stranger.notify_one();
     loop {
         context.met_stranger.notified().await;
         let (group, voters) = {

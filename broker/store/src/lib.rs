@@ -13,6 +13,7 @@ mod log;
 mod open;
 mod plan;
 mod replica;
+mod scrub;
 mod segment;
 mod sequences;
 mod transfer;
@@ -24,6 +25,7 @@ pub use format::{Coverage, Entry, EntryKind, Heads, Logged, Manifest, Page, Page
 pub use log::{Bookmark, Log, read_around};
 pub use open::{Opening, Store};
 pub use replica::Mark;
+pub use scrub::{Scrub, Scrubbed};
 pub use segment::Segments;
 pub use sequences::Sequences;
 pub use transfer::{Export, Import};

@@ -22,6 +22,8 @@ pub struct Store {
     pub pages: Arc<PageTable>,
     pub last_term: u64,
     pub files_read: u64,
+    /// The log ended in a torn write, which has been cut off.
+    pub has_cut: bool,
 }
 
 impl Opening {
@@ -78,6 +80,7 @@ impl Opening {
             last_term: manifest.covers.term,
             salvage,
             files_read: 1,
+            has_cut: false,
         };
         replay.run(&mut apply)?;
         let store = Store {
@@ -87,6 +90,7 @@ impl Opening {
             pages: manifest.pages.clone(),
             last_term: replay.last_term,
             files_read: replay.files_read,
+            has_cut: replay.has_cut,
             checkpointer: Checkpointer { volume: volume.clone(), manifest, compactor: Default::default() },
         };
         store.checkpointer.collect()?;

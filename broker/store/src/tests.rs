@@ -93,6 +93,52 @@ fn damage_before_the_synced_mark_names_the_file_and_salvage_passes_it() {
 }
 
 #[test]
+fn damage_anywhere_in_the_last_synced_group_is_not_taken_for_a_torn_write() {
+    for offset in 32..32 + 3 * 144 {
+        let disk = disk(0);
+        let mut log = open(&disk).0.log;
+        (0..3).for_each(|mark| append(&mut log, mark, 104));
+        log.sync().unwrap();
+        flip(&disk, &files(&disk, "log-")[0], offset);
+        assert!(matches!(open_with(&disk, None), Err(StoreError::Damaged { .. })), "at {offset}");
+    }
+}
+
+#[test]
+fn torn_tail_is_cut_and_its_bytes_are_kept() {
+    let disk = disk(0);
+    let mut log = open(&disk).0.log;
+    append(&mut log, 0, 104);
+    log.sync().unwrap();
+    assert!(!open(&disk).0.has_cut);
+    (1..3).for_each(|mark| append(&mut log, mark, 104));
+    flip(&disk, &files(&disk, "log-")[0], 32 + 144 + 50);
+    let (store, marks) = open(&disk);
+    assert_eq!((store.has_cut, marks), (true, vec![0]));
+    assert_eq!(disk.open("cut-0000000000000002").unwrap().length().unwrap(), 2 * 144);
+}
+
+#[test]
+fn scrub_finds_a_flipped_bit_in_a_head_or_a_body_that_nothing_reads() {
+    let disk = disk(0);
+    let mut store = open(&disk).0;
+    checkpoint(&mut store, 0..3000, 0..3000);
+    let name = files(&disk, "segment-").remove(0);
+    let pass = || {
+        let mut scrub = Scrub::default();
+        let steps: Vec<Scrubbed> = (0..3).map(|_| scrub.step(&store.checkpointer, 1)).collect();
+        assert_eq!(steps.iter().map(|step| step.is_finished).collect::<Vec<_>>(), [false, false, true]);
+        steps.iter().flat_map(|step| &step.damage).map(|error| error.file().to_owned()).collect::<Vec<_>>()
+    };
+    assert!(pass().is_empty());
+    for offset in [100, disk.open(&name).unwrap().length().unwrap() - 1] {
+        flip(&disk, &name, offset);
+        assert_eq!(pass(), std::slice::from_ref(&name));
+        flip(&disk, &name, offset);
+    }
+}
+
+#[test]
 fn log_is_read_back_a_window_at_a_time_and_past_damage() {
     let disk = SimulatedDisk::new(0, 512 << 20);
     let (mut log, volume) = (open(&disk).0.log, Volume::new(Arc::new(disk.clone())).unwrap());

@@ -86,7 +86,14 @@ public final class JmsFlow {
       }
       // The transaction stays open for a while, so that a restart is likely to meet one.
       Thread.sleep(PAUSE_MS / 2);
-      report(commit(session) ? "received" : "maybe-received", batch);
+      if (commit(session)) {
+        report("received", batch);
+      } else {
+        report("maybe-received", batch);
+        // After a failover Qpid JMS keeps messages that it has given back, and 0.1.0 would let it commit those.
+        consumer.close();
+        consumer = session.createConsumer(session.createQueue(queue));
+      }
     }
   }
 

@@ -57,7 +57,12 @@ pub(super) async fn call(context: &Context, to: ReplicaId, purpose: Purpose) -> 
             io::Error::other(fault)
         }
         Ok((connection, found)) if (found.id, found.group) == (to, group) => return Ok(connection),
-        Ok(_) => io::Error::other("another replica has its address, or it has not joined yet"),
+        Ok((_, found)) => {
+            if found.group.is_some() && found.group != group {
+                context.met_stranger.notify_one();
+            }
+            io::Error::other("another replica has its address, or it has not joined yet")
+        }
         Err(error) => error,
     };
     context.state().heard.remove(&to);

@@ -1,6 +1,7 @@
-//! The threads that block on the disk: one appends to the log, one reads pages, and one takes checkpoints.
+//! The threads that block on the disk: one appends to the log, one reads pages, and one takes checkpoints and scrubs.
 
 mod log;
+mod scrub;
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -12,6 +13,7 @@ use weir_engine::Read;
 use weir_store::{Checkpointer, Import, Log, Segments, Snapshot, StoreError, Volume};
 
 use self::log::LogWriter;
+use self::scrub::Scrubber;
 use crate::EXIT_STORE_FAILED;
 use crate::broker::spawn;
 use crate::handle::Mailbox;
@@ -111,7 +113,7 @@ fn keep_up(
     work: &Receiver<Upkeep>,
     core: &Mailbox,
 ) -> Result<(), StoreError> {
-    let mut last_room = None;
+    let (mut last_room, mut scrubber) = (None, Scrubber::new());
     loop {
         match work.recv_timeout(ROOM_INTERVAL) {
             Ok(Upkeep::Checkpoint(snapshot)) => {
@@ -135,6 +137,7 @@ fn keep_up(
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
+        scrubber.step_if_due(&checkpointer, core);
         let room = volume.room()?;
         if last_room.replace(room) != Some(room) {
             core.tell(move |core| core.hub.engine.handle_room(room));

@@ -3,7 +3,7 @@
 use weir_amqp::connection::{Delivery, LinkId, Part};
 use weir_amqp::frame::{Attach, Control, DeliveryState};
 use weir_amqp::{Error, condition};
-use weir_engine::{Settlement, TransactionId};
+use weir_engine::{Abort, Settlement, TransactionId};
 
 use super::Peer;
 use super::ending::Ending;
@@ -162,6 +162,14 @@ impl Peer {
                 let pending = Pending::Discharge { peer: self.id, link: part.link, delivery: part.delivery };
                 self.transactions.remove(&id);
                 let follows_failover = self.count_discharge(hub, part.link);
+                if let Some(session) = self.links.get(&part.link).map(|link| link.session) {
+                    if self.may_hold_stale(session, id) && !fail {
+                        hub.engine.abort(id, Abort::Stale);
+                    }
+                    if follows_failover && fail {
+                        self.expect_stale(session, id);
+                    }
+                }
                 if fail {
                     hub.engine.rollback(id, if follows_failover { Settlement::Seen } else { Settlement::Fail });
                     hub.barrier(pending, false);

@@ -151,6 +151,7 @@ impl Peer {
                 inlet.end(hub, (self.id, id), ending, &mut self.amqp);
             }
             Role::Outlet(outlet) => {
+                self.stale.remove(&id);
                 let is_transacting = outlet.last_transaction.is_some_and(|id| self.has_transaction(id));
                 if outlet.end(hub, ending, self.is_jms, is_transacting) && self.sessions.contains(&link.session) {
                     self.amqp.forget_unsettled(link.session, id);

@@ -41,6 +41,7 @@ use weir_engine::TransactionId;
 use weir_member::Question;
 
 use self::ending::{Attendance, Ending};
+use self::failover::Stale;
 use self::link::{Alarms, Link};
 use self::login::Login;
 use crate::core::{Hub, Pending, Pulse, Sighting};
@@ -116,6 +117,7 @@ pub(crate) struct Peer {
     sighting: Option<Sighting>,
     /// The sessions that have had a coordinator.
     transacted_sessions: FxHashSet<SessionId>,
+    stale: FxHashMap<LinkId, Stale>,
     /// It has subscribed through the home member.
     has_joined: bool,
     /// It waits to hear whether another member has its container id.
@@ -177,6 +179,7 @@ impl Peer {
             is_jms: false,
             is_weir: false,
             sighting: None,
+            stale: FxHashMap::default(),
             transacted_sessions: FxHashSet::default(),
             has_joined: false,
             is_claiming: false,

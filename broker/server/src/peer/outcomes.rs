@@ -43,7 +43,9 @@ impl Peer {
                 None => outlet.default_outcome.unwrap_or(Settlement::Accept),
             };
             let enlisted_in = *transaction.as_ref().unwrap_or(&None);
-            outlet.last_transaction = enlisted_in.or(outlet.last_transaction);
+            if enlisted_in.is_some() {
+                (outlet.last_transaction, outlet.was_drained) = (enlisted_in, false);
+            }
             // Qpid JMS releases a message whose listener has thrown. It gives its prefetch back in the same words, but
             // only in a transacted session, or once it has stopped the link and still holds an older message.
             let may_have_thrown = self.is_jms
@@ -73,6 +75,9 @@ impl Peer {
                 );
             }
             let is_finished = outlet.stopped_until_ms.is_some() && hub.engine.unsettled_count(consumer) == 0;
+            if outcome == Some(&Outcome::Released) {
+                self.count_released(id, run.len());
+            }
             match fault {
                 None => self.confirm(hub, to_confirm, state),
                 // Qpid JMS goes on acknowledging in a transaction whose coordinator has been closed. It learns of the

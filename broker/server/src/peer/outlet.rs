@@ -28,6 +28,8 @@ pub(super) struct Outlet {
     pub bytes_max: u64,
     /// The last one that it acknowledged a message in.
     pub last_transaction: Option<TransactionId>,
+    /// The client has asked to drain it since that acknowledgement.
+    pub was_drained: bool,
     browse: bool,
     settled: bool,
     pub default_outcome: Option<Settlement>,
@@ -54,6 +56,7 @@ impl Outlet {
             stopped_until_ms: None,
             bytes_max: 0,
             last_transaction: None,
+            was_drained: false,
             browse,
             settled,
             default_outcome: default_outcome.map(settlement),
@@ -211,6 +214,7 @@ impl Peer {
         }
         let Some(outlet) = self.stir(id) else { return };
         (outlet.drained, outlet.declining) = (false, false);
+        outlet.was_drained |= drain;
         let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
         let has_room = idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id);
         let bytes = if has_room { turn_bytes(hub) } else { 0 };

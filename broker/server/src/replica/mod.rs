@@ -56,8 +56,12 @@ impl Opened {
     ) -> Result<(Self, Engine, Store), StartError> {
         let (runtime, dialer) = (new_runtime()?, Arc::new(Dialer::new(settings.peers.clone(), secret)));
         let open = async || {
-            let identity = weir_replica::prepare(volume, &settings, &*dialer, random_seed()).await?;
-            Ok((identity, Engine::recover_replica(volume, random_seed(), clock.last_ms())?))
+            let mut identity = weir_replica::prepare(volume, &settings, &*dialer, random_seed()).await?;
+            let (engine, store) = Engine::recover_replica(volume, random_seed(), clock.last_ms())?;
+            if store.has_cut {
+                identity = weir_replica::rejoin_after_cut(volume, &settings, &*dialer, identity, random_seed()).await?;
+            }
+            Ok((identity, (engine, store)))
         };
         let (identity, (engine, store)) = runtime.block_on(async {
             let damage = match open().await {

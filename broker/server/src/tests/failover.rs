@@ -1,6 +1,7 @@
 //! Qpid JMS coming back after a lost connection, with the same link names.
 
 use weir_amqp::codec::Encoded;
+use weir_amqp::frame::Outcome;
 use weir_amqp::message::Property;
 
 use super::{ACCEPTED, available, fill, only, strict_orders, texts};
@@ -86,12 +87,16 @@ fn same_id_is_stored_again_when_it_cannot_be_a_replay() {
     assert_eq!(broker.depth("orders"), 4);
 }
 
+fn coordinator(client: &mut Client) -> Handle {
+    client.sender_with(|attach, target| {
+        (attach.name, target.coordinator) = ("qpid-jms:coordinator:ID:1:1".into(), true);
+    })
+}
+
 /// Receives a message in a new transaction of the same session as ever, and rolls that back this many times.
 fn roll_back(broker: &Rig, times: usize) -> Client {
     let mut client = connect(broker);
-    let coordinator = client.sender_with(|attach, target| {
-        (attach.name, target.coordinator) = ("qpid-jms:coordinator:ID:1:1".into(), true);
-    });
+    let coordinator = coordinator(&mut client);
     let receiver = client.receiver("orders");
     for _ in 0..times {
         let (transaction, received) = (client.declare(coordinator), only(client.receive(receiver, 1)));
@@ -119,4 +124,32 @@ fn first_rollback_of_a_new_session_is_a_failed_delivery() {
     roll_back(&broker, 0).close();
     roll_back(&broker, 1);
     assert_eq!(broker.depth("failed"), 1);
+}
+
+#[test]
+fn commits_fail_while_the_client_may_hold_what_it_released_after_a_failover() {
+    for is_drained in [false, true] {
+        let broker = strict_orders(0, &[]);
+        roll_back(&broker, 0).cut();
+        fill(&broker, "orders", &["a", "b", "c", "d"]);
+        let mut client = connect(&broker);
+        let (coordinator, receiver) = (coordinator(&mut client), client.receiver("orders"));
+        let (transaction, received) = (client.declare(coordinator), client.receive(receiver, 4));
+        client.accept_in(&transaction, &received[0]);
+        client.flow_with(receiver, |flow| flow.drain = is_drained);
+        client.discharge(coordinator, &transaction, true);
+        for prefetched in &received[1..] {
+            client.settle(prefetched, Outcome::Released);
+        }
+        let mut commits = |receives: bool| {
+            let transaction = client.declare(coordinator);
+            if receives {
+                let received = only(client.receive(receiver, 1));
+                client.accept_in(&transaction, &received);
+            }
+            client.discharge(coordinator, &transaction, false) == ACCEPTED
+        };
+        assert_eq!([commits(false), commits(true), commits(true)], [is_drained, is_drained, true]);
+        assert_eq!(broker.depth("failed"), 0);
+    }
 }

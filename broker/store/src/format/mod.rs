@@ -15,7 +15,7 @@ pub use manifest::{Coverage, Manifest};
 pub(crate) use names::*;
 pub use page::{Heads, Page, PageTable, Stored};
 pub(crate) use page::{PAGE_MESSAGES_MAX, PageBuilder};
-pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record};
+pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record, Trace, witness};
 pub use record::{Entry, EntryKind, Logged};
 pub(crate) use twin::{IDENTITY_FILE, MANIFEST_FILE};
 use weir_format::FIRST_FORMAT_VERSION;

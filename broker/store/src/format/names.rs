@@ -13,6 +13,7 @@ pub(crate) struct Series(&'static str);
 pub(crate) const LOGS: Series = Series("log-");
 pub(crate) const SPARES: Series = Series("spare-");
 pub(crate) const SEGMENTS: Series = Series("segment-");
+pub(crate) const CUTS: Series = Series("cut-");
 pub(crate) const INCOMING: Series = Series("incoming-");
 
 impl Series {

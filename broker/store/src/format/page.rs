@@ -98,6 +98,10 @@ impl Heads {
         (crc32fast::hash(&heads.bytes) == page.heads_checksum && (0..heads.sequences.len()).all(sound)).then_some(heads)
     }
 
+    pub(crate) fn sequences(&self) -> &[u64] {
+        &self.sequences
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.bytes.len() + 8 * self.sequences.len()
     }

@@ -90,6 +90,43 @@ fn header_checksum(salt: u32, header: &[u8]) -> u32 {
     hasher.finalize()
 }
 
+/// The kind of a header that is no entry. It follows the last synced record and says that this is synced, which the
+/// next record will say in its place.
+const WITNESS: u8 = 4;
+
+pub(crate) fn witness(salt: u32, synced_index: u64) -> [u8; RECORD_HEADER_BYTES] {
+    let mut header = [0; RECORD_HEADER_BYTES];
+    header[4] = WITNESS;
+    header[24..32].copy_from_slice(&synced_index.to_le_bytes());
+    let checksum = header_checksum(salt, &header);
+    header[36..].copy_from_slice(&checksum.to_le_bytes());
+    header
+}
+
+/// A header that passed its checksum, whatever has become of its payload.
+pub(crate) struct Trace {
+    /// `None` for a witness.
+    pub index: Option<u64>,
+    pub synced_index: u64,
+    pub end: usize,
+}
+
+impl Trace {
+    /// Every one from `offset` on.
+    pub(crate) fn search(file: &[u8], offset: usize, salt: u32) -> impl Iterator<Item = Self> {
+        (offset..file.len()).step_by(ALIGNMENT).filter_map(move |offset| {
+            let header = file.get(offset..offset + RECORD_HEADER_BYTES)?;
+            let is_sound =
+                matches!(header[4..8], [1..=WITNESS, 0, 0, 0]) && u32_at(header, 36) == header_checksum(salt, header);
+            is_sound.then(|| Self {
+                index: (header[4] != WITNESS).then(|| u64_at(header, 16)),
+                synced_index: u64_at(header, 24),
+                end: file.len().min(offset + RECORD_HEADER_BYTES + u32_at(header, 0) as usize),
+            })
+        })
+    }
+}
+
 /// A record that passed both its checksums.
 pub(crate) struct Record<'a> {
     kind: EntryKind,

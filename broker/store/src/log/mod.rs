@@ -10,7 +10,7 @@ mod replay;
 pub use reader::{Bookmark, read_around};
 pub(crate) use replay::Replay;
 
-use crate::format::{ALIGNMENT, Entry, FileHeader, HEADER_BYTES, LOG_MAGIC, LOGS, SPARES};
+use crate::format::{ALIGNMENT, Entry, FileHeader, HEADER_BYTES, LOG_MAGIC, LOGS, SPARES, witness};
 use crate::volume::Handle;
 use crate::{StoreError, Volume};
 
@@ -115,6 +115,12 @@ impl Log {
         if let Some(current) = self.current.as_mut().filter(|_| self.synced_index < self.last_index) {
             current.file.sync()?;
             current.written_back = current.offset;
+            // Until another record follows, nothing else could tell damage to these from a write that was torn. It
+            // waits for no sync of its own, and the entries are safe without it.
+            match current.file.write(current.offset, &witness(current.salt, self.last_index)) {
+                Err(StoreError::Full { .. }) => {}
+                written => written?,
+            }
         }
         (self.synced_index, self.unsynced_bytes) = (self.last_index, 0);
         Ok(())

@@ -1,8 +1,11 @@
 use bytes::Bytes;
 use weir_format::DecodeError;
 
-use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record};
+use crate::format::{CUTS, HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record, Trace};
 use crate::{StoreError, Volume};
+
+/// Torn tails that are kept. An older one goes to make room.
+const CUTS_MAX: usize = 4;
 
 /// Reads the log from a checkpoint to its end.
 pub(crate) struct Replay<'a> {
@@ -13,6 +16,7 @@ pub(crate) struct Replay<'a> {
     /// Where to note damage and go on past it. Without it, damage is an error.
     pub salvage: Option<&'a mut Vec<String>>,
     pub files_read: u64,
+    pub has_cut: bool,
 }
 
 impl Replay<'_> {
@@ -53,13 +57,16 @@ impl Replay<'_> {
         let records: Vec<Record<'_>> = Record::search(&bytes, HEADER_BYTES, header.check)
             .filter(|record| record.index >= first && next_file.is_none_or(|next| record.index < next))
             .collect();
-        let synced = next_file.map(|next| next - 1).or(records.iter().map(|record| record.synced_index).max());
+        let synced = next_file.map(|next| next - 1).or_else(|| {
+            let after_records = records.last().map_or(HEADER_BYTES, |record| record.end);
+            let traces = Trace::search(&bytes, after_records, header.check).map(|trace| trace.synced_index);
+            records.iter().map(|record| record.synced_index).chain(traces).max()
+        });
         let mut end = HEADER_BYTES;
         self.last_index = self.last_index.max(first.saturating_sub(1));
         for record in &records {
             let wanted = self.last_index + 1;
             if record.index > wanted && synced < Some(wanted) {
-                tracing::warn!(file = file.path(), entry = wanted, "cut a torn tail from the log; it was never synced");
                 break;
             } else if record.index > wanted {
                 self.report(file.damaged(format!("entry {wanted} fails its checksum")))?;
@@ -80,11 +87,31 @@ impl Replay<'_> {
             return Err(file.damaged(format!("entry {} fails its checksum", self.last_index + 1)));
         }
         if next_file.is_none() {
+            let torn = Trace::search(&bytes, end, header.check).filter(|trace| trace.index > Some(self.last_index));
+            if let Some(torn_end) = torn.map(|trace| trace.end).max() {
+                self.cut(&bytes[end..torn_end])?;
+            }
             // What was read may so far be only in the page cache, and after a failed sync the kernel takes it for
             // written. It is about to be acted on, so write it again.
             self.volume.with_reserve(|| file.write(0, &bytes[..end]))?;
             file.sync()?;
         }
+        Ok(())
+    }
+
+    /// Keeps a torn tail in a file of its own, if there is room, and says so.
+    fn cut(&mut self, tail: &[u8]) -> Result<(), StoreError> {
+        self.has_cut = true;
+        let (entry, volume) = (self.last_index + 1, self.volume);
+        for older in CUTS.among(&volume.list()?).into_iter().rev().skip(CUTS_MAX - 1) {
+            volume.remove(&CUTS.name(older))?;
+        }
+        let name = CUTS.name(entry);
+        let kept_in = match volume.create(&name).and_then(|file| file.write(0, tail).and_then(|()| file.sync())) {
+            Err(StoreError::Full { .. }) => volume.remove(&name).map(|()| None)?,
+            kept => kept.map(|()| Some(volume.path(&name)))?,
+        };
+        tracing::warn!(entry, bytes = tail.len(), kept_in, "cut a torn tail from the log; nothing shows it was synced");
         Ok(())
     }
 

@@ -3,6 +3,8 @@ package dev.weir.jms;
 import static dev.weir.jms.harness.Manifests.queue;
 import static dev.weir.jms.harness.Manifests.topic;
 import static dev.weir.jms.harness.Receiving.expect;
+import static dev.weir.jms.harness.Receiving.next;
+import static dev.weir.jms.harness.Receiving.numbers;
 import static dev.weir.jms.harness.Waiting.eventually;
 import static jakarta.jms.Session.AUTO_ACKNOWLEDGE;
 import static jakarta.jms.Session.SESSION_TRANSACTED;
@@ -15,9 +17,15 @@ import dev.weir.jms.harness.Client;
 import dev.weir.jms.harness.Relay;
 import jakarta.jms.JMSException;
 import jakarta.jms.MessageConsumer;
+import jakarta.jms.MessageProducer;
+import jakarta.jms.Queue;
 import jakarta.jms.TemporaryQueue;
 import jakarta.jms.TransactionRolledBackException;
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.FutureTask;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -31,7 +39,7 @@ class FailoverTest extends BrokerTest {
 
     @BeforeEach
     void declare() throws IOException {
-        start(queue("orders"), queue("invoices"), topic("prices"));
+        start(queue("orders"), queue("invoices"), queue("strict", "redelivery: {limit: 0}"), topic("prices"));
         relay = relay();
     }
 
@@ -106,6 +114,71 @@ class FailoverTest extends BrokerTest {
             worker.session.commit();
         }).doesNotThrowAnyException());
         assertThat(client().drain(ORDERS)).containsExactly("repeated");
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"crash", "stop"})
+    void workerThatNeverFailsCommitsEachMessageOnceAndUsesUpNoRedelivery(String fault) throws Exception {
+        Client worker = failingOver(SESSION_TRANSACTED);
+        Queue strict = worker.session.createQueue("strict");
+        client().sendAll(strict, numbers(10));
+        MessageConsumer consumer = worker.consumer(strict);
+        expect(consumer, "0");
+        admin().awaitStates("strict", states("receive transaction", 9));
+        if (fault.equals("crash")) {
+            broker.crashAndRestart();
+        } else {
+            broker.stop();
+            broker.start();
+        }
+        // The interrupted transaction goes on to receive on the new connection, with the rest in its prefetch.
+        admin().awaitStates("strict", states("receive", 9));
+        expect(consumer, "0");
+        assertThatThrownBy(worker.session::commit).isInstanceOf(TransactionRolledBackException.class);
+
+        List<String> committed = new ArrayList<>();
+        while (committed.size() < 10) {
+            String text = next(consumer).getBody(String.class);
+            try {
+                worker.session.commit();
+                committed.add(text);
+            } catch (TransactionRolledBackException stale) {
+                // The client had kept a message that it had given back, so that message comes again.
+            }
+        }
+        assertThat(committed).containsExactlyInAnyOrderElementsOf(numbers(10));
+        admin().awaitStored("strict", 0);
+    }
+
+    @Test
+    void sendWhoseAnswerWasLostIsStoredOnce() throws Exception {
+        Client client = failingOver(AUTO_ACKNOWLEDGE);
+        MessageProducer producer = client.producer(ORDERS);
+        relay.loseAnswers();
+        FutureTask<Void> send = new FutureTask<>(() -> {
+            producer.send(client.session.createTextMessage("order"));
+            return null;
+        });
+        new Thread(send).start();
+        admin().awaitStored("orders", 1);
+        relay.cut();
+        send.get();
+        assertThat(client().drain(ORDERS)).containsExactly("order");
+    }
+
+    @Test
+    void clientWhoseSocketIsResetOnItsSideOnlyGetsItsIdAndSubscriptionBack() throws Exception {
+        Client client = failingOver(AUTO_ACKNOWLEDGE, "jms.clientID=app");
+        MessageConsumer subscriber = client.session.createDurableConsumer(PRICES, "all");
+        relay.cutClientsOnly();
+        client().send(PRICES, "price");
+        client.send(ORDERS, "after");
+        expect(subscriber, "price");
+    }
+
+    /** The states of a first message, and of so many more that are with a consumer. */
+    private static String[] states(String first, int more) {
+        return Stream.concat(Stream.of(first), Collections.nCopies(more, "receive").stream()).toArray(String[]::new);
     }
 
     private Client failingOver(int sessionMode, String... options) throws JMSException {

@@ -20,8 +20,9 @@ import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.Queue;
+import java.util.Collections;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.qpid.jms.message.JmsMessageSupport;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -109,17 +110,58 @@ class RedeliveryTest extends BrokerTest {
     }
 
     @Test
-    void listenerThatThrowsGetsTheMessageAgainWithoutUsingUpTheLimit() throws Exception {
-        start(queue("orders", "redelivery: {limit: 0}"));
-        AtomicInteger calls = new AtomicInteger();
+    void listenerThatThrowsGetsMarkedDeliveriesUntilTheLimit() throws Exception {
+        start(queue("orders", "redelivery: {limit: 2, delay: 100ms}, errorDestination: failed"), queue("failed"));
+        List<Integer> counts = new CopyOnWriteArrayList<>();
         client().consumer(ORDERS).setMessageListener(message -> {
-            if (calls.incrementAndGet() < 3) {
-                throw new IllegalStateException("not yet");
+            try {
+                counts.add(deliveryCount(message));
+            } catch (JMSException unreadable) {
+                counts.add(-1);
             }
+            throw new IllegalStateException("never");
         });
+        client().send(ORDERS, "poison");
+        expect(client().consumer(FAILED), "poison");
+        assertThat(counts).containsExactly(1, 2, 3);
+    }
+
+    @Test
+    void consumerThatIsKilledFailsOnlyTheMessageThatItWasWorkingOn() throws Exception {
+        start(queue("orders", "redelivery: {limit: 0}, errorDestination: failed"), queue("failed"));
+        client().sendAll(ORDERS, numbers(500));
+        Relay relay = relay();
+        expect(clientAt(relay.url(), CLIENT_ACKNOWLEDGE).consumer(ORDERS), "0");
+        admin().awaitStates("orders", Collections.nCopies(500, "receive").toArray(String[]::new));
+        relay.cut();
+        expect(client().consumer(FAILED), "0");
+        MessageConsumer next = client().consumer(ORDERS);
+        assertThat(expect(next, "1").getJMSRedelivered()).isTrue();
+        assertThat(drain(next)).hasSize(498);
+    }
+
+    @Test
+    void messageThatKeepsFailingWithNoDelaySetLetsOthersPass() throws Exception {
+        start(queue("orders"));
+        client().sendAll(ORDERS, numbers(2));
+        Client worker = transacted();
+        MessageConsumer consumer = worker.consumer(ORDERS);
+        for (int failure = 0; failure < 6; failure++) {
+            expect(consumer, "0");
+            worker.session.rollback();
+        }
+        assertThat(take(consumer, 2)).containsExactlyInAnyOrder("0", "1");
+    }
+
+    @Test
+    void messageThatWasRecoveredAndNotReceivedAgainComesBackMarked() throws Exception {
+        start(queue("orders"));
         client().send(ORDERS, "order");
-        admin().awaitStored("orders", 0);
-        assertThat(calls).hasValue(3);
+        Client leaving = client(CLIENT_ACKNOWLEDGE);
+        expect(leaving.consumer(ORDERS), "order");
+        leaving.session.recover();
+        leaving.close();
+        assertThat(expect(client().consumer(ORDERS), "order").getJMSRedelivered()).isTrue();
     }
 
     @Test

@@ -11,9 +11,14 @@ import java.util.function.IntSupplier;
 /** Stands in for a Service: one lasting port in front of a broker whose own port changes. It can cut connections. */
 public final class Relay implements AutoCloseable {
     private static final String HOST = "127.0.0.1";
+    private static final int BUFFER_BYTES = 16 << 10;
 
     private final ServerSocket listener = new ServerSocket(0, 50, InetAddress.getByName(HOST));
     private final Set<Socket> clients = ConcurrentHashMap.newKeySet();
+    /** The clients that get nothing more from the broker. */
+    private final Set<Socket> unanswered = ConcurrentHashMap.newKeySet();
+    /** The clients whose end the broker is not told of. */
+    private final Set<Socket> vanished = ConcurrentHashMap.newKeySet();
 
     /** While {@code target} gives 0, the relay hangs up on whoever connects. */
     public Relay(IntSupplier target) throws IOException {
@@ -43,20 +48,45 @@ public final class Relay implements AutoCloseable {
         cut();
     }
 
-    private static void forward(Socket client, int port) throws IOException {
+    /** Drops what the broker sends on the connections that are open now. */
+    public void loseAnswers() {
+        unanswered.addAll(clients);
+    }
+
+    /** Hangs up on the clients, and leaves their connections to the broker open and silent. */
+    public void cutClientsOnly() throws IOException {
+        loseAnswers();
+        vanished.addAll(clients);
+        cut();
+    }
+
+    private void forward(Socket client, int port) throws IOException {
         try (client) {
-            if (port != 0) {
-                Socket server = new Socket(HOST, port);
-                untilDisconnected(() -> copy(server, client));
-                copy(client, server);
+            if (port == 0) {
+                return;
+            }
+            Socket server = new Socket(HOST, port);
+            client.setTcpNoDelay(true);
+            server.setTcpNoDelay(true);
+            untilDisconnected(() -> answer(server, client));
+            try {
+                client.getInputStream().transferTo(server.getOutputStream());
+            } finally {
+                if (!vanished.contains(client)) {
+                    server.close();
+                }
             }
         }
     }
 
-    private static void copy(Socket from, Socket to) throws IOException {
-        try (from; to) {
-            to.setTcpNoDelay(true);
-            from.getInputStream().transferTo(to.getOutputStream());
+    private void answer(Socket server, Socket client) throws IOException {
+        try (server; client) {
+            byte[] buffer = new byte[BUFFER_BYTES];
+            for (int length; (length = server.getInputStream().read(buffer)) >= 0; ) {
+                if (!unanswered.contains(client)) {
+                    client.getOutputStream().write(buffer, 0, length);
+                }
+            }
         }
     }
 
