@@ -72,7 +72,8 @@ class JmsFlow:
         self._wait(lambda: not missing(), "every committed message")
         for namespace, queue in self._ends:
             namespace.wait_status("Queue", queue, depth=0)
-        assert [number for number, times in Counter(outcomes["received"]).items() if times > 1] == []
+        doubled = [number for number, times in Counter(outcomes["received"]).items() if times > 1]
+        assert not doubled, f"{doubled} were committed twice in {[(it.name, queue) for it, queue in self._ends]}"
         assert {*outcomes["received"], *outcomes["maybe-received"]} <= {*outcomes["sent"], *outcomes["maybe-sent"]}
 
     def _wait(self, probe: Callable[[], object], what: str) -> None:
