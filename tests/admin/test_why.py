@@ -132,6 +132,18 @@ def test_delayed_until_a_delivery_time(start):
     assert re.search(r"1 message is delayed.* due in 59m", only(weir, "Delayed")["message"])
 
 
+def test_message_that_keeps_failing_is_named(start):
+    weir = start(queue("orders"))
+    client = weir.connect()
+    client.sender("orders").send(message(1))
+    receiver = client.receiver("orders")
+    for _ in range(6):
+        receiver.receive().fail()
+    finding = wait_until(lambda: [it for it in findings(weir) if it["cause"] == "KeepsFailing"], "the finding")[0]
+    assert "Message 0 has failed 6 deliveries" in finding["message"]
+    assert finding["command"].endswith("--sequence 0")
+
+
 def test_delayed_after_a_failure_and_holding_back_its_unit_of_order(start):
     weir = start(queue("orders", redelivery={"delay": "1h"}))
     client = weir.connect()

@@ -81,7 +81,7 @@ def test_unit_waits_while_the_member_that_has_its_first_message_is_down(form):
     assert [(item.seq, item.message.delivery_count) for item in receiver.take(2)] == [(0, 1), (1, 0)]
 
 
-def test_what_a_member_had_is_free_again_once_its_store_is_replaced(form):
+def test_what_a_member_had_when_it_lost_its_volume_is_held_until_it_is_retried(form):
     broker = form(2, ORDERS)
     broker[0].connect().sender("orders").send(message(1, group_id="unit"))
     broker[1].connect().receiver("orders").receive()
@@ -89,7 +89,11 @@ def test_what_a_member_had_is_free_again_once_its_store_is_replaced(form):
     broker[1].start()
     broker.push()
     wait_until(lambda: broker.reaches(0, 1))
-    assert broker[1].connect().receiver("orders").receive().seq == 1
+    receiver = broker[1].connect().receiver("orders", credit=1)
+    assert stays(lambda: not receiver.poll())
+    assert "MemberLostVolume" in [finding["cause"] for finding in broker[0].get("/v1/why", address="orders")["findings"]]
+    assert broker[0].control("POST", "/v1/messages/retry", {"address": "orders", "state": "receive"})[0] == 200
+    assert receiver.receive().seq == 1
 
 
 @pytest.mark.parametrize("kind", [queue, topic])

@@ -34,6 +34,37 @@ def test_message_stays_while_its_own_member_has_a_consumer(form):
     assert there.receive().seq == 1
 
 
+def test_messages_leave_a_consumer_that_is_stuck_and_come_to_it_again_once_it_asks(form):
+    broker = form(2, ORDERS)
+    stuck = broker[1].connect().receiver("orders")
+    broker[1].connect().sender("orders").send_all(messages(100))
+    working = broker[0].connect().receiver("orders")
+    assert seqs(working.take(100)) == list(range(100))
+    working.close()
+    broker[0].connect().sender("orders").send(message(100))
+    assert stuck.receive().seq == 100
+
+
+@pytest.mark.parametrize("full", ["queue", "broker"])
+def test_members_that_are_each_full_of_the_others_messages_trade_them(form, full):
+    limit = {"messages": {"maximum": 5}}
+    if full == "queue":
+        broker, addresses = form(2, queue("orders", forwardDelayMs=0, **limit)), ["orders", "orders"]
+    else:
+        broker, addresses = form(2, ORDERS, queue("bills", forwardDelayMs=0), **limit), ["orders", "bills"]
+    for index in range(2):
+        broker[index].connect().sender(addresses[index]).send_all(messages(5, first=5 * index))
+    takers = [
+        broker[0].connect().receiver(addresses[1], selector="seq >= 5", credit=5),
+        broker[1].connect().receiver(addresses[0], selector="seq < 5", credit=5),
+    ]
+    taken = [[], []]
+    for _ in range(5):
+        for index, taker in enumerate(takers):
+            taken[index] += seqs(taker.take(1))
+    assert taken == [[5, 6, 7, 8, 9], [0, 1, 2, 3, 4]]
+
+
 def test_message_waits_out_the_delay(form):
     broker = form(2, queue("orders", forwardDelayMs=1500))
     receiver, sender = broker[0].connect().receiver("orders", credit=10), broker[1].connect().sender("orders")

@@ -56,6 +56,7 @@ impl Engine {
         let mut consumer = Consumer {
             browse: consume.browse.then_some([0; LEVELS]),
             skips_delay: consume.skips_delay,
+            willing_ms: self.now_ms,
             ..Consumer::default()
         };
         if let Some(Resume { bridge, target }) = consume.resume {
@@ -88,10 +89,12 @@ impl Engine {
         }
         consumer.allowance = allowance;
         if allowance.credit > 0 && allowance.bytes > 0 {
+            consumer.willing_ms = self.now_ms;
+            let was_stuck = std::mem::take(&mut consumer.stuck);
             if !std::mem::replace(&mut consumer.hungry, true) {
                 lane.hungry.push_back(id.number);
             }
-            if lane.ready.count() > 0 || lane.browsers > 0 || allowance.drain {
+            if lane.ready.count() > 0 || lane.browsers > 0 || allowance.drain || was_stuck {
                 lane.wake(&mut self.awake);
             }
         }

@@ -149,6 +149,7 @@ impl Engine {
             return self.expire(at.destination, sequence);
         }
         consumer.delivered += 1;
+        consumer.willing_ms = self.now_ms;
         consumer.allowance.credit -= 1;
         let bytes = message.memory_bytes() + facts.blob.map_or(0, |blob| blob.bytes);
         consumer.allowance.bytes = consumer.allowance.bytes.saturating_sub(bytes);

@@ -28,6 +28,8 @@ pub struct CursorReport {
     pub in_doubt: u64,
     /// Lent to another member, or on their way to one.
     pub with_members: u64,
+    /// They were with a member that has lost its volume since, and may have been consumed there.
+    pub undecided: u64,
     /// Consumers of the subscription on other members.
     pub remote_consumers: u64,
     pub damaged: u64,
@@ -173,13 +175,15 @@ impl Engine {
             }
             let reserved = state.assigned.iter().filter(|(sequence, _)| !lane.busy.contains(**sequence));
             let with_members = reserved.clone().filter(|(_, to)| self.is_with_member(to)).count() as u64;
+            let undecided = reserved.clone().filter(|(_, to)| self.is_with_lost_store(to)).count() as u64;
             Some(CursorReport {
                 cursor,
                 subscription: state.subscription.clone(),
                 messages: state.live.len(),
                 states: self.state_counts(lane.at),
                 waiting_their_turn: state.live.common(&destination.ordered).without(&lane.units.turns()).len(),
-                in_doubt: reserved.count() as u64 - with_members,
+                in_doubt: reserved.count() as u64 - with_members - undecided,
+                undecided,
                 with_members,
                 remote_consumers: lane.active_consumers().filter(|(_, consumer)| consumer.remote).count() as u64,
                 damaged: lane.damaged.len(),

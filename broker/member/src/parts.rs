@@ -21,6 +21,8 @@ const REST_MS: u64 = 50;
 /// `forwardDelay` is kept to within this fraction of itself.
 const DELAY_GRAINS: u64 = 32;
 const RECALL_POLL_MS: u64 = 10;
+/// Looking for stuck consumers costs a look at each, so it is done no more often than this.
+const STUCK_POLL_MS: u64 = 1000;
 
 /// What is remembered of a cursor between looks.
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub(crate) struct Memory {
     marks: VecDeque<(u64, u64)>,
     ripe_to: u64,
     rest_until_ms: u64,
+    stuck_poll_ms: u64,
     /// The subscription is held until these are back, or until then.
     recall: Option<(Vec<Handed>, u64)>,
     turn: usize,
@@ -39,6 +42,9 @@ pub(crate) struct Memory {
 impl Members {
     pub(crate) fn examine(&mut self, engine: &mut Engine, cursor: CursorId) {
         let part = engine.part(cursor);
+        if matches!(part, Some(Part::Queue(_))) {
+            self.poll_stuck(engine, cursor);
+        }
         if part.is_some() && engine.is_away() {
             let ordered = engine.give_back_unwanted(cursor).into_iter().map(|number| (number, cursor));
             self.links.entry(HOME_MEMBER).and_modify(|home| home.receiving.recalled.extend(ordered));
@@ -71,6 +77,18 @@ impl Members {
             self.parts.entry(cursor).or_default().rest_until_ms =
                 self.agenda.now_ms + REST_MS.max((skipped / SKIPPED_PER_MS) as u64);
         }
+    }
+
+    fn poll_stuck(&mut self, engine: &mut Engine, cursor: CursorId) {
+        let (memory, now_ms) = (self.parts.entry(cursor).or_default(), self.agenda.now_ms);
+        // The clock may have been set back.
+        if now_ms >= memory.stuck_poll_ms || memory.stuck_poll_ms > now_ms + STUCK_POLL_MS {
+            memory.stuck_poll_ms = now_ms + STUCK_POLL_MS;
+            if !engine.find_stuck(cursor) {
+                return;
+            }
+        }
+        self.agenda.timers.insert((memory.stuck_poll_ms, cursor));
     }
 
     /// Holds a subscription until what a departed subscriber had is back, so that no later message passes that.

@@ -137,10 +137,12 @@ impl Link {
     /// Resolves all that earlier links left, and goes on from the last number that arrived.
     pub(crate) fn resume(&mut self, engine: &mut Engine, agenda: &mut Agenda, account: Account) {
         let borrowed: BTreeSet<u64> = account.borrowed.into_iter().collect();
+        engine.meet_member(self.id.member, self.store);
         for handed in engine.handed_to(self.id.member) {
             let fate = match account.returned.get(&handed.number) {
-                // A store that has been replaced can never say, so the message may now exist twice.
-                _ if handed.store != self.store || handed.number > account.arrived => Fate::Refused,
+                // A store that has been replaced can never say whether the message was consumed, so a person must.
+                _ if handed.store != self.store => continue,
+                _ if handed.number > account.arrived => Fate::Refused,
                 Some(fate) => *fate,
                 None if borrowed.contains(&handed.number) => {
                     self.sending.flights.insert(handed.number, Flight { handed, mirror: None, lent: true });

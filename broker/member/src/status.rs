@@ -42,6 +42,10 @@ impl Members {
             return Some(format!(
                 "{address:?} is retained and has messages here; apply its resource again, or drop it"
             ));
+        } else if let Some(address) = engine.undecided_address() {
+            return Some(format!(
+                "{address:?} has messages that another member had when it lost its volume; retry them"
+            ));
         } else if stored > 0 {
             let trouble = others.iter().find_map(trouble).map(|trouble| format!("; {trouble}")).unwrap_or_default();
             return Some(format!("{} to move{trouble}", counted(stored, "message")));

@@ -7,7 +7,7 @@ use weir_config::DestinationKind;
 use crate::format::{At, Borrowed, Command, History, Receipt, Step};
 use crate::lane::{Consumer, Levels};
 use crate::publish::Audience;
-use crate::{Account, Blob, BlobId, CursorId, DestinationId, Engine, Facts, Message, Refusal, Send, Ticket};
+use crate::{Account, Blob, BlobId, CursorId, DestinationId, Engine, Facts, Message, Refusal, Send, Ticket, matches};
 
 /// How many messages may be on their way to consumers: the credit of the keenest, within these.
 const ROOM: std::ops::RangeInclusive<u32> = 16..=1024;
@@ -83,11 +83,15 @@ impl Engine {
             true => self.storage_shortfall(send.message.memory_bytes(), size).filter(|_| !is_sole_copy()),
             false => self.shortfall(&send),
         };
-        if let Some(shortfall) = shortfall {
+        let is_guest = shortfall.is_some() && !borrowed && self.has_room_for_guest(at, &send.message);
+        if let Some(shortfall) = shortfall.filter(|_| !is_guest) {
             return Err(self.explain(shortfall, destination, size));
         }
         let audience = if borrowed { Audience::Only(at.cursor) } else { arrival.message.noted_audience() };
         let sequence = self.views.get(&destination).map_or(0, |view| view.next_sequence);
+        if is_guest {
+            self.lanes.entry(at.cursor).and_modify(|lane| lane.guest = Some(sequence));
+        }
         self.journal.boundary();
         self.views.entry(destination).and_modify(|view| view.copies.extend(borrowed.then_some(sequence)));
         if !self.publish(destination, send.message, None, audience) {
@@ -108,6 +112,29 @@ impl Engine {
         };
         self.propose_step(Step::Receive { source: arrival.source, number: arrival.number, receipt });
         Ok(())
+    }
+
+    /// Whether a full member takes this one message more, because a consumer here waits for it and for nothing that
+    /// fills the member. Two members that are each full of the other's messages could otherwise never trade them.
+    fn has_room_for_guest(&self, at: At, message: &Message) -> bool {
+        let (Some(lane), Some((destination, cursor))) = (self.lanes.get(&at.cursor), self.ledger.get(at)) else {
+            return false;
+        };
+        let has_guest =
+            lane.guest.is_some_and(|guest| guest >= destination.next_sequence || cursor.live.contains(guest));
+        let is_waiting = |(number, consumer): (u64, &Consumer)| {
+            let finds_only_this = match lane.filters.get(&number) {
+                Some(filter) => filter.ready.count() == 0 && matches(&filter.selector, message.head(), 0),
+                None => lane.ready.count() == 0,
+            };
+            consumer.is_willing() && finds_only_this
+        };
+        !has_guest
+            && !message.facts().ordered
+            && !destination.settings.paused.consumption
+            && lane.busy.len() < self.charged.messages
+            && self.journal.pending_bytes() < SOLE_COPIES_BYTES
+            && lane.active_consumers().any(is_waiting)
     }
 
     /// Logs a number whose message stays with its sender.
@@ -188,11 +215,11 @@ impl Engine {
             let refused = if consumer.refused.is_empty() { 0 } else { ready.common(&consumer.refused).count() };
             if ready.count() - refused < room.into() && !destination.settings.paused.consumption { room } else { 0 }
         };
-        let plain = lane.active_consumers().filter(|(number, _)| !lane.filters.contains_key(number));
+        let plain = lane.working_consumers().filter(|(number, _)| !lane.filters.contains_key(number));
         if let Some(most) = plain.take(CONSUMERS_ASKED).map(|(_, consumer)| room(consumer, &lane.ready)).max() {
             return [(String::new(), most)].into();
         }
-        for (number, consumer) in lane.active_consumers() {
+        for (number, consumer) in lane.working_consumers() {
             if let Some(filter) = lane.filters.get(&number) {
                 let most = demand.entry(filter.text.clone()).or_default();
                 *most = room(consumer, &filter.ready).max(*most);

@@ -9,6 +9,8 @@ use crate::lane::{Consumer, Filter};
 use crate::view::Removal;
 use crate::{ConsumerId, CursorId, Engine, Message};
 
+/// A consumer that has not been ready for a message for this long no longer keeps any on its member.
+const STUCK_MS: u64 = 5_000;
 const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// Which of a cursor's messages may go.
@@ -80,6 +82,17 @@ impl Engine {
         Some(id)
     }
 
+    /// Marks the consumers of a queue that are stuck. Returns whether another is on its way to that.
+    pub fn find_stuck(&mut self, cursor: CursorId) -> bool {
+        let mut is_pending = false;
+        for consumer in self.lanes.get_mut(&cursor).into_iter().flat_map(|lane| lane.consumers.values_mut()) {
+            let is_unwilling = !consumer.is_willing() && !consumer.stopped;
+            consumer.stuck = is_unwilling && self.now_ms >= consumer.willing_ms + STUCK_MS;
+            is_pending |= is_unwilling && !consumer.stuck;
+        }
+        is_pending
+    }
+
     /// The sequence of the next message, and how many are ready; or nothing while a consumer here takes any message.
     pub fn unattended(&self, cursor: CursorId) -> Option<(u64, u64)> {
         let lane = self.lanes.get(&cursor).filter(|lane| !lane.has_plain_consumer())?;
@@ -142,6 +155,11 @@ impl Engine {
         handed
             .map(|(cursor, (&sequence, found))| Handed { cursor, sequence, store: found.target, number: found.number })
             .collect()
+    }
+
+    /// The member now has this store. What was handed to an earlier one stays in doubt until somebody decides.
+    pub fn meet_member(&mut self, member: u32, store: u128) {
+        self.membership.stores.insert(member.into(), store);
     }
 
     pub fn is_handed(&self, handed: &Handed) -> bool {

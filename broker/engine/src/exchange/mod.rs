@@ -17,6 +17,7 @@ use weir_config::status::Usage;
 use weir_config::{ADDRESS_BYTES_MAX, Destination, DestinationKind, HOME_MEMBER, TEMPORARY_PREFIX};
 
 use crate::format::{Assignment, At, Command, Fate, Standing};
+use crate::ledger::Cursor;
 use crate::{CursorId, DestinationId, Engine, Event, Place, Subscription, SubscriptionKey, Ticket};
 
 /// Of outboxes and mirrors. No Kubernetes namespace has such a name.
@@ -56,6 +57,8 @@ pub(crate) struct Membership {
     /// Ordered messages whose senders are answered only once the home member has them.
     homeward: FxHashMap<(DestinationId, u64), Ticket>,
     awaited: FxHashMap<Ticket, usize>,
+    /// The store of each member that has been met.
+    stores: FxHashMap<u128, u128>,
 }
 
 impl Subscription {
@@ -157,9 +160,22 @@ impl Engine {
         retained.find(|found| found.messages > 0).map(|found| found.address.as_str())
     }
 
-    /// Whether it is to one of the present members, and not to a bridge.
+    /// A destination with messages that were handed to a store which its member has lost.
+    pub fn undecided_address(&self) -> Option<&str> {
+        let is_undecided = |cursor: &Cursor| cursor.assigned.values().any(|to| self.is_with_lost_store(to));
+        let mut destinations = self.ledger.destinations.values();
+        destinations.find(|found| found.cursors.values().any(|it| is_undecided(it))).map(|found| found.address.as_str())
+    }
+
+    /// Whether it is to one of the present members, and not to a bridge or to a store that a member has lost.
     pub(crate) fn is_with_member(&self, assignment: &Assignment) -> bool {
-        self.ledger.configuration.members.as_ref().is_some_and(|all| assignment.bridge < all.addresses.len() as u128)
+        let members = self.ledger.configuration.members.as_ref();
+        members.is_some_and(|all| assignment.bridge < all.addresses.len() as u128)
+            && !self.is_with_lost_store(assignment)
+    }
+
+    pub(crate) fn is_with_lost_store(&self, assignment: &Assignment) -> bool {
+        self.membership.stores.get(&assignment.bridge).is_some_and(|store| *store != assignment.target)
     }
 
     pub(crate) fn borrowed_usage(&self, cursors: impl Iterator<Item = CursorId>) -> Usage {

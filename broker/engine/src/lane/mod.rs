@@ -53,6 +53,8 @@ pub(crate) struct Lane {
     pub last_ordered_copy: u64,
     /// Another member has asked for what no selector here takes, so their scans must not rest.
     pub scans_all: bool,
+    /// The last message that another member moved here past a limit, because a consumer was waiting for it.
+    pub guest: Option<u64>,
     pub awake: bool,
 }
 
@@ -66,6 +68,10 @@ pub(crate) struct Consumer {
     pub stopped: bool,
     /// It stands for a consumer on another member.
     pub remote: bool,
+    /// When it was last ready for a message.
+    pub willing_ms: u64,
+    /// It has been unwilling for so long that other members may have its messages.
+    pub stuck: bool,
     pub delivered: u64,
     pub unsettled: Deliveries,
     /// Messages that it said it cannot take.
@@ -98,6 +104,11 @@ pub(crate) struct Filter {
 }
 
 impl Consumer {
+    /// Whether it would take a message now.
+    pub(crate) fn is_willing(&self) -> bool {
+        self.allowance.credit > 0 && self.allowance.bytes > 0 && self.unsettled.len() < UNSETTLED_MAX
+    }
+
     /// How many messages it is likely to take before long.
     pub(crate) fn appetite(&self) -> u64 {
         let ahead = if self.delivered < STREAMING_AFTER { 0 } else { self.delivered.min(AHEAD_OF_CREDIT_MAX) };
@@ -127,6 +138,7 @@ impl Lane {
             promised: (0, 0),
             last_ordered_copy: 0,
             scans_all: false,
+            guest: None,
             awake: false,
         }
     }
@@ -143,9 +155,14 @@ impl Lane {
         active.map(|(number, consumer)| (*number, &**consumer))
     }
 
-    /// Whether an attached consumer has no selector.
+    /// The active consumers that are not stuck. Only these keep messages on this member, or draw them here.
+    pub(crate) fn working_consumers(&self) -> impl Iterator<Item = (u64, &Consumer)> {
+        self.active_consumers().filter(|(_, consumer)| !consumer.stuck)
+    }
+
+    /// Whether a working consumer has no selector.
     pub(crate) fn has_plain_consumer(&self) -> bool {
-        self.active_consumers().any(|(number, _)| !self.filters.contains_key(&number))
+        self.working_consumers().any(|(number, _)| !self.filters.contains_key(&number))
     }
 
     /// Whether the consumer would take whichever message is next, like any other that is ordinary.
@@ -157,9 +174,9 @@ impl Lane {
             && !self.units.is_borrower(number)
     }
 
-    /// Whether an attached consumer's selector takes the message, or is yet to see it.
+    /// Whether a working consumer's selector takes the message, or is yet to see it.
     pub(crate) fn may_be_selected(&self, sequence: u64) -> bool {
-        let mut filters = self.active_consumers().filter_map(|(number, _)| self.filters.get(&number));
+        let mut filters = self.working_consumers().filter_map(|(number, _)| self.filters.get(&number));
         filters.any(|filter| {
             let again = filter.recheck.as_ref().is_some_and(|recheck| recheck.contains(sequence));
             sequence >= filter.scanned_to || again || filter.matched.contains(sequence)

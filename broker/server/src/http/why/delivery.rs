@@ -194,6 +194,16 @@ impl Evidence {
                 "The bridge settles this when it reconnects. `weir retry` frees them, and may deliver them twice.";
             findings.push(problem("InDoubt", message, next).run("weir bridges".into()));
         }
+        if cursor.undecided > 0 {
+            let message = format!(
+                "{} held, because another member had them and has lost its volume. They may have been consumed there.",
+                are(cursor.undecided)
+            );
+            let next =
+                "Retry them, which may deliver them twice. To drop them, pause consumption, retry and delete them.";
+            findings
+                .push(problem("MemberLostVolume", message, next).run(format!("weir retry {place} --state receive")));
+        }
         if cursor.damaged > 0 {
             let message = format!("{} withheld, because a file on the volume is damaged.", are(cursor.damaged));
             findings.push(problem(

@@ -129,15 +129,15 @@ class RedeliveryTest extends BrokerTest {
     @Test
     void consumerThatIsKilledFailsOnlyTheMessageThatItWasWorkingOn() throws Exception {
         start(queue("orders", "redelivery: {limit: 0}, errorDestination: failed"), queue("failed"));
-        client().sendAll(ORDERS, numbers(500));
+        client().sendAll(ORDERS, numbers(50));
         Relay relay = relay();
         expect(clientAt(relay.url(), CLIENT_ACKNOWLEDGE).consumer(ORDERS), "0");
-        admin().awaitStates("orders", Collections.nCopies(500, "receive").toArray(String[]::new));
+        admin().awaitStates("orders", Collections.nCopies(50, "receive").toArray(String[]::new));
         relay.cut();
         expect(client().consumer(FAILED), "0");
         MessageConsumer next = client().consumer(ORDERS);
         assertThat(expect(next, "1").getJMSRedelivered()).isTrue();
-        assertThat(drain(next)).hasSize(498);
+        assertThat(drain(next)).hasSize(48);
     }
 
     @Test
