@@ -1,8 +1,11 @@
 """`weir-broker recover`: the way back when a majority is gone for good."""
 
+from contextlib import suppress
+
 import pytest
 
 from harness import stays, wait_until
+from harness.pod import UNREACHABLE
 from replicas.orders import QUIET_S, assert_kept_by, send, stored
 
 
@@ -112,6 +115,24 @@ def test_old_majority_that_returns_after_a_recovery_does_not_serve(found):
         pod.wipe()
     group.start()
     assert_kept_by(group, lost[0], range(20))
+
+
+def test_old_majority_that_cannot_reach_the_new_group_stands_down_when_it_is_told(network, found):
+    group = found()
+    survivor, *lost = group.pods
+    network.split([survivor], lost)
+    survivor.kill()
+    recover(survivor)
+    survivor.start()
+    group.leader([survivor])
+    old_leader, old_group = group.leader(lost), survivor.replica()["supersedes"]
+    assert old_leader.replica()["group"] == old_group
+    survivor.control("PUT", "/v1/replica/superseded", {"group": old_group})
+    for pod in lost:
+        with suppress(*UNREACHABLE):
+            pod.control("PUT", "/v1/replica/superseded", {"group": old_group})
+    wait_until(lambda: all((pod.data / "superseded").exists() for pod in lost), "the old replicas to stand down")
+    send(group.leader([survivor]), range(1))
 
 
 @pytest.mark.parametrize("while_running", [False, True])

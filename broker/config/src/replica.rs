@@ -37,6 +37,12 @@ pub struct ReplicaStatus {
     pub catching_up: bool,
     /// What keeps this replica, or one that it leads, out of the group until somebody acts.
     pub fault: Option<String>,
+    /// Names its group. Each founding and each recovery makes a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The group that it was in before it was recovered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<String>,
     /// The newest format version that its release reads.
     #[serde(default = "crate::format::unannounced")]
     pub newest_format: u32,
@@ -44,9 +50,44 @@ pub struct ReplicaStatus {
     pub uptime_ms: u64,
 }
 
+/// The body of `PUT /v1/replica/superseded`: a replica of this group is to stand down, since another has been recovered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Superseded {
+    pub group: String,
+}
+
 impl ReplicaStatus {
+    /// What to tell this replica, if it still votes in a group that one of the others was recovered from.
+    pub fn superseded_by<'a>(&self, mut others: impl Iterator<Item = &'a Self>) -> Option<Superseded> {
+        let group = self.group.clone().filter(|_| self.role != Role::Learner)?;
+        others.any(|other| other.supersedes.as_ref() == Some(&group)).then_some(Superseded { group })
+    }
+
     /// Whether it answers for the configuration and the messages.
     pub fn serves(&self) -> bool {
         matches!(self.role, Role::Alone | Role::Leader)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_voter_of_the_group_that_was_recovered_from_is_superseded() {
+        let replica = |role, group: &str, supersedes: Option<&str>| ReplicaStatus {
+            role,
+            group: Some(group.into()),
+            supersedes: supersedes.map(String::from),
+            ..ReplicaStatus::default()
+        };
+        let all = [
+            replica(Role::Leader, "new", Some("old")),
+            replica(Role::Leader, "old", None),
+            replica(Role::Learner, "old", None),
+            replica(Role::Follower, "other", None),
+        ];
+        let told = all.each_ref().map(|replica| replica.superseded_by(all.iter()).is_some());
+        assert_eq!(told, [false, true, false, false]);
     }
 }

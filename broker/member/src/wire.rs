@@ -42,7 +42,7 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: UnboundedRecei
     }
 }
 
-fn encode(frame: &Frame, bytes: &mut Vec<u8>) {
+pub fn encode(frame: &Frame, bytes: &mut Vec<u8>) {
     let start = bytes.len() + 4;
     bytes.resize(start, 0);
     weir_format::encode_into(frame, bytes);
@@ -78,7 +78,7 @@ async fn read<F: Future<Output = bool>>(
 }
 
 /// The whole frames at the front, and the bytes that they take.
-fn decode(input: &[u8]) -> io::Result<(Vec<Frame>, usize)> {
+pub fn decode(input: &[u8]) -> io::Result<(Vec<Frame>, usize)> {
     let (mut frames, mut rest) = (Vec::new(), input);
     while let Some((length, after)) = rest.split_first_chunk() {
         let length = u32::from_be_bytes(*length) as usize;

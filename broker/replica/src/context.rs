@@ -32,6 +32,8 @@ pub(crate) struct Context {
     pub invitation: watch::Sender<Option<GroupId>>,
     /// A replica of another group has been seen.
     pub met_stranger: Notify,
+    /// The operator has seen a replica that was recovered from this group.
+    pub superseded: Notify,
     /// Held while a checkpoint is being received.
     pub importing: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -100,6 +102,7 @@ impl Context {
             route: watch::Sender::default(),
             invitation: watch::Sender::default(),
             met_stranger: Notify::new(),
+            superseded: Notify::new(),
             importing: tokio::sync::Mutex::default(),
             state: Mutex::new(state),
         }

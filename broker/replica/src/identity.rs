@@ -1,6 +1,6 @@
 //! Who a replica is, and what it has promised. It lives and dies with the volume.
 
-use crate::format::{Ballot, Identity, ReplicaId};
+use crate::format::{Ballot, GroupId, Identity, ReplicaId};
 
 impl Identity {
     pub(crate) fn new(ordinal: u8, random: &mut fastrand::Rng) -> Self {
@@ -16,4 +16,9 @@ impl Identity {
 
 pub(crate) fn ordinal(id: ReplicaId) -> u8 {
     id as u8
+}
+
+/// As text, since not every reader of JSON keeps 64 bits of a number.
+pub(crate) fn group_name(group: GroupId) -> String {
+    format!("{group:016x}")
 }

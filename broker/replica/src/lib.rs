@@ -22,7 +22,7 @@ mod roster;
 mod status;
 mod types;
 
-pub use format::Identity;
+pub use format::{Identity, is_frame};
 pub use founding::{FoundingError, leave_group, may_salvage, prepare};
 pub use host::{Dial, Host, Settings, Socket, StoreState};
 pub use rebuilding::{may_start_empty, rejoin_after_cut};

@@ -11,7 +11,7 @@ use weir_config::replica::ReplicaStatus;
 use weir_store::{Log, Volume};
 
 use crate::context::{Context, LEASE};
-use crate::identity::ordinal;
+use crate::identity::{group_name, ordinal};
 use crate::log::LogStore;
 use crate::machine::Machine;
 use crate::network::{self, Network};
@@ -62,6 +62,13 @@ impl Replica {
 
     pub fn status(&self) -> ReplicaStatus {
         self.0.state().status()
+    }
+
+    /// Stands down for good, if it is in the group of this name.
+    pub fn supersede(&self, group: &str) {
+        if self.0.state().identity.group.map(group_name).as_deref() == Some(group) {
+            self.0.superseded.notify_one();
+        }
     }
 
     /// Each other replica's ordinal, with the newest format that it reads if it answers.
@@ -120,6 +127,7 @@ impl Replica {
             tokio::select! {
                 ended = stand => ended,
                 ended = rivals::watch_strangers(context) => ended,
+                ended = rivals::stand_down_when_told(context) => ended,
                 ended = rivals::drop_needless_recovery(context) => ended,
                 ended = retention::trim_log(context, &raft, tail) => ended,
                 ended = rebuilding::watch_store(context, &raft) => ended,

@@ -42,6 +42,12 @@ pub(crate) async fn watch_strangers(context: &Context) -> io::Result<()> {
     }
 }
 
+/// The operator may reach both groups where they cannot reach each other.
+pub(crate) async fn stand_down_when_told(context: &Context) -> io::Result<()> {
+    context.superseded.notified().await;
+    context.start_again(Mark::Superseded, "the operator has seen that another replica has been recovered").await
+}
+
 /// A superseded replica takes no part, and keeps its store in case somebody wants it. This never ends for one.
 pub(crate) async fn stay_out_if_superseded(context: &Context) -> io::Result<()> {
     if context.on_disk(|volume| volume.is_marked(Mark::Superseded)).await?.map_err(io::Error::other)? {

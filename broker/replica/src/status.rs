@@ -8,7 +8,7 @@ use weir_config::replica::{ReplicaStatus, Role};
 
 use crate::context::{Context, SILENCE_MAX, State};
 use crate::format::{Position, ReplicaId, Roster};
-use crate::identity::ordinal;
+use crate::identity::{group_name, ordinal};
 
 const FAULT_MEMORY: Duration = Duration::from_secs(5);
 
@@ -86,6 +86,8 @@ impl State {
             in_sync: ordinals(&mut voters.iter().filter(|id| behind.iter().all(|other| *other != ordinal(**id)))),
             catching_up: !self.has_caught_up && self.reign.is_none(),
             fault,
+            group: self.identity.group.map(group_name),
+            supersedes: self.identity.supersedes.map(group_name),
             ..ReplicaStatus::default()
         }
     }

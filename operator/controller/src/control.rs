@@ -16,7 +16,12 @@ use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 use weir_api::{Key, names};
-use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, format::Upgrade, replica::ReplicaStatus, status::Revision};
+use weir_config::{
+    Configuration, UPDATE_BYTES_MAX, Update,
+    format::Upgrade,
+    replica::{ReplicaStatus, Superseded},
+    status::Revision,
+};
 
 use crate::{objects::entry, status::Observation};
 
@@ -84,6 +89,11 @@ impl Control {
 
     pub async fn replica(&mut self) -> Result<ReplicaStatus, ControlError> {
         self.request(Method::GET, "/v1/replica", Bytes::new(), REPLICA_TIMEOUT).await
+    }
+
+    pub async fn supersede(&mut self, superseded: &Superseded) -> Result<ReplicaStatus, ControlError> {
+        let body = serde_json::to_vec(superseded).map_err(unreachable)?;
+        self.request(Method::PUT, "/v1/replica/superseded", body.into(), REPLICA_TIMEOUT).await
     }
 
     pub async fn status(&mut self) -> Result<Observation, ControlError> {

@@ -2,6 +2,7 @@
 //! to the bytes.
 
 mod budget;
+mod peers;
 mod server;
 mod store;
 mod wire;
@@ -42,6 +43,8 @@ pub const TARGETS: &[Target] = &[
     Target::new("scram", server::scram, || server::EXAMPLE_SCRAM.into(), Budget::PARSER),
     Target::new("subject", server::subject, || server::EXAMPLE_SUBJECT.into(), Budget::PARSER),
     Target::new("query", server::query, || server::EXAMPLE_QUERY.into(), Budget::PARSER),
+    Target::new("member", peers::member, peers::example_member, Budget::PARSER),
+    Target::new("replica", peers::replica, peers::example_replica, Budget::PARSER),
     Target::new("token", server::token, || server::EXAMPLE_TOKEN.into(), Budget::PROCESS),
     Target::new("login", server::login, server::example_login, Budget::PROCESS),
     Target::new("broker", server::broker, server::example_conversation, Budget::PROCESS),

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use serde::{Deserialize, Serialize};
+pub use wire::is_frame;
 pub(crate) use wire::{Hello, Introduction, Purpose, Reply, Request};
 
 /// Random, except that its lowest byte is the replica's ordinal.

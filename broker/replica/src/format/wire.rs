@@ -89,3 +89,14 @@ pub(crate) enum Reply {
         granted: bool,
     },
 }
+
+/// Whether the bytes are any of the frames that replicas send. It is for fuzzing.
+pub fn is_frame(bytes: &[u8]) -> bool {
+    let decoded = [
+        weir_format::decode::<Hello>(bytes).is_ok(),
+        weir_format::decode::<Introduction>(bytes).is_ok(),
+        weir_format::decode::<Request>(bytes).is_ok(),
+        weir_format::decode::<Reply>(bytes).is_ok(),
+    ];
+    decoded.contains(&true)
+}

@@ -6,6 +6,7 @@ use http::header::AUTHORIZATION;
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use weir_config::format::{JsonError, Upgrade, from_json};
+use weir_config::replica::Superseded;
 use weir_config::{Configuration, UPDATE_BYTES_MAX, Update, UpdateError};
 
 use super::caller::Caller;
@@ -27,6 +28,13 @@ pub(super) async fn respond(
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
     }
     if (request.method(), request.uri().path()) == (&Method::GET, "/v1/replica") {
+        return Ok(json(&handle.replica_status()));
+    }
+    if (request.method(), request.uri().path()) == (&Method::PUT, "/v1/replica/superseded") {
+        let Superseded { group } = input::body(request).await?;
+        if let Some((replica, _)) = &handle.replica {
+            replica.supersede(&group);
+        }
         return Ok(json(&handle.replica_status()));
     }
     let handle = &handle.while_serving()?;

@@ -22,6 +22,24 @@ impl Survey {
             replica.report = ask(broker, credentials, replica, control).await;
         });
         join_all(asked).await;
+        self.stop_superseded(member).await;
+    }
+
+    /// An old majority that has returned after a recovery must not serve beside the new group, nor pass for its leader.
+    async fn stop_superseded(&mut self, member: &mut Member) {
+        let reports: Vec<ReplicaStatus> = member.replicas.iter().filter_map(|it| it.report.clone()).collect();
+        for (replica, control) in member.replicas.iter_mut().zip(&mut self.0) {
+            let superseded = replica.report.as_ref().and_then(|report| report.superseded_by(reports.iter()));
+            let (Some(superseded), Some(control)) = (superseded, control) else { continue };
+            tracing::warn!(
+                "pod {} is in a group that has been recovered from, and is told to stand down",
+                replica.name
+            );
+            replica.report = None;
+            if let Err(error) = control.supersede(&superseded).await {
+                tracing::warn!("pod {}: {error}", replica.name);
+            }
+        }
     }
 
     /// A pod without peers is not asked for its role, but only it knows its release and how long it has served.
