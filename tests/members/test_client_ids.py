@@ -38,6 +38,8 @@ def test_older_connection_loses_an_id_that_was_given_out_twice_during_a_cut(form
 def test_client_keeps_its_id_when_the_member_that_it_gave_up_on_wakes(form):
     broker = form(2)
     abandoned = broker[1].connect(container="app", sole=True)
+    # A further claim is answered only once member 0 has heard of the first, which must not wait out the pause.
+    broker[1].connect()
     broker[1].pause()
     client = broker[0].connect(container="app", sole=True)
     broker[1].resume()

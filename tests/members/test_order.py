@@ -91,7 +91,9 @@ def test_what_a_member_had_when_it_lost_its_volume_is_held_until_it_is_retried(f
     wait_until(lambda: broker.reaches(0, 1))
     receiver = broker[1].connect().receiver("orders", credit=1)
     assert stays(lambda: not receiver.poll())
-    assert "MemberLostVolume" in [finding["cause"] for finding in broker[0].get("/v1/why", address="orders")["findings"]]
+    assert "MemberLostVolume" in [
+        finding["cause"] for finding in broker[0].get("/v1/why", address="orders")["findings"]
+    ]
     assert broker[0].control("POST", "/v1/messages/retry", {"address": "orders", "state": "receive"})[0] == 200
     assert receiver.receive().seq == 1
 

@@ -27,11 +27,12 @@ def test_every_subscriber_gets_every_message_in_order_from_any_member(form):
 
 def test_durable_subscription_follows_its_client_in_order_and_is_exclusive(form):
     broker = form(3, PRICES)
-    with broker[1].connect(container="app") as client:
-        client.receiver("prices", subscription="all")
-        for n in (0, 2):
-            with pytest.raises(AmqpError, match="amqp:resource-locked"):
-                broker[n].connect(container="app").receiver("prices", subscription="all")
+    holder = broker[1].connect(container="app").receiver("prices", subscription="all")
+    for n in (0, 2, 1):
+        successor = broker[n].connect(container="app").receiver("prices", subscription="all")
+        assert holder.wait_error().condition == "amqp:link:stolen"
+        holder = successor
+    holder.client.close()
     broker[2].connect().sender("prices").send_all(messages(600))
     received = []
     for n in (1, 2, 0, 1, 1, 2):

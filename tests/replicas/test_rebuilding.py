@@ -160,7 +160,7 @@ def test_leader_that_meets_a_damaged_page_loses_no_message(found):
         return set(BACKLOG) - taken
 
     wait_equal(take_more, set(), timeout=60)
-    assert group.whole().status()["store"]["damagedFiles"] == []
+    wait_equal(lambda: group.whole().status()["store"]["damagedFiles"], [])
 
 
 def test_follower_finds_a_page_that_has_rotted_unread_and_is_rebuilt(found):

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest};
+use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 use weir_config::replica::Role;
 use weir_format::FORMAT_VERSION;
@@ -98,7 +99,9 @@ async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<R
                 entries: entries.into_iter().map(to_entry).collect::<io::Result<_>>()?,
                 leader_commit: committed.map(Into::into),
             };
-            let reply = match raft.append_entries(append).await.map_err(io::Error::other)? {
+            // Yielding to the scheduler here would let the next append pass this one. That would then conflict with a
+            // log that is about to match it, and the leader would take this replica for one that has lost entries.
+            let reply = match unconstrained(raft.append_entries(append)).await.map_err(io::Error::other)? {
                 AppendEntriesResponse::HigherVote(higher) => return Ok(Reply::Ballot(higher.into())),
                 AppendEntriesResponse::Success => Reply::Done,
                 AppendEntriesResponse::Conflict => Reply::Conflict,
