@@ -11,6 +11,8 @@ from harness.server import Server
 WEIR, ARTEMIS, QUORUM, CLASSIC = "Weir", "Artemis", "RabbitMQ quorum", "RabbitMQ classic"
 NAMES = [WEIR, ARTEMIS, QUORUM, CLASSIC]
 QUEUES, SUBSCRIBERS = 100, 10
+# Weir syncs even a non-durable message, unless its queue says not to.
+UNSYNCED = "unsynced"
 
 ARTEMIS_PROPERTIES = {
     "journalType": "ASYNCIO",
@@ -57,13 +59,16 @@ class Contender:
             )
         elif options.get("topic"):
             ends = {"send": "prices", "receive": "prices"}
+        elif options.get("non_durable") and isinstance(self.server, Weir):
+            ends = {"send": UNSYNCED, "receive": UNSYNCED}
         wanted = {"send": sends, "receive": receives}
         return load(self.server, **{end: address for end, address in ends.items() if wanted[end]}, **options)
 
 
 def weir(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
     tls = [broker(tls={"secretName": "tls"}), secret("tls", certificate.secret_data())] if certificate else []
-    server = Weir(folder / "weir", [queue(f"q{number}") for number in range(queues)], topic("prices"), tls)
+    unsynced = queue(UNSYNCED, overrides={"deliveryMode": "NonPersistent"})
+    server = Weir(folder / "weir", [queue(f"q{number}") for number in range(queues)], unsynced, topic("prices"), tls)
     server.admin_trust = certificate.authority_file if certificate else None
     return [Contender(WEIR, server)]
 

@@ -82,8 +82,8 @@ def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(rele
 
         release.install()
         serves_on(new)
+        waits = "spec.finalizeUpgradeAfter"
         for namespace in everywhere:
-            waits = "spec.finalizeUpgradeAfter"
             wait_until(
                 lambda it=namespace: waits in it.wait_reason("Broker", "main", "RollbackPossible", "UpgradeFinal"),
                 waits,

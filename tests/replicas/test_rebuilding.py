@@ -193,7 +193,8 @@ def test_replica_that_cuts_its_log_keeps_the_bytes_and_rejoins_without_its_vote(
     tear(follower)
     follower.start()
     group.whole()
-    assert "has no vote until it has caught up" in follower.log() and list(follower.data.glob("cut-*"))
+    assert "has no vote until it has caught up" in follower.log()
+    assert list(follower.data.glob("cut-*"))
     assert_kept_by(group, follower, range(10))
 
 

@@ -47,7 +47,10 @@ function configuration({ id, redelivery, errorDestination, paused, overrides, ..
       ["Bytes", limits(settings.bytes, bytes)],
       ["Quota", quota?.id.name ?? "none"],
       ["Largest message", bytes(settings.maximumMessageSize)],
-      ["Redeliveries", `${redelivery.limit ?? "unlimited"}, ${duration(redelivery.delayMs)} apart${growth(redelivery)}`],
+      [
+        "Redeliveries",
+        `${redelivery.limit ?? "unlimited"}, ${duration(redelivery.delayMs)} apart${growth(redelivery)}`,
+      ],
       [
         "After the last",
         errorDestination ? ["Move to ", linkTo({ address: errorDestination })] : redelivery.whenExhausted,

@@ -27,7 +27,7 @@ impl Segments {
                     tracing::warn!(file = file.path(), "repaired the damaged header of a segment");
                     file.write(0, &FileHeader::of_segment(page.segment).encode())?;
                 }
-                header => drop(header?),
+                header => _ = header?,
             }
         }
         let heads = Heads::parse(page, file.read(page.offset, page.heads_bytes as usize)?);

@@ -23,7 +23,7 @@ const ROOM_INTERVAL: Duration = Duration::from_millis(250);
 enum Upkeep {
     Checkpoint(Snapshot),
     Collect,
-    Install(Import, oneshot::Sender<()>),
+    Install(Box<Import>, oneshot::Sender<()>),
 }
 
 /// An open store, as far as the core's threads use it.
@@ -79,7 +79,7 @@ impl Disk {
     }
 
     pub(crate) fn install(&self, import: Import, done: oneshot::Sender<()>) {
-        _ = self.upkeep.send(Upkeep::Install(import, done));
+        _ = self.upkeep.send(Upkeep::Install(Box::new(import), done));
     }
 
     /// The engine has the checkpoint that covers `index`, so what that made needless can go.
@@ -127,7 +127,7 @@ fn keep_up(
                 core.tell(move |core| core.checkpointed(covers, outcome, room));
             }
             Ok(Upkeep::Install(import, done)) => {
-                let manifest = checkpointer.install(import)?;
+                let manifest = checkpointer.install(*import)?;
                 core.tell(move |core| {
                     core.installed(&manifest);
                     _ = done.send(());

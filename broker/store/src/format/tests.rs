@@ -61,8 +61,8 @@ fn file_of_a_later_format_is_refused_by_name_whatever_its_layout_and_nothing_is_
         let checksum = crc32fast::hash(&bytes[..28]);
         bytes[28..32].copy_from_slice(&checksum.to_le_bytes());
     };
-    let layouts: [&dyn Fn(&mut Vec<u8>); 4] =
-        [&|_| {}, &|bytes| bytes.extend([0; 16]), &|bytes| bytes.truncate(12), &|bytes| bytes[12..].fill(0xab)];
+    let layouts: [fn(&mut Vec<u8>); 4] =
+        [|_| {}, |bytes| bytes.extend([0; 16]), |bytes| bytes.truncate(12), |bytes| bytes[12..].fill(0xab)];
     for prefix in [MANIFEST, IDENTITY, "log-", "segment-"] {
         for change_layout in layouts {
             let disk = stored();
