@@ -87,15 +87,30 @@ def test_never_keeps_messages_where_they_are_until_that_is_changed(form):
     assert receiver.receive().seq == 1
 
 
-def test_browser_sees_its_own_part_and_draws_nothing_from_another(form):
-    broker = form(2, ORDERS)
-    for index in range(2):
-        broker[index].connect().sender("orders").send(message(index))
-    browsers = [broker[index].connect().receiver("orders", browse=True) for index in range(2)]
-    assert [seqs(browser.drain()) for browser in browsers] == [[0], [1]]
-    broker[0].connect().receiver("orders", selector="seq = 0").receive().accept()
-    wait_equal(lambda: broker.depths("orders"), [0, 1])
-    assert stays(lambda: broker.depths("orders") == [0, 1])
+def test_browser_sees_every_part_and_moves_nothing(form):
+    broker, sizes = form(3, ORDERS, messageBufferBytes=4 << 20), [100, 3 << 20, *[10_000] * 298]
+    for index in range(3):
+        sent = (message(3 * n + index, body_for(3 * n + index, size)) for n, size in enumerate(sizes))
+        broker[index].connect().sender("orders").send_all(sent)
+    for index in range(3):
+        browser, seen = broker[index].connect().receiver("orders", browse=True), []
+        while batch := browser.drain(70):
+            seen += batch
+        assert sorted(seqs(seen)) == list(range(900))
+        assert all(item.message.body == body_for(item.seq, sizes[item.seq // 3]) for item in seen)
+    choosy = broker[1].connect().receiver("orders", browse=True, selector="seq > 895")
+    assert sorted(seqs(choosy.drain())) == [896, 897, 898, 899]
+    assert broker.depths("orders") == [300, 300, 300]
+
+
+def test_browser_passes_over_a_member_that_is_lost(form):
+    broker = form(3, ORDERS)
+    for index in range(3):
+        broker[index].connect().sender("orders").send_all(messages(3, first=3 * index))
+    browser = broker[2].connect().receiver("orders", browse=True)
+    assert seqs(browser.drain(1)) == [0]
+    broker[0].kill()
+    assert seqs(browser.drain()) == list(range(3, 9))
 
 
 def test_each_message_goes_only_to_a_member_whose_selector_matches(form):

@@ -269,6 +269,7 @@ fn upcoming<'a>(
     };
     let withheld = move |next: u64| {
         [&lane.busy, &lane.leaving, &cursor.held, &cursor.resting].iter().any(|set| set.contains(next))
+            || cursor.assigned.contains_key(&next)
     };
     Box::new(
         (0..LEVELS as u8)

@@ -10,6 +10,8 @@ pub const NUMBERED_STREAMS_MAX: usize = 1024;
 pub const DEDUPLICATED_STREAMS_MAX: usize = 32;
 /// Forgetting a number makes its bridge send again what it had in doubt, so it is done only after this long unused.
 const NUMBERED_STREAM_IDLE_MS: u64 = 7 * 24 * 3_600_000;
+/// What came through a link that has only just ended may not be in the ledger yet.
+const APPLIED_AFTER_MS: u64 = 60_000;
 
 impl StreamClaim {
     /// Every claim of the same user and kind.
@@ -56,9 +58,10 @@ impl Engine {
 
     fn may_forget(&self, claim: &StreamClaim, used_ms: u64) -> bool {
         let streams = self.ledger.destinations.get(&claim.destination).map(|found| &found.streams);
-        // What came through a link that has only just ended may not be in the ledger yet.
-        let is_empty = streams.is_none_or(|streams| !streams.contains_key(&claim.stream)) && self.journal.is_idle();
-        let is_stale = !claim.numbered || self.now_ms.saturating_sub(used_ms) >= NUMBERED_STREAM_IDLE_MS;
+        let unused_ms = self.now_ms.saturating_sub(used_ms);
+        let is_applied = self.journal.is_idle() || unused_ms >= APPLIED_AFTER_MS;
+        let is_empty = is_applied && streams.is_none_or(|streams| !streams.contains_key(&claim.stream));
+        let is_stale = !claim.numbered || unused_ms >= NUMBERED_STREAM_IDLE_MS;
         is_empty || (is_stale && self.journal.format >= 2)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use weir_engine::{CursorId, Engine, Ticket};
 
-use crate::{Denial, Holder, Reply};
+use crate::{Denial, Holder, Reply, TourId};
 
 /// The engine's `Done` for this ticket belongs to [`crate::Members::handle_synced`].
 pub const SYNC_TICKET: Ticket = Ticket(u64::MAX);
@@ -16,6 +16,8 @@ pub enum Event {
     Unseated(CursorId, Denial),
     /// That member has given out a client id.
     Held(u32, Box<Holder>),
+    /// A browser that was waiting for another member can go on.
+    Toured(TourId),
     /// A link came up, or went down for this reason.
     Reach(u32, Option<String>),
 }

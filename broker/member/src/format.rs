@@ -75,6 +75,31 @@ pub enum Frame {
     Holds(Box<Holder>),
     /// To a member that is leaving: whether the sender needs nothing more from it.
     Clear(bool),
+    /// From format 2 on: a browser of the sender's is to see the receiver's part of a queue. The sender numbers it.
+    Browse {
+        tour: u64,
+        queue: Name,
+        selector: Option<String>,
+    },
+    /// Asks for one page, of at most so many messages.
+    Pull {
+        tour: u64,
+        count: u32,
+    },
+    Page {
+        tour: u64,
+        pieces: Vec<Piece>,
+        is_last: bool,
+    },
+    /// The browser has gone before its last page.
+    EndBrowse(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Piece {
+    /// With its earlier deliveries. The chunks of a large body follow it, unless it is consumed meanwhile.
+    Message(Message, u32),
+    Chunk(Message),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -205,6 +230,7 @@ mod tests {
             .of::<Target>()
             .of::<Question>()
             .of::<Reply>()
+            .of::<Piece>()
             .of::<Frame>()
             .check();
     }

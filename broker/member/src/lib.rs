@@ -14,10 +14,13 @@ mod questions;
 mod receiving;
 mod seats;
 mod sending;
+mod showings;
 mod status;
+mod tours;
 pub mod wire;
 
 pub use agenda::{Event, SYNC_TICKET};
 pub use format::{Denial, Frame, Holder, Introduction, Name, PROTOCOL, Question, Reply};
 pub use link::LinkId;
 pub use members::Members;
+pub use tours::{Sight, TOURS_MAX, TourId};

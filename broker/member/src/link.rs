@@ -12,6 +12,7 @@ use crate::format::{Frame, Introduction, Name, Transfer};
 use crate::receiving::Receiving;
 use crate::seats::Seats;
 use crate::sending::{Sending, WINDOW_BYTES};
+use crate::showings::Showing;
 
 /// Never used twice, so that nothing which comes on a link that has been replaced is heard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +59,8 @@ pub(crate) struct Link {
     pub receiving: Receiving,
     pub wants: FxHashMap<Name, BTreeMap<String, Want>>,
     pub seats: Seats,
+    /// By the other member's number for each tour.
+    pub showings: BTreeMap<u64, Showing>,
     pub said_clear: bool,
     /// Transfers wait for the other member's reports, so this one's reports must never wait behind them.
     transfers: VecDeque<(Gate, Queued)>,
@@ -78,6 +81,7 @@ impl Link {
             receiving: Receiving::default(),
             wants: FxHashMap::default(),
             seats: Seats::default(),
+            showings: BTreeMap::new(),
             said_clear: false,
             transfers: VecDeque::new(),
             words: VecDeque::new(),

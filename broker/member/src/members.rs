@@ -12,6 +12,7 @@ use crate::link::{Link, LinkId, Stage};
 use crate::parts::Memory;
 use crate::questions::Questions;
 use crate::receiving::Welcome;
+use crate::tours::Tours;
 
 /// How long a subscription waits for the messages that a subscriber left on another member: when that said so, and
 /// when the link was lost, which covers a change of leader there.
@@ -34,6 +35,7 @@ pub struct Members {
     /// Those whose subscribers have a seat, or are asking for one.
     pub(crate) mirrors: FxHashSet<CursorId>,
     pub(crate) questions: Questions,
+    pub(crate) tours: Tours,
     /// While this one leaves, the members that need nothing more from it.
     pub(crate) clear: BTreeSet<u32>,
     stopped: bool,
@@ -149,8 +151,9 @@ impl Members {
         self.agenda.synced();
     }
 
-    /// The engine has cancelled a consumer, which may be a seat.
+    /// The engine has cancelled a consumer, which may be a seat or stand for a browser.
     pub fn handle_cancelled(&mut self, engine: &mut Engine, consumer: ConsumerId) {
+        self.handle_drained(consumer);
         for link in self.links.values_mut() {
             if let Some(mirror) = link.seats.mirror_of(consumer) {
                 link.seats.vacate(engine, mirror);
@@ -190,6 +193,7 @@ impl Members {
             if std::mem::replace(&mut link.said_clear, clear) != clear {
                 link.say(self.agenda.gate(), Frame::Clear(clear));
             }
+            link.show(engine);
             link.flush(engine, &self.agenda);
         }
         self.agenda.ask_for_sync(engine);
@@ -275,6 +279,10 @@ impl Members {
             },
             (Frame::Answer(id, reply), _) => self.take_answer(member, id, *reply),
             (Frame::Holds(holder), _) => agenda.events.push_back(Event::Held(member, holder)),
+            (Frame::Browse { tour, queue, selector }, _) => link.begin_showing(engine, tour, &queue, selector)?,
+            (Frame::Pull { tour, count }, _) => link.take_pull(engine, tour, count),
+            (Frame::EndBrowse(tour), _) => link.end_showing(engine, tour),
+            (Frame::Page { tour, pieces, is_last }, _) => self.take_page(member, tour, pieces, is_last),
             (Frame::Clear(true), _) => _ = self.clear.insert(member),
             (Frame::Clear(false), _) => _ = self.clear.remove(&member),
         }
@@ -315,6 +323,8 @@ impl Members {
         let Some(mut link) = self.links.remove(&member) else { return };
         link.receiving.abandon_blob(engine);
         link.end_unit_loans(engine);
+        link.end_showings(engine);
+        self.stop_visiting(member);
         let watchers = link.wants.into_values().flat_map(BTreeMap::into_values).filter_map(|want| want.watcher);
         watchers.for_each(|watcher| engine.remove_consumer(watcher, Settlement::Release));
         self.stop_awaiting(member);

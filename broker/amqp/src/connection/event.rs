@@ -20,6 +20,8 @@ pub enum Event<'a> {
     Flow {
         link: Option<LinkId>,
         window_opened: bool,
+        /// It asked for a drain, which has been answered already if there was no credit left.
+        drain: bool,
     },
     Transfer(Part<'a>),
     /// The peer ended these deliveries of ours, given by link and token.

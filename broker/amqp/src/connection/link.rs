@@ -241,7 +241,7 @@ impl Connection {
                 let (channel, echo) = (session.channel, session.flow());
                 self.output.frame(AMQP_FRAME, channel, |writer| echo.encode(writer));
             }
-            return Ok(window_opened.then_some(Event::Flow { link: None, window_opened }));
+            return Ok(window_opened.then_some(Event::Flow { link: None, window_opened, drain: false }));
         };
         let id = match session.link_on(handle) {
             Ok(id) => id,
@@ -272,7 +272,7 @@ impl Connection {
         } else if flow.echo {
             self.send_flow(id);
         }
-        Ok(Some(Event::Flow { link: Some(id), window_opened }))
+        Ok(Some(Event::Flow { link: Some(id), window_opened, drain: flow.drain }))
     }
 }
 

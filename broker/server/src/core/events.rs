@@ -26,11 +26,15 @@ impl Core {
             match event {
                 Event::Done(SYNC_TICKET) => self.hub.members.handle_synced(),
                 Event::Done(ticket) => self.hub.redeem(ticket).into_iter().for_each(|pending| self.done(pending)),
-                Event::Deliver(delivery) => {
-                    self.with_consumer(delivery.consumer, |peer, hub, link| peer.deliver(hub, link, delivery))
-                }
+                Event::Deliver(delivery) => match self.hub.consumers.get(&delivery.consumer) {
+                    Some(&(peer, link)) => self.with_peer(peer, |peer, hub| peer.deliver(hub, link, delivery)),
+                    None => self.hub.members.handle_delivery(delivery),
+                },
                 Event::Refused(ticket, refusal) => self.refused(ticket, &refusal),
                 Event::Aborted(ticket, abort) => self.aborted(ticket, abort),
+                Event::Drained(consumer) if !self.hub.consumers.contains_key(&consumer) => {
+                    self.hub.members.handle_drained(consumer)
+                }
                 Event::Drained(consumer) => self.with_consumer(consumer, Peer::drained),
                 Event::Cancelled(consumer) | Event::Displaced(consumer)
                     if !self.hub.consumers.contains_key(&consumer) =>

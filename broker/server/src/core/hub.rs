@@ -9,7 +9,7 @@ use weir_amqp::Error;
 use weir_amqp::connection::{Delivery, LinkId};
 use weir_config::status::Counters;
 use weir_engine::{ConsumerId, CursorId, DestinationId, Engine, JobReport, Ticket};
-use weir_member::Members;
+use weir_member::{Members, TourId};
 
 use super::containers::Containers;
 use super::pools::Pools;
@@ -44,6 +44,8 @@ pub(crate) struct Hub {
     pub members: Members,
     /// The links that subscribe through the home member.
     pub mirrors: FxHashMap<CursorId, (PeerId, LinkId)>,
+    /// The browsers that have yet to see other members' parts.
+    pub tours: FxHashMap<TourId, (PeerId, LinkId)>,
     pub pending: Slab<Pending>,
     pub directory: Directory,
     pub pools: Pools,
@@ -76,6 +78,7 @@ impl Hub {
             engine,
             members: Members::default(),
             mirrors: FxHashMap::default(),
+            tours: FxHashMap::default(),
             pending: Slab::new(),
             directory: Directory::new(),
             pools: Pools::default(),

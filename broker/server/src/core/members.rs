@@ -54,6 +54,11 @@ impl Core {
                         self.with_peer(peer, |peer, hub| peer.unseat(hub, link, denial));
                     }
                 }
+                Event::Toured(tour) => {
+                    if let Some(&(peer, link)) = self.hub.tours.get(&tour) {
+                        self.with_peer(peer, |peer, _| peer.chunks_read(link));
+                    }
+                }
                 Event::Held(member, holder) => {
                     self.hub.sightings.record(member, &holder.namespace, &holder.container);
                     self.end_older_holders(member, &holder);

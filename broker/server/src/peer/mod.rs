@@ -42,7 +42,7 @@ use weir_member::Question;
 
 use self::ending::{Attendance, Ending};
 use self::failover::Stale;
-use self::link::{Alarms, Link};
+use self::link::{Alarms, Link, Role};
 use self::login::Login;
 use crate::core::{Hub, Pending, Pulse, Sighting};
 use crate::security::Principal;
@@ -364,9 +364,12 @@ impl Peer {
             Event::Disposition { deliveries, unconfirmed, state } => {
                 self.settle(hub, &deliveries, &unconfirmed, state.as_ref())
             }
-            Event::Flow { link, window_opened } => {
+            Event::Flow { link, window_opened, drain } => {
                 self.window_opened |= window_opened;
                 if let Some(link) = link {
+                    if drain && let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&link) {
+                        outlet.was_drained = true;
+                    }
                     self.flow(hub, link);
                 }
             }

@@ -4,6 +4,7 @@ use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection, LinkId, Outgoing};
 use weir_amqp::message::{Head, Header};
 use weir_engine::{Blob, Chunk, Delivery, Facts, Message};
+use weir_member::TourId;
 
 use super::OUTPUT_BYTES_HIGH;
 use crate::core::Hub;
@@ -17,6 +18,8 @@ pub(super) struct Outbound {
     piece: Option<(Message, usize)>,
     /// What is still in chunks, and where the next one is.
     blob: Option<(Blob, u64)>,
+    /// The tour that it came by, and that its chunks come by.
+    tour: Option<TourId>,
     pub started: bool,
     /// What it counts for in `Hub::queued_bytes`.
     pub bytes: usize,
@@ -35,6 +38,15 @@ impl Outbound {
     /// `annotations` are merged into the message's own, for this delivery.
     pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, now_ms: u64) -> Self {
         let Delivery { sequence, number, message, delivery_count, .. } = delivery;
+        Self { sequence, number, ..Self::of(message, delivery_count, annotations, now_ms) }
+    }
+
+    /// A message of another member, for a browser.
+    pub(super) fn toured(tour: TourId, message: Message, delivery_count: u32, now_ms: u64) -> Self {
+        Self { tour: Some(tour), ..Self::of(message, delivery_count, None, now_ms) }
+    }
+
+    fn of(message: Message, delivery_count: u32, annotations: Option<&Map>, now_ms: u64) -> Self {
         let (sections, mut header) = (message.sections(), Vec::new());
         let mut skipped = 0;
         if let Ok((stored, rest)) = Header::split(sections) {
@@ -52,7 +64,8 @@ impl Outbound {
             }
         }
         let blob = message.facts().blob.map(|blob| (blob, 0));
-        Self { bytes: sections.len(), sequence, number, header, piece: Some((message, skipped)), blob, started: false }
+        let (bytes, piece) = (sections.len(), Some((message, skipped)));
+        Self { bytes, sequence: 0, number: None, header, piece, blob, tour: None, started: false }
     }
 
     /// What is still to be sent.
@@ -70,7 +83,11 @@ impl Outbound {
     ) -> Progress {
         while amqp.can_transfer(link) && amqp.output_length() < OUTPUT_BYTES_HIGH {
             if let (None, Some((blob, position))) = (&self.piece, &mut self.blob) {
-                match hub.engine.chunk(blob.id, *position) {
+                let chunk = match self.tour {
+                    Some(tour) => hub.members.next_chunk(tour),
+                    None => hub.engine.chunk(blob.id, *position),
+                };
+                match chunk {
                     Chunk::Ready(chunk, next) => {
                         (blob.bytes, *position) = (blob.bytes.saturating_sub(chunk.body().len() as u64), next);
                         self.piece = Some((chunk, 0));

@@ -8,6 +8,7 @@ use weir_amqp::frame::Outcome;
 use weir_amqp::message::{Head, Property, jms};
 use weir_config::{Action, DestinationKind};
 use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Settlement, TransactionId};
+use weir_member::{Sight, TourId};
 
 use super::ending::Ending;
 use super::link::{Link, Role};
@@ -30,6 +31,8 @@ pub(super) struct Outlet {
     pub last_transaction: Option<TransactionId>,
     /// The client has asked to drain it since that acknowledgement.
     pub was_drained: bool,
+    /// A browser sees the other members' parts first, and gets nothing from the engine until then.
+    pub tour: Option<TourId>,
     browse: bool,
     settled: bool,
     pub default_outcome: Option<Settlement>,
@@ -57,6 +60,7 @@ impl Outlet {
             bytes_max: 0,
             last_transaction: None,
             was_drained: false,
+            tour: None,
             browse,
             settled,
             default_outcome: default_outcome.map(settlement),
@@ -90,6 +94,7 @@ impl Outlet {
     pub(super) fn end(mut self, hub: &mut Hub, ending: Ending, is_jms: bool, is_transacting: bool) -> bool {
         let had_unsettled = hub.engine.unsettled_count(self.consumer) > 0;
         self.give_back_queue(hub);
+        self.end_tour(hub);
         // An application can have been working on its oldest message. The rest were only prefetched.
         let (oldest, rest) = match (ending, self.default_outcome) {
             (_, Some(Settlement::Release)) => (None, Settlement::Release),
@@ -123,7 +128,40 @@ impl Outlet {
         }
     }
 
+    fn end_tour(&mut self, hub: &mut Hub) {
+        if let Some(tour) = self.tour.take() {
+            hub.tours.remove(&tour);
+            hub.members.end_tour(tour);
+        }
+    }
+
+    /// What the engine may give it.
+    fn allowance(&self, amqp: &Connection, link: LinkId, bytes: u64) -> Allowance {
+        if self.tour.is_some() {
+            return Allowance::default();
+        }
+        Allowance { credit: amqp.credit(link), bytes, drain: amqp.is_draining(link) }
+    }
+
     fn pump(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
+        self.write_queue(hub, amqp, link);
+        while let Some(tour) = self.tour.filter(|_| self.queue.is_empty() && amqp.can_transfer(link)) {
+            match hub.members.next_sight(tour, amqp.credit(link)) {
+                Sight::Message(message, delivery_count) => {
+                    let outbound = Outbound::toured(tour, message, delivery_count, hub.now_ms);
+                    if !(1..outbound.length()).contains(&self.bytes_max) {
+                        hub.queued_bytes += outbound.bytes;
+                        self.queue.push_back(outbound);
+                        self.write_queue(hub, amqp, link);
+                    }
+                }
+                Sight::Waiting => return,
+                Sight::End => self.end_tour(hub),
+            }
+        }
+    }
+
+    fn write_queue(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
         while let Some(outbound) = self.queue.front_mut().filter(|_| !self.reading) {
             let mut tag = [0; 16];
             tag[..8].copy_from_slice(&outbound.number.unwrap_or(self.consumer.cursor.0).to_be_bytes());
@@ -206,19 +244,18 @@ impl Peer {
     }
 
     pub(super) fn flow(&mut self, hub: &mut Hub, id: LinkId) {
-        let (credit, drain) = (self.amqp.credit(id), self.amqp.is_draining(id));
-        if credit > 0
+        if self.amqp.credit(id) > 0
             && let Err(error) = self.recover_link(hub, id)
         {
             return self.expel_link(hub, id, error);
         }
         let Some(outlet) = self.stir(id) else { return };
         (outlet.drained, outlet.declining) = (false, false);
-        outlet.was_drained |= drain;
-        let (idle, consumer) = (outlet.queue.is_empty(), outlet.consumer);
-        let has_room = idle && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id);
+        let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get(&id) else { return };
+        let has_room =
+            outlet.queue.is_empty() && self.amqp.output_length() < OUTPUT_BYTES_HIGH && self.amqp.can_transfer(id);
         let bytes = if has_room { turn_bytes(hub) } else { 0 };
-        hub.engine.allow(consumer, Allowance { credit, bytes, drain });
+        hub.engine.allow(outlet.consumer, outlet.allowance(&self.amqp, id, bytes));
     }
 
     /// Moves queued messages into the output, while that has room.
@@ -232,7 +269,9 @@ impl Peer {
             if let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) {
                 let was_reading = outlet.reading;
                 outlet.pump(hub, &mut self.amqp, id);
-                hub.awaiting_chunks.extend((outlet.reading && !was_reading).then_some((self.id, id)));
+                if outlet.reading && !was_reading && outlet.tour.is_none() {
+                    hub.awaiting_chunks.push((self.id, id));
+                }
             }
         }
         // Each gets to go first in turn.
@@ -251,10 +290,7 @@ impl Peer {
             if outlet.queue.is_empty() {
                 let bytes = if self.amqp.can_transfer(id) { bytes } else { drain_bytes(&self.amqp, id) };
                 outlet.declining = false;
-                hub.engine.allow(
-                    outlet.consumer,
-                    Allowance { credit: self.amqp.credit(id), bytes, drain: self.amqp.is_draining(id) },
-                );
+                hub.engine.allow(outlet.consumer, outlet.allowance(&self.amqp, id, bytes));
             }
             outlet.stirred = !outlet.queue.is_empty() && !outlet.reading && self.amqp.can_transfer(id);
             outlet.stirred

@@ -5,12 +5,14 @@ use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, NO_LOCAL_FILTER, SELECTOR_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
-use weir_engine::{Consume, Resume, SubscribeError, Subscription, SubscriptionKey};
+use weir_engine::{Consume, Resume, Settlement, SubscribeError, Subscription, SubscriptionKey};
+use weir_member::TOURS_MAX;
 use weir_selector::Selector;
 
 use super::Peer;
 use super::attach::Attached;
 use super::link::{Link, Role};
+use super::opening::limit_error;
 use super::outlet::Outlet;
 use super::terminus::{asks_to_last, source_in_force};
 use crate::core::{Hub, Seat};
@@ -73,8 +75,20 @@ impl Peer {
         }
         consume.resume = resume(attach).filter(|_| !browse);
         consume.skips_delay = attach.properties.get("weir:immediate-redelivery") == Some(Item::Bool(true));
+        let text = consume.selector.as_ref().map(|(_, text)| text.clone());
         let consumer =
             hub.engine.add_consumer(cursor, consume).ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
+        let mut tour = None;
+        if browse && !place.temporary && hub.members.has_links() {
+            let Some(begun) = hub.members.begin_tour(&place, text) else {
+                hub.engine.remove_consumer(consumer, Settlement::Release);
+                let description =
+                    format!("{TOURS_MAX} browsers of a member may have other members' parts still to see");
+                return Err(limit_error("browsers", description));
+            };
+            hub.tours.insert(begun, (self.id, id));
+            tour = Some(begun);
+        }
         hub.consumers.insert(consumer, (self.id, id));
         self.links.entry(id).and_modify(|link| link.durable = durable);
 
@@ -82,7 +96,7 @@ impl Peer {
         let settle_mode = if settled { SettleMode::Settled } else { SettleMode::Unsettled };
         let answer = Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
         let mut outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
-        outlet.bytes_max = attach.max_message_size;
+        (outlet.bytes_max, outlet.tour) = (attach.max_message_size, tour);
         Ok(Some((answer, Role::Outlet(Box::new(outlet)))))
     }
 

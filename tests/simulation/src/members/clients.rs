@@ -287,7 +287,7 @@ impl Broker<'_> {
                 _ => panic!("only seats are asked for"),
             },
             weir_member::Event::Unseated(mirror, _) => (mirror, false),
-            weir_member::Event::Reach(..) | weir_member::Event::Held(..) => return,
+            weir_member::Event::Reach(..) | weir_member::Event::Held(..) | weir_member::Event::Toured(_) => return,
         };
         let Some(session) = self.find_reader(index, |reader| reader.mirror == Some(mirror)) else { return };
         match &mut self.sessions[session].reader {
