@@ -180,3 +180,27 @@ def test_every_message_is_consumed_once_through_kills_and_restarts_of_all_member
 def test_members_with_replicas_go_on_through_the_deaths_of_their_leaders(form):
     broker = form(2, *PARTS, replicas=3)
     run_under(broker, [lambda: broker[0].kill(), lambda: broker[1].kill()])
+
+
+@pytest.mark.parametrize("fault", ["kill home", "kill own", "stop home", "stop own", "cut"])
+def test_consumer_that_never_fails_uses_up_no_redelivery(form, fault):
+    strict = {"redelivery": {"limit": 0}}
+    broker = form(2, queue("orders", forwardDelayMs=0, **strict), topic("prices", **strict), relay={})
+    client = broker[1].connect(container="app")
+    receivers = [client.receiver("orders"), client.receiver("prices", subscription="all")]
+    broker[0].connect().sender("orders").send_all([message(0, group_id="unit"), message(1), message(2)])
+    broker[0].connect().sender("prices").send_all(messages(3))
+    transaction = client.transaction()
+    for receiver in receivers:
+        receiver.take(3, accept=False)[0].accept(transaction)
+    client.sender("orders").send(message(99), transaction)
+    if fault != "cut":
+        how, whose = fault.split()
+        victim = broker[0 if whose == "home" else 1]
+        getattr(victim, how)()
+        victim.start()
+    broker.relay.cut()
+    client.wait_error()
+    again = broker[0].connect(container="app")
+    assert sorted(seqs(again.receiver("orders").take(3))) == [0, 1, 2]
+    assert seqs(again.receiver("prices", subscription="all").take(3)) == [0, 1, 2]

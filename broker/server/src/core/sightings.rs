@@ -56,3 +56,19 @@ impl Sightings {
         self.losses.get(&member).copied().unwrap_or(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chosen_client_id_shows_a_failover_only_once_its_member_has_been_lost() {
+        let mut sightings = Sightings::default();
+        sightings.lose(1);
+        sightings.record(1, "shop", "billing");
+        let sighting = sightings.take("shop", "billing").unwrap();
+        assert!(!sightings.shows_failover(sighting));
+        sightings.lose(1);
+        assert!(sightings.shows_failover(sighting));
+    }
+}

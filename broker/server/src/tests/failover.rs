@@ -119,6 +119,16 @@ fn only_the_first_rollback_after_a_failover_is_no_failed_delivery() {
 }
 
 #[test]
+fn first_rollback_of_a_client_that_came_from_another_member_is_no_failed_delivery() {
+    let broker = strict_orders(0, &["a"]);
+    broker.with_core(|core| core.hub.sightings.record(1, "", "ID:1"));
+    roll_back(&broker, 1).close();
+    assert_eq!(broker.depth("failed"), 0);
+    roll_back(&broker, 1);
+    assert_eq!(broker.depth("failed"), 1);
+}
+
+#[test]
 fn first_rollback_of_a_new_session_is_a_failed_delivery() {
     let broker = strict_orders(0, &["a"]);
     roll_back(&broker, 0).close();
