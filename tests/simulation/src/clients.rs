@@ -27,6 +27,8 @@ pub struct Consumer {
     only_even: bool,
     /// Sequence and message id, and for a large message, its blob.
     unsettled: Vec<(u64, u64, Option<Blob>)>,
+    /// It gives back what it had prefetched when a transaction rolled back, since that may have lost its turn.
+    to_release: usize,
 }
 
 struct Transaction {
@@ -107,7 +109,7 @@ impl World<'_> {
         };
         let cursor = self.cursor(source);
         let id = self.node.engine.add_consumer(cursor, consume).expect("its cursor exists");
-        self.clients.consumers.insert(id, Consumer { source, only_even, unsettled: Vec::new() });
+        self.clients.consumers.insert(id, Consumer { source, only_even, unsettled: Vec::new(), to_release: 0 });
     }
 
     pub fn detach(&mut self, id: ConsumerId) {
@@ -131,14 +133,19 @@ impl World<'_> {
             return false;
         };
         let (sequence, message, blob) = consumer.unsettled.remove(0);
-        let key = (consumer.source, message);
+        let (key, must_release) = ((consumer.source, message), consumer.to_release > 0);
+        consumer.to_release = consumer.to_release.saturating_sub(1);
         if let Some(blob) = blob {
             assert!(
                 self.node.read_blob(blob) == self.model.copies[&key].letter.body(),
                 "the large body of {key:?} has changed"
             );
         }
-        let choice = if kindly { 9 } else { self.random.u8(..10) };
+        let choice = match (must_release, kindly) {
+            (true, _) => 0,
+            (false, true) => 9,
+            (false, false) => self.random.u8(..10),
+        };
         let transaction = self.clients.transaction.as_mut().filter(|_| (2..5).contains(&choice));
         let settlement =
             [Settlement::Release, Settlement::Fail].get(usize::from(choice)).copied().unwrap_or(Settlement::Accept);
@@ -178,6 +185,9 @@ impl World<'_> {
     pub fn roll_back(&mut self) {
         let Some(transaction) = self.clients.transaction.take() else { return };
         self.node.engine.rollback(transaction.id, Settlement::Fail);
+        for consumer in self.clients.consumers.values_mut() {
+            consumer.to_release = consumer.unsettled.len();
+        }
         transaction.sends.iter().for_each(|key| _ = self.model.copies.remove(key));
         transaction.receives.iter().for_each(|key| self.model.fail(*key, self.now_ms));
     }

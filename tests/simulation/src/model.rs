@@ -87,6 +87,11 @@ impl Model {
                 !(earlier && unfinished && letter.unit.is_some() && other.letter.unit == letter.unit),
                 "{copy:?} passed {other:?} of its unit"
             );
+            let is_with_another = matches!(other.standing, Standing::With(holder) if holder != consumer);
+            assert!(
+                !(is_with_another && letter.unit.is_some() && other.letter.unit == letter.unit),
+                "{copy:?} went to one consumer while another had {other:?} of its unit"
+            );
             let unhindered =
                 other.letter.unit.is_none() && other.letter.due_ms == 0 && other.letter.expires_ms == u64::MAX;
             let available = other.standing == Standing::Stored

@@ -278,20 +278,30 @@ impl World<'_> {
         self.audit(power_held);
     }
 
-    /// With no more faults, everything stored must come out.
-    fn drain(&mut self) {
-        self.now_ms += 10_000;
-        SOURCES.into_iter().for_each(|source| self.attach(source, false));
+    fn consume_all(&mut self) {
         loop {
             let consumers: Vec<_> = self.clients.consumers.keys().copied().collect();
             consumers.iter().for_each(|id| self.grant(*id, 50));
             self.settle_down();
             if !self.clients.has_unsettled() {
-                break;
+                return;
             }
             consumers.into_iter().for_each(|id| while self.settle(id, true) {});
         }
-        self.audit(true);
+    }
+
+    /// With no more faults, everything stored must come out.
+    fn drain(&mut self) {
+        SOURCES.into_iter().for_each(|source| self.attach(source, false));
+        // A back-off takes time to end, and so does the compaction that makes room to redirect a message.
+        for _ in 0..8 {
+            self.now_ms += 10_000;
+            self.consume_all();
+            self.audit(true);
+            if self.model.copies.is_empty() {
+                break;
+            }
+        }
         assert!(self.model.copies.is_empty(), "never delivered: {:?}", self.model.copies.values().next());
         let (status, _) = self.node.engine.status();
         assert_eq!((status.stored.messages, status.store.buffer_used_bytes), (0, 0), "an empty broker holds nothing");
