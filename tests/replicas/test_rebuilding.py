@@ -168,7 +168,10 @@ def test_follower_finds_a_page_that_has_rotted_unread_and_is_rebuilt(found):
     send(group.leader(), BACKLOG, BACKLOG_BYTES)
     follower, body = group.others(group.whole())[0], body_for(3, BACKLOG_BYTES)
     wait_until(lambda: any(body in file.read_bytes() for file in follower.data.glob("segment-*")), "a checkpoint")
+    # A scrub begins soon after a start. One that had just passed the page would not come back to it for minutes.
+    assert follower.stop() == 0
     damage(follower, "segment-*", body)
+    follower.start()
     wait_until(lambda: "will be emptied and rebuilt" in follower.log(), "the scrub to find it", timeout=60)
     assert_kept_by(group, follower, BACKLOG, **SMALL_BUFFER)
 

@@ -56,14 +56,18 @@ impl State {
     pub(crate) fn status(&self) -> ReplicaStatus {
         let (id, mut voters) = (self.identity.id, self.roster().all_voters());
         let votes = voters.contains(&id);
+        let mut in_sync = BTreeSet::new();
         // A change is over only once it is committed, and a follower may be slow to learn of that.
         if let Some(raft) = self.raft.as_ref().filter(|_| self.reign.is_some()) {
-            voters.extend(raft.metrics().borrow_watched().committed_membership_config.voter_ids());
+            let committed = Roster::of(raft.metrics().borrow_watched().committed_membership_config.membership());
+            voters.extend(committed.all_voters());
+            // Until then a crash could undo a new vote, so nobody may count on it.
+            in_sync = self.in_sync();
+            in_sync.retain(|id| committed.voters.iter().all(|set| set.contains(id)));
         }
         let ordinals = |ids: &mut dyn Iterator<Item = &ReplicaId>| {
             ids.copied().map(ordinal).collect::<BTreeSet<u8>>().into_iter().collect()
         };
-        let in_sync = if self.reign.is_some() { self.in_sync() } else { BTreeSet::new() };
         let behind: Vec<u8> = voters.difference(&in_sync).copied().map(ordinal).collect();
         let applied = self.raft.as_ref().and_then(|raft| raft.metrics().borrow_watched().last_applied);
         let last = self.raft.as_ref().and_then(|raft| raft.data_metrics().borrow_watched().last_log);
