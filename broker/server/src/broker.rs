@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
-use weir_engine::Engine;
+use weir_engine::{Engine, Notice};
 use weir_format::FORMAT_VERSION;
 use weir_store::disk::RealDisk;
 use weir_store::{Store, StoreError, Volume};
@@ -108,12 +108,16 @@ impl Broker {
             http::Listeners::new(admin, metrics, control.transpose()?)?
         };
 
-        let Store { id, log, checkpointer, segments, last_term, .. } = store;
+        let Store { id, log, checkpointer, segments, last_term, has_cut, .. } = store;
         let (log, replica_log) = if opened.is_some() { (None, Some(log)) } else { (Some(log), None) };
         let parts = Parts { id, volume: volume.clone(), checkpointer, segments, log };
         let (ports, replicated) =
             (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
         let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock)?;
+        if has_cut {
+            let message = "the log ended in a torn write, which was cut off and kept in a cut-* file".into();
+            core.record(Notice { resource: None, warning: true, reason: "LogCut", message });
+        }
         if options.newest_format {
             core.upgrade(FORMAT_VERSION);
         }

@@ -22,7 +22,7 @@ mod volume;
 pub use checkpoint::{Checkpointed, Checkpointer, Shelf, Snapshot};
 pub use error::StoreError;
 pub use format::{Coverage, Entry, EntryKind, Heads, Logged, Manifest, Page, PageTable, Stored};
-pub use log::{Bookmark, Log, read_around};
+pub use log::{Bookmark, LAZY_SYNC_MS, Log, read_around};
 pub use open::{Opening, Store};
 pub use replica::Mark;
 pub use scrub::{Scrub, Scrubbed};

@@ -105,6 +105,20 @@ fn damage_anywhere_in_the_last_synced_group_is_not_taken_for_a_torn_write() {
 }
 
 #[test]
+fn damage_to_the_last_group_is_known_after_a_power_cut_once_its_witness_is_synced() {
+    for seed in 0..50 {
+        let disk = disk(seed);
+        let mut log = open(&disk).0.log;
+        append(&mut log, 0, 104);
+        log.sync().unwrap();
+        log.sync_with_witness().unwrap();
+        disk.cut_power();
+        flip(&disk, &files(&disk, "log-")[0], 100);
+        assert!(matches!(open_with(&disk, None), Err(StoreError::Damaged { .. })), "seed {seed}");
+    }
+}
+
+#[test]
 fn torn_tail_is_cut_and_its_bytes_are_kept() {
     let disk = disk(0);
     let mut log = open(&disk).0.log;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use openraft::storage::IOFlushed;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
-use weir_store::{Entry, Log, Logged, StoreError, Volume};
+use tokio::time::{Instant, timeout};
+use weir_store::{Entry, LAZY_SYNC_MS, Log, Logged, StoreError, Volume};
 
 use super::SharedTail;
 use crate::context::Context;
@@ -66,7 +66,13 @@ impl Writer {
                 Work::Purge(index) => log = self.write(log, move |log, _| log.retire(index)).await?,
             }
             if next.is_none() {
-                next = waiting.recv().await;
+                next = match timeout(Duration::from_millis(LAZY_SYNC_MS), waiting.recv()).await {
+                    Ok(work) => work,
+                    Err(_) => {
+                        log = self.write(log, |log, _| log.sync_with_witness()).await?;
+                        waiting.recv().await
+                    }
+                };
             }
         }
         Ok(())

@@ -7,14 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use weir_store::{Entry, Log, StoreError};
+use weir_store::{Entry, LAZY_SYNC_MS, Log, StoreError};
 
 use super::or_exit;
 use crate::broker::spawn;
 use crate::handle::Mailbox;
 
-/// Acknowledgements and non-durable messages ask for no sync, and get one this soon all the same.
-const LAZY_SYNC_MS: u64 = 200;
 const FULL_RETRY: Duration = Duration::from_millis(100);
 /// Waking the log's thread and being woken by it takes about half as long as a fast disk's sync. So when that thread is
 /// idle the core commits a small entry itself, as long as the last few small commits were this quick.
@@ -59,7 +57,9 @@ impl LogWriter {
 
     /// Returns the entry if it is committed already. Otherwise the engine hears of it later.
     pub(crate) fn append(&mut self, entry: Entry, sync: bool, now_ms: u64) -> Option<Entry> {
-        self.sync_by_ms = if sync { None } else { self.sync_by_ms.or(Some(now_ms + LAZY_SYNC_MS)) };
+        if sync || self.sync_by_ms.is_none() {
+            self.sync_by_ms = Some(now_ms + LAZY_SYNC_MS);
+        }
         let quick = entry.length() <= DIRECT_BYTES_MAX && self.shared.disk_is_quick();
         let log = quick.then(|| self.shared.log.try_lock().ok()).flatten();
         // A sync would also have to write out all that earlier entries have left unsynced.
@@ -138,7 +138,9 @@ impl Shared {
                     group.into_iter().for_each(|(entry, _)| core.hub.engine.recycle(entry));
                 });
             }
-            if sync || (log.unsynced_bytes() >= QUICK_UNSYNCED_BYTES && self.disk_is_quick()) {
+            if sync {
+                log.sync_with_witness()?;
+            } else if log.unsynced_bytes() >= QUICK_UNSYNCED_BYTES && self.disk_is_quick() {
                 log.sync()?;
             }
             log.retire(self.covered.load(Ordering::Relaxed))?;

@@ -21,6 +21,9 @@ const PREPARE_BYTES: u64 = 256 << 10;
 /// What asks for no sync is sent to the disk in runs of this much, so that the sync at a file's end is short.
 const WRITE_BACK_BYTES: u64 = 1 << 20;
 
+/// What asks for no sync gets one this soon all the same, and so does the witness of the last sync.
+pub const LAZY_SYNC_MS: u64 = 200;
+
 pub struct Log {
     volume: Volume,
     random: fastrand::Rng,
@@ -43,6 +46,7 @@ struct Current {
     prepared: u64,
     /// Everything before this is on the disk, or on its way.
     written_back: u64,
+    has_unsynced_witness: bool,
 }
 
 impl Log {
@@ -115,14 +119,26 @@ impl Log {
         if let Some(current) = self.current.as_mut().filter(|_| self.synced_index < self.last_index) {
             current.file.sync()?;
             current.written_back = current.offset;
-            // Until another record follows, nothing else could tell damage to these from a write that was torn. It
-            // waits for no sync of its own, and the entries are safe without it.
+            // Until another record follows, nothing else could tell damage to these from a write that was torn. The
+            // entries are safe without it, so they do not wait for its sync.
+            current.has_unsynced_witness = true;
             match current.file.write(current.offset, &witness(current.salt, self.last_index)) {
                 Err(StoreError::Full { .. }) => {}
                 written => written?,
             }
         }
         (self.synced_index, self.unsynced_bytes) = (self.last_index, 0);
+        Ok(())
+    }
+
+    /// Syncs the entries, and then the witness of that sync. Call it once no entry has come for a moment, since the next
+    /// entry's sync would do as well.
+    pub fn sync_with_witness(&mut self) -> Result<(), StoreError> {
+        self.sync()?;
+        if let Some(current) = self.current.as_mut().filter(|current| current.has_unsynced_witness) {
+            current.file.sync()?;
+            current.has_unsynced_witness = false;
+        }
         Ok(())
     }
 
@@ -219,6 +235,6 @@ impl Log {
         self.files.push(first);
         self.volume.sync()?;
         let (file, offset) = (self.volume.open(&LOGS.name(first))?, HEADER_BYTES as u64);
-        Ok(Current { file, version, salt, offset, prepared, written_back: offset })
+        Ok(Current { file, version, salt, offset, prepared, written_back: offset, has_unsynced_witness: false })
     }
 }
