@@ -1,5 +1,7 @@
 """Volumes that are lost or damaged."""
 
+import shutil
+
 import pytest
 
 from harness import AmqpError, seqs, stays, wait_equal, wait_until
@@ -174,6 +176,23 @@ def test_follower_finds_a_page_that_has_rotted_unread_and_is_rebuilt(found):
     follower.start()
     wait_until(lambda: "will be emptied and rebuilt" in follower.log(), "the scrub to find it", timeout=60)
     assert_kept_by(group, follower, BACKLOG, **SMALL_BUFFER)
+
+
+def test_follower_that_comes_back_on_an_older_copy_of_its_volume_is_rebuilt(found, tmp_path):
+    group = found()
+    leader = group.leader()
+    send(leader, range(10))
+    follower = group.others(group.whole())[0]
+    follower.kill()
+    shutil.copytree(follower.data, tmp_path / "copy")
+    group.start()
+    send(leader, range(10, 20))
+    group.whole()
+    follower.wipe()
+    shutil.copytree(tmp_path / "copy", follower.data)
+    follower.start()
+    wait_until(lambda: "lacks entries that it has acknowledged" in follower.log(), "the leader to tell it", timeout=60)
+    assert_kept_by(group, follower, range(20))
 
 
 def tear(pod):

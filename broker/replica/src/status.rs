@@ -41,6 +41,14 @@ impl State {
         others.map(|(id, matched)| (id, matched.map_or(0, |matched| matched.index))).collect()
     }
 
+    /// The last entry that the replica has acknowledged to this one as the leader of that term, or else zero.
+    pub(crate) fn acknowledged_by(&self, id: ReplicaId, term: u64) -> u64 {
+        let Some(metrics) = self.raft.as_ref().map(|raft| raft.metrics()) else { return 0 };
+        let metrics = metrics.borrow_watched();
+        let matched = metrics.replication.as_ref().and_then(|replication| *replication.get(&id)?);
+        matched.filter(|_| metrics.current_term == term).map_or(0, |matched| matched.index)
+    }
+
     /// On the leader, the replicas that answer and keep up, itself among them.
     pub(crate) fn in_sync(&self) -> BTreeSet<ReplicaId> {
         let others = self.matched().into_iter().filter(|(id, index)| self.hears(*id) && *index >= self.pace.max(1));

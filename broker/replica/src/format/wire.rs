@@ -74,6 +74,8 @@ pub(crate) enum Request {
     },
     Pages(Bytes),
     Install,
+    /// From format 2 on: the replica lacks entries that it has acknowledged, as after a restore of its volume.
+    Reverted,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

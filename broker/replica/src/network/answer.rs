@@ -126,6 +126,10 @@ async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<R
             // If it comes to nothing, there is an ordinary election.
             raft.handle_transfer_leader(transfer).await.map(|_| Reply::Done).map_err(io::Error::other)
         }
+        Request::Reverted => {
+            context.state().unsound.get_or_insert_with(|| "its log lacks entries that it has acknowledged".into());
+            Ok(Reply::Done)
+        }
         Request::Checkpoint { .. } | Request::Pages(_) | Request::Install => Err(unexpected()),
     }
 }

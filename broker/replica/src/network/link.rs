@@ -54,6 +54,14 @@ fn no_answer() -> Unreachable<Types> {
     Unreachable::from_string("the replica does not answer")
 }
 
+/// Raft rests on acknowledged entries staying, so it must not hear of this. The replica is rebuilt under a new identity.
+async fn tell_reverted(context: Arc<Context>, to: ReplicaId) {
+    if context.volume.format() >= 2 {
+        let pipe = Pipe::open(context, to);
+        pipe.ask(Request::Reverted).await;
+    }
+}
+
 impl Link {
     fn pipe(&mut self) -> &Pipe {
         // Only a new hello tells the other end that entries of a newer format are coming.
@@ -69,6 +77,7 @@ impl Link {
         let last = append.entries.last().map(|entry| entry.log_id).or(previous);
         // openraft purges nothing that it is sending, and turns to a checkpoint only after a failure.
         let is_too_old = self.sends_entries && previous.map_or(0, |id| id.index) < self.context.state().given_up;
+        let acknowledged = self.context.state().acknowledged_by(self.to, append.vote.leader_id.term);
         let request = Request::Append {
             ballot: append.vote.into(),
             previous: previous.map(Into::into),
@@ -76,10 +85,15 @@ impl Link {
             entries: append.entries.into_iter().map(to_logged).collect(),
         };
         let reply = (!is_too_old).then(|| self.pipe().ask(request));
+        let (context, to) = (self.context.clone(), self.to);
         async move {
             let reply = reply.ok_or_else(no_answer)?;
             match (reply.await, previous) {
                 (Some(Reply::Done), _) => Ok(Ok(last)),
+                (Some(Reply::Conflict), Some(previous)) if previous.index <= acknowledged => {
+                    tell_reverted(context, to).await;
+                    Err(no_answer().into())
+                }
                 (Some(Reply::Conflict), Some(previous)) => Ok(Err(StreamAppendError::Conflict(previous))),
                 (Some(Reply::Ballot(higher)), _) => Ok(Err(StreamAppendError::HigherVote(higher.into()))),
                 _ => Err(no_answer().into()),
