@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from rig import SLOW_S, Flow, Load
 from rig.jms_flow import JmsFlow
+from rig.kubernetes import run
 
 from harness import messages, seqs, wait_until
 from harness.weir import binary
@@ -34,6 +35,28 @@ def no_new_pods(cluster):
         yield
     finally:
         cluster.kubectl("uncordon", *nodes)
+
+
+@contextmanager
+def cut_off(pair):
+    """Two pods can reach each other's port for replicas, but no other pod can reach theirs, nor they any other's."""
+    rules = []
+    for one, other in (pair, pair[::-1]):
+        rules += [["-s", one, "!", "-d", other], ["-d", one, "!", "-s", other]]
+    rules = [["FORWARD", *rule, "-p", "tcp", "--dport", "7672", "-j", "DROP"] for rule in rules]
+    for rule in rules:
+        run("iptables", "--wait", "--insert", *rule)
+    try:
+        yield
+    finally:
+        for rule in rules:
+            run("iptables", "--wait", "--delete", *rule)
+
+
+def strict_flow(group):
+    """A consumer that never fails must lose no message to a limit that allows no redelivery at all."""
+    group.deploy(group.manifest("Queue", "strict", redelivery={"limit": 0}))
+    return JmsFlow(group, "strict", group, "strict")
 
 
 def strand(namespace, pod):
@@ -83,9 +106,11 @@ def test_force_deleted_leader_is_replaced_with_the_operator_down(release, group,
     group.wait_whole(3)
     leader = group.leader()
     assert group.kubectl("get", "wb/main", "--no-headers").split()[1:6] == ["True", "Confirmed", "1", leader, "3/3"]
+    strict = strict_flow(group)
     release.install(replicaCount=0)
     # The pod that takes its place cannot be scheduled, so it is the other two that go on.
-    with Load(group.connect) as load, Flow(group.connect) as flow, no_new_pods(group.cluster):
+    with Load(group.connect) as load, Flow(group.connect) as flow, strict, no_new_pods(group.cluster):
+        strict.wait_flowing()
         group.delete("Pod", leader, "--force", "--grace-period=0")
         wait_until(lambda: load.connections > 1 and flow.connections > 1, "the clients to reconnect", SLOW_S)
         load.wait_flowing()
@@ -104,9 +129,7 @@ def test_upgrade_restarts_followers_one_at_a_time_and_the_leader_last(cluster, r
     group.wait_whole(3)
     wait_until(lambda: all(map(is_ready, group.list("Pod"))), "all pods to be ready", SLOW_S)
     leader = group.leader()
-    # A consumer that never fails must lose no message to a limit that allows no redelivery at all.
-    group.deploy(group.manifest("Queue", "strict", redelivery={"limit": 0}))
-    strict = JmsFlow(group, "strict", group, "strict")
+    strict = strict_flow(group)
     with Load(group.connect) as load, Flow(group.connect), strict, replacements(group) as order:
         strict.wait_flowing()
         release.install(brokerImage=f"{release.repository}:next")
@@ -123,7 +146,9 @@ def test_replicas_whose_claims_are_deleted_are_rebuilt_one_at_a_time(group):
     group.wait_whole(3)
     store, claims = group.status("Broker", "main")["storeId"], [f"data-{pod}" for pod in PODS]
     before = {uid(group, "PersistentVolumeClaim", claim) for claim in claims}
-    with Load(group.connect) as load, Flow(group.connect), replacements(group):
+    strict = strict_flow(group)
+    with Load(group.connect) as load, Flow(group.connect), strict, replacements(group):
+        strict.wait_flowing()
         # All of them, so that what is read afterwards can only come from rebuilt volumes.
         group.kubectl("delete", "pvc", *claims, "--wait=false")
         wait_until(
@@ -186,6 +211,25 @@ def test_broker_that_lost_a_majority_of_its_volumes_waits_until_it_is_told_to_re
     group.delete("Pod", survivor)
     group.wait_whole(3)
     assert seqs(group.connect().receiver("orders").take_all()) == list(range(50))
+
+
+@pytest.mark.own_cluster
+def test_old_majority_that_reaches_only_the_operator_is_told_to_stand_down(group):
+    group.wait_whole(3)
+    survivor, *old = PODS
+    with cut_off([group.get("Pod", pod)["status"]["podIP"] for pod in old]):
+        group.kubectl("exec", survivor, "--", "weir-broker", "recover")
+        group.delete("Pod", survivor)
+
+        def has_stood_down(pod):
+            volume = group.get("PersistentVolumeClaim", f"data-{pod}")["spec"]["volumeName"]
+            folder = group.cluster.read(f"/api/v1/persistentvolumes/{volume}")["spec"]["local"]["path"]
+            return (Path(folder) / "superseded").exists()
+
+        wait_until(lambda: all(map(has_stood_down, old)), "the old replicas to stand down", SLOW_S)
+        wait_until(lambda: group.leader() == survivor, "the recovered replica to lead", SLOW_S)
+    group.kubectl("delete", *(f"pvc/data-{pod}" for pod in old), "--wait=false")
+    group.wait_whole(3)
 
 
 def test_replicas_grow_from_one_to_five_and_back_with_the_data_in_place(site):
