@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from proton import Delivery, Described, Endpoint, Link, Message, Terminus, ulong
+from proton import Delivery, Described, Endpoint, Link, Message, Terminus, symbol, ulong
 
 from harness.waiting import TIMEOUT_S
 
@@ -193,6 +193,11 @@ class Received:
     def fail(self, *, undeliverable_here: bool = False) -> None:
         self._delivery.local.failed = True
         self._delivery.local.undeliverable = undeliverable_here
+        self._settle(Delivery.MODIFIED)
+
+    def annotate(self, key: str, value: str) -> None:
+        """Gives the message back with one more annotation."""
+        self._delivery.local.annotations = {symbol(key): value}
         self._settle(Delivery.MODIFIED)
 
     def _settle(self, state: int) -> None:

@@ -222,8 +222,10 @@ impl Engine {
     /// Returns whether it could, or what it has to wait for.
     fn act(&mut self, running: &mut Running, selected: Selected, wanted: &[u64]) -> Result<bool, Fetch> {
         let (Selected { mut listed, free }, source) = (selected, running.job.destination);
+        // A topic's message has added annotations of its own only where one subscription is meant.
+        let at = if let [only] = free[..] { only } else { At { destination: source, cursor: source.queue_cursor() } };
         let fetch = |engine: &mut Self, to_store| match engine.fetch(source, wanted, to_store) {
-            Fetch::Ready(message) => Ok(message),
+            Fetch::Ready(message) => Ok(engine.with_added_annotations(at, wanted[0], message)),
             other => Err(other),
         };
         let reason = match running.job.action {

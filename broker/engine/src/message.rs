@@ -119,12 +119,11 @@ impl Message {
         })
     }
 
-    pub(crate) fn annotated(&self, added: &Map, now_ms: u64) -> Self {
-        self.edited(now_ms, |draft| {
-            for (key, value) in added.iter() {
-                draft.annotations.set(key, value.clone());
-            }
-        })
+    /// Its facts stay as they are, since what a consumer adds is no directive to the broker.
+    pub(crate) fn annotated(&self, added: &Map) -> Self {
+        let mut draft = Draft::new(&Head::parse(self.head()).unwrap_or_default());
+        draft.annotations.merge(added);
+        Self::assemble(self.facts(), &draft.encode(), self.body())
     }
 
     /// A redirected message, to go back where it came from.

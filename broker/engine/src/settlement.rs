@@ -67,7 +67,14 @@ impl Engine {
             Settlement::Release => return self.release(at, sequence),
             _ if cursor.closing => return self.release(at, sequence),
             Settlement::Seen => Return::Seen,
-            Settlement::Suspect if cursor.delivery_count(sequence) == 0 => Return::Seen,
+            Settlement::Suspect
+                if cursor.failures(sequence) == 0
+                    && let Some(lane) = self.lanes.get_mut(&at.cursor)
+                    && !lane.suspected.contains(sequence) =>
+            {
+                lane.suspected.insert(sequence);
+                Return::Seen
+            }
             Settlement::Reject => Return::Rejected,
             Settlement::Fail | Settlement::Suspect => {
                 let redelivery = destination.settings.redelivery;

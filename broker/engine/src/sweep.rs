@@ -90,10 +90,7 @@ impl Engine {
                             let subscription =
                                 is_subscription.then(|| self.subscription_at_home(at, sequence)).flatten();
                             let subscription = subscription.map(|cursor| cursor.0.to_string());
-                            let message = match self.added_annotations(at, sequence) {
-                                Some(added) => message.annotated(&added, self.now_ms),
-                                None => message,
-                            };
+                            let message = self.with_added_annotations(at, sequence, message);
                             let message = message.redirected(&address, subscription.as_deref(), reason, self.now_ms);
                             self.publish(errors, message, None, Audience::AllBut(None));
                             self.take_out(at, sequence, size, Removal::Redirected);

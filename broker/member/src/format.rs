@@ -93,6 +93,14 @@ pub enum Frame {
     },
     /// The browser has gone before its last page.
     EndBrowse(u64),
+    /// All the annotations that consumers have added to the copy with this number, as an AMQP map.
+    Annotated(u64, Vec<u8>),
+    /// Asks for the note of a producer's link, whose client has failed over to the sender.
+    Recall(u128),
+    /// The link, and the last message that it is known to have stored.
+    Recalled(u128, Option<u128>),
+    /// The sender is stopping, and answers every send that it has stored.
+    Farewell,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

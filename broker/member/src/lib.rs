@@ -11,6 +11,7 @@ mod link;
 mod members;
 mod parts;
 mod questions;
+mod recalls;
 mod receiving;
 mod seats;
 mod sending;

@@ -62,6 +62,8 @@ pub(crate) struct Link {
     /// By the other member's number for each tour.
     pub showings: BTreeMap<u64, Showing>,
     pub said_clear: bool,
+    /// The other member has said that it is stopping cleanly.
+    pub said_farewell: bool,
     /// Transfers wait for the other member's reports, so this one's reports must never wait behind them.
     transfers: VecDeque<(Gate, Queued)>,
     words: VecDeque<(Gate, Frame)>,
@@ -83,6 +85,7 @@ impl Link {
             seats: Seats::default(),
             showings: BTreeMap::new(),
             said_clear: false,
+            said_farewell: false,
             transfers: VecDeque::new(),
             words: VecDeque::new(),
             output: Vec::new(),
@@ -102,6 +105,13 @@ impl Link {
     /// After all that was said this way before, and once the gate is passed.
     pub(crate) fn say(&mut self, gate: Gate, frame: Frame) {
         self.words.push_back((gate, frame));
+    }
+
+    /// It goes to the socket at once, since the link is about to be dropped.
+    pub(crate) fn say_farewell(&self) {
+        if self.format >= 2 {
+            _ = self.socket.send(vec![Frame::Farewell]);
+        }
     }
 
     /// After every transfer so far, and before any later one.

@@ -11,6 +11,7 @@ use crate::format::{Denial, Frame, Introduction, Name, Question, Reply};
 use crate::link::{Link, LinkId, Stage};
 use crate::parts::Memory;
 use crate::questions::Questions;
+use crate::recalls::Recalls;
 use crate::receiving::Welcome;
 use crate::tours::Tours;
 
@@ -35,6 +36,7 @@ pub struct Members {
     /// Those whose subscribers have a seat, or are asking for one.
     pub(crate) mirrors: FxHashSet<CursorId>,
     pub(crate) questions: Questions,
+    pub(crate) recalls: Recalls,
     pub(crate) tours: Tours,
     /// While this one leaves, the members that need nothing more from it.
     pub(crate) clear: BTreeSet<u32>,
@@ -72,7 +74,12 @@ impl Members {
         if engine.awaits_home() && self.links.contains_key(&HOME_MEMBER) && !overdue {
             return false;
         }
-        self.links.keys().copied().collect::<Vec<_>>().into_iter().for_each(|member| self.drop_link(engine, member));
+        for member in self.links.keys().copied().collect::<Vec<_>>() {
+            if let Some(link) = self.links.get(&member).filter(|_| !overdue) {
+                link.say_farewell();
+            }
+            self.drop_link(engine, member);
+        }
         self.stopped = true;
         true
     }
@@ -120,7 +127,8 @@ impl Members {
     }
 
     /// A link has ended, or with none, an attempt to make one has failed.
-    pub fn handle_fault(&mut self, engine: &mut Engine, member: u32, link: Option<LinkId>, fault: String) {
+    pub fn handle_fault(&mut self, engine: &mut Engine, member: u32, link: Option<LinkId>, fault: String, now_ms: u64) {
+        self.agenda.now_ms = now_ms;
         if self.links.get(&member).map(|current| current.id) == link && self.check_other(member).is_ok() {
             if self.links.get(&member).is_some_and(Link::is_up) {
                 self.agenda.events.push_back(Event::Reach(member, Some(fault.clone())));
@@ -144,7 +152,7 @@ impl Members {
         }
         (self.agenda.now_ms, self.agenda.prompted) = (now_ms, true);
         let handled = frames.into_iter().try_for_each(|frame| self.handle_frame(engine, id.member, frame, in_use));
-        handled.map_err(|fault| self.handle_fault(engine, id.member, Some(id), fault)).is_ok()
+        handled.map_err(|fault| self.handle_fault(engine, id.member, Some(id), fault, now_ms)).is_ok()
     }
 
     pub fn handle_synced(&mut self) {
@@ -177,8 +185,14 @@ impl Members {
             let link = self.links.values_mut().find(|link| link.store == store);
             link.into_iter().for_each(|link| link.say(Gate::default(), Frame::Acknowledged(number, stands)));
         }
+        for (store, number, added) in news.annotated {
+            if let Some(link) = self.links.values_mut().find(|link| link.store == store && link.format >= 2) {
+                link.say_now(Frame::Annotated(number, added));
+            }
+        }
         self.start_links(engine);
         self.end_overdue_questions();
+        self.end_overdue_recalls();
         self.agenda.run_timers();
         for cursor in std::mem::take(&mut self.agenda.dirty) {
             self.examine(engine, cursor);
@@ -205,7 +219,8 @@ impl Members {
         if agenda.prompted || !agenda.dirty.is_empty() || !agenda.events.is_empty() {
             return Some(0);
         }
-        agenda.timers.first().map(|(time, _)| *time).into_iter().chain(self.questions.deadline_ms()).min()
+        let timer_ms = agenda.timers.first().map(|(time, _)| *time);
+        [timer_ms, self.questions.deadline_ms(), self.recalls.deadline_ms()].into_iter().flatten().min()
     }
 
     pub fn poll_event(&mut self) -> Option<Event> {
@@ -230,6 +245,7 @@ impl Members {
         self.links.entry(member).and_modify(|link| link.resume(engine, &mut self.agenda, account));
         self.faults.remove(&member);
         self.agenda.events.push_back(Event::Reach(member, None));
+        self.repeat_recalls(member);
         if member == HOME_MEMBER {
             self.ask_home_what_waited();
         }
@@ -283,6 +299,13 @@ impl Members {
             (Frame::Pull { tour, count }, _) => link.take_pull(engine, tour, count),
             (Frame::EndBrowse(tour), _) => link.end_showing(engine, tour),
             (Frame::Page { tour, pieces, is_last }, _) => self.take_page(member, tour, pieces, is_last),
+            (Frame::Annotated(number, added), _) => link.take_annotated(engine, number, &added),
+            // The note may be only proposed, and a send is stored only once it is on the disk.
+            (Frame::Recall(producer), _) => {
+                link.say(agenda.gate(), Frame::Recalled(producer, engine.recall_link(producer)))
+            }
+            (Frame::Recalled(producer, last_message), _) => self.take_recalled(engine, member, producer, last_message),
+            (Frame::Farewell, _) => link.said_farewell = true,
             (Frame::Clear(true), _) => _ = self.clear.insert(member),
             (Frame::Clear(false), _) => _ = self.clear.remove(&member),
         }
@@ -325,6 +348,7 @@ impl Members {
         link.end_unit_loans(engine);
         link.end_showings(engine);
         self.stop_visiting(member);
+        self.expect_return(member, link.format >= 2 && !link.said_farewell);
         let watchers = link.wants.into_values().flat_map(BTreeMap::into_values).filter_map(|want| want.watcher);
         watchers.for_each(|watcher| engine.remove_consumer(watcher, Settlement::Release));
         self.stop_awaiting(member);

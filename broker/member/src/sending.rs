@@ -188,6 +188,14 @@ impl Link {
         }
     }
 
+    pub(crate) fn take_annotated(&self, engine: &mut Engine, number: u64, added: &[u8]) {
+        if let Some(flight) = self.sending.flights.get(&number)
+            && let Err(error) = engine.annotate_handed(&flight.handed, added)
+        {
+            tracing::warn!(member = self.id.member, %error, "cannot keep the annotations that a consumer there has added");
+        }
+    }
+
     /// Nothing more will be heard of the transactions there.
     pub(crate) fn end_unit_loans(&self, engine: &mut Engine) {
         self.sending.flights.values().for_each(|flight| engine.lend_unit(&flight.handed, None));

@@ -126,7 +126,8 @@ impl Members {
     /// The engine has a message for a consumer that is no client's.
     pub fn handle_delivery(&mut self, delivery: Delivery) {
         if let Some(showing) = self.showing_of(delivery.consumer) {
-            showing.found.push_back((delivery.message, delivery.delivery_count));
+            let delivery_count = delivery.delivery_count;
+            showing.found.push_back((delivery.into_annotated_message(), delivery_count));
         }
     }
 

@@ -79,6 +79,13 @@ impl Map {
         self.0.push((key.to_owned(), value));
     }
 
+    /// A value in `added` replaces the one with the same key.
+    pub fn merge(&mut self, added: &Self) {
+        for (key, value) in added.iter() {
+            self.set(key, value.clone());
+        }
+    }
+
     pub fn remove(&mut self, key: &str) {
         self.retain(|name, _| name != key);
     }

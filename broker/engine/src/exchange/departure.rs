@@ -142,6 +142,7 @@ impl Engine {
             self.lanes.entry(cursor).and_modify(|lane| lane.take(sequence));
             self.propose_step(Step::Hand { at, sequence, assignment });
             bytes += message.memory_bytes() + facts.blob.map_or(0, |blob| blob.bytes);
+            let message = self.with_added_annotations(at, sequence, message);
             picked.parcels.push(Parcel { sequence, message, history });
         }
         picked
@@ -205,7 +206,7 @@ impl Engine {
         self.assignment(handed).inspect(|(at, _)| self.withhold(*at, handed.sequence));
     }
 
-    fn assignment(&self, handed: &Handed) -> Option<(At, u64)> {
+    pub(crate) fn assignment(&self, handed: &Handed) -> Option<(At, u64)> {
         let at = self.lanes.get(&handed.cursor)?.at;
         let found = self.ledger.get(at)?.1.assigned.get(&handed.sequence)?;
         ((found.target, found.number) == (handed.store, handed.number)).then_some((at, found.size))

@@ -48,6 +48,8 @@ pub struct News {
     pub decided: Vec<(u128, u64, Fate)>,
     /// Likewise for ordered copies, whether an open transaction has acknowledged them now, or no longer.
     pub acknowledged: Vec<(u128, u64, bool)>,
+    /// Likewise for any copy, all the annotations that consumers here have added to it.
+    pub annotated: Vec<(u128, u64, Vec<u8>)>,
     pub received: bool,
 }
 
@@ -80,7 +82,11 @@ impl Engine {
 
     pub fn has_news(&self) -> bool {
         let news = &self.membership.news;
-        news.received || !news.stirred.is_empty() || !news.decided.is_empty() || !news.acknowledged.is_empty()
+        news.received
+            || !news.stirred.is_empty()
+            || !news.decided.is_empty()
+            || !news.acknowledged.is_empty()
+            || !news.annotated.is_empty()
     }
 
     /// Whether a sender waits for its ordered message to reach the home member.

@@ -33,6 +33,8 @@ pub(crate) struct Lane {
     pub damaged: Sequences,
     /// To be expired, redirected or discarded.
     pub leaving: Sequences,
+    /// A consumer has fallen silent while it had one of these.
+    pub suspected: Sequences,
     pub units: Units,
     pub consumers: BTreeMap<u64, Box<Consumer>>,
     /// Consumers that have credit, in turn.
@@ -126,6 +128,7 @@ impl Lane {
             transacted: Sequences::default(),
             damaged: Sequences::default(),
             leaving: Sequences::default(),
+            suspected: Sequences::default(),
             units: Units::default(),
             consumers: BTreeMap::new(),
             hungry: VecDeque::new(),
@@ -228,6 +231,9 @@ impl Lane {
             self.unready(sequence);
         }
         self.leaving.remove(sequence);
+        if !self.suspected.is_empty() {
+            self.suspected.remove(sequence);
+        }
         self.filters.values_mut().for_each(|filter| _ = filter.matched.remove(sequence));
         self.units.remove(sequence)
     }

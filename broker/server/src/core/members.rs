@@ -32,6 +32,11 @@ impl Hub {
         self.members.connect(&mut self.engine, other, LINKS_MADE.fetch_add(1, Ordering::Relaxed), socket)
     }
 
+    /// A link has ended, or with none, an attempt to make one has failed.
+    pub(crate) fn lose_member(&mut self, member: u32, link: Option<LinkId>, fault: String) {
+        self.members.handle_fault(&mut self.engine, member, link, fault, self.now_ms);
+    }
+
     pub(crate) fn hear_member(&mut self, link: LinkId, frames: Vec<Frame>) -> bool {
         let in_use = |namespace: &str, id: &str, sole: bool| {
             // A silent holder is ended when the other member announces its rival.

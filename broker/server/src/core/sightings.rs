@@ -10,7 +10,7 @@ const GENERATION_MAX: usize = 32_768;
 /// Where a container id was in use before it came here.
 #[derive(Clone, Copy)]
 pub(crate) struct Sighting {
-    member: u32,
+    pub member: u32,
     /// How often the link to that member had been lost by then.
     losses: u64,
     /// Qpid JMS made the id up for one connection, so only failover can bring it to another member.

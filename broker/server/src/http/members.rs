@@ -78,8 +78,7 @@ async fn keep_link(handle: Handle, secret: ControlSecret, member: u32) {
             }
         }
         if !faults.is_empty() {
-            handle
-                .tell(move |core| core.hub.members.handle_fault(&mut core.hub.engine, member, None, faults.join("; ")));
+            handle.tell(move |core| core.hub.lose_member(member, None, faults.join("; ")));
         }
         sleep(DIAL_PAUSE).await;
     }
@@ -125,7 +124,7 @@ async fn converse(handle: &Handle, other: Introduction, socket: Upgraded) {
         Err(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.to_string(),
         _ => "the connection was closed".into(),
     };
-    handle.tell(move |core| core.hub.members.handle_fault(&mut core.hub.engine, other.member, Some(link), fault));
+    handle.tell(move |core| core.hub.lose_member(other.member, Some(link), fault));
 }
 
 /// What this member says of itself to `other`, if it is to have a link to that one.

@@ -101,7 +101,12 @@ impl Peer {
             answer.target = Some(Target { capabilities, ..target.clone() });
             return Ok(Some((answer, Role::Coordinator(self.new_coordinator(hub, id, attach)))));
         }
-        let replay = self.note_key(attach).map(Replay::new);
+        let replay = self.note_key(attach).filter(|_| !target.dynamic).map(Replay::new);
+        if let Some(replay) = &replay
+            && !self.recall_note(hub, id, replay.link)
+        {
+            return Ok(None);
+        }
         let address = target.address.as_deref().filter(|address| !address.is_empty());
         if address.is_none() && !target.dynamic {
             answer.target = Some(target_in_force(target, None));

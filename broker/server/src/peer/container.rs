@@ -24,13 +24,17 @@ impl Peer {
                 hub.strangers.remove(&self.id);
                 if hub.members.has_links() && self.is_client() { self.claim_elsewhere(hub) } else { self.grant_id(hub) }
             }
-            Holding::InUse => self.refuse(hub, &container_error(format!("client id {:?} is in use", self.container))),
+            Holding::InUse => self.refuse_container(hub),
             Holding::Unheard => self.enter(Stage::Contesting(since_ms), hub.now_ms + CONTEST_STEP_MS),
             Holding::Silent(holder) => {
                 hub.silent_holders.push(holder);
                 self.enter(Stage::Contesting(since_ms), hub.now_ms + CONTEST_STEP_MS);
             }
         }
+    }
+
+    pub(super) fn refuse_container(&mut self, hub: &mut Hub) {
+        self.refuse(hub, &container_error(format!("client id {:?} is in use", self.container)));
     }
 
     pub(crate) fn give_way(&mut self, hub: &mut Hub) {

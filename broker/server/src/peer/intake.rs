@@ -165,6 +165,7 @@ impl Peer {
     ) -> Result<bool, Error> {
         let Some(Link { role: Role::Inlet(inlet), .. }) = self.links.get_mut(&id) else { return Ok(false) };
         let (stream, repeated) = inlet.ordering.as_ref().map_or(Ok((None, false)), |ordering| ordering.mark(tag))?;
+        self.has_sent = true;
         let replay = inlet.replay.as_mut().filter(|_| receipt.transaction.is_none() && !receipt.settled);
         let (note, replayed) = replay.map_or((None, false), |replay| replay.note(hub, &message));
         let pending = Pending::Send { peer: self.id, link: id, receipt };

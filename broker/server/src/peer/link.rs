@@ -205,12 +205,7 @@ impl Peer {
 
     /// The destination at an address, if the client can see it.
     pub(super) fn find(&self, hub: &Hub, address: &str) -> Result<Place, Error> {
-        let reached = |place: &Place| {
-            place.temporary || hub.engine.configuration().broker.reaches(self.namespace(), &place.settings.id.namespace)
-        };
-        hub.engine
-            .find_for_client(address)
-            .filter(reached)
+        find_visible(hub, self.namespace(), address)
             .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
     }
 
@@ -241,6 +236,13 @@ impl Peer {
         ids.sort_unstable();
         ids
     }
+}
+
+/// The destination at an address, if a client of this namespace can see it.
+pub(super) fn find_visible(hub: &Hub, namespace: &str, address: &str) -> Option<Place> {
+    let broker = &hub.engine.configuration().broker;
+    let is_visible = |place: &Place| place.temporary || broker.reaches(namespace, &place.settings.id.namespace);
+    hub.engine.find_for_client(address).filter(is_visible)
 }
 
 pub(crate) fn deleted_error() -> Error {

@@ -14,7 +14,7 @@ use super::{Peer, Stage, deleted_error, displaced_error};
 use crate::core::{Hub, Pending};
 use crate::security::Principal;
 
-/// A link's dealings with the home member.
+/// A link's dealings with another member, which is mostly the home member.
 #[derive(Default)]
 pub(super) struct Errand {
     mirror: Option<CursorId>,
@@ -58,7 +58,7 @@ impl Peer {
         self.is_claiming = false;
         match reply {
             _ if self.stage != Stage::Queued => {}
-            Reply::Denied(_) => self.refuse(hub, &container_error(format!("client id {:?} is in use", self.container))),
+            Reply::Denied(_) => self.refuse_container(hub),
             _ => self.grant_id(hub),
         }
     }
@@ -129,7 +129,20 @@ impl Peer {
         }
     }
 
-    /// The home member has answered for a link that is attaching.
+    /// Fetches a producer's note from the member that its client came from. Returns false until that has answered.
+    pub(super) fn recall_note(&mut self, hub: &mut Hub, id: LinkId, note_key: u128) -> bool {
+        let Some(link) = self.links.get_mut(&id) else { return true };
+        if link.errand.is_some() {
+            return link.errand.take_if(|errand| !errand.is_waiting()).is_some();
+        }
+        let Some(sighting) = self.sighting.filter(|_| !self.has_sent) else { return true };
+        link.errand = Some(Box::default());
+        let ticket = hub.ticket(Pending::Attach { peer: self.id, link: id });
+        hub.members.recall_link(ticket, sighting.member, note_key, hub.now_ms);
+        false
+    }
+
+    /// Another member has answered for a link that is attaching.
     pub(crate) fn told(&mut self, hub: &mut Hub, id: LinkId, reply: Reply) {
         if let Some(errand) = self.links.get_mut(&id).and_then(|link| link.errand.as_mut()) {
             errand.reply = Some(reply);

@@ -115,6 +115,8 @@ pub(crate) struct Peer {
     is_weir: bool,
     /// Another member had its container id before.
     sighting: Option<Sighting>,
+    /// Qpid JMS attaches all its links again before it repeats a send, so no later link can carry a repeat.
+    has_sent: bool,
     /// The sessions that have had a coordinator.
     transacted_sessions: FxHashSet<SessionId>,
     stale: FxHashMap<LinkId, Stale>,
@@ -179,6 +181,7 @@ impl Peer {
             is_jms: false,
             is_weir: false,
             sighting: None,
+            has_sent: false,
             stale: FxHashMap::default(),
             transacted_sessions: FxHashSet::default(),
             has_joined: false,

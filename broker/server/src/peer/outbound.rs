@@ -42,8 +42,14 @@ impl Outbound {
     }
 
     /// A message of another member, for a browser.
-    pub(super) fn toured(tour: TourId, message: Message, delivery_count: u32, now_ms: u64) -> Self {
-        Self { tour: Some(tour), ..Self::of(message, delivery_count, None, now_ms) }
+    pub(super) fn toured(
+        tour: TourId,
+        message: Message,
+        delivery_count: u32,
+        annotations: Option<&Map>,
+        now_ms: u64,
+    ) -> Self {
+        Self { tour: Some(tour), ..Self::of(message, delivery_count, annotations, now_ms) }
     }
 
     fn of(message: Message, delivery_count: u32, annotations: Option<&Map>, now_ms: u64) -> Self {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use weir_amqp::codec::Encoded;
+use weir_amqp::codec::{Encoded, Map};
 use weir_amqp::connection::{Connection, LinkId, Outgoing};
 use weir_amqp::frame::Outcome;
 use weir_amqp::message::{Head, Property, jms};
@@ -11,7 +11,7 @@ use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Settlement, Tr
 use weir_member::{Sight, TourId};
 
 use super::ending::Ending;
-use super::link::{Link, Role};
+use super::link::{Link, Role, find_visible};
 use super::outbound::{Outbound, Progress};
 use super::outcomes::settlement;
 use super::{OUTPUT_BYTES_HIGH, Peer};
@@ -143,13 +143,19 @@ impl Outlet {
         Allowance { credit: amqp.credit(link), bytes, drain: amqp.is_draining(link) }
     }
 
-    fn pump(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
+    fn is_too_large(&self, outbound: &Outbound) -> bool {
+        self.bytes_max > 0 && outbound.length() > self.bytes_max
+    }
+
+    /// `jms_namespace` is that of the client, if it is Qpid JMS.
+    fn pump(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId, jms_namespace: Option<&str>) {
         self.write_queue(hub, amqp, link);
         while let Some(tour) = self.tour.filter(|_| self.queue.is_empty() && amqp.can_transfer(link)) {
             match hub.members.next_sight(tour, amqp.credit(link)) {
                 Sight::Message(message, delivery_count) => {
-                    let outbound = Outbound::toured(tour, message, delivery_count, hub.now_ms);
-                    if !(1..outbound.length()).contains(&self.bytes_max) {
+                    let annotations = jms_namespace.and_then(|namespace| reply_kind(hub, namespace, message.head()));
+                    let outbound = Outbound::toured(tour, message, delivery_count, annotations.as_ref(), hub.now_ms);
+                    if !self.is_too_large(&outbound) {
                         hub.queued_bytes += outbound.bytes;
                         self.queue.push_back(outbound);
                         self.write_queue(hub, amqp, link);
@@ -197,18 +203,16 @@ impl Peer {
         let (consumer, sequence) = (delivery.consumer, delivery.sequence);
         let mut annotations = delivery.added_annotations();
         if self.is_jms
-            && let Some(kind) = self.reply_kind(hub, delivery.message.head())
+            && let Some(kind) = reply_kind(hub, self.namespace(), delivery.message.head())
         {
-            annotations.get_or_insert_default().set(jms::REPLY_KIND, kind);
+            annotations.get_or_insert_default().merge(&kind);
         }
         let outbound = Outbound::new(delivery, annotations.as_ref(), hub.now_ms);
         // Every idle consumer may be sent one message of any size, which adds up where thousands share a slow socket.
         let swamped =
             hub.queued_bytes > 2 * QUEUED_BYTES_MAX && (self.stirred.len() > 8 || !self.amqp.can_transfer(id));
         match self.stir(id) {
-            Some(outlet) if (1..outbound.length()).contains(&outlet.bytes_max) => {
-                hub.engine.refuse_for(consumer, sequence)
-            }
+            Some(outlet) if outlet.is_too_large(&outbound) => hub.engine.refuse_for(consumer, sequence),
             Some(outlet) if outlet.declining || (swamped && !outlet.browse && outbound.number.is_none()) => {
                 outlet.declining = true;
                 hub.engine.allow(consumer, Allowance::default());
@@ -220,19 +224,6 @@ impl Peer {
             None => {}
         }
         hub.engine.settle(consumer, sequence, Settlement::Release, None);
-    }
-
-    /// The annotation that tells Qpid JMS the kind of a message's `reply-to`, where its sender wrote none. Qpid JMS
-    /// would take it to be of the same kind as the destination that the message came from.
-    fn reply_kind(&self, hub: &Hub, head: &[u8]) -> Option<Encoded> {
-        let head = Head::parse(head).ok()?;
-        let address = head.property(Property::ReplyTo).text()?;
-        if head.annotation(jms::REPLY_KIND).is_some() {
-            return None;
-        }
-        let place = self.find(hub, address).ok().filter(|place| !place.stand_in)?;
-        let kind = i8::from(place.settings.kind == DestinationKind::Topic) + 2 * i8::from(place.temporary);
-        Some(Encoded::new(|writer| writer.byte(kind)))
     }
 
     pub(crate) fn drained(&mut self, _: &mut Hub, id: LinkId) {
@@ -265,10 +256,11 @@ impl Peer {
                 self.stir(id);
             }
         }
+        let jms_namespace = self.container_namespace.as_deref().filter(|_| self.is_jms);
         for &id in &self.stirred {
             if let Some(Link { role: Role::Outlet(outlet), .. }) = self.links.get_mut(&id) {
                 let was_reading = outlet.reading;
-                outlet.pump(hub, &mut self.amqp, id);
+                outlet.pump(hub, &mut self.amqp, id, jms_namespace);
                 if outlet.reading && !was_reading && outlet.tour.is_none() {
                     hub.awaiting_chunks.push((self.id, id));
                 }
@@ -306,6 +298,19 @@ impl Peer {
             &mut **outlet
         })
     }
+}
+
+/// The annotation that tells Qpid JMS the kind of a message's `reply-to`, where its sender wrote none. Qpid JMS would
+/// take it to be of the same kind as the destination that the message came from.
+fn reply_kind(hub: &Hub, namespace: &str, head: &[u8]) -> Option<Map> {
+    let head = Head::parse(head).ok()?;
+    let address = head.property(Property::ReplyTo).text()?;
+    if head.annotation(jms::REPLY_KIND).is_some() {
+        return None;
+    }
+    let place = find_visible(hub, namespace, address).filter(|place| !place.stand_in)?;
+    let kind = i8::from(place.settings.kind == DestinationKind::Topic) + 2 * i8::from(place.temporary);
+    Some([(jms::REPLY_KIND, Encoded::new(|writer| writer.byte(kind)))].into_iter().collect())
 }
 
 /// A drain ends only once the engine has looked for a message, so it may look even while none could be written.

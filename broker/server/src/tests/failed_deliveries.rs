@@ -71,6 +71,24 @@ fn silence_is_no_failure_the_first_time_but_a_message_that_hangs_every_consumer_
 }
 
 #[test]
+fn silence_after_a_restart_is_no_failure_either() {
+    let broker = strict_orders(0, &["a"]);
+    for restarts in [true, false] {
+        let mut client = broker.connect();
+        let receiver = client.receiver("orders");
+        only(client.receive(receiver, 10));
+        if restarts {
+            broker.crash();
+        } else {
+            broker.pass(20_000);
+            broker.pass(SILENCE_MS);
+            assert!(client.connection_error().is_some());
+        }
+    }
+    assert_eq!((broker.depth("orders"), broker.depth("failed")), (1, 0));
+}
+
+#[test]
 fn client_that_gives_up_on_a_stalled_broker_fails_nothing() {
     let broker = strict_orders(0, &["a"]);
     let mut client = broker.connect_with(|open| open.idle_timeout_ms = 1000);

@@ -116,7 +116,7 @@ impl Broker<'_> {
             let wanted = dealings.handle_frames(&mut node.engine, (link, self.now_ms), frames, &|_, _, _| false);
             assert!(wanted, "member {index} ended a link: {:?}", dealings.status(&node.engine, self.now_ms));
         } else if writer.broken && notices {
-            dealings.handle_fault(&mut node.engine, link.member(), Some(link), "it broke".into());
+            dealings.handle_fault(&mut node.engine, link.member(), Some(link), "it broke".into(), self.now_ms);
         }
         self.hear(index);
     }
