@@ -129,10 +129,11 @@ spec:
                 - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               preserveMessageProperties:
-                default: false
+                default: true
                 description: >-
-                  Whether id, timestamp, user id, delivery mode, priority, expiry, redelivery
-                  limit and unit of order cross. If not, each message is sent as a new one.
+                  Whether id, timestamp, delivery mode, priority, expiry, redelivery limit and
+                  unit of order cross, and the user id where the target allows. If not, each message
+                  is sent as a new one.
                 type: boolean
               qosDegradationAllowed:
                 default: false
@@ -192,6 +193,12 @@ spec:
                     maxLength: 1024
                     minLength: 1
                     type: string
+                  allowCleartextPassword:
+                    default: false
+                    description: >-
+                      Sends that password to an `amqp://` URL that offers no SCRAM. Anyone on the
+                      network can then read it.
+                    type: boolean
                   brokerRef:
                     description: >-
                       Another Broker. Without `credentialsSecretRef` the operator gives the bridge a
@@ -232,9 +239,7 @@ spec:
                     - Topic
                     type: string
                   tls:
-                    description: >-
-                      TLS settings for an `amqps://` URL. With `brokerRef` it turns TLS on, as that
-                      Broker's `tls.required` does too.
+                    description: TLS settings for an `amqps://` URL, or for `brokerRef`, which always uses TLS.
                     properties:
                       secretName:
                         description: >-
@@ -284,6 +289,12 @@ spec:
                     maxLength: 1024
                     minLength: 1
                     type: string
+                  allowCleartextPassword:
+                    default: false
+                    description: >-
+                      Sends that password to an `amqp://` URL that offers no SCRAM. Anyone on the
+                      network can then read it.
+                    type: boolean
                   brokerRef:
                     description: >-
                       Another Broker. Without `credentialsSecretRef` the operator gives the bridge a
@@ -324,9 +335,7 @@ spec:
                     - Topic
                     type: string
                   tls:
-                    description: >-
-                      TLS settings for an `amqps://` URL. With `brokerRef` it turns TLS on, as that
-                      Broker's `tls.required` does too.
+                    description: TLS settings for an `amqps://` URL, or for `brokerRef`, which always uses TLS.
                     properties:
                       secretName:
                         description: >-
@@ -366,7 +375,8 @@ spec:
                   property:
                     description: >-
                       The application property by which the target knows a repeat, such as
-                      `_AMQ_DUPL_ID` for Artemis.
+                      `_AMQ_DUPL_ID` for Artemis. `JMSMessageID` is the message's id, as for Service Bus, and the
+                      bridge then replaces that.
                     maxLength: 255
                     minLength: 1
                     type: string

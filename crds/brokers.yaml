@@ -75,6 +75,10 @@ spec:
                   Gives clients that do not log in every permission, in every namespace, but
                   changing configuration.
                 type: boolean
+              allowCleartextPasswords:
+                default: false
+                description: "Takes passwords without TLS too: SASL PLAIN on port 5672, and the admin API over HTTP. Anyone on the network can then read them. SCRAM and loopback need no such leave."
+                type: boolean
               allowedNamespaces:
                 default: []
                 description: >-
@@ -1040,7 +1044,9 @@ spec:
                   refuses sends.
                 type: boolean
               tls:
-                description: TLS for AMQP, on port 5671, and for the admin API.
+                description: >-
+                  TLS for AMQP, on port 5671, and for the admin API. In a cluster it is always
+                  served.
                 properties:
                   clientAuthoritySecretName:
                     description: >-
@@ -1056,12 +1062,11 @@ spec:
                   secretName:
                     description: >-
                       A Secret with `tls.crt` and `tls.key`, as cert-manager writes it. A change
-                      takes effect with no restart.
+                      takes effect with no restart. By default the operator issues a certificate, and
+                      renews it.
                     maxLength: 253
                     minLength: 1
                     type: string
-                required:
-                - secretName
                 type: object
               transactionTimeout:
                 default: 5m
@@ -1155,6 +1160,11 @@ spec:
                     leader:
                       description: The pod that leads it.
                       type: string
+                    lostStoreId:
+                      description: >-
+                        The store that it had before it lost its volume. Give it in the annotation
+                        `weir.dev/lost-store` to acknowledge that those messages are gone.
+                      type: string
                     message:
                       description: What it waits for, or what is wrong with it.
                       type: string
@@ -1209,8 +1219,11 @@ spec:
                         Declaring this address again, with this kind and in this namespace, brings the
                         messages back.
                       type: string
+                    client:
+                      description: For a subscription, the client id of the Bridge or the Listener that left it.
+                      type: string
                     kind:
-                      description: Queue or Topic.
+                      description: Queue, Topic or Subscription.
                       type: string
                     messages:
                       description: Messages kept.
@@ -1223,7 +1236,9 @@ spec:
                   type: object
                 type: array
               retainedCount:
-                description: How many destinations have lost their resource and still keep messages.
+                description: >-
+                  How many destinations, and subscriptions of Bridges and Listeners, have lost
+                  their resource and keep messages.
                 format: int64
                 minimum: 0
                 type: integer

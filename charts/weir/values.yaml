@@ -18,13 +18,15 @@ watchNamespaces: []
 replicaCount: 1
 # How often each broker is asked for its figures.
 statusInterval: 5s
+# How long a certificate that the operator issues for a broker is valid. It is renewed halfway.
+certificateLifetime: 8760h
 # A filter such as `debug` or `info,weir_operator=debug`.
 logLevel: info
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 256Mi}
-# Set runAsUser and runAsGroup to null where the platform assigns them.
+# On OpenShift the user and the group below are left out, so that the platform assigns them.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -44,6 +46,9 @@ crds:
 rbac:
   # Adds Weir's resources to the cluster's view, edit and admin roles.
   aggregate: true
+  # With watchNamespaces, lets the operator remove its finalizers in a listed namespace that is being deleted. That takes
+  # a ClusterRole, with which it can list Queues, Topics, Bridges and Listeners everywhere.
+  finalizers: true
 
 # PodMonitors for the operator and for all brokers. They need the Prometheus Operator's CRDs.
 podMonitors:

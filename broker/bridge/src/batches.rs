@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use weir_amqp::codec::Item;
 use weir_amqp::frame::{Control, DeliveryState, Outcome};
-use weir_amqp::message::{Head, Property};
+use weir_amqp::message::Property;
 use weir_client::{Error, after};
 use weir_config::status::BridgeMode;
 
@@ -81,10 +81,7 @@ impl Pump<'_> {
 
     /// A Weir source delivers no more of a unit of order until the last was acknowledged, so waiting would be in vain.
     fn holds_back_its_unit(&self) -> bool {
-        let in_unit = |held: &Held| {
-            let head = held.bytes.get(..held.body_at.unwrap_or(0)).and_then(|head| Head::parse(head).ok());
-            head.is_some_and(|head| head.property(Property::GroupId) != Item::Null)
-        };
+        let in_unit = |held: &Held| held.head().is_some_and(|head| head.property(Property::GroupId) != Item::Null);
         self.source.peer.is_weir() && self.source.hold.messages.back().is_some_and(in_unit)
     }
 
@@ -135,7 +132,7 @@ impl Pump<'_> {
         self.send_taken().await
     }
 
-    async fn send_taken(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn send_taken(&mut self) -> Result<(), Fault> {
         loop {
             let taken = self.source.hold.messages.iter().take_while(|held| held.taken).count();
             if taken == 0 {
@@ -174,7 +171,7 @@ impl Pump<'_> {
             outcome: Some(Outcome::Accepted),
         });
         for held in self.source.hold.messages.iter().take(count) {
-            self.source.client.amqp.settle(held.delivery, state.clone());
+            held.settle(&mut self.source.client.amqp, state.clone());
         }
     }
 

@@ -1,6 +1,9 @@
 use weir_amqp::condition;
 use weir_client::Error;
 
+/// The reason of a bridge that has met a message which it can neither forward nor safely reject.
+pub(crate) const MESSAGE_REFUSED: &str = "MessageRefused";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
     Source,
@@ -40,7 +43,9 @@ impl Side {
             }
             (_, Some(condition::NOT_FOUND | condition::RESOURCE_DELETED)) => ["SourceNotFound", "TargetNotFound"],
             (Error::Tls(_), _) => ["SourceTlsFailed", "TargetTlsFailed"],
-            (Error::Detached(..) | Error::Ended(_) | Error::Transaction(_), _) => ["SourceRefusing", "TargetRefusing"],
+            (Error::Detached(..) | Error::Ended(_) | Error::Transaction(_) | Error::Withdrawn, _) => {
+                ["SourceRefusing", "TargetRefusing"]
+            }
             _ => ["SourceUnreachable", "TargetUnreachable"],
         };
         match self {

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use weir_amqp::connection::Delivery;
+use weir_amqp::connection::{Connection, Delivery};
+use weir_amqp::frame::DeliveryState;
+use weir_amqp::message::Head;
 
 use crate::refusal::Refusal;
 
@@ -25,7 +27,8 @@ pub(crate) enum Stage {
 }
 
 pub(crate) struct Held {
-    pub delivery: Delivery,
+    /// `None` for a message that came on an earlier connection.
+    pub delivery: Option<Delivery>,
     pub tag: Vec<u8>,
     /// The message as it came, less any bytes that were shed.
     pub bytes: Vec<u8>,
@@ -40,6 +43,20 @@ pub(crate) struct Held {
     /// The source has been told to let go of it.
     pub taken: bool,
     pub stage: Stage,
+}
+
+impl Held {
+    /// Its sections before the body, while they are held and can be read.
+    pub(crate) fn head(&self) -> Option<Head<'_>> {
+        let length = self.body_at.filter(|_| !self.shed)?;
+        Head::parse(self.bytes.get(..length)?).ok()
+    }
+
+    pub(crate) fn settle(&self, source: &mut Connection, state: DeliveryState) {
+        if let Some(delivery) = self.delivery {
+            source.settle(delivery, state);
+        }
+    }
 }
 
 pub(crate) struct Hold {
@@ -77,7 +94,7 @@ impl Hold {
         self.messages.get_mut(usize::try_from(token.checked_sub(self.first_token)?).ok()?)
     }
 
-    pub(crate) fn begin(&mut self, delivery: Delivery, tag: Vec<u8>) {
+    pub(crate) fn begin(&mut self, delivery: Option<Delivery>, tag: Vec<u8>) {
         self.messages.push_back(Held {
             delivery,
             tag,

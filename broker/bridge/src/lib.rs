@@ -1,13 +1,15 @@
 //! Bridges: each moves messages from a source to a target, as an AMQP client of both.
 //!
 //! [`Bridges`] keeps one task for each. A task connects, makes a *plan* from what the two ends can do, and pumps
-//! messages through its *hold* until a fault or a stop. A bridge stores nothing itself: what must outlive a crash is
-//! in the logs of the brokers at its ends. The crate knows neither the engine nor the server.
+//! messages through its *hold* until a fault or a stop. What must outlive a crash is in the logs of the brokers at its
+//! ends, or in a note that its own broker keeps for it. The crate knows neither the engine nor the server.
 
 mod batches;
 mod fault;
 mod hold;
 mod outlet;
+mod parking;
+mod peer;
 mod plan;
 mod pump;
 mod refusal;
@@ -39,4 +41,10 @@ pub trait Home: weir_client::Host {
 /// bridge of the same name at another site.
 pub fn identity(bridge: &ResourceId, store_id: &str) -> String {
     format!("weir-bridge:{bridge}@{store_id}")
+}
+
+/// Whether a container id is the [`identity`] of a bridge of the broker with this store.
+pub fn is_identity(container: &str, store_id: &str) -> bool {
+    let named = container.strip_prefix("weir-bridge:").and_then(|rest| rest.rsplit_once('@'));
+    named.is_some_and(|(_, store)| store == store_id)
 }

@@ -12,7 +12,8 @@ use weir_client::{Client, Error, head_length};
 use weir_config::{Bridge, DestinationKind};
 
 use crate::hold::{Held, Hold, Stage};
-use crate::plan::{Handover, Peer, Plan};
+use crate::peer::Peer;
+use crate::plan::{Handover, Plan};
 use crate::refusal::Refusal;
 use crate::rewrite::Rewriter;
 
@@ -48,6 +49,8 @@ pub(crate) struct Outlet {
     key: String,
     message_bytes_max: u64,
     rewriter: Rewriter,
+    /// A message that gets a new id gets the same one at every send, so that the target can know a repeat.
+    ids_must_last: bool,
     /// What is still to be sent of the present message's new head, and that message's tag.
     head: Vec<u8>,
     tag: Vec<u8>,
@@ -70,7 +73,7 @@ impl Outlet {
             _ => plan.target.is_weir().then(|| ("weir:in-order", Encoded::bool(true))),
         };
         let capability = if bridge.target.kind == DestinationKind::Topic { "topic" } else { "queue" };
-        let address = Some(bridge.target.address.clone());
+        let address = Some(plan.target.address(&bridge.target));
         let attach = Attach {
             name: format!("to {}", bridge.target.address),
             settle_mode: SettleMode::Unsettled,
@@ -88,7 +91,10 @@ impl Outlet {
             source: plan.source.clone(),
             key,
             message_bytes_max: if answer.max_message_size == 0 { u64::MAX } else { answer.max_message_size },
-            rewriter: Rewriter::new(bridge, plan),
+            rewriter: Rewriter::new(bridge, plan, &answer.properties),
+            ids_must_last: !bridge.preserve_message_properties
+                && !plan.target.is_weir()
+                && (plan.source.is_weir() || bridge.source_message_ids_unique),
             head: Vec::new(),
             tag: Vec::new(),
             growth: 0,
@@ -135,7 +141,7 @@ impl Outlet {
     pub(crate) fn screen(&mut self, held: &mut Held) {
         let checked = read_head(held).and_then(|head| {
             let mut rewritten = Vec::new();
-            self.rewriter.write(&head, None, 0, &mut rewritten);
+            self.rewriter.write(&head, None, None, 0, &mut rewritten);
             self.check_size(held, rewritten.len() as i64 - head.length() as i64)
         });
         if let Err(refusal) = checked {
@@ -161,7 +167,9 @@ impl Outlet {
                 _ => None,
             };
             let mark = mark.as_ref().map(|(property, id)| (*property, id.as_str()));
-            self.rewriter.write(&head, mark, now_ms, &mut self.head);
+            let has_lasting_id = self.ids_must_last && held.delivery.is_some();
+            let id = if has_lasting_id { self.lasting_id(held, &head).ok() } else { None };
+            self.rewriter.write(&head, mark, id, now_ms, &mut self.head);
             self.growth = self.head.len() as i64 - head.length() as i64;
             (held.offset, held.stage) = (head.length(), Stage::Sending);
         }

@@ -1,10 +1,10 @@
 //! Which quality two ends can give, and by what means.
 
-use weir_client::Client;
 use weir_config::status::BridgeMode;
 use weir_config::{Bridge, DestinationKind, QualityOfService};
 
 use crate::fault::Fault;
+use crate::peer::Peer;
 
 /// The most messages between source and target in asynchronous mode. It covers 50 ms of latency at 40,000 a second.
 const WINDOW: u32 = 2_000;
@@ -14,27 +14,8 @@ const WEIR_REMEMBERED_IDS: u32 = 20_000;
 /// source undoes, and for other senders.
 const REMEMBERED_IDS_FOR_EACH_IN_FLIGHT: u32 = 10;
 
-/// The broker at one end, by its own account.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Peer {
-    Weir { store_id: String },
-    RabbitMq,
-    Other,
-}
-
-impl Peer {
-    pub(crate) fn of(client: &Client) -> Self {
-        match (client.peer_property("product"), client.peer_property("weir:store-id")) {
-            (Some("Weir"), Some(store_id)) => Self::Weir { store_id: store_id.into() },
-            (Some("RabbitMQ"), _) => Self::RabbitMq,
-            _ => Self::Other,
-        }
-    }
-
-    pub(crate) fn is_weir(&self) -> bool {
-        matches!(self, Self::Weir { .. })
-    }
-}
+/// As the property of `targetDuplicateDetection`, it stands for the message's own id.
+pub(crate) const MESSAGE_ID: &str = "JMSMessageID";
 
 /// How a message passes from the source's care into the target's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +53,8 @@ pub(crate) struct Plan {
     pub window: u32,
     /// Why the quality is below the one asked for.
     pub degraded: Option<String>,
+    /// It lasts only until the messages that an earlier plan took from the source are sent.
+    pub is_interim: bool,
 }
 
 /// Whether receiving and sending share one connection, so that they can share a transaction.
@@ -92,6 +75,8 @@ pub(crate) struct Ends {
     pub target_has_transactions: bool,
     /// The source has delivered a message with no id.
     pub unidentified: bool,
+    /// The bridge holds messages that the source has let go of.
+    pub has_taken: bool,
 }
 
 impl Plan {
@@ -101,7 +86,7 @@ impl Plan {
             return Err(Fault::Unfit { reason: "SelfBridge", message, retry: true });
         }
         let (mut quality, mut degraded) = (bridge.quality_of_service, None);
-        let handover = match quality {
+        let mut handover = match quality {
             QualityOfService::DuplicateOkay => Handover::Acknowledged,
             QualityOfService::AtMostOnce if ends.target_has_transactions => Handover::Staged,
             QualityOfService::AtMostOnce => Handover::Blind,
@@ -120,6 +105,10 @@ impl Plan {
                 }
             },
         };
+        let is_interim = ends.has_taken && handover != Handover::Blind;
+        if is_interim {
+            (handover, quality, degraded) = (Handover::Blind, QualityOfService::AtMostOnce, None);
+        }
         let batches = !bridge.async_enabled || quality == QualityOfService::AtMostOnce;
         let remembered = match (&handover, &bridge.target_duplicate_detection) {
             (Handover::Deduplicated, _) => WEIR_REMEMBERED_IDS,
@@ -135,12 +124,16 @@ impl Plan {
             mode: if batches { BridgeMode::Synchronous } else { BridgeMode::Asynchronous },
             window: window.min(remembered / REMEMBERED_IDS_FOR_EACH_IN_FLIGHT).max(1),
             degraded,
+            is_interim,
         })
     }
 
     /// What the quality rests on, where that is not Weir's own logs.
     pub(crate) fn condition(&self) -> &'static str {
         match (&self.handover, &self.source) {
+            (Handover::Marked(_), _) if self.target == Peer::ServiceBus => {
+                "ExactlyOnce rests on the target's duplicate detection, whose time window must outlast any outage"
+            }
             (Handover::Marked(_), Peer::Weir { .. }) => "ExactlyOnce rests on the target's duplicate detection",
             (Handover::Marked(_), _) => {
                 "ExactlyOnce rests on the target's duplicate detection, and on the source's message ids being unique"
@@ -163,8 +156,14 @@ fn exactly_once(bridge: &Bridge, ends: &Ends) -> Result<Handover, &'static str> 
         (Peer::Weir { .. }, _) if ends.source.is_weir() => Handover::Numbered,
         (Peer::Weir { .. }, _) => Handover::Deduplicated,
         (Peer::RabbitMq, _) => return Err("the target is RabbitMQ, which cannot detect duplicates"),
-        (Peer::Other, Some(detection)) => Handover::Marked(detection.property.clone()),
-        (Peer::Other, None) => return Err("the target is not Weir, and targetDuplicateDetection is not set"),
+        (Peer::ActiveMqClassic, _) => return Err("the target is ActiveMQ Classic, which cannot detect duplicates"),
+        (Peer::ServiceBus, Some(detection)) if detection.property != MESSAGE_ID => {
+            return Err("the target is Service Bus, for which targetDuplicateDetection.property must be JMSMessageID");
+        }
+        (Peer::ServiceBus | Peer::Other, Some(detection)) => Handover::Marked(detection.property.clone()),
+        (Peer::ServiceBus | Peer::Other, None) => {
+            return Err("the target is not Weir, and targetDuplicateDetection is not set");
+        }
     };
     match ends.source {
         Peer::Weir { .. } => Ok(handover),

@@ -8,14 +8,16 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{DeliveryState, Outcome};
+use weir_amqp::message::jms;
 use weir_client::{Client, Error, Incoming, after};
 use weir_config::Bridge;
 use weir_config::status::{BridgeMode, BridgeState};
 
-use crate::fault::{Fault, Side};
+use crate::fault::{Fault, MESSAGE_REFUSED, Side};
 use crate::hold::{HOLD_BYTES_MAX, Stage};
 use crate::outlet::{Outlet, Permit};
-use crate::plan::{Handover, Peer, Plan};
+use crate::peer::Peer;
+use crate::plan::{Handover, Plan};
 use crate::refusal::Refusal;
 use crate::report::Report;
 use crate::source::Source;
@@ -55,6 +57,10 @@ impl Pump<'_> {
         let forward = async {
             while Instant::now() < resume_at && !self.is_stopping() {
                 self.turn(Some(resume_at)).await?;
+            }
+            if self.plan.is_interim && !self.is_stopping() {
+                self.send_taken().await?;
+                return Err(Fault::StartOver { pause: false });
             }
             if self.plan.mode == BridgeMode::Asynchronous && self.plan.handover != Handover::Move {
                 return self.stream().await;
@@ -200,7 +206,7 @@ impl Pump<'_> {
                 held.stage = Stage::Accepted;
             } else {
                 if !held.taken {
-                    self.source.client.amqp.settle(held.delivery, DeliveryState::ACCEPTED);
+                    held.settle(&mut self.source.client.amqp, DeliveryState::ACCEPTED);
                 }
                 held.stage = Stage::Done;
                 crossed += 1;
@@ -250,6 +256,17 @@ impl Pump<'_> {
                 self.report.troubled(BridgeState::Retrying, reason, &message);
                 Ok(Fault::StartOver { pause: true })
             }
+            // Another broker may discard a message that is rejected, so it gets this one back and the bridge stops.
+            Refusal::ForGood(error) if !self.source.peer.is_weir() && !self.source.hold.messages[index].taken => {
+                let head = self.source.hold.messages[index].head();
+                let id = head.as_ref().and_then(jms::message_id);
+                let name = id.map_or("a message".into(), |id| format!("the message {id:.128}"));
+                let message = format!(
+                    "the target can never take {name}: {error}. It stays at the source. Remove it there or raise the \
+                     target's limit, then set started to false and back to true"
+                );
+                Ok(Fault::Unfit { reason: MESSAGE_REFUSED, message, retry: false })
+            }
             Refusal::ForGood(error) => {
                 self.reject(index, error).await?;
                 Ok(Fault::StartOver { pause: false })
@@ -273,7 +290,7 @@ impl Pump<'_> {
         } else {
             // The target's info map would mean something else to the source.
             let error = weir_amqp::Error::new(&error.condition, error.description);
-            self.source.client.amqp.settle(held.delivery, DeliveryState::rejected(error));
+            held.settle(&mut self.source.client.amqp, DeliveryState::rejected(error));
             self.report.warn("MessageRejected", &format!("{cause}; it follows the source's error rules"));
         }
         Ok(())

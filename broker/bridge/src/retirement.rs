@@ -73,6 +73,6 @@ impl Run {
     async fn free_remote(&mut self) -> Result<(), Error> {
         let client = connect(&*self.home, &self.bridge, &self.bridge.source, &self.identity).await?;
         let source = self.source.insert(Source::new(client, &self.bridge));
-        source.attach(&self.bridge, &self.home, &self.identity, None).await
+        source.free_doubt(&self.bridge, &self.identity).await
     }
 }

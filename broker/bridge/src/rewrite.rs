@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use weir_amqp::codec::{Item, Items, Reader, Writer};
+use weir_amqp::codec::{Item, Items, Map, Reader, Writer};
 use weir_amqp::message::{Head, Header, Property, jms, section};
 use weir_config::{Bridge, DestinationKind};
 
-use crate::plan::{Peer, Plan};
+use crate::peer::Peer;
+use crate::plan::{MESSAGE_ID, Plan};
 
 const REDELIVERY_LIMIT: &str = "weir_redelivery_limit";
 const DEFAULT_PRIORITY: u8 = 4;
@@ -34,9 +35,16 @@ pub(crate) struct Rewriter {
 }
 
 impl Rewriter {
-    pub(crate) fn new(bridge: &Bridge, plan: &Plan) -> Self {
+    /// `granted` holds the properties of the target's attach.
+    pub(crate) fn new(bridge: &Bridge, plan: &Plan, granted: &Map) -> Self {
         let login = bridge.target.remote.as_ref().and_then(|remote| remote.credentials.as_ref());
         let login = login.map(|credentials| credentials.username.clone().into_bytes());
+        let takes_any_user = match (&plan.target, granted.get("weir:may-impersonate")) {
+            (Peer::Weir { .. }, Some(answer)) => answer == Item::Bool(true),
+            // The first release does not say, but allows it to the logins that the operator gives bridges.
+            (Peer::Weir { .. }, None) => login.as_ref().is_none_or(|login| login.starts_with(b"bridge:")),
+            (peer, _) => *peer != Peer::RabbitMq,
+        };
         let mut random = [0; 16];
         if ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut random).is_err() {
             random = fastrand::u128(..).to_be_bytes();
@@ -44,24 +52,35 @@ impl Rewriter {
         let id = format!("ID:{}:", jms::uuid(&random));
         Self {
             preserve: bridge.preserve_message_properties,
-            address: bridge.target.address.clone(),
+            address: plan.target.address(&bridge.target),
             kind: bridge.target.kind,
-            only_user: (plan.target == Peer::RabbitMq).then(|| login.unwrap_or_default()),
+            only_user: if takes_any_user { None } else { Some(login.unwrap_or_default()) },
             id_prefix_bytes: id.len(),
             id,
             ids_made: 0,
         }
     }
 
-    /// Appends the new head. `mark` is an application property to set.
-    pub(crate) fn write(&mut self, head: &Head<'_>, mark: Option<(&str, &str)>, now_ms: i64, output: &mut Vec<u8>) {
+    /// Appends the new head. `mark` is a property to set, and `id` replaces the message's id.
+    pub(crate) fn write(
+        &mut self,
+        head: &Head<'_>,
+        mark: Option<(&str, &str)>,
+        id: Option<[u8; 16]>,
+        now_ms: i64,
+        output: &mut Vec<u8>,
+    ) {
+        let (id, mark) = match mark {
+            Some((MESSAGE_ID, value)) => (Some(format!("ID:{value}")), None),
+            _ => (id.map(|id| format!("ID:{}", jms::uuid(&id))), mark),
+        };
         self.header(head, now_ms).encode(output);
         let mut writer = Writer::new(output);
         writer.descriptor(section::MESSAGE_ANNOTATIONS).map(|entries| {
             copy_entries(head, section::MESSAGE_ANNOTATIONS, entries, |key| !SPENT_ANNOTATIONS.contains(&key));
             entries.symbol(jms::DESTINATION_KIND).byte((self.kind == DestinationKind::Topic).into());
         });
-        writer.composite(section::PROPERTIES, |fields| self.properties(head, now_ms, fields));
+        writer.composite(section::PROPERTIES, |fields| self.properties(head, id.as_deref(), now_ms, fields));
 
         let application = head.section(section::APPLICATION_PROPERTIES);
         let limit_goes = !self.preserve && head.application_property(REDELIVERY_LIMIT).is_some();
@@ -92,7 +111,7 @@ impl Rewriter {
         Header { durable, priority, ttl_ms, ..Header::default() }
     }
 
-    fn properties(&mut self, head: &Head<'_>, now_ms: i64, fields: &mut Writer<'_>) {
+    fn properties(&mut self, head: &Head<'_>, id: Option<&str>, now_ms: i64, fields: &mut Writer<'_>) {
         use Property::*;
         let mut old = members(head, section::PROPERTIES);
         let foreign_user = |user: &Vec<u8>| head.property(UserId) != Item::Binary(user);
@@ -101,6 +120,7 @@ impl Rewriter {
             let value = old.raw().and_then(Result::ok);
             match (property, self.preserve) {
                 (To, _) => fields.string(&self.address),
+                (MessageId, _) if let Some(id) = id => fields.string(id),
                 (MessageId, false) => fields.string(self.fresh_id()),
                 (CreationTime, false) => fields.timestamp(now_ms),
                 (UserId | AbsoluteExpiryTime | GroupId | GroupSequence, false) => fields.null(),

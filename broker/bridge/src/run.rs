@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{sleep, sleep_until, timeout};
-use weir_client::{Client, Error, after};
+use weir_client::{Client, Error, after, notes};
 use weir_config::status::BridgeState;
 use weir_config::{Bridge, BridgeEnd, DestinationKind, QualityOfService, Reconnect};
 
-use crate::fault::{Fault, Side};
+use crate::fault::{Fault, MESSAGE_REFUSED, Side};
 use crate::outlet::{Arrivals, Outlet};
-use crate::plan::{Ends, Handover, Peer, Plan, is_move};
+use crate::parking::Parking;
+use crate::peer::Peer;
+use crate::plan::{Ends, Handover, Plan, is_move};
 use crate::pump::{Pace, Pump};
 use crate::report::Report;
 use crate::source::Source;
@@ -31,6 +33,7 @@ pub(crate) struct Run {
     pub report: Report,
     pub source: Option<Source>,
     target: Option<Client>,
+    parking: Parking,
     pace: Pace,
     /// Attempts that have failed since both ends were last attached.
     failures: u32,
@@ -50,6 +53,7 @@ impl Run {
             report,
             source: None,
             target: None,
+            parking: Parking::default(),
             pace,
             failures: 0,
             unidentified: false,
@@ -61,10 +65,16 @@ impl Run {
     pub(crate) async fn run(&mut self, mut stop: watch::Receiver<bool>, mut configured: watch::Receiver<()>) {
         let mut watched = stop.clone();
         self.report.planned(None);
+        let halt = notes::standing_halt(&*self.home, &self.bridge.id, &self.bridge).await;
         if !self.bridge.started {
             self.report.stopped();
             return stopped(&mut watched).await;
         }
+        if let Some((_, message)) = halt {
+            self.report.troubled(BridgeState::Refused, MESSAGE_REFUSED, &message);
+            return stopped(&mut watched).await;
+        }
+        self.parking = Parking::load(&*self.home, &self.bridge.id).await;
         self.report.connecting();
         let overdue = async {
             stopped(&mut watched).await;
@@ -76,6 +86,8 @@ impl Run {
         }
         let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
         self.close().await;
+        let unstored = std::mem::take(&mut self.parking).store(&*self.home, &self.bridge.id).await;
+        self.report.lost(unstored, "the bridge was stopped, and its broker could not store them");
     }
 
     async fn forward(&mut self, stop: &mut watch::Receiver<bool>, configured: &mut watch::Receiver<()>) {
@@ -110,6 +122,9 @@ impl Run {
 
     async fn pump(&mut self, plan: &Plan, outlet: Outlet, pause: Duration, stop: &mut watch::Receiver<bool>) -> Fault {
         let Some(source) = &mut self.source else { return Fault::StartOver { pause: true } };
+        if !self.parking.claim(&*self.home, &self.bridge.id).await {
+            return Fault::StartOver { pause: true };
+        }
         self.report.planned(Some(plan));
         if self.pace.refusals == 0 || self.failures > 0 {
             self.report.running(plan);
@@ -143,14 +158,21 @@ impl Run {
         let Self { bridge, identity, home, .. } = &*self;
         if self.source.is_none() {
             let client = connect(&**home, bridge, &bridge.source, identity).await.map_err(Side::Source.fault())?;
-            self.source = Some(Source::new(client, bridge));
+            let source = self.source.insert(Source::new(client, bridge));
+            source.unpark(std::mem::take(&mut self.parking.messages));
         }
         let Self { bridge, identity, home, source: Some(source), .. } = self else {
             return Err(Fault::StartOver { pause: true });
         };
-        let (peer, unidentified) = (source.peer.clone(), self.unidentified);
+        let known = Ends {
+            source: source.peer.clone(),
+            target: Peer::Other,
+            target_has_transactions: false,
+            unidentified: self.unidentified,
+            has_taken: source.taken() > 0,
+        };
         let (plan, outlet) = if is_move(bridge) {
-            attach_target(&mut source.client, bridge, identity, peer, unidentified).await?
+            attach_target(&mut source.client, bridge, identity, known).await?
         } else {
             let attach = async {
                 let target = match &mut self.target {
@@ -162,21 +184,17 @@ impl Run {
                         absent.insert(connected.map_err(Side::Target.fault())?)
                     }
                 };
-                attach_target(target, bridge, identity, peer, unidentified).await
+                attach_target(target, bridge, identity, known).await
             };
             tokio::select! {
                 attached = attach => attached?,
                 error = source.attend() => return Err(Fault::End(Side::Source, error)),
             }
         };
-        let attach_source = async {
-            source.attach(bridge, home, identity, outlet.arrivals.as_ref()).await?;
-            if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
-                source.client.attach_coordinator().await?;
-            }
-            Ok(())
-        };
-        attach_source.await.map_err(Side::Source.fault())?;
+        source.attach(bridge, home, identity, outlet.arrivals.as_ref()).await?;
+        if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
+            source.client.attach_coordinator().await.map_err(Side::Source.fault())?;
+        }
         // Some may have arrived whose outcomes were lost.
         if let (Some(counted), Some(now)) = (&self.counted, &outlet.arrivals)
             && counted.target == now.target
@@ -198,6 +216,10 @@ impl Run {
                 return self.start_over("a message had no id").await;
             }
             Fault::Unfit { reason, message, retry } => {
+                // Each new attempt would use up one of the message's deliveries, so not even a restart makes one.
+                if reason == MESSAGE_REFUSED {
+                    notes::halt(&*self.home, &self.bridge.id, &self.bridge, reason, &message).await;
+                }
                 self.report.planned(None);
                 self.report.troubled(BridgeState::Refused, reason, &message);
                 let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
@@ -216,7 +238,14 @@ impl Run {
                 let source_sound = side == Side::Target && (link_only || !is_move(&self.bridge));
                 if source_sound && self.source.as_ref().is_some_and(|source| !source.letting_go) {
                     self.start_over(&message).await;
+                    if self.failures > 0 {
+                        self.hold_nothing(&message).await;
+                    }
                     self.subscribe().await;
+                } else if matches!(error, Error::Withdrawn) {
+                    // The source may count a delivery of each message that is still unsettled when the connection ends.
+                    self.hold_nothing(&message).await;
+                    self.close().await;
                 } else {
                     self.disconnect(&message);
                 }
@@ -256,6 +285,16 @@ impl Run {
         }
     }
 
+    /// Gives back what a foreign source has delivered, so that its other consumers can have it and none of its time
+    /// limits runs out. That may count as a delivery, so it waits until the target has failed a second attempt.
+    async fn hold_nothing(&mut self, cause: &str) {
+        let Some(source) = self.source.as_mut().filter(|source| !source.peer.is_weir()) else { return };
+        match source.give_back().await {
+            Ok(()) => self.report.held(source.hold.len()),
+            Err(_) => self.disconnect(cause),
+        }
+    }
+
     /// Makes sure that a topic keeps messages for the bridge while its target is away. It takes none, and claims none.
     async fn subscribe(&mut self) {
         let Some(source) = self.source.as_mut().filter(|_| self.bridge.source.kind == DestinationKind::Topic) else {
@@ -272,6 +311,7 @@ impl Run {
             target.renew_session();
         }
         let Some(source) = &mut self.source else { return };
+        self.report.lost(source.rewind(), "the bridge was stopped");
         if source.give_back().await.is_ok() && self.counted.is_some() && self.target.is_some() {
             let _ = self.attach().await;
         }
@@ -279,10 +319,17 @@ impl Run {
 
     fn disconnect(&mut self, cause: &str) {
         self.target = None;
-        if let Some(source) = self.source.take() {
+        self.park(cause);
+        self.source = None;
+        self.report.held(0);
+    }
+
+    /// Keeps what has been taken from the source and can still be sent, and reports the rest of that as lost.
+    fn park(&mut self, cause: &str) {
+        if let Some(source) = &mut self.source {
+            self.parking.messages.extend(source.park());
             self.report.lost(source.taken(), cause);
         }
-        self.report.held(0);
     }
 
     pub(crate) async fn close(&mut self) {
@@ -291,7 +338,7 @@ impl Run {
                 client.close().await;
             }
         };
-        self.report.lost(self.source.as_ref().map_or(0, Source::taken), "the bridge was stopped");
+        self.park("the bridge was stopped");
         self.report.held(0);
         tokio::join!(close(self.source.take().map(|source| source.client)), close(self.target.take()));
     }
@@ -315,16 +362,16 @@ pub(crate) async fn connect(
     Ok(client)
 }
 
+/// `known` lacks only what the target has to say.
 async fn attach_target(
     client: &mut Client,
     bridge: &Bridge,
     identity: &str,
-    source: Peer,
-    unidentified: bool,
+    known: Ends,
 ) -> Result<(Plan, Outlet), Fault> {
     let transacts = is_move(bridge) || bridge.quality_of_service == QualityOfService::AtMostOnce;
     let target_has_transactions = transacts && client.attach_coordinator().await.map_err(Side::Target.fault())?;
-    let plan = Plan::new(bridge, Ends { source, target: Peer::of(client), target_has_transactions, unidentified })?;
+    let plan = Plan::new(bridge, Ends { target: Peer::of(client, &bridge.target), target_has_transactions, ..known })?;
     let outlet = Outlet::attach(client, bridge, identity, &plan).await.map_err(Side::Target.fault())?;
     Ok((plan, outlet))
 }

@@ -2,24 +2,29 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::timeout;
 use weir_amqp::codec::{Encoded, Map};
 use weir_amqp::condition;
 use weir_amqp::connection::LinkId;
-use weir_amqp::frame::{DeliveryState, Outcome, SELECTOR_FILTER};
+use weir_amqp::frame::{Attach, DeliveryState, Outcome, SELECTOR_FILTER};
 use weir_client::{Client, Error, Incoming, Reading, Transfer, head_length};
 use weir_config::{Bridge, DestinationKind};
 use weir_selector::Selector;
 
 use crate::Home;
+use crate::fault::{Fault, Side};
 use crate::hold::{FOREIGN_HOLD_BYTES_MAX, HOLD_BYTES_MAX, Held, Hold, Stage};
 use crate::outlet::Arrivals;
-use crate::plan::{Peer, is_durable};
+use crate::peer::Peer;
+use crate::plan::is_durable;
 
 /// How long the source has to use up its credit when the bridge gives messages back.
 const RECALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A message is given back when the lock that Service Bus holds for the bridge has less than this left.
+const LOCK_MARGIN: Duration = Duration::from_secs(5);
 
 pub(crate) fn reading(bridge: &Bridge) -> Reading<'_> {
     let source = &bridge.source;
@@ -44,8 +49,7 @@ pub(crate) struct Source {
     pub largest_bytes: u64,
     /// Ending the session gives everything back at no cost, as it does at a Weir broker that keeps messages.
     returns_freely: bool,
-    is_topic: bool,
-    /// The selector, where the source does not apply it.
+    /// The selector, where a topic does not apply it.
     filter: Option<(Selector, Arc<dyn Home>)>,
     /// The message that is coming does not match the filter.
     skipping: bool,
@@ -54,7 +58,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(client: Client, bridge: &Bridge) -> Self {
-        let peer = Peer::of(&client);
+        let peer = Peer::of(&client, &bridge.source);
         Self {
             client,
             returns_freely: peer.is_weir() && is_durable(bridge),
@@ -63,7 +67,6 @@ impl Source {
             link: None,
             letting_go: false,
             largest_bytes: 0,
-            is_topic: bridge.source.kind == DestinationKind::Topic,
             filter: None,
             skipping: false,
             draining: false,
@@ -78,7 +81,7 @@ impl Source {
         home: &Arc<dyn Home>,
         identity: &str,
         arrivals: Option<&Arrivals>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Fault> {
         if self.link.is_some() {
             return Ok(());
         }
@@ -90,14 +93,66 @@ impl Source {
                 properties.set("weir:arrived", Encoded::long(arrivals.last));
             }
         }
-        let (link, answer) = self.client.attach(reading(bridge).attach(properties)).await?;
+        let mut attach = reading(bridge).attach(properties);
+        attach.source.get_or_insert_default().address = Some(self.peer.address(&bridge.source));
+        let (link, answer) = self.client.attach(attach).await.map_err(Side::Source.fault())?;
+        let is_queue = bridge.source.kind == DestinationKind::Queue;
+        if self.is_stream(&answer, is_queue) {
+            let message = "the source is a stream, which keeps no place for a reader, so the bridge would skip what comes \
+                           while it is away; read from a queue";
+            return Err(Fault::Unfit { reason: "SourceIsStream", message: message.into(), retry: true });
+        }
         let applied = answer.source.is_some_and(|source| source.filter(SELECTOR_FILTER).is_some());
         if !applied && !bridge.selector.trim().is_empty() {
-            let selector = Selector::parse(&bridge.selector).map_err(|error| Error::Settings(error.to_string()))?;
+            if is_queue {
+                let message = "the source applies no selector, and messages that the bridge passed over would use up \
+                               their deliveries there; route the wanted ones to a queue of their own";
+                return Err(Fault::Unfit { reason: "SelectorUnsupported", message: message.into(), retry: true });
+            }
+            let selector = Selector::parse(&bridge.selector);
+            let selector = selector.map_err(|error| Fault::End(Side::Source, Error::Settings(error.to_string())))?;
             self.filter = Some((selector, home.clone()));
         }
         self.link = Some(link);
         Ok(())
+    }
+
+    /// RabbitMQ before 4.3 shows a stream only by the filters that it offers for it.
+    fn is_stream(&self, answer: &Attach, is_queue: bool) -> bool {
+        let copies = answer.source.as_ref().is_some_and(|source| source.distribution_mode.as_deref() == Some("copy"));
+        match self.peer {
+            Peer::RabbitMq => copies || answer.offered.iter().any(|name| name.starts_with("AMQP_FILTEX_")),
+            _ => copies && is_queue && !self.returns_freely,
+        }
+    }
+
+    /// Has a Weir broker free all that the bridge has in doubt, toward any target.
+    pub(crate) async fn free_doubt(&mut self, bridge: &Bridge, identity: &str) -> Result<(), Error> {
+        let properties = [("weir:bridge", Encoded::string(identity)), ("weir:free-in-doubt", Encoded::bool(true))];
+        self.client.attach(reading(bridge).attach(Map::from_iter(properties))).await.map(drop)
+    }
+
+    /// Puts messages that an earlier connection took into the hold, which must be empty.
+    pub(crate) fn unpark(&mut self, messages: Vec<Vec<u8>>) {
+        for message in messages {
+            self.hold.begin(None, Vec::new());
+            if let Some(held) = self.hold.extend(message, true) {
+                (held.taken, held.body_at) = (true, head_length(&held.bytes, true).unwrap_or(Some(0)));
+            }
+        }
+    }
+
+    /// Takes out the messages that the source has surely let go of, and that surely have not arrived.
+    pub(crate) fn park(&mut self) -> Vec<Vec<u8>> {
+        let mut parked = Vec::new();
+        for held in &mut self.hold.messages {
+            let is_unsent = matches!(held.stage, Stage::Waiting | Stage::Sending | Stage::Refused(_));
+            if held.taken && held.complete && !held.shed && is_unsent && !self.letting_go {
+                parked.push(held.bytes.clone());
+                held.stage = Stage::Done;
+            }
+        }
+        parked
     }
 
     pub(crate) fn credit(&self) -> u32 {
@@ -137,7 +192,7 @@ impl Source {
             )));
         }
         if transfer.first {
-            self.hold.begin(transfer.delivery, transfer.tag);
+            self.hold.begin(Some(transfer.delivery), transfer.tag);
         }
         let Some(held) = self.hold.extend(transfer.payload, transfer.last) else { return Ok(()) };
         self.largest_bytes = self.largest_bytes.max(held.received_bytes);
@@ -152,11 +207,7 @@ impl Source {
             self.hold.discard(self.hold.len() - 1);
         }
         if self.skipping && transfer.last {
-            // A queue's message stays unsettled: given back it would come again at once, and a source may take
-            // "undeliverable here" as leave to discard it.
-            if self.is_topic {
-                self.client.amqp.settle(transfer.delivery, DeliveryState::ACCEPTED);
-            }
+            self.client.amqp.settle(transfer.delivery, DeliveryState::ACCEPTED);
             self.hold.remove_last();
             self.skipping = false;
         }
@@ -184,9 +235,9 @@ impl Source {
         bridge: &Bridge,
         home: &Arc<dyn Home>,
         identity: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Fault> {
         self.attach(bridge, home, &format!("{identity}/subscriber"), None).await?;
-        if self.returns_freely { self.give_back().await } else { Ok(()) }
+        if self.returns_freely { self.give_back().await.map_err(Side::Source.fault()) } else { Ok(()) }
     }
 
     /// How many messages the source has let go of that have not reached the target.
@@ -205,7 +256,18 @@ impl Source {
     /// After a rewind, gives back what the bridge should not or cannot send from memory. A foreign source may count
     /// a message that is given back as a delivery, so there it is the last resort.
     pub(crate) async fn start_over(&mut self) -> Result<(), Error> {
-        if self.peer.is_weir() || self.starts_over_at_a_cost() { self.give_back().await } else { Ok(()) }
+        if self.peer.is_weir() || self.starts_over_at_a_cost() || self.is_losing_a_lock() {
+            self.give_back().await?;
+        }
+        Ok(())
+    }
+
+    /// Service Bus gives a message to others when its lock ends, and then ignores the bridge's acknowledgement.
+    fn is_losing_a_lock(&self) -> bool {
+        let soon = (SystemTime::now() + LOCK_MARGIN).duration_since(UNIX_EPOCH).unwrap_or_default();
+        let oldest = self.hold.messages.iter().find(|held| !held.taken).and_then(Held::head);
+        let locked_until = oldest.and_then(|head| head.annotation("x-opt-locked-until")?.integer());
+        locked_until.is_some_and(|until_ms| until_ms < soon.as_millis() as i64)
     }
 
     /// Whether starting over means giving messages back to a source that may count that.
@@ -236,7 +298,7 @@ impl Source {
             self.take_incoming()?;
         }
         for held in self.hold.messages.iter().filter(|held| !held.taken && held.stage != Stage::Done) {
-            self.client.amqp.settle(held.delivery, DeliveryState::Outcome(Outcome::Released));
+            held.settle(&mut self.client.amqp, DeliveryState::Outcome(Outcome::Released));
         }
         Ok(())
     }

@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use weir_client::Chain;
+use weir_client::{Chain, notes};
 use weir_config::status::BridgeStatus;
 use weir_config::{Bridge, BridgeEnd, DestinationKind};
 
 use crate::Home;
+use crate::parking::Parking;
 use crate::report::{Report, SharedStatus};
 use crate::run::Run;
 use crate::source::reading;
@@ -84,7 +85,6 @@ impl Entry {
             return;
         }
         self.stop.send_replace(true);
-        let place = |end: &BridgeEnd| (end.address.clone(), end.kind, end.remote.as_ref().map(|it| it.url.clone()));
         let same_source = next.filter(|next| place(&next.source) == place(&self.bridge.source));
         let is_queue = self.bridge.source.kind == DestinationKind::Queue;
         let renumbers = |next: &Bridge| {
@@ -95,7 +95,9 @@ impl Entry {
         let doubt = match same_source {
             _ if self.deleted || (destroyed && !is_queue) => None,
             _ if destroyed => Some("they are freed, though the target may have them too"),
-            Some(next) => renumbers(next).then_some("they will be sent again, though the old target may have them"),
+            Some(next) => {
+                renumbers(next).then_some("they stay reserved until the edit is undone, or `weir retry` frees them")
+            }
             None => is_queue.then_some("they stay reserved until this bridge is applied again as it was"),
         };
         let abandons = !self.deleted
@@ -113,6 +115,10 @@ impl Entry {
                 }
                 if destroyed {
                     run.unsubscribe().await;
+                    // Claiming the parked messages and not sending them destroys them.
+                    let (home, id) = (&*run.home, &run.bridge.id);
+                    Parking::load(home, id).await.claim(home, id).await;
+                    notes::finish_destruction(home, id).await;
                 } else if abandons {
                     run.report_subscription_left("an edit destroys nothing");
                 }
@@ -140,4 +146,14 @@ impl Entry {
     fn run(&self, home: &Arc<dyn Home>, status: SharedStatus) -> Run {
         Run::new(self.bridge.clone(), home.clone(), Report::new(self.bridge.id.clone(), home.clone(), status))
     }
+}
+
+/// Where an end is. Moving to TLS on the usual ports leaves it where it was.
+fn place(end: &BridgeEnd) -> (&str, DestinationKind, Option<(&str, &str)>) {
+    let server = end.remote.as_ref().map(|remote| {
+        let rest = remote.url.split_once("://").map_or(remote.url.as_str(), |(_, rest)| rest);
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        (host.strip_suffix(":5672").or(host.strip_suffix(":5671")).unwrap_or(host), path)
+    });
+    (&end.address, end.kind, server)
 }

@@ -258,6 +258,7 @@ impl Client {
                 }
                 self.incoming.push_back(Incoming::Outcome(deliveries, state.and_then(DeliveryState::into_outcome)));
             }
+            Event::Withdrawn => return Err(Error::Withdrawn),
             Event::Sasl(frame) => self.sasl.push_back(frame),
             Event::Open(open) => {
                 (self.peer, self.opened) = (*open, true);

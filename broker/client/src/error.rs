@@ -20,6 +20,8 @@ pub enum Error {
     Protocol(weir_amqp::Error),
     #[error("it failed a transaction: {0}")]
     Transaction(weir_amqp::Error),
+    #[error("it took back messages that were not acknowledged in time")]
+    Withdrawn,
     #[error("it closed the connection{}", because(.0))]
     Closed(Option<weir_amqp::Error>),
     #[error("it ended the session{}", because(.0))]

@@ -10,9 +10,12 @@ mod error;
 mod links;
 mod liveness;
 mod login;
+pub mod notes;
 mod reading;
+mod scram;
 
 use std::io;
+use std::pin::Pin;
 use std::time::Duration;
 
 pub use chain::Chain;
@@ -31,6 +34,12 @@ pub trait Host: Send + Sync + 'static {
 
     /// Gives a log line and an Event.
     fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String);
+
+    /// One of the [`notes`], which outlive a restart.
+    fn read_note(&self, key: String) -> Pin<Box<dyn Future<Output = Option<Vec<u8>>> + Send + '_>>;
+
+    /// Stores a note, or with `None` removes it. Returns whether that is on the disk.
+    fn write_note(&self, key: String, value: Option<Vec<u8>>) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
 }
 
 /// The time at which a wait ends. A configured wait may be too long to add to the clock, so it is cut to a year.

@@ -43,7 +43,7 @@ impl Default for Bridge {
             async_enabled: true,
             durability_enabled: true,
             started: true,
-            preserve_message_properties: false,
+            preserve_message_properties: true,
             batch: Batch { size: 100, interval_ms: 100 },
             reconnect: Reconnect { minimum_ms: 1_000, increase_ms: 5_000, maximum_ms: 60_000 },
         }
@@ -66,6 +66,9 @@ pub struct Remote {
     pub url: String,
     pub credentials: Option<Credentials>,
     pub tls: ClientTls,
+    /// The password is sent only over TLS or to loopback. SCRAM does not send it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refuse_cleartext_password: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Bridge, ConnectionFactory, Destination, HOME_MEMBER, Limits, Listener, Members, Quota, ServerTls, User};
+use crate::{
+    Bridge, ConnectionFactory, Destination, HOME_MEMBER, Limits, Listener, Members, Quota, Secret, ServerTls, User,
+};
 
 /// Everything that one broker serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,9 @@ pub struct Configuration {
     pub listeners: Vec<Listener>,
     /// `None` is a broker of one member.
     pub members: Option<Members>,
+    /// The id of the store that this one has replaced, until somebody acknowledges that its messages are gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_store: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +35,9 @@ pub struct BrokerSettings {
     pub listener_threads: u32,
     pub allow_anonymous: bool,
     pub tls: Option<ServerTls>,
+    /// A password or a token is taken only over TLS or from loopback.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refuse_cleartext_passwords: bool,
     /// The uid of the factory for users and listeners that name none.
     pub default_factory: Option<String>,
     /// A transaction open for longer is rolled back.
@@ -48,6 +56,7 @@ impl Default for BrokerSettings {
             listener_threads: 50,
             allow_anonymous: false,
             tls: None,
+            refuse_cleartext_passwords: false,
             default_factory: None,
             transaction_timeout_ms: 300_000,
         }
@@ -66,6 +75,23 @@ impl Configuration {
     pub fn factory(&self, uid: Option<&str>) -> Option<&ConnectionFactory> {
         let find = |uid: &str| self.factories.iter().find(|factory| factory.id.uid == uid);
         uid.and_then(find).or_else(|| self.broker.default_factory.as_deref().and_then(find))
+    }
+
+    /// Lets `change` alter every secret, and takes out whatever holds one for which it returns false.
+    pub fn retain_by_secrets(&mut self, mut change: impl FnMut(&mut Secret) -> bool) {
+        self.broker.tls.take_if(|tls| !change(&mut tls.key_pair.key));
+        self.users.retain_mut(|user| change(&mut user.verifier.stored_key) && change(&mut user.verifier.server_key));
+        self.bridges.retain_mut(|bridge| {
+            let remotes = [&mut bridge.source.remote, &mut bridge.target.remote];
+            remotes.into_iter().flatten().all(|remote| {
+                remote.credentials.iter_mut().all(|credentials| change(&mut credentials.password))
+                    && remote.tls.key_pair.iter_mut().all(|pair| change(&mut pair.key))
+            })
+        });
+        self.listeners.retain_mut(|listener| {
+            listener.endpoint.headers.values_mut().all(&mut change)
+                && listener.endpoint.tls.key_pair.iter_mut().all(|pair| change(&mut pair.key))
+        });
     }
 
     /// Whether it is for a member other than the home one.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_format::FIRST_FORMAT_VERSION;
 
-use crate::{Destination, Update};
+use crate::{Configuration, Destination, Update};
 
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +34,22 @@ impl Destination {
     }
 }
 
+impl Configuration {
+    /// Takes out the settings that no resource asks for by name. A broker on the first format goes without them, and so
+    /// behaves as its release did, instead of waiting for the upgrade.
+    pub fn drop_defaults_newer_than(&mut self, format: u32) {
+        if format < 2 {
+            self.lost_store = None;
+            self.broker.refuse_cleartext_passwords = false;
+            for bridge in &mut self.bridges {
+                for remote in [&mut bridge.source.remote, &mut bridge.target.remote].into_iter().flatten() {
+                    remote.refuse_cleartext_password = false;
+                }
+            }
+        }
+    }
+}
+
 impl Update {
     /// The uid of each resource that a broker on this format cannot take, with the setting that is too new.
     pub fn settings_newer_than(&self, format: u32) -> impl Iterator<Item = (&str, AddedSetting)> {
@@ -45,6 +61,7 @@ impl Update {
     pub fn withhold_newer_than(&mut self, format: u32) {
         let withheld = self.configuration.destinations.extract_if(.., |it| it.setting_newer_than(format).is_some());
         self.keep.extend(withheld.map(|destination| destination.id.uid));
+        self.configuration.drop_defaults_newer_than(format);
     }
 }
 
@@ -104,7 +121,8 @@ mod tests {
             .of::<WhenExhausted>()
             .of::<Configuration>()
             .check();
-        for (line, format) in added {
+        let dropped = ["lostStore", "refuseCleartextPassword"];
+        for (line, format) in added.into_iter().filter(|(line, _)| !dropped.iter().any(|name| line.contains(name))) {
             let is_listed = ADDED_SETTINGS
                 .iter()
                 .any(|setting| setting.format == format && line.contains(setting.field.rsplit('.').next().unwrap()));

@@ -7,6 +7,7 @@ pub mod admin;
 mod bridge;
 mod configuration;
 mod destination;
+mod fail_closed;
 pub mod format;
 mod identity;
 mod listener;

@@ -53,3 +53,11 @@ pub struct ClientTls {
     /// The name to verify, where it is not the URL's host.
     pub server_name: Option<String>,
 }
+
+/// Whether a URL's host is this machine by its very name, so that nothing sent to it crosses a network.
+pub fn is_loopback_host(host: &str) -> bool {
+    match host.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => host.eq_ignore_ascii_case("localhost"),
+    }
+}

@@ -43,6 +43,7 @@ pub struct Status {
     pub bridges: Vec<BridgeStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub listener_threads_used: u32,
+    pub retained_subscriptions: Vec<RetainedSubscription>,
     /// With several members, every other figure here is this member's alone.
     pub member: Option<MemberStatus>,
     /// The latest events of this boot, oldest first.
@@ -114,6 +115,22 @@ pub struct StoreStatus {
     pub checkpoints: u64,
     /// Messages that went with a destroyed destination, or left a temporary or retained one unconsumed, since the start.
     pub destroyed_messages: u64,
+    /// The id of the store that this one has replaced, until somebody acknowledges that its messages are gone.
+    pub lost_store: Option<String>,
+}
+
+/// The durable subscription of a bridge or a listener of this broker that is deleted, or reads something else now.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RetainedSubscription {
+    /// The topic's.
+    pub address: String,
+    /// Names it as `id:N`.
+    pub id: u64,
+    /// The subscriber's.
+    pub namespace: String,
+    pub client_id: String,
+    pub messages: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -265,6 +282,8 @@ pub struct ListenerStatus {
     /// Since the broker started, like `failed`.
     pub delivered: u64,
     pub failed: u64,
+    /// While its last delivery has failed, the endpoint's status code, or `none`.
+    pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -273,7 +292,7 @@ pub enum ListenerState {
     #[default]
     Waiting,
     Running,
-    /// The endpoint cannot be reached. The listener resumes unaided.
+    /// The endpoint cannot be reached, is busy, or has failed the last delivery. The listener resumes unaided.
     BackingOff,
     /// Stopping once its deliveries end.
     Draining,

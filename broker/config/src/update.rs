@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ADDRESS_BYTES_MAX, Configuration, HOME_MEMBER, ResourceId, TEMPORARY_PREFIX};
+use crate::{ADDRESS_BYTES_MAX, Configuration, HOME_MEMBER, ResourceId, TEMPORARY_PREFIX, fail_closed};
 
 /// The largest update, as JSON.
 pub const UPDATE_BYTES_MAX: usize = 16 << 20;
@@ -18,13 +18,29 @@ pub struct Update {
     pub configuration: Configuration,
     /// The Broker resource is faulty: keep the settings that the broker has.
     pub keep_settings: bool,
-    /// Uids of faulty resources, for which the broker keeps what it has.
+    /// With `keep_settings`, who the faulty Broker would let in. Nobody else is, whatever the kept settings say.
+    pub access: Option<Access>,
+    /// Uids of resources for which the broker keeps what it has: faulty ones that grant nothing, and paused ones.
     pub keep: BTreeSet<String>,
+    /// Uids of faulty bridges and listeners. The broker keeps each one stopped, and without its credentials.
+    pub stop: BTreeSet<String>,
+    /// Quotas and factories that are named, but are faulty or missing.
+    pub unusable_limits: Vec<ResourceId>,
     /// Uids of resources deleted with `deletionPolicy: Delete`. The destination that one owns is destroyed, and so is
     /// the durable subscription of a bridge or a listener. Absence alone destroys nothing.
     pub destroy: BTreeSet<String>,
     /// The sender decides when the format is raised. Otherwise a broker takes the newest with its first configuration.
     pub keep_format: bool,
+}
+
+/// The settings of a Broker that let clients in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Access {
+    pub allow_anonymous: bool,
+    pub allow_cleartext_passwords: bool,
+    pub require_tls: bool,
+    pub client_authority: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,6 +78,9 @@ impl Update {
         }
         if self.keep_settings {
             next.broker = current.broker.clone();
+            if let Some(access) = &self.access {
+                fail_closed::narrow(&mut next.broker, access);
+            }
         }
         let unclaimed = current.destinations.iter().filter(|old| !addresses.contains(&old.address));
         self.carry_over(&mut next.destinations, unclaimed, |item| &item.id);
@@ -70,6 +89,8 @@ impl Update {
         self.carry_over(&mut next.factories, &current.factories, |item| &item.id);
         self.carry_over(&mut next.bridges, &current.bridges, |item| &item.id);
         self.carry_over(&mut next.listeners, &current.listeners, |item| &item.id);
+        fail_closed::keep_stopped(&mut next, current, &self.stop);
+        fail_closed::keep_limits(&mut next, current, &self.unusable_limits);
         Ok(next)
     }
 

@@ -9,7 +9,7 @@ use weir_config::{DestinationKind, ResourceId, TEMPORARY_PREFIX, Update, UpdateE
 use weir_store::Volume;
 
 use crate::format::{At, Command, Standing};
-use crate::{DestinationId, Engine, Event};
+use crate::{DestinationId, Engine, Event, Facts};
 
 impl Engine {
     /// Proposes a configuration. It is in force at the next [`Event::Configured`].
@@ -19,7 +19,8 @@ impl Engine {
         if expected != actual || self.configuring {
             return Err(UpdateError::Conflict { expected, actual });
         }
-        let configuration = update.resolve(&self.ledger.configuration)?;
+        let mut configuration = update.resolve(&self.ledger.configuration)?;
+        configuration.drop_defaults_newer_than(self.journal.format);
         for destination in &configuration.destinations {
             if let Some(AddedSetting { field, format, .. }) = destination.setting_newer_than(self.journal.format) {
                 let address = &destination.address;
@@ -42,7 +43,7 @@ impl Engine {
         if format > self.journal.format {
             volume.raise_format(format);
             self.journal.format = format;
-            self.journal.propose(Command::Upgrade { format });
+            self.journal.propose(Command::Upgrade { format, at_ms: self.now_ms });
             self.journal.require_sync();
         }
     }
@@ -50,6 +51,13 @@ impl Engine {
     /// The format whose commands and settings may be used.
     pub fn format(&self) -> u32 {
         self.ledger.format
+    }
+
+    /// Tells a message from an earlier one that had the same sequence, as there can be after a store has gone back in
+    /// time. It is zero for what was stored on the first format, whose delivery tags must stay what they were.
+    pub fn stamp(&self, facts: &Facts) -> u64 {
+        let is_stamped = self.ledger.format >= 2 && facts.stored_at_ms > self.ledger.upgraded_at_ms;
+        if is_stamped { facts.stored_at_ms } else { 0 }
     }
 
     /// Counts updates, and names the last.

@@ -24,6 +24,8 @@ pub struct Consume {
 /// A bridge takes up its work: what it had in doubt is resolved, and with a target, what it takes is numbered.
 #[derive(Clone, Copy, Debug)]
 pub struct Resume {
+    /// What is in doubt toward any other target is freed too, though it may have arrived there.
+    pub frees_others: bool,
     pub bridge: u128,
     /// The target's identity, and the last number that arrived there.
     pub target: Option<(u128, u64)>,
@@ -59,10 +61,14 @@ impl Engine {
             willing_ms: self.now_ms,
             ..Consumer::default()
         };
-        if let Some(Resume { bridge, target }) = consume.resume {
+        if let Some(Resume { bridge, target, frees_others }) = consume.resume {
             consumer.stream = target.map(|(target, last_number)| Stream { bridge, target, last_number, deferred: 0 });
             let (target, arrived) = target.unwrap_or_default();
-            self.journal.propose(Command::Resolve { at: lane.at, bridge, target, arrived });
+            if frees_others || self.journal.format < 2 {
+                self.journal.propose(Command::Resolve { at: lane.at, bridge, target, arrived });
+            } else {
+                self.journal.propose(Command::ResolveTarget { at: lane.at, bridge, target, arrived });
+            }
             lane.holds += 1;
         }
         if let Some((selector, text)) = consume.selector {

@@ -32,6 +32,7 @@ mod report;
 mod role;
 mod salvage;
 mod selection;
+mod service_notes;
 mod settlement;
 mod streams;
 mod subscriptions;

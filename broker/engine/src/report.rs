@@ -77,6 +77,7 @@ impl Engine {
         });
         let (broker, checkpoints) = (&self.ledger.configuration.broker, &self.checkpoints);
         let store = StoreStatus {
+            lost_store: None,
             volume_bytes: checkpoints.room.space.total_bytes,
             free_bytes: checkpoints.room.space.free_bytes,
             full: self.disk_is_full(),

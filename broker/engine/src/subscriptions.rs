@@ -80,6 +80,14 @@ impl Engine {
         Some((cursor.subscription.as_ref()?, &destination.settings))
     }
 
+    /// Each subscription with its cursor, its topic's address and the number of its messages.
+    pub fn all_subscriptions(&self) -> impl Iterator<Item = (&SubscriptionKey, CursorId, &str, u64)> {
+        self.subscriptions.iter().filter_map(|(key, at)| {
+            let (destination, cursor) = self.ledger.get(*at)?;
+            Some((key, at.cursor, destination.address.as_str(), cursor.live.len()))
+        })
+    }
+
     pub fn subscription_cursor(&self, key: &SubscriptionKey) -> Option<CursorId> {
         self.subscriptions.get(key).map(|at| at.cursor)
     }

@@ -5,6 +5,7 @@ use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -21,7 +22,7 @@ use crate::intake::Intake;
 use crate::retries::{ENDPOINT_BACK_OFF_MAX, Histories, History, MESSAGE_BACK_OFF_MAX, back_off};
 use crate::settings::Settings;
 use crate::threads::Thread;
-use crate::worker::Worker;
+use crate::worker::{Halt, Worker};
 
 const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: false, annotations: None };
 /// With this many failed messages waiting out their back-off, the listener takes no new ones. So an endpoint that
@@ -33,8 +34,7 @@ const IDLE_SWEEP: Duration = Duration::from_secs(10);
 pub(crate) enum Ending {
     /// The listener is stopped, or needs another link.
     Edited,
-    /// It stops itself, for this cause, until these settings change.
-    Halted(String, Box<Settings>),
+    Halted(Box<Halt>),
     Lost(Error),
 }
 
@@ -71,7 +71,7 @@ pub(crate) struct Consumer<'a> {
     /// Failed messages that the broker will hear of when their back-off ends. They hold no session and no thread.
     resting: BTreeMap<(Instant, u64), Delivery>,
     rested: u64,
-    /// With one session, nothing is taken until the failed message's wait is over.
+    /// Nothing is taken until a busy endpoint's pause is over, or with one session, until a failed message's wait is.
     paused_until: Option<Instant>,
     reach: Reach,
     /// Failures to reach the endpoint since it last replied.
@@ -266,9 +266,10 @@ impl<'a> Consumer<'a> {
         let head = Head::parse(&arrival.bytes).unwrap_or_default();
         let history = self.worker.histories.take(&arrival.tag);
         let (form, content) = self.intake.content(&arrival, head.length(), !history.needs_chunks);
-        let fallback_id = || format!("{}-{}", self.worker.home.store_id(), jms::uuid(&arrival.tag).replace('-', ""));
-        let headers = event::headers(&head, form, &self.settings, fallback_id);
-        let id = headers.get("ce-id").and_then(|id| id.to_str().ok()).unwrap_or_default().chars().take(200).collect();
+        let own_id = format!("{}-{}", self.worker.home.store_id(), jms::uuid(&arrival.tag).replace('-', ""));
+        let headers = event::headers(&head, form, &self.settings, own_id, history.uncounted);
+        let id = headers.get("ce-messageid").or(headers.get("ce-id")).and_then(|id| id.to_str().ok());
+        let id = id.unwrap_or_default().chars().take(200).collect();
         let attempt = Attempt { delivery: arrival.delivery, tag: arrival.tag, id, history };
         let endpoint = self.endpoint.clone();
         self.active += 1;
@@ -297,12 +298,24 @@ impl<'a> Consumer<'a> {
         match verdict {
             Verdict::Delivered => {
                 self.outages = 0;
-                self.worker.report.lock().status.delivered += 1;
+                let had_failed = self.worker.report.count_delivery();
+                if had_failed && self.ending.is_none() && matches!(self.reach, Reach::Reachable) {
+                    self.worker.report.running();
+                }
                 return self.intake.settle(attempt.delivery, Outcome::Accepted, &mut self.client.amqp);
             }
             _ if overran => attempt.history.needs_chunks = true,
-            Verdict::Failed(why) => return self.fail(attempt, &why),
-            Verdict::Stale => attempt.history.needs_fresh_connection = true,
+            Verdict::Failed(Some(StatusCode::GONE), why) => {
+                let message =
+                    format!("the endpoint has been retired: for message {}, {why}. Give another URL", attempt.id);
+                self.halt("EndpointGone", message);
+            }
+            Verdict::Failed(status, why) => return self.fail(attempt, status, &why),
+            Verdict::Busy(status, retry_after) => self.pause_for_endpoint(&attempt.id, status, retry_after),
+            Verdict::Stale => {
+                attempt.history.needs_fresh_connection = true;
+                attempt.history.uncounted += 1;
+            }
             Verdict::Unreachable(why) if matches!(self.reach, Reach::Reachable) => self.back_off_from_endpoint(&why),
             Verdict::Unreachable(_) => {}
         }
@@ -319,7 +332,29 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    fn fail(&mut self, Attempt { delivery, tag, id, history }: Attempt, why: &str) {
+    fn pause_for_endpoint(&mut self, id: &str, status: StatusCode, retry_after: Option<Duration>) {
+        self.outages += 1;
+        let pause = retry_after.unwrap_or_default().max(back_off(self.outages, ENDPOINT_BACK_OFF_MAX));
+        self.paused_until = self.paused_until.max(Some(after(pause)));
+        let message = format!("the endpoint answered message {id} with {status}, so nothing is sent for {pause:.1?}");
+        self.show_failure("EndpointBusy", Some(status), &message);
+    }
+
+    /// It stays in the status until a delivery succeeds.
+    fn show_failure(&mut self, reason: &'static str, status: Option<StatusCode>, message: &str) {
+        let report = &self.worker.report;
+        report.lock().status.answer = Some(status.as_ref().map_or("none", StatusCode::as_str).into());
+        if self.ending.is_none() {
+            report.set(ListenerState::BackingOff, reason, message);
+        }
+        report.warn(reason, message);
+    }
+
+    fn halt(&mut self, reason: &'static str, message: String) {
+        self.end(Ending::Halted(Box::new(Halt { reason, message, settings: self.settings.clone() })));
+    }
+
+    fn fail(&mut self, Attempt { delivery, tag, id, history }: Attempt, status: Option<StatusCode>, why: &str) {
         let failures = history.failures.saturating_add(1);
         self.outages = 0;
         // One that is past its limit comes again only if somebody retries it, and then starts afresh.
@@ -328,20 +363,22 @@ impl<'a> Consumer<'a> {
             self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
         }
         self.worker.report.lock().status.failed += 1;
-        self.worker.report.warn("DeliveryFailed", &format!("message {id} failed: {why}"));
+        self.show_failure("DeliveryFailed", status, &format!("message {id} failed: {why}"));
         if self.settings.listener.max_retries.is_some_and(|most| failures >= most) {
             let message = format!(
                 "message {id} failed {failures} times, which is maxRetries; the last time, {why}. Fix the endpoint or \
                  remove the message, then set started to false and back to true"
             );
-            self.end(Ending::Halted(message, Box::new(self.settings.clone())));
+            self.halt("MaxRetriesReached", message);
         }
 
         let back_off = back_off(failures, MESSAGE_BACK_OFF_MAX);
         let delay = self.settings.redelivery_delay(failures.saturating_sub(1));
         let wait = if self.immediate { back_off.max(delay) } else { back_off.saturating_sub(delay) };
         if exhausted || wait.is_zero() || self.settings.is_ordered() {
-            self.paused_until = (!exhausted && self.settings.is_ordered()).then(|| after(wait));
+            if !exhausted && self.settings.is_ordered() {
+                self.paused_until = self.paused_until.max(Some(after(wait)));
+            }
             self.intake.settle(delivery, FAILED, &mut self.client.amqp);
         } else {
             self.rested += 1;

@@ -5,11 +5,11 @@ use std::io;
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, HOST, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use http::header::{CONTENT_LENGTH, HOST, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Frame, SizeHint};
 use hyper::client::conn::http1::{self, SendRequest};
@@ -25,12 +25,17 @@ const IDLE_MAX: Duration = Duration::from_secs(30);
 /// For a reply's head, and again for its body, which is read only so that the connection can be used again.
 const REPLY_BYTES_MAX: usize = 64 << 10;
 const REPLY_BODY_TIMEOUT: Duration = Duration::from_secs(1);
+/// One mistaken header must not stop a listener for days.
+const RETRY_AFTER_MAX: Duration = Duration::from_secs(3600);
 
 /// How a delivery ended.
 #[derive(Debug)]
 pub(crate) enum Verdict {
     Delivered,
-    Failed(String),
+    /// With the reply's status, if there was one, and the cause in words.
+    Failed(Option<StatusCode>, String),
+    /// The endpoint asks for a pause, perhaps of a given length. That says nothing against the message.
+    Busy(StatusCode, Option<Duration>),
     /// The endpoint has seen nothing of the message.
     Unreachable(String),
     /// A connection that had been used before ended with no reply, as one does that the server has just given up.
@@ -96,10 +101,10 @@ impl Endpoint {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) if is_tls_refusal(&error) => return Verdict::Unreachable(describe(&error)),
             Ok(Err(error)) if reused && !error.is_parse() => return Verdict::Stale,
-            Ok(Err(error)) => return Verdict::Failed(describe(&error)),
-            Err(_) => return Verdict::Failed(format!("no reply came within {:?}", self.timeout)),
+            Ok(Err(error)) => return Verdict::Failed(None, describe(&error)),
+            Err(_) => return Verdict::Failed(None, format!("no reply came within {:?}", self.timeout)),
         };
-        let status = reply.status();
+        let (status, retry_after) = (reply.status(), retry_after(reply.headers()));
         let finish = async {
             Limited::new(reply.into_body(), REPLY_BYTES_MAX).collect().await.ok()?;
             connection.requests.ready().await.ok()
@@ -108,7 +113,12 @@ impl Endpoint {
         if matches!(timeout(REPLY_BODY_TIMEOUT, finish).await, Ok(Some(()))) && !fresh {
             self.idle().push((connection, Instant::now()));
         }
-        if status.is_success() { Verdict::Delivered } else { Verdict::Failed(format!("the reply was {status}")) }
+        match status {
+            _ if status.is_success() => Verdict::Delivered,
+            StatusCode::TOO_MANY_REQUESTS => Verdict::Busy(status, retry_after),
+            StatusCode::SERVICE_UNAVAILABLE if retry_after.is_some() => Verdict::Busy(status, retry_after),
+            _ => Verdict::Failed(Some(status), format!("the reply was {status}")),
+        }
     }
 
     /// Finds out whether the endpoint can be reached, without a message.
@@ -141,6 +151,16 @@ impl Endpoint {
     fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The header is a number of seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
+    };
+    Some(wait.min(RETRY_AFTER_MAX))
 }
 
 /// Under TLS 1.3 a server turns down a client's certificate only after the client has finished its handshake.

@@ -25,24 +25,27 @@ const OWN_ATTRIBUTES_MAX: usize = 32;
 /// No application property becomes one of these attributes, whether or not the message has a value for it.
 const RESERVED: &str = "specversion id source type time subject data datacontenttype dataschema dataref authtype authid \
     authclaims bodytype contentencoding correlationid deliverycount deliverymode deliverytime destination expirytime \
-    groupid groupsequence priority properties replyto userid";
+    groupid groupsequence messageid priority properties replyto userid";
 
-/// `fallback_id` is for a message that has none.
-pub(crate) fn headers(head: &Head<'_>, form: Form, settings: &Settings, fallback_id: impl Fn() -> String) -> HeaderMap {
+/// `own_id` is the broker's for the message, and `uncounted` the deliveries that its header does not count.
+pub(crate) fn headers(head: &Head<'_>, form: Form, settings: &Settings, own_id: String, uncounted: u32) -> HeaderMap {
     let (header, reading) = (head.header(), settings.reading());
     let field = |property| identifier(head.property(property)).filter(|text| !text.is_empty());
     let kind = if reading.kind == DestinationKind::Topic { "topics" } else { "queues" };
     let source = format!("/brokers/{}/{kind}/{}", settings.broker, utf8_percent_encode(reading.address, IN_PATH));
+    // A receiver drops an event whose source and id it has seen. Only JMS promises that no two messages share an id.
+    let is_unique = |id: &String| id.starts_with("ID:") && head.annotation(jms::MESSAGE_KIND).is_some();
     let attributes = [
         ("ce-specversion", Some("1.0".into())),
-        ("ce-id", Some(field(Property::MessageId).unwrap_or_else(fallback_id))),
+        ("ce-id", Some(field(Property::MessageId).filter(is_unique).unwrap_or(own_id))),
+        ("ce-messageid", field(Property::MessageId)),
         ("ce-source", Some(source)),
         ("ce-type", Some(field(Property::Subject).unwrap_or_else(|| DEFAULT_TYPE.into()))),
         ("ce-time", time(head.property(Property::CreationTime))),
         ("ce-bodytype", Some(body_type(head, form).into())),
         ("ce-contentencoding", field(Property::ContentEncoding)),
         ("ce-correlationid", field(Property::CorrelationId)),
-        ("ce-deliverycount", Some(header.delivery_count.saturating_add(1).to_string())),
+        ("ce-deliverycount", Some(header.delivery_count.saturating_add(uncounted).saturating_add(1).to_string())),
         ("ce-deliverymode", Some(if header.durable { "PERSISTENT" } else { "NON_PERSISTENT" }.into())),
         ("ce-deliverytime", head.annotation(jms::DELIVERY_TIME).and_then(time)),
         ("ce-destination", field(Property::To)),

@@ -20,6 +20,18 @@ mod worker;
 use std::pin::Pin;
 
 pub use supervisor::Listeners;
+use weir_config::ResourceId;
+
+const IDENTITY_PREFIX: &str = "weir-listener:";
+
+/// A listener's container id. It goes by name, so that a Listener that is deleted and applied again finds its subscription.
+pub fn identity(listener: &ResourceId) -> String {
+    format!("{IDENTITY_PREFIX}{listener}")
+}
+
+pub fn is_identity(container: &str) -> bool {
+    container.starts_with(IDENTITY_PREFIX)
+}
 
 /// One connection of a factory, which is given back when this is dropped.
 pub type ConnectionPermit = Box<dyn Send + Sync>;

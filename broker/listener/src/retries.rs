@@ -21,6 +21,8 @@ pub(crate) struct History {
     pub failures: u32,
     /// It met a kept-alive connection that ended with no reply. If a new one does too, the message is the cause.
     pub needs_fresh_connection: bool,
+    /// Requests that the endpoint may have handled, and that the broker does not count as deliveries.
+    pub uncounted: u32,
     /// It has more than one section of content.
     pub needs_chunks: bool,
 }

@@ -32,9 +32,8 @@ impl Settings {
         self.factory.as_ref().map(|factory| factory.id.uid.as_str())
     }
 
-    /// It goes by name, so that a Listener that is deleted and applied again finds its subscription.
     pub(crate) fn container(&self) -> String {
-        format!("weir-listener:{}", self.listener.id)
+        crate::identity(&self.listener.id)
     }
 
     pub(crate) fn reading(&self) -> Reading<'_> {

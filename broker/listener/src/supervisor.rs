@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
-use weir_client::{Chain, Client};
+use weir_client::{Chain, Client, notes};
 use weir_config::Configuration;
 use weir_config::status::{ListenerLimit, ListenerState, ListenerStatus, Status};
 
@@ -137,7 +137,7 @@ impl Entry {
     }
 
     fn end(&mut self, home: &Arc<dyn Home>, destroyed: bool) {
-        self.orders.send_if_modified(|orders| orders.take().is_some());
+        let was_live = self.orders.send_if_modified(|orders| orders.take().is_some());
         if destroyed && std::mem::take(&mut self.subscribed) {
             let (home, settings, report) = (home.clone(), self.settings.clone(), self.report.clone());
             self.work.then(async move {
@@ -149,6 +149,10 @@ impl Entry {
                     report.warn("SubscriptionLeft", &format!("its subscription could not be destroyed: {error}"));
                 }
             });
+        }
+        if destroyed && was_live {
+            let (home, id) = (home.clone(), self.settings.listener.id.clone());
+            self.work.then(async move { notes::finish_destruction(&*home, &id).await });
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{sleep, sleep_until};
-use weir_client::{Client, after};
+use weir_client::{Client, after, notes};
 use weir_config::ConnectionFactory;
 use weir_config::status::{ListenerLimit, ListenerState};
 
@@ -19,6 +19,14 @@ use crate::threads::Threads;
 use crate::{ConnectionPermit, Home};
 
 const SOURCE_RETRY: Duration = Duration::from_secs(1);
+const CONNECTION_WAIT_MIN: Duration = Duration::from_secs(1);
+
+/// Why a listener has stopped itself, until these settings change.
+pub(crate) struct Halt {
+    pub reason: &'static str,
+    pub message: String,
+    pub settings: Settings,
+}
 
 pub(crate) struct Worker {
     pub home: Arc<dyn Home>,
@@ -32,6 +40,13 @@ pub(crate) struct Worker {
 impl Worker {
     pub(crate) async fn run(mut self) {
         let mut connection: Option<(String, ConnectionPermit)> = None;
+        if let Some(settings) = self.settings()
+            && let Some((reason, message)) =
+                notes::standing_halt(&*self.home, &settings.listener.id, &settings.listener).await
+        {
+            self.report.set(ListenerState::Halted, &reason, &message);
+            self.stay_halted(&settings).await;
+        }
         while let Some(settings) = self.settings() {
             let started = settings.listener.started;
             connection.take_if(|(factory, _)| !started || Some(factory.as_str()) != settings.factory_uid());
@@ -41,12 +56,30 @@ impl Worker {
                 self.rest_until_edited(&settings).await;
             } else if let Some(factory) = settings.factory.as_ref().filter(|_| connection.is_none()) {
                 self.subscribe(&settings).await;
-                connection = self.take_connection(factory).await.map(|permit| (factory.id.uid.clone(), permit));
-            } else if let Some((reason, message, settings)) = self.consume(settings).await {
+                match self.take_connection(factory).await {
+                    Ok(permit) => connection = permit.map(|permit| (factory.id.uid.clone(), permit)),
+                    // A restart or an edit of the factory changes who has its connections, so those end this halt too.
+                    Err(message) => {
+                        self.report.ended(ListenerState::Halted, "ConnectionTimeout", &message);
+                        let is_same =
+                            |next: &Settings| next.listener == settings.listener && next.factory == settings.factory;
+                        _ = self.orders.wait_for(|next| !next.as_ref().is_some_and(is_same)).await;
+                    }
+                }
+            } else if let Some(Halt { reason, message, settings }) = self.consume(settings).await {
                 connection = None;
+                notes::halt(&*self.home, &settings.listener.id, &settings.listener, reason, &message).await;
                 self.report.ended(ListenerState::Halted, reason, &message);
-                self.rest_until_edited(&settings).await;
+                self.stay_halted(&settings).await;
             }
+        }
+    }
+
+    /// An edit ends the halt, and a stop of the broker does not.
+    async fn stay_halted(&mut self, settings: &Settings) {
+        self.rest_until_edited(settings).await;
+        if self.orders.borrow().is_some() {
+            notes::resume(&*self.home, &settings.listener.id).await;
         }
     }
 
@@ -73,35 +106,32 @@ impl Worker {
         }
     }
 
-    /// Keeps its place in the line past `connectionTimeout`, since nobody would be there to try again. Returns `None`
-    /// if the connection is no longer wanted.
-    async fn take_connection(&mut self, factory: &ConnectionFactory) -> Option<ConnectionPermit> {
+    /// Returns `None` if the connection is no longer wanted, and past `connectionTimeout` why the listener gives up.
+    async fn take_connection(&mut self, factory: &ConnectionFactory) -> Result<Option<ConnectionPermit>, String> {
         let full = format!("every connection of ConnectionFactory {} is in use", factory.id);
         self.report.set(ListenerState::Waiting, "WaitingForConnection", &full);
         self.report.lock().status.limited_by = Some(ListenerLimit::Connections);
-        let overdue = async {
-            sleep_until(after(Duration::from_millis(factory.connection_timeout_ms))).await;
-            let message =
-                format!("{full}, and has been for longer than connectionTimeout; the listener goes on waiting");
-            self.report.troubled(ListenerState::Waiting, "ConnectionTimeout", &message);
-            pending().await
-        };
+        // Even a free connection takes a moment to get, so a time-out of zero must not end the wait before it begins.
+        let overdue = sleep_until(after(Duration::from_millis(factory.connection_timeout_ms).max(CONNECTION_WAIT_MIN)));
         let wanted = |next: &Settings| next.listener.started && next.factory_uid() == Some(&factory.id.uid);
         let permit = tokio::select! {
             biased;
-            permit = self.home.take_connection(factory.id.uid.clone()) => Some(permit),
-            Ok(_) = self.orders.wait_for(|next| !next.as_ref().is_some_and(wanted)) => None,
-            () = overdue => None,
+            permit = self.home.take_connection(factory.id.uid.clone()) => Ok(Some(permit)),
+            Ok(_) = self.orders.wait_for(|next| !next.as_ref().is_some_and(wanted)) => Ok(None),
+            () = overdue => Err(format!(
+                "{full}, and has been for connectionTimeout. Raise maxConnections, or free one and then set started \
+                 to false and back to true"
+            )),
         };
         self.report.lock().status.limited_by = None;
         permit
     }
 
-    /// Returns why the listener stops itself, if it does, and the settings with which it does.
-    async fn consume(&mut self, settings: Settings) -> Option<(&'static str, String, Settings)> {
+    /// Returns why the listener stops itself, if it does.
+    async fn consume(&mut self, settings: Settings) -> Option<Halt> {
         let endpoint = match Endpoint::new(&settings.listener.endpoint) {
             Ok(endpoint) => endpoint,
-            Err(why) => return Some(("EndpointInvalid", why, settings)),
+            Err(message) => return Some(Halt { reason: "EndpointInvalid", message, settings }),
         };
         let (reason, message) = if settings.source.is_none() {
             (
@@ -115,7 +145,7 @@ impl Worker {
             };
             match ending {
                 Ending::Edited => return None,
-                Ending::Halted(message, settings) => return Some(("MaxRetriesReached", message, *settings)),
+                Ending::Halted(halt) => return Some(*halt),
                 Ending::Lost(error) => ("SourceRefusing", format!("source: {error}")),
             }
         };

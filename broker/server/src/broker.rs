@@ -15,8 +15,8 @@ use weir_store::{Store, StoreError, Volume};
 
 use crate::core::{Clock, Core, Ports};
 use crate::disk::Parts;
-use crate::security::{ControlSecret, random_seed};
-use crate::{Handle, http, replica, services};
+use crate::security::{ControlSecret, Keyring, random_bytes, random_seed};
+use crate::{Handle, http, replica, salvage, services};
 
 /// The process exits with this when the disk can no longer be trusted.
 pub const EXIT_STORE_FAILED: i32 = 74;
@@ -35,6 +35,8 @@ pub struct Options {
     pub control: Option<Control>,
     /// Moves the store to the newest format at once, where no operator is to decide when.
     pub newest_format: bool,
+    /// Salvages the store first, unless that has been done for this word before.
+    pub salvage: Option<String>,
 }
 
 /// The operator's port.
@@ -85,6 +87,10 @@ impl Broker {
     /// Opens the store and starts serving. A panic on any of its threads ends the process.
     pub fn start(options: Options) -> Result<Self, StartError> {
         let (volume, clock) = (Volume::new(Arc::new(RealDisk::lock(&options.data)?))?, Clock::new());
+        let salvaged = match &options.salvage {
+            Some(request) => salvage::once(&volume, &options.data, request)?,
+            None => None,
+        };
         let secret = |control: &Control| ControlSecret(Arc::new(control.secret.clone()));
         let replication = options.control.as_ref().and_then(|control| Some((control, control.replication.clone()?)));
         let (opened, engine, store) = match replication {
@@ -113,7 +119,14 @@ impl Broker {
         let parts = Parts { id, volume: volume.clone(), checkpointer, segments, log };
         let (ports, replicated) =
             (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
-        let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock)?;
+        let keyring = match &options.control {
+            Some(control) => Keyring::of(secret(control)),
+            None => Keyring::with_key(random_bytes()),
+        };
+        let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock, keyring)?;
+        if let Some(message) = salvaged {
+            core.record(Notice { resource: None, warning: true, reason: "Salvaged", message });
+        }
         if has_cut {
             let message = "the log ended in a torn write, which was cut off and kept in a cut-* file".into();
             core.record(Notice { resource: None, warning: true, reason: "LogCut", message });

@@ -31,6 +31,8 @@ pub(crate) struct InForce {
     pub destroyed: Arc<Vec<String>>,
     /// For the admin port, which asks for no client certificate.
     pub https: Option<Arc<rustls::ServerConfig>>,
+    /// Whatever holds a secret that could not be opened is missing from `configuration`.
+    pub lacks_secrets: bool,
     /// Numbers each spell of serving. A replica that does not lead has none.
     pub reign: Option<u64>,
 }

@@ -15,6 +15,7 @@ mod peer;
 mod replica;
 #[cfg(any(test, feature = "rig"))]
 pub mod rig;
+mod salvage;
 mod security;
 mod services;
 #[cfg(test)]

@@ -54,6 +54,9 @@ struct Arguments {
     /// Where to listen for the other replicas, over TLS
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:7672")]
     peer: SocketAddr,
+    /// Salvage the store before serving, unless that has been done for this word before
+    #[arg(long, value_name = "WORD")]
+    salvage: Option<String>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -118,12 +121,12 @@ fn main() -> ExitCode {
 
 fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let replication = arguments.replication()?;
-    let Arguments { data, amqp, amqps, admin, metrics, control, control_secret, .. } = arguments;
+    let Arguments { data, amqp, amqps, admin, metrics, control, control_secret, salvage, .. } = arguments;
     let control = control.zip(control_secret).map(|(address, secret)| Control { address, secret, replication });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let broker = Broker::start(Options { data, amqp, amqps, admin, metrics, control, newest_format: false })?;
+    let broker = Broker::start(Options { data, amqp, amqps, admin, metrics, control, newest_format: false, salvage })?;
     runtime.block_on(async {
         tokio::select! {
             _ = terminate.recv() => {}

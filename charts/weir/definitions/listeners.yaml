@@ -97,6 +97,12 @@ spec:
               endpoint:
                 description: Where messages go. A 2xx reply acknowledges one.
                 properties:
+                  allowCleartextHeaders:
+                    default: false
+                    description: >-
+                      Sends those headers to an `http://` URL too. Anyone on the network can then
+                      read them.
+                    type: boolean
                   headersSecretRef:
                     description: A Secret whose keys and values are added to each request as headers.
                     properties:

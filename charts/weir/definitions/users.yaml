@@ -78,6 +78,12 @@ spec:
                 required:
                 - name
                 type: object
+              generateSecret:
+                default: false
+                description: >-
+                  Generates the Secret that `secretName` names if it is absent, with all that a
+                  client needs to connect.
+                type: boolean
               permissions:
                 default: []
                 description: What the user may do. Anything not listed is refused.
@@ -111,9 +117,9 @@ spec:
                 type: array
               secretName:
                 description: >-
-                  The Secret whose `password` is this user's, by default the resource's name. If
-                  it is absent the operator creates it, with `username`, `password`, `host`, `port`
-                  and `uri`.
+                  The Secret whose `password` is this user's. The user waits until it exists.
+                  Without this field the Secret has the resource's name, and the operator generates it
+                  if it is absent.
                 maxLength: 253
                 minLength: 1
                 type: string

@@ -98,7 +98,9 @@ groups:
             `weir bridges` shows what it gives. Consumers at the target may see a message twice.
             Give it ends that support the quality, or lower qualityOfService to what you accept.
       - alert: WeirListenerStopped
-        expr: sum without (state) (weir_listener_state{state=~"Halted|BackingOff|Waiting"}) > 0
+        expr: |
+          sum without (state) (weir_listener_state{state=~"Halted|BackingOff|Waiting"}) > 0
+          unless sum without (answer) (weir_listener_failing)
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -106,6 +108,24 @@ groups:
           runbook: |
             `weir listeners` gives the reason. BackingOff and Waiting end by themselves once the endpoint or source is back.
             After Halted, fix or move the failing message, then set started to false and back to true.
+      - alert: WeirListenerFailing
+        expr: weir_listener_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The endpoint of Listener {{ $labels.listener }} has failed every delivery with: {{ $labels.answer }}.'
+          runbook: |
+            `weir listeners` names the message and the answer. Messages wait, and follow the source's redelivery rules.
+            Fix the endpoint. If it refuses only that message, `weir move` it.
+      - alert: WeirSubscriptionRetained
+        expr: weir_retained_subscription_messages > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.destination }} keeps {{ $value | humanize }} messages for {{ $labels.client }}, which no longer reads it.'
+          runbook: |
+            It grows until the volume is full. `weir retained` lists it.
+            Apply the Bridge or the Listener again as it was, or drop the subscription with `weir unsubscribe`.
   - name: weir-brokers
     rules:
       - alert: WeirDiskFilling
@@ -127,7 +147,7 @@ groups:
           summary: 'The volume of {{ $labels.broker }} is full, so sends are refused.'
           runbook: |
             Nothing is lost, and consumers still work. Raise storage.size with `kubectl edit wb NAME`.
-            Or make room: `weir export`, then `weir purge` or `weir drop`.
+            Or make room with `weir export ADDRESS FILE --remove`, which deletes only what it has written.
       - alert: WeirStoreDamaged
         expr: weir_store_damaged_files > 0
         labels: {severity: critical}
@@ -135,7 +155,25 @@ groups:
           summary: 'A file on the volume of {{ $labels.broker }} is damaged, and its messages are withheld.'
           runbook: |
             `weir status` names the files. The other messages still flow.
-            With replicas, it is rebuilt unaided once the others are a sound majority, so bring back any that are away. Otherwise stop the broker, snapshot its volume, and run `weir-broker salvage` on it.
+            With replicas, it is rebuilt unaided once the others are a sound majority, so bring back any that are away. Otherwise snapshot its volume, and run `kubectl annotate --overwrite wb/NAME weir.dev/salvage=$(date +%s)`.
+      - alert: WeirStoreReplaced
+        expr: weir_store_replaced == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.broker }} came back without its data, so the messages that it had are not there.'
+          runbook: |
+            Restore its volume from a snapshot, or accept the loss.
+            The condition StoreHealthy in `kubectl describe wb NAME` gives the annotation that acknowledges it.
+      - alert: WeirOperatorDown
+        # A dead operator has no series, so the brokers' show that there should be one.
+        expr: count(weir_build_info) unless count(weir_operator_leader == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No Weir operator leads, so no edit is applied, no certificate is renewed and WeirBrokerDown cannot fire.
+          runbook: |
+            Brokers go on serving meanwhile. Look at the pods of the operator's Deployment, and at their logs.
+            If they are ready, check that Prometheus scrapes their port 9090.
       - alert: WeirBrokerDown
         expr: weir_operator_broker_up == 0
         for: 5m

@@ -1,3 +1,9 @@
+{{- $assignedIds := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- $security := .Values.podSecurityContext }}
+{{- /* OpenShift refuses the image's own user, and assigns one to a pod that names none. */}}
+{{- if and $assignedIds (eq (int $security.runAsUser) 65532) }}
+{{- $security = omit $security "runAsUser" "runAsGroup" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,7 +23,7 @@ spec:
     spec:
       serviceAccountName: {{ include "weir.name" . }}
       enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- toYaml $security | nindent 8 }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}
@@ -38,6 +44,12 @@ spec:
             - --broker-image={{ .Values.brokerImage | default (include "weir.image" .) }}
             - --broker-image-pull-policy={{ .Values.image.pullPolicy }}
             - --status-interval={{ .Values.statusInterval }}
+            {{- with .Values.certificateLifetime }}
+            - --certificate-lifetime={{ . }}
+            {{- end }}
+            {{- if $assignedIds }}
+            - --assigned-user-ids
+            {{- end }}
             - --lease={{ include "weir.name" . }}
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
@@ -47,6 +59,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: RUST_LOG
               value: {{ .Values.logLevel | quote }}
             # One heap for all threads, so that what one frees another can use.

@@ -15,6 +15,9 @@ mod schema;
 pub use duration::{Duration, DurationOrNever};
 pub use kinds::*;
 pub use quantity::{ByteSize, Quantity};
-pub use resolve::{Deletion, Fault, Resolution, Secrets, Verdict, Verifiers, new_password, resolve, secrets_needed};
+pub use resolve::{
+    CERTIFICATE_NOT_ISSUED, Deletion, Fault, Resolution, Secrets, Verdict, Verifiers, fail_closed, new_password,
+    resolve, secrets_needed,
+};
 pub use resources::{Attached, Key, Kind, Resources, Stored, Table};
 pub use schema::definition;

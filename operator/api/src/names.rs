@@ -12,6 +12,10 @@ pub const MEMBER_LABEL: &str = "weir.dev/member";
 pub const SERVING_LABEL: &str = "weir.dev/serving";
 /// With the value `true`, the operator leaves the resource's running state as it is.
 pub const PAUSED_ANNOTATION: &str = "weir.dev/paused";
+/// On a Broker, the id of a lost store whose messages somebody knows to be gone.
+pub const LOST_STORE_ANNOTATION: &str = "weir.dev/lost-store";
+/// On a Broker, any word. Its pods restart, and salvage their stores once for each new word.
+pub const SALVAGE_ANNOTATION: &str = "weir.dev/salvage";
 /// Holds a resource with `deletionPolicy: Delete` until the broker has destroyed its messages.
 pub const FINALIZER: &str = "weir.dev/destroy";
 
@@ -33,6 +37,11 @@ pub fn host(broker: &Key) -> String {
 /// The Secret with the certificate and the token of a broker's control port.
 pub fn control_secret(broker: &Key) -> Key {
     Key::new(&broker.namespace, &format!("{}-control", broker.name))
+}
+
+/// The Secret with the authority and the certificate that the operator issues for a Broker that names none.
+pub fn certificate_secret(broker: &Key) -> Key {
+    Key::new(&broker.namespace, &format!("{}-certificate", broker.name))
 }
 
 pub fn headless_service(broker: &str) -> String {

@@ -120,7 +120,7 @@ macro_rules! kinds {
         #[derive(Clone, Debug, Default)]
         pub struct Resources {
             $(pub $table: Table<$kind>,)*
-            /// Uids of resources that exist but could not be decoded. Brokers keep what they have for them.
+            /// Uids of resources that exist but could not be decoded. They count as faulty.
             pub unreadable: BTreeMap<(Kind, Key), String>,
             arrivals: u64,
         }

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
-use weir_api::{Key, Verifiers};
+use weir_api::{Key, Verdict, Verifiers};
 
 use crate::manifests::{self, Manifests, Problem, Reader};
 
@@ -41,5 +41,8 @@ fn faults(manifests: &Manifests) -> Vec<Problem> {
         manifests::supply_secret(&mut secrets, key, weir_api::names::TOKEN_KEY, "generated");
     }
     let resolve = |key| weir_api::resolve(key, &manifests.resources, &secrets, &mut Verifiers::default());
-    manifests.named_brokers().iter().flat_map(|key| manifests.problems(&resolve(key).verdicts)).collect()
+    let mut verdicts: Vec<Verdict> = manifests.named_brokers().iter().flat_map(|key| resolve(key).verdicts).collect();
+    verdicts
+        .retain(|verdict| verdict.fault.as_ref().is_some_and(|fault| fault.reason != weir_api::CERTIFICATE_NOT_ISSUED));
+    manifests.problems(&verdicts)
 }

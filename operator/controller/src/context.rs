@@ -75,6 +75,11 @@ impl ApiError {
     pub fn is_stale(&self) -> bool {
         matches!(self, Self::Refused(status) if matches!(status.code, 404 | 409))
     }
+
+    /// Whether the API server gave no answer about the object itself.
+    pub fn is_passing(&self) -> bool {
+        !matches!(self, Self::Refused(status) if status.code < 500 && !matches!(status.code, 401 | 429))
+    }
 }
 
 /// The client's own errors say little more than "connect".

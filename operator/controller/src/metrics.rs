@@ -99,7 +99,7 @@ fn labels(broker: &Key) -> BrokerLabels {
 }
 
 pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
-    let address = context.options.metrics;
+    let address = context.options.listening_on(weir_api::names::METRICS_PORT);
     let listener =
         tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let routes = warp::get().and(warp::path::full()).map(move |path: warp::path::FullPath| {

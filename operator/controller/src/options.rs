@@ -1,4 +1,7 @@
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(name = "weir-operator", version, about = "Reconciles Weir's resources into brokers")]
@@ -15,9 +18,15 @@ pub struct Options {
     /// How often each broker is asked for its figures
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = interval)]
     pub status_interval: Duration,
-    /// Where to serve /metrics, /livez and /readyz
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:9090")]
-    pub metrics: SocketAddr,
+    /// How long a certificate that the operator issues is valid. It is renewed halfway
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = interval)]
+    pub certificate_lifetime: Duration,
+    /// The platform gives pods their user and group ids, as OpenShift does
+    #[arg(long)]
+    pub assigned_user_ids: bool,
+    /// This pod's address, which shows whether the cluster uses IPv4 or IPv6
+    #[arg(long, env = "POD_IP", default_value = "0.0.0.0")]
+    pub pod_ip: IpAddr,
     /// The Lease by which replicas choose a leader
     #[arg(long, value_name = "NAME", default_value = "weir-operator")]
     pub lease: String,
@@ -27,6 +36,16 @@ pub struct Options {
     /// This replica's name
     #[arg(long, env = "POD_NAME")]
     pub identity: String,
+}
+
+impl Options {
+    /// Where a pod of this cluster listens on a port. The IPv6 wildcard takes IPv4 too.
+    pub fn listening_on(&self, port: u16) -> SocketAddr {
+        match self.pod_ip {
+            IpAddr::V4(_) => (Ipv4Addr::UNSPECIFIED, port).into(),
+            IpAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, port).into(),
+        }
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -149,7 +149,7 @@ impl Watches<'_> {
                     resources.insert(object)
                 }
                 Some(DeserializeGuard(Err(invalid))) => {
-                    tracing::error!("{} {key} cannot be read, so its broker keeps what it has: {invalid}", T::KIND);
+                    tracing::error!("{} {key} cannot be read, so it counts as faulty: {invalid}", T::KIND);
                     resources.unreadable.insert((T::KIND, key.clone()), invalid.metadata.uid.unwrap_or_default());
                     resources.remove::<T>(key)
                 }
@@ -207,13 +207,25 @@ fn inputs(metadata: &ObjectMeta) -> impl PartialEq {
 
 /// Drops the metadata that nothing reads, which is most of a small resource.
 fn trim(metadata: &mut ObjectMeta) {
-    let paused = metadata.annotations.take().and_then(|mut all| all.remove_entry(names::PAUSED_ANNOTATION));
-    metadata.annotations = paused.map(|entry| [entry].into());
+    const READ: [&str; 3] = [names::PAUSED_ANNOTATION, names::LOST_STORE_ANNOTATION, names::SALVAGE_ANNOTATION];
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.retain(|name, _| READ.contains(&name.as_str()));
+    }
+    metadata.annotations.take_if(|annotations| annotations.is_empty());
     (metadata.managed_fields, metadata.labels, metadata.owner_references) = (None, None, None);
 }
 
+/// Marks a trimmed Secret that somebody has applied a manifest of their own to.
+pub const DECLARED: &str = "declared";
+
 pub fn trim_secret(mut secret: Secret) -> Arc<Secret> {
-    (secret.metadata.managed_fields, secret.metadata.annotations) = (None, None);
+    let (managers, annotations) = (secret.metadata.managed_fields.take(), secret.metadata.annotations.take());
+    let by_server = managers.iter().flatten().any(|entry| entry.operation.as_deref() == Some("Apply"));
+    let by_kubectl =
+        annotations.is_some_and(|all| all.contains_key("kubectl.kubernetes.io/last-applied-configuration"));
+    if by_server || by_kubectl {
+        secret.metadata.annotations = Some([(DECLARED.into(), String::new())].into());
+    }
     Arc::new(secret)
 }
 

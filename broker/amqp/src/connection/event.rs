@@ -31,6 +31,8 @@ pub enum Event<'a> {
         unconfirmed: Vec<Delivery>,
         state: Option<DeliveryState>,
     },
+    /// The peer took back deliveries of its own that we had not settled.
+    Withdrawn,
     /// Answer with `detach`.
     Detach {
         link: LinkId,

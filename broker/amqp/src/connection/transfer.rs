@@ -1,7 +1,7 @@
 use super::session::WINDOW;
 use super::{Connection, Delivery, Event, FRAME_BYTES_MAX, LinkId, Part, SessionId};
 use crate::codec::Writer;
-use crate::frame::{AMQP_FRAME, DeliveryState, Disposition, Role, Transfer};
+use crate::frame::{AMQP_FRAME, DeliveryState, Disposition, Outcome, Role, Transfer};
 use crate::{Error, condition};
 
 /// Room for a frame's header and the longest transfer that we write: a tag of 32 bytes and a transaction id of 40.
@@ -199,7 +199,10 @@ impl Connection {
         let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
         let Disposition { role, first, last, settled, state } = disposition;
         let is_outcome = !matches!(state, None | Some(DeliveryState::Transactional { outcome: None, .. }));
-        // We settle first on all that we receive, so a sender's disposition tells us nothing.
+        if role == Role::Sender && !settled && state == Some(DeliveryState::Outcome(Outcome::Released)) {
+            return Ok(Some(Event::Withdrawn));
+        }
+        // We settle first on all that we receive, so any other disposition of a sender tells us nothing.
         if role == Role::Sender || !(settled || is_outcome) {
             return Ok(None);
         }

@@ -36,6 +36,8 @@ pub(super) struct SecondRecord<'a> {
     link_notes: Cow<'a, LinkNotes>,
     annotations: Cow<'a, BTreeMap<(CursorId, u64), Bytes>>,
     stream_claims: Cow<'a, BTreeMap<StreamClaim, u64>>,
+    upgraded_at_ms: u64,
+    service_notes: Cow<'a, BTreeMap<String, Bytes>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +93,8 @@ pub(crate) fn encode_ledger(ledger: &Ledger) -> Vec<u8> {
             link_notes: Cow::Borrowed(&ledger.link_notes),
             annotations: Cow::Borrowed(ledger.annotations.all()),
             stream_claims: Cow::Borrowed(&ledger.stream_claims),
+            upgraded_at_ms: ledger.upgraded_at_ms,
+            service_notes: Cow::Borrowed(&ledger.service_notes),
         };
         encode_into(&record, &mut bytes);
     }
@@ -127,6 +131,8 @@ pub(crate) fn decode_ledger(mut bytes: &[u8]) -> Result<Ledger, DecodeError> {
         let record: SecondRecord = take(&mut bytes)?;
         ledger.link_notes = record.link_notes.into_owned();
         ledger.stream_claims = record.stream_claims.into_owned();
+        ledger.upgraded_at_ms = record.upgraded_at_ms;
+        ledger.service_notes = record.service_notes.into_owned();
         for ((cursor, sequence), annotations) in record.annotations.into_owned() {
             decode_annotations(&annotations)?;
             ledger.annotations.set(cursor, sequence, annotations);

@@ -140,6 +140,7 @@ pub(crate) enum Command {
     /// The commands and settings of this format may be used from here on.
     Upgrade {
         format: u32,
+        at_ms: u64,
     },
     /// What the client's link is to find if it attaches again.
     NoteLink(LinkNote),
@@ -160,6 +161,18 @@ pub(crate) enum Command {
     },
     /// The claim ends, and what came in its stream is forgotten.
     ForgetStream(StreamClaim),
+    /// Like `Resolve`, but what the bridge has in doubt toward any other target stays so.
+    ResolveTarget {
+        at: At,
+        bridge: u128,
+        target: u128,
+        arrived: u64,
+    },
+    /// What a bridge or a listener is to find after a restart. `None` removes it.
+    NoteService {
+        key: String,
+        value: Option<Bytes>,
+    },
 }
 
 impl Command {
@@ -194,7 +207,9 @@ impl Command {
             | Self::ForgetLink { .. }
             | Self::Annotate { .. }
             | Self::ClaimStream { .. }
-            | Self::ForgetStream(_) => 2,
+            | Self::ForgetStream(_)
+            | Self::ResolveTarget { .. }
+            | Self::NoteService { .. } => 2,
         }
     }
 }
@@ -208,7 +223,7 @@ pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeErr
             Command::Configure { json, configuration, .. } => *configuration = decode_configuration(json)?,
             Command::Subscribe { subscription, .. } => subscription.check()?,
             Command::Annotate { annotations, .. } => _ = decode_annotations(annotations)?,
-            Command::Upgrade { format } if *format > FORMAT_VERSION => return Err(DecodeError::TooNew(*format)),
+            Command::Upgrade { format, .. } if *format > FORMAT_VERSION => return Err(DecodeError::TooNew(*format)),
             _ => {}
         }
         commands.push(command);

@@ -62,7 +62,7 @@ fn ledger_keeps_its_format_and_one_with_a_further_part_is_an_error() {
     let later = [ledger.save(), encode(&LATER), b"anything".into()].concat();
     assert_eq!(Ledger::restore(&later).err(), Some(DecodeError::TooNew(LATER)));
 
-    ledger.apply(Command::Upgrade { format: FORMAT_VERSION });
+    ledger.apply(Command::Upgrade { format: FORMAT_VERSION, at_ms: 1 });
     assert_eq!(Ledger::restore(&ledger.save()).unwrap().format, FORMAT_VERSION);
     let longer = [ledger.save(), vec![1]].concat();
     assert_eq!(
@@ -73,7 +73,7 @@ fn ledger_keeps_its_format_and_one_with_a_further_part_is_an_error() {
 
 #[test]
 fn entry_that_moves_to_a_later_format_is_too_new_and_not_damaged() {
-    let entry = [encode(&Command::Upgrade { format: LATER }), vec![0xff; 8]].concat();
+    let entry = [encode(&Command::Upgrade { format: LATER, at_ms: 1 }), vec![0xff; 8]].concat();
     assert_eq!(decode_entry(&entry).err(), Some(DecodeError::TooNew(LATER)));
 }
 

@@ -116,9 +116,15 @@ impl Ledger {
         }
     }
 
-    pub(super) fn resolve(&mut self, at: At, bridge: u128, target: u128, arrived: u64) {
+    pub(super) fn resolve(
+        &mut self,
+        at: At,
+        target: u128,
+        arrived: u64,
+        is_meant: impl Fn(&super::Assignment) -> bool,
+    ) {
         let Some(cursor) = self.cursor_mut(at) else { return };
-        let doubtful: Vec<_> = cursor.assigned.extract_if(.., |_, assignment| assignment.bridge == bridge).collect();
+        let doubtful: Vec<_> = cursor.assigned.extract_if(.., |_, assignment| is_meant(assignment)).collect();
         for (sequence, assignment) in doubtful {
             if assignment.target == target && assignment.number <= arrived {
                 self.effects.push(Effect::Dropped { destination: at.destination, reason: Removal::Consumed });

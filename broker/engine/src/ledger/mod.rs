@@ -51,6 +51,9 @@ pub(crate) struct Ledger {
     pub annotations: Annotations,
     /// With when each was last in use.
     pub stream_claims: BTreeMap<StreamClaim, u64>,
+    /// When it left the first format.
+    pub upgraded_at_ms: u64,
+    pub service_notes: BTreeMap<String, Bytes>,
     pub effects: Vec<Effect>,
 }
 
@@ -131,7 +134,16 @@ impl Ledger {
                     cursor.assigned.insert(sequence, assignment);
                 }
             }
-            Command::Resolve { at, bridge, target, arrived } => self.resolve(at, bridge, target, arrived),
+            Command::Resolve { at, bridge, target, arrived } => {
+                self.resolve(at, target, arrived, |assignment| assignment.bridge == bridge);
+            }
+            Command::ResolveTarget { at, bridge, target, arrived } => {
+                self.resolve(at, target, arrived, |assignment| {
+                    (assignment.bridge, assignment.target) == (bridge, target)
+                });
+            }
+            Command::NoteService { key, value: Some(value) } => _ = self.service_notes.insert(key, value),
+            Command::NoteService { key, value: None } => _ = self.service_notes.remove(&key),
             Command::Arrive { destination, stream, mark } => {
                 self.destinations
                     .entry(destination)
@@ -140,7 +152,12 @@ impl Ledger {
             Command::Exchange(step) => self.exchange(*step),
             Command::Arm { destination, messages: false, bytes: false } => _ = self.armed.remove(&destination),
             Command::Arm { destination, messages, bytes } => _ = self.armed.insert(destination, (messages, bytes)),
-            Command::Upgrade { format } => self.format = self.format.max(format),
+            Command::Upgrade { format, at_ms } => {
+                if self.format == FIRST_FORMAT_VERSION {
+                    self.upgraded_at_ms = at_ms;
+                }
+                self.format = self.format.max(format);
+            }
             Command::NoteLink(note) => self.note_link(note),
             Command::ForgetLink { link } => _ = self.link_notes.by_link.remove(&link),
             Command::Annotate { at, sequence, annotations } => {

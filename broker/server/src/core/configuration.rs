@@ -9,6 +9,7 @@ use super::Core;
 use crate::handle::InForce;
 use crate::peer::Peer;
 use crate::security::tls;
+use crate::services::notes;
 
 /// Services may miss an update, so the uids that updates destroyed are kept for a while.
 const DESTROYED_MAX: usize = 1024;
@@ -19,7 +20,21 @@ impl Core {
             tls::server(&settings.key_pair, settings.client_authority.as_deref()).map_err(UpdateError::Refused)?;
             self.ports.open_tls(self.poll.registry()).map_err(UpdateError::Refused)?;
         }
-        self.hub.engine.configure(update)?;
+        let stored = self.hub.engine.configuration().clone();
+        let (current, _) = self.keyring.open(&stored);
+        if update.keep_settings && current.broker.tls.is_none() && stored.broker.tls.is_some() {
+            return Err(UpdateError::Refused("the settings to keep were stored under another control Secret".into()));
+        }
+        let mut next = update.resolve(&current)?;
+        // The first format has no way to say that a secret is sealed.
+        if self.hub.engine.format() >= 2 {
+            self.keyring.seal(&mut next).map_err(UpdateError::Refused)?;
+        }
+        let (expected_revision, digest, destroy) =
+            (update.expected_revision, update.digest.clone(), update.destroy.clone());
+        let resolved = Update { configuration: next, expected_revision, digest, destroy, ..Update::default() };
+        self.hub.engine.configure(&resolved)?;
+        notes::follow_update(&mut self.hub.engine, &stored, &resolved);
         let configuration = &update.configuration;
         let declared = |uid: &String| {
             configuration.bridges.iter().any(|bridge| bridge.id.uid == *uid)
@@ -36,7 +51,14 @@ impl Core {
     }
 
     pub(super) fn configured(&mut self) {
-        let configuration = self.hub.engine.configuration().clone();
+        let (configuration, is_whole) = self.keyring.open(self.hub.engine.configuration());
+        let configuration = Arc::new(configuration);
+        if !is_whole && !self.hub.lacks_secrets {
+            tracing::info!(
+                "the stored keys and credentials cannot be opened, so the broker waits for its configuration"
+            );
+        }
+        self.hub.lacks_secrets = !is_whole;
         let InForce { configuration: previous, mut https, reign, .. } = self.in_force.borrow().clone();
         if configuration.broker.tls != previous.broker.tls {
             let settings = configuration.broker.tls.as_ref();
@@ -60,6 +82,7 @@ impl Core {
             configuration,
             destroyed: Arc::new(self.destroyed.clone()),
             https,
+            lacks_secrets: !is_whole,
             reign,
         });
     }

@@ -55,6 +55,8 @@ pub(crate) struct Hub {
     /// Connections that are to give their container id up to a rival.
     pub silent_holders: Vec<PeerId>,
     pub sightings: Sightings,
+    /// The stored configuration was sealed with another key, so nothing is served until it has been given anew.
+    pub lacks_secrets: bool,
     pub temporaries: FxHashMap<DestinationId, PeerId>,
     pub seats: FxHashMap<Seat, (PeerId, LinkId)>,
     /// Links that have lost their seat to a newer one.
@@ -86,6 +88,7 @@ impl Hub {
             containers: Containers::default(),
             silent_holders: Vec::new(),
             sightings: Sightings::default(),
+            lacks_secrets: false,
             temporaries: FxHashMap::default(),
             seats: FxHashMap::default(),
             unseated: Vec::new(),
@@ -107,7 +110,7 @@ impl Hub {
     }
 
     pub(crate) fn is_configured(&self) -> bool {
-        self.engine.revision().0 > 0
+        self.engine.revision().0 > 0 && !self.lacks_secrets
     }
 
     pub(crate) fn ticket(&mut self, pending: Pending) -> Ticket {

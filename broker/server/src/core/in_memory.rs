@@ -12,6 +12,7 @@ use super::{Clock, Core, Ports};
 use crate::disk::Parts;
 use crate::format::Door;
 use crate::peer::{PeerId, Transport};
+use crate::security::Keyring;
 
 impl Core {
     pub(crate) fn in_memory(engine: Engine, store_id: u128) -> Self {
@@ -19,7 +20,9 @@ impl Core {
         let volume = Volume::new(Arc::new(SimulatedDisk::new(0, 1 << 20))).expect("a simulated disk opens");
         let (_, Store { checkpointer, segments, .. }) = Engine::recover(&volume, 0, 0).expect("an empty store opens");
         let parts = Parts { id: store_id, volume, checkpointer, segments, log: None };
-        Self::new(engine, parts, None, Ports::closed(), Clock::new()).expect("the core starts").0
+        Self::new(engine, parts, None, Ports::closed(), Clock::new(), Keyring::with_key([0; 32]))
+            .expect("the core starts")
+            .0
     }
 
     pub(crate) fn connect_in_memory(&mut self, transport: Transport) -> PeerId {

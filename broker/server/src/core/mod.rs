@@ -46,7 +46,7 @@ use crate::Handle;
 use crate::disk::{Disk, Parts};
 use crate::handle::{Errand, InForce, Mailbox};
 use crate::peer::{INPUT_BUFFER_BYTES, Peer, PeerId};
-use crate::security::random_name;
+use crate::security::{Keyring, random_name};
 
 const WAKER: Token = Token(0);
 const LEASE_CHECK_MS: u64 = 5;
@@ -70,6 +70,7 @@ pub(crate) struct Core {
     input: Vec<u8>,
     in_force: watch::Sender<InForce>,
     destroyed: Vec<String>,
+    pub keyring: Keyring,
     boot_id: String,
     history: VecDeque<Event>,
     stopping: Option<Stopping>,
@@ -84,6 +85,7 @@ impl Core {
         replicated: Option<Replicated>,
         mut ports: Ports,
         clock: Clock,
+        keyring: Keyring,
     ) -> io::Result<(Self, Handle)> {
         let poll = Poll::new()?;
         let (sender, errands) = mpsc::channel();
@@ -107,6 +109,7 @@ impl Core {
             input: vec![0; INPUT_BUFFER_BYTES],
             in_force,
             destroyed: Vec::new(),
+            keyring,
             boot_id: random_name(),
             history: VecDeque::new(),
             stopping: None,

@@ -116,6 +116,8 @@ impl Core {
             self.hub.counters.refused_connections += 1;
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
+        // A port that takes both families shows an IPv4 client as an IPv6 one.
+        let address = SocketAddr::new(address.ip().to_canonical(), address.port());
         if door == Door::Amqps {
             transport.start_tls(self.ports.tls.clone().ok_or(io::ErrorKind::ConnectionRefused)?)?;
         }

@@ -15,7 +15,8 @@ impl Core {
             boot_id: self.boot_id.clone(),
             store_id: self.hub.store_id.clone(),
             revision,
-            digest: digest.into(),
+            // The operator then sees that this is not what it sent, and sends it again.
+            digest: if self.hub.lacks_secrets { String::new() } else { digest.into() },
             format: self.hub.engine.format(),
         }
     }
@@ -32,6 +33,7 @@ impl Core {
         for (destination, id) in status.destinations.iter_mut().zip(ids) {
             destination.producers = producers.get(&id).copied().unwrap_or(0);
         }
+        status.store.lost_store.clone_from(&self.hub.engine.configuration().lost_store);
         let factories = self.hub.engine.configuration().factories.iter().map(|factory| {
             let (connections, waiting) = self.hub.pools.usage(&factory.id.uid);
             let sessions = sessions.get(factory.id.uid.as_str()).copied().unwrap_or(0);

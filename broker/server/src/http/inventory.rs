@@ -25,6 +25,9 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
             .any(|action| principal.is_allowed(*action, address))
     };
     status.destinations.retain(|destination| reaches(&destination.id.namespace) && knows(&destination.address));
+    status
+        .retained_subscriptions
+        .retain(|subscription| reaches(&subscription.namespace) && knows(&subscription.address));
     status.quotas.retain(|quota| reaches(&quota.id.namespace));
     status.factories.retain(|factory| reaches(&factory.id.namespace));
     status.bridges.retain(|bridge| reaches(&bridge.id.namespace));

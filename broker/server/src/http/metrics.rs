@@ -8,7 +8,9 @@ use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, 
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_config::replica::{ReplicaStatus, Role};
-use weir_config::status::{Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, Status};
+use weir_config::status::{
+    Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, RetainedSubscription, Status,
+};
 use weir_config::{Limits, MemberState, ResourceId};
 
 use super::Request;
@@ -181,6 +183,11 @@ impl Snapshot {
         group.metric("weir_store_damaged_files", "Files in which a checksum has failed.", |s| {
             one(s.store.damaged_files.len() as u64)
         })?;
+        group.metric(
+            "weir_store_replaced",
+            "Whether its earlier store is lost, and nobody has acknowledged it.",
+            |s| one(s.store.lost_store.is_some()),
+        )?;
         group.metric("weir_store_checkpoints_total", "Checkpoints taken.", |s| one(s.store.checkpoints))?;
         group.metric("weir_store_reads_total", "Reads from the disk, by cause.", |s| {
             by("cause", s.store.reads.clone())
@@ -350,6 +357,20 @@ impl Snapshot {
         group.metric("weir_listener_delivered_total", "Deliveries that the endpoint acknowledged.", |l| {
             one(l.delivered)
         })?;
-        group.metric("weir_listener_failed_total", "Deliveries that failed.", |l| one(l.failed))
+        group.metric("weir_listener_failed_total", "Deliveries that failed.", |l| one(l.failed))?;
+        group.metric(
+            "weir_listener_failing",
+            "1 for the endpoint's answer, while the last delivery has failed.",
+            |l| by("answer", l.answer.iter().map(|answer| (answer, 1))),
+        )?;
+
+        let labelled =
+            |it: &RetainedSubscription| vec![("destination", it.address.clone()), ("client", it.client_id.clone())];
+        let subjects = self.0.retained_subscriptions.iter().map(|it| (labelled(it), it)).collect();
+        Group { encoder: group.encoder, subjects }.metric(
+            "weir_retained_subscription_messages",
+            "Messages in a subscription that a bridge or a listener has left.",
+            |it| one(it.messages),
+        )
     }
 }

@@ -118,7 +118,6 @@ async fn serve_admin(handle: &Handle, stream: impl Socket + 'static, client: Soc
     }
 }
 
-/// Once TLS is configured, plain HTTP is left only to loopback, which is where `kubectl port-forward` comes from.
 async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket + 'static>, client: SocketAddr) {
     let https = handle.in_force.borrow().https.clone();
     let Ok(Ok(&[first, ..])) = timeout(PATIENCE, stream.fill_buf()).await else { return };
@@ -126,14 +125,32 @@ async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket +
         Some(tls) if first == TLS_HANDSHAKE => {
             converse_securely(stream, tls, |request| admin::respond(handle, client, request)).await
         }
-        Some(_) if !client.ip().to_canonical().is_loopback() => {
-            converse(stream, |_| async {
-                Err(Failure::new(http::StatusCode::FORBIDDEN, "this broker has TLS, so use https"))
-            })
-            .await;
+        _ => {
+            let respond = |request: Request| async {
+                check_cleartext(handle, client, request.headers())?;
+                admin::respond(handle, client, request).await
+            };
+            converse(stream, respond).await
         }
-        _ => converse(stream, |request| admin::respond(handle, client, request)).await,
     }
+}
+
+/// Plain HTTP is always left to loopback, which is where `kubectl port-forward` comes from. Elsewhere even the console's
+/// page is refused where it would ask for a password.
+fn check_cleartext(handle: &Handle, client: SocketAddr, headers: &http::HeaderMap) -> Result<(), Failure> {
+    let configuration = handle.in_force.borrow().configuration.clone();
+    let broker = &configuration.broker;
+    let has_no_password = broker.allow_anonymous && !headers.contains_key(http::header::AUTHORIZATION);
+    let is_allowed =
+        !broker.tls.as_ref().is_some_and(|tls| tls.required) && (has_no_password || !broker.refuse_cleartext_passwords);
+    if is_allowed || client.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    let message = match broker.tls {
+        Some(_) => "this broker has TLS, so use https",
+        None => "a password would cross the network unencrypted; give the Broker tls, or set allowCleartextPasswords",
+    };
+    Err(Failure::new(http::StatusCode::FORBIDDEN, message))
 }
 
 async fn accept<S: Clone, F: Future<Output = ()> + Send + 'static>(

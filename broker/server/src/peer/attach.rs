@@ -117,6 +117,11 @@ impl Peer {
         };
         self.authorize(hub, &place, Action::Send)?;
         answer.target = Some(target_in_force(target, Some(&place)));
+        if self.is_weir {
+            let may_impersonate =
+                self.principal.as_ref().is_some_and(|it| it.is_allowed(Action::Impersonate, &place.settings.address));
+            answer.properties.set("weir:may-impersonate", Encoded::bool(may_impersonate));
+        }
         let key = |name| attach.properties.get(name).and_then(Item::text).map(|key| digest(key.as_bytes()));
         let (numbered, deduplicated) = (key("weir:stream"), key("weir:deduplicate"));
         let ordering = match numbered.or(deduplicated) {

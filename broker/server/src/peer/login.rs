@@ -1,5 +1,6 @@
 //! SASL.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use weir_amqp::frame::{Sasl, SaslCode};
@@ -28,10 +29,22 @@ enum Step {
 
 /// A client that should have used TLS, or that comes before any user is known, is not asked for its password,
 /// and is told why when it opens.
-pub(super) fn mechanisms(hub: &Hub, internal: bool, secure: bool) -> Vec<String> {
+pub(super) fn mechanisms(hub: &Hub, internal: bool, secure: bool, client: Option<SocketAddr>) -> Vec<String> {
+    let broker = &hub.engine.configuration().broker;
     let no_password = internal || is_turned_away(hub, secure);
-    let anonymous = (no_password || hub.engine.configuration().broker.allow_anonymous).then_some("ANONYMOUS");
-    ["SCRAM-SHA-256", "PLAIN"].into_iter().filter(|_| !no_password).chain(anonymous).map(String::from).collect()
+    let is_private = secure || client.is_some_and(|client| client.ip().is_loopback());
+    let mut offered = Vec::new();
+    if !no_password {
+        offered.push("SCRAM-SHA-256".into());
+    }
+    // A client sends its password as soon as it sees PLAIN, so refusing it afterward would be too late.
+    if !no_password && (is_private || !broker.refuse_cleartext_passwords) {
+        offered.push("PLAIN".into());
+    }
+    if no_password || broker.allow_anonymous {
+        offered.push("ANONYMOUS".into());
+    }
+    offered
 }
 
 fn is_turned_away(hub: &Hub, secure: bool) -> bool {

@@ -155,7 +155,7 @@ impl Peer {
         hub.strangers.insert(id);
         Self {
             id,
-            amqp: Connection::server(login::mechanisms(hub, principal.is_some(), transport.is_secure())),
+            amqp: Connection::server(login::mechanisms(hub, principal.is_some(), transport.is_secure(), address)),
             transport,
             address,
             connected_ms: hub.now_ms,
@@ -381,6 +381,8 @@ impl Peer {
                 self.window_opened = true;
                 self.expel_link(hub, link, error);
             }
+            // What a producer has sent is stored or refused, whatever it says of it afterward.
+            Event::Withdrawn => {}
             Event::Sasl(frame) => self.log_in(hub, frame),
             Event::Open(open) => self.open(hub, &open),
             Event::Begin(session) => self.begin(session),

@@ -3,7 +3,7 @@
 use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection, LinkId, Outgoing};
 use weir_amqp::message::{Head, Header};
-use weir_engine::{Blob, Chunk, Delivery, Facts, Message};
+use weir_engine::{Blob, Chunk, CursorId, Delivery, Facts, Message};
 use weir_member::TourId;
 
 use super::OUTPUT_BYTES_HIGH;
@@ -12,6 +12,8 @@ use crate::core::Hub;
 pub(super) struct Outbound {
     pub sequence: u64,
     pub number: Option<u64>,
+    /// See `Engine::stamp`.
+    stamp: u64,
     /// Goes first, in place of the stored header and perhaps annotations, where this delivery's differ.
     header: Vec<u8>,
     /// The message, and then each of its chunks in turn, with how far into it we are.
@@ -36,9 +38,19 @@ pub(super) enum Progress {
 
 impl Outbound {
     /// `annotations` are merged into the message's own, for this delivery.
-    pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, now_ms: u64) -> Self {
+    pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, hub: &Hub) -> Self {
         let Delivery { sequence, number, message, delivery_count, .. } = delivery;
-        Self { sequence, number, ..Self::of(message, delivery_count, annotations, now_ms) }
+        let stamp = hub.engine.stamp(message.facts());
+        Self { sequence, number, stamp, ..Self::of(message, delivery_count, annotations, hub.now_ms) }
+    }
+
+    /// The delivery's tag, and how many of its bytes count. Unless it is a bridge's number, it is the same at every
+    /// delivery of the message, and no other message of the store ever has it.
+    pub(super) fn tag(&self, cursor: CursorId) -> ([u8; 16], usize) {
+        // An odd factor maps every stamp to another number, and spreads them away from the cursors' small ones.
+        let source = cursor.0.wrapping_add(self.stamp.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let tag = u128::from(self.number.unwrap_or(source)) << 64 | u128::from(self.sequence);
+        (tag.to_be_bytes(), if self.number.is_some() { 8 } else { 16 })
     }
 
     /// A message of another member, for a browser.
@@ -71,7 +83,7 @@ impl Outbound {
         }
         let blob = message.facts().blob.map(|blob| (blob, 0));
         let (bytes, piece) = (sections.len(), Some((message, skipped)));
-        Self { bytes, sequence: 0, number: None, header, piece, blob, tour: None, started: false }
+        Self { bytes, sequence: 0, number: None, stamp: 0, header, piece, blob, tour: None, started: false }
     }
 
     /// What is still to be sent.

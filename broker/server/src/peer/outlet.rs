@@ -169,10 +169,8 @@ impl Outlet {
 
     fn write_queue(&mut self, hub: &mut Hub, amqp: &mut Connection, link: LinkId) {
         while let Some(outbound) = self.queue.front_mut().filter(|_| !self.reading) {
-            let mut tag = [0; 16];
-            tag[..8].copy_from_slice(&outbound.number.unwrap_or(self.consumer.cursor.0).to_be_bytes());
-            tag[8..].copy_from_slice(&outbound.sequence.to_be_bytes());
-            let tag = Some(&tag[..if outbound.number.is_some() { 8 } else { 16 }]);
+            let (tag, tag_bytes) = outbound.tag(self.consumer.cursor);
+            let tag = Some(&tag[..tag_bytes]);
             let (sequence, settled) = (outbound.sequence, self.settled);
             match outbound.write(hub, amqp, link, Outgoing { token: sequence, tag, settled, state: None }) {
                 Progress::Sent if settled => hub.engine.settle(self.consumer, sequence, Settlement::Accept, None),
@@ -207,7 +205,7 @@ impl Peer {
         {
             annotations.get_or_insert_default().merge(&kind);
         }
-        let outbound = Outbound::new(delivery, annotations.as_ref(), hub.now_ms);
+        let outbound = Outbound::new(delivery, annotations.as_ref(), hub);
         // Every idle consumer may be sent one message of any size, which adds up where thousands share a slow socket.
         let swamped =
             hub.queued_bytes > 2 * QUEUED_BYTES_MAX && (self.stirred.len() > 8 || !self.amqp.can_transfer(id));

@@ -239,7 +239,8 @@ fn parse_selector(source: &Source) -> Result<Option<(Selector, String)>, Error> 
 fn resume(attach: &Attach) -> Option<Resume> {
     let named = |name| attach.properties.get(name).and_then(Item::text).map(|text| digest(text.as_bytes()));
     let arrived = attach.properties.get("weir:arrived").and_then(|number| number.integer()?.try_into().ok());
-    Some(Resume { bridge: named("weir:bridge")?, target: named("weir:target").zip(arrived) })
+    let frees_others = attach.properties.get("weir:free-in-doubt") == Some(Item::Bool(true));
+    Some(Resume { frees_others, bridge: named("weir:bridge")?, target: named("weir:target").zip(arrived) })
 }
 
 pub(super) fn subscribe_error(error: SubscribeError) -> Error {

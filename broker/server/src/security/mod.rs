@@ -4,6 +4,7 @@ mod control;
 mod directory;
 mod principal;
 mod scram;
+mod sealing;
 pub(crate) mod tls;
 
 pub(crate) use control::ControlSecret;
@@ -11,6 +12,7 @@ pub(crate) use directory::{Directory, LoginError};
 pub(crate) use principal::Principal;
 use ring::rand::SecureRandom;
 pub(crate) use scram::Scram;
+pub(crate) use sealing::Keyring;
 
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -24,6 +24,20 @@ impl weir_client::Host for Home {
     fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String) {
         self.handle.notify(resource, warning, reason, message);
     }
+
+    fn read_note(&self, key: String) -> Pin<Box<dyn Future<Output = Option<Vec<u8>>> + Send + '_>> {
+        Box::pin(async {
+            let read = self.handle.call(move |core| core.hub.engine.service_notes().get(&key).cloned());
+            read.await.ok().flatten().map(Vec::from)
+        })
+    }
+
+    fn write_note(&self, key: String, value: Option<Vec<u8>>) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
+        Box::pin(async {
+            let proposed = self.handle.call(move |core| core.hub.engine.note_service(key, value.map(Into::into)));
+            proposed.await == Ok(true) && self.handle.barrier().await.is_ok()
+        })
+    }
 }
 
 impl weir_bridge::Home for Home {

@@ -2,6 +2,8 @@
 
 mod home;
 mod lag;
+pub(crate) mod notes;
+mod retained;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -32,6 +34,7 @@ impl Reports {
             services.listeners.complete(&mut status);
         }
         lag::measure(&core.hub.engine, &status.revision.store_id, &mut status.bridges);
+        status.retained_subscriptions = retained::subscriptions(&core.hub.engine, &status.revision.store_id);
         status
     }
 
@@ -55,12 +58,19 @@ async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     let Ok(revision) = handle.revision().await else { return };
     let (reports, mut in_force) = (handle.services.clone(), handle.in_force.clone());
     let home = Arc::new(Home { handle: handle.clone(), store_id: revision.store_id });
-    *reports.lock() = Some(Services { bridges: Bridges::new(home.clone()), listeners: Listeners::new(home) });
+    let Ok((unfinished, mut destroyed)) = handle.call(notes::unfinished_destructions).await else { return };
+    let mut services = Services { bridges: Bridges::new(home.clone()), listeners: Listeners::new(home) };
+    // They are declared once more, so that the first configuration destroys them as any other would.
+    services.bridges.configure(&unfinished.bridges, &[]);
+    services.listeners.configure(&unfinished, &[]);
+    *reports.lock() = Some(services);
     let is_deposed = loop {
         let now = in_force.borrow_and_update().clone();
-        if let Some(services) = reports.lock().as_mut().filter(|_| !now.configuration.is_away()) {
-            services.bridges.configure(&now.configuration.bridges, &now.destroyed);
-            services.listeners.configure(&now.configuration, &now.destroyed);
+        if let Some(services) = reports.lock().as_mut().filter(|_| !now.configuration.is_away() && !now.lacks_secrets) {
+            destroyed.extend_from_slice(&now.destroyed);
+            services.bridges.configure(&now.configuration.bridges, &destroyed);
+            services.listeners.configure(&now.configuration, &destroyed);
+            destroyed.clear();
         }
         tokio::select! {
             biased;

@@ -59,9 +59,9 @@ pub struct BridgeSpec {
     /// False stops it.
     #[serde(default = "super::enabled")]
     pub started: bool,
-    /// Whether id, timestamp, user id, delivery mode, priority, expiry, redelivery limit and unit of order cross. If not,
-    /// each message is sent as a new one.
-    #[serde(default)]
+    /// Whether id, timestamp, delivery mode, priority, expiry, redelivery limit and unit of order cross, and the user id
+    /// where the target allows. If not, each message is sent as a new one.
+    #[serde(default = "super::enabled")]
     pub preserve_message_properties: bool,
     /// The batches of synchronous mode.
     #[serde(default)]
@@ -110,7 +110,10 @@ pub struct BridgeEnd {
     pub url: Option<String>,
     /// A Secret with the `username` and `password` for another broker.
     pub credentials_secret_ref: Option<LocalRef>,
-    /// TLS settings for an `amqps://` URL. With `brokerRef` it turns TLS on, as that Broker's `tls.required` does too.
+    /// Sends that password to an `amqp://` URL that offers no SCRAM. Anyone on the network can then read it.
+    #[serde(default)]
+    pub allow_cleartext_password: bool,
+    /// TLS settings for an `amqps://` URL, or for `brokerRef`, which always uses TLS.
     pub tls: Option<ClientTls>,
 }
 
@@ -131,6 +134,7 @@ pub enum QualityOfService {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DuplicateDetection {
     /// The application property by which the target knows a repeat, such as `_AMQ_DUPL_ID` for Artemis.
+    /// `JMSMessageID` is the message's id, as for Service Bus, and the bridge then replaces that.
     #[schemars(length(min = 1, max = 255))]
     pub property: String,
     /// How many ids the target remembers for the address.

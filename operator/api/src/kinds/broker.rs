@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use weir_config::MEMBERS_MAX;
 
 use crate::{
-    ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, LocalRef, NetworkPolicySettings, PodSettings,
-    ServiceSettings, Storage,
+    ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, Key, LocalRef, NetworkPolicySettings,
+    PodSettings, ServiceSettings, Storage, names,
     schema::{ordered_limits, rule},
 };
 
@@ -73,7 +73,10 @@ pub struct BrokerSpec {
     pub transaction_timeout: Duration,
     /// Gives clients that do not log in every permission, in every namespace, but changing configuration.
     pub allow_anonymous: bool,
-    /// TLS for AMQP, on port 5671, and for the admin API.
+    /// Takes passwords without TLS too: SASL PLAIN on port 5672, and the admin API over HTTP. Anyone on the network can
+    /// then read them. SCRAM and loopback need no such leave.
+    pub allow_cleartext_passwords: bool,
+    /// TLS for AMQP, on port 5671, and for the admin API. In a cluster it is always served.
     pub tls: Option<ServerTls>,
     /// The ConnectionFactory for Users and Listeners that name none.
     pub default_connection_factory_ref: Option<LocalRef>,
@@ -102,6 +105,7 @@ impl Default for BrokerSpec {
             listener_threads: 50,
             transaction_timeout: "5m".into(),
             allow_anonymous: false,
+            allow_cleartext_passwords: false,
             tls: None,
             default_connection_factory_ref: None,
             allowed_namespaces: Vec::new(),
@@ -114,6 +118,20 @@ impl Broker {
     pub fn admits(&self, namespace: &str) -> bool {
         self.metadata.namespace.as_deref() == Some(namespace)
             || self.spec.allowed_namespaces.iter().any(|allowed| allowed == namespace)
+    }
+
+    /// The Secret with the certificate that it serves.
+    pub fn tls_secret(&self) -> Key {
+        let own = Key::of(&self.metadata);
+        match self.spec.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()) {
+            Some(name) => Key::new(&own.namespace, name),
+            None => names::certificate_secret(&own),
+        }
+    }
+
+    /// Whether its certificate is left to the operator.
+    pub fn has_issued_certificate(&self) -> bool {
+        self.spec.tls.as_ref().is_none_or(|tls| tls.secret_name.is_none())
     }
 
     pub fn requires_tls(&self) -> bool {
@@ -151,9 +169,10 @@ pub struct MessageLimits {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerTls {
-    /// A Secret with `tls.crt` and `tls.key`, as cert-manager writes it. A change takes effect with no restart.
+    /// A Secret with `tls.crt` and `tls.key`, as cert-manager writes it. A change takes effect with no restart. By
+    /// default the operator issues a certificate, and renews it.
     #[schemars(length(min = 1, max = 253))]
-    pub secret_name: String,
+    pub secret_name: Option<String>,
     /// A Secret whose `ca.crt` signs client certificates. A client that has one may log in by SASL EXTERNAL, as the
     /// User that the certificate's common name gives.
     #[schemars(length(min = 1, max = 253))]
@@ -185,7 +204,7 @@ pub struct BrokerStatus {
     pub connections: Option<u64>,
     /// Whether one of the broker's own thresholds is armed.
     pub armed: Option<bool>,
-    /// How many destinations have lost their resource and still keep messages.
+    /// How many destinations, and subscriptions of Bridges and Listeners, have lost their resource and keep messages.
     pub retained_count: Option<u64>,
     /// The first 100 of them.
     pub retained: Vec<RetainedDestination>,
@@ -220,6 +239,9 @@ pub struct MemberStatus {
     pub remaining: Option<u64>,
     /// Names its data, and is the same on all of its replicas.
     pub store_id: Option<String>,
+    /// The store that it had before it lost its volume. Give it in the annotation `weir.dev/lost-store` to acknowledge
+    /// that those messages are gone.
+    pub lost_store_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -227,10 +249,12 @@ pub struct MemberStatus {
 pub struct RetainedDestination {
     /// The namespace that declared it.
     pub namespace: String,
-    /// Queue or Topic.
+    /// Queue, Topic or Subscription.
     pub kind: String,
     /// Declaring this address again, with this kind and in this namespace, brings the messages back.
     pub address: String,
+    /// For a subscription, the client id of the Bridge or the Listener that left it.
+    pub client: Option<String>,
     /// Messages kept.
     pub messages: u64,
 }

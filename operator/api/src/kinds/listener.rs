@@ -78,6 +78,9 @@ pub struct Endpoint {
     pub timeout: Duration,
     /// A Secret whose keys and values are added to each request as headers.
     pub headers_secret_ref: Option<LocalRef>,
+    /// Sends those headers to an `http://` URL too. Anyone on the network can then read them.
+    #[serde(default)]
+    pub allow_cleartext_headers: bool,
     /// TLS settings for an `https://` URL.
     pub tls: Option<ClientTls>,
 }

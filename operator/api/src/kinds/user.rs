@@ -24,10 +24,13 @@ pub struct UserSpec {
     /// The Broker to log in to. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
     pub broker_ref: BrokerRef,
-    /// The Secret whose `password` is this user's, by default the resource's name. If it is absent the operator creates
-    /// it, with `username`, `password`, `host`, `port` and `uri`.
+    /// The Secret whose `password` is this user's. The user waits until it exists. Without this field the Secret has the
+    /// resource's name, and the operator generates it if it is absent.
     #[schemars(length(min = 1, max = 253))]
     pub secret_name: Option<String>,
+    /// Generates the Secret that `secretName` names if it is absent, with all that a client needs to connect.
+    #[serde(default)]
+    pub generate_secret: bool,
     /// The ConnectionFactory whose limits bind this user's connections, by default the Broker's.
     pub connection_factory_ref: Option<LocalRef>,
     /// What the user may do. Anything not listed is refused.
@@ -40,6 +43,11 @@ impl User {
     pub fn secret(&self) -> Key {
         let own = Key::of(&self.metadata);
         Key { name: self.spec.secret_name.clone().unwrap_or(own.name), namespace: own.namespace }
+    }
+
+    /// Whether the operator makes its Secret when that is absent.
+    pub fn wants_generated_secret(&self) -> bool {
+        self.spec.secret_name.is_none() || self.spec.generate_secret
     }
 
     /// The name to log in with.

@@ -152,8 +152,13 @@ fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fau
     let address = spec.address.clone();
     if let Some(url) = &spec.url {
         let secure = values::url_is_secure(url, "amqp", &end.field("url"))?;
-        let tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;
-        let remote = config::Remote { url: url.clone(), credentials: stated_credentials(scope, end)?, tls };
+        let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;
+        let remote = config::Remote {
+            url: scope.qualify(end.namespace(), url, &mut tls),
+            credentials: stated_credentials(scope, end)?,
+            tls,
+            refuse_cleartext_password: !spec.allow_cleartext_password,
+        };
         return Ok((config::BridgeEnd { address, kind: stated.unwrap_or_default(), remote: Some(remote) }, None));
     }
 
@@ -205,23 +210,19 @@ fn remote_broker(scope: &Scope, end: End, other: &Broker, key: &Key) -> Result<c
         })?),
     };
 
-    let secure = spec.tls.is_some() || other.requires_tls();
-    let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;
-    if secure {
-        let theirs = other.spec.tls.as_ref();
-        let theirs =
-            theirs.ok_or_else(|| Fault::invalid(end.field("tls"), format!("is set, but Broker {key} has no tls")))?;
-        tls.server_name.get_or_insert_with(|| names::host(key));
-        if tls.authority.is_none() {
-            // Only its authority's certificate is taken from that Secret, and that is public.
-            let secret = scope.secret(&key.namespace, &theirs.secret_name, &end.field("brokerRef"))?;
-            tls.authority = secret.has("ca.crt").then(|| secret.authority()).transpose()?;
-        }
+    let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), true, &end.field("tls"))?;
+    tls.server_name.get_or_insert_with(|| names::host(key));
+    // Only its authority's certificate is taken from that Secret, and that is public.
+    if tls.authority.is_none()
+        && let Ok(secret) = scope.secret(&key.namespace, &other.tls_secret().name, &end.field("brokerRef"))
+        && secret.has("ca.crt")
+    {
+        tls.authority = Some(secret.authority()?);
     }
-    let (scheme, port) = if secure { ("amqps", names::AMQPS_PORT) } else { ("amqp", names::AMQP_PORT) };
     // Only the home member serves bridges. A broker of one is reached the same way, because to a bridge a new URL is a new end.
     let host = names::host(&Key::new(&key.namespace, &names::home_service(&key.name)));
-    Ok(config::Remote { url: format!("{scheme}://{host}:{port}"), credentials: Some(credentials), tls })
+    let url = format!("amqps://{host}:{}", names::AMQPS_PORT);
+    Ok(config::Remote { url, credentials: Some(credentials), tls, refuse_cleartext_password: true })
 }
 
 /// The users that bridges on other brokers need on this one. Guests to leave as they are go into `keep`.
@@ -239,7 +240,7 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
             && !spec.address.contains('*')
             && scope.destination(scope.broker, end.namespace(), &spec.address, "").is_ok();
         let Some(token) = scope.token(scope.key).filter(|_| usable) else {
-            // After a faulty edit the bridge stays as it was, and after a good one it asks its old ends once more.
+            // After an edit the bridge asks its old ends once more. Only its own broker knows this login.
             keep.insert(id.uid);
             continue;
         };

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, Uri};
 use weir_config as config;
 
 use super::{
@@ -30,14 +30,20 @@ pub(super) fn resolve(scope: &Scope, listener: &Listener) -> Result<(config::Lis
         Some(secret) => headers(&scope.secret(&id.namespace, &secret.name, "spec.endpoint.headersSecretRef")?)?,
         None => BTreeMap::new(),
     };
+    let is_local = endpoint.url.parse::<Uri>().is_ok_and(|url| url.host().is_some_and(config::is_loopback_host));
+    if !headers.is_empty() && !secure && !is_local && !endpoint.allow_cleartext_headers {
+        let message = "its headers would cross the network unencrypted; use https://, or set allowCleartextHeaders";
+        return Err(Fault::new("CleartextRefused", "spec.endpoint.headersSecretRef", message));
+    }
+    let mut tls = scope.client_tls(&id.namespace, endpoint.tls.as_ref(), secure, "spec.endpoint.tls")?;
     let resolved = config::Listener {
         address: address.clone(),
         selector: values::selector(&spec.selector)?,
         endpoint: config::Endpoint {
-            url: endpoint.url.clone(),
+            url: scope.qualify(&id.namespace, &endpoint.url, &mut tls),
             timeout_ms: values::positive_milliseconds(&endpoint.timeout, "spec.endpoint.timeout")?,
             headers,
-            tls: scope.client_tls(&id.namespace, endpoint.tls.as_ref(), secure, "spec.endpoint.tls")?,
+            tls,
         },
         factory: scope.uid_of::<ConnectionFactory>(
             &id.namespace,

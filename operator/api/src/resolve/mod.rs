@@ -1,12 +1,13 @@
 //! Resources in; one broker's configuration, and a verdict for each of its resources, out.
 //!
-//! A fault stays with its resource: the broker is told to keep what it has for that one, and gets all the others.
+//! A fault stays with its resource: that one fails closed, and the broker gets all the others.
 
 mod bridge;
 mod budget;
 mod claims;
 mod destination;
 mod error_routes;
+mod fail_closed;
 mod listener;
 mod scope;
 mod secrets;
@@ -20,11 +21,12 @@ use std::io;
 
 use kube::api::ObjectMeta;
 use ring::hmac;
-use weir_config::Update;
+use weir_config::{ResourceId, Update};
 
 use self::{budget::Budget, scope::Scope};
 pub use self::{
-    secrets::{Secrets, secrets_needed},
+    fail_closed::resource as fail_closed,
+    secrets::{CERTIFICATE_NOT_ISSUED, Secrets, secrets_needed},
     verdict::{Deletion, Fault, Verdict},
     verifier::{Verifiers, new_password},
 };
@@ -49,12 +51,18 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     };
     let scope = Scope::new(key, broker, resources, secrets);
     let mut output = Output { broker, update: Update::default(), verdicts: Vec::new() };
-    output.update.keep.extend(resources.unreadable.values().cloned());
+    for ((kind, Key { namespace, name }), uid) in &resources.unreadable {
+        let id = ResourceId { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() };
+        fail_closed::resource(&mut output.update, *kind, &id);
+    }
 
     let mut verdict = Verdict::new(Kind::Broker, &broker.metadata);
     match settings::broker(&scope) {
         Ok(settings) => output.update.configuration.broker = settings,
-        Err(fault) => (output.update.keep_settings, verdict.fault) = (true, Some(fault)),
+        Err(fault) => {
+            fail_closed::broker(&mut output.update, &scope);
+            verdict.fault = Some(fault);
+        }
     }
     output.verdicts.push(verdict);
 
@@ -69,7 +77,12 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         output.update.configuration.factories.extend(factory);
     }
     for user in resources.attached::<User>(key) {
-        let user = output.judge(Kind::User, &user.metadata, retains, || user::resolve(&scope, user, verifiers));
+        let mut judged = output.judge(Kind::User, &user.metadata, retains, || user::resolve(&scope, user, verifiers));
+        if let (Some((resolved, Some(_))), Some(factory)) = (&mut judged, &user.spec.connection_factory_ref) {
+            resolved.factory =
+                Some(fail_closed::missing_factory(&mut output.update, &resolved.id.namespace, &factory.name));
+        }
+        let user = output.note_missing(judged);
         output.note_need(user.as_ref().and_then(|user| user.factory.clone()));
         output.update.configuration.users.extend(user);
     }
@@ -124,12 +137,14 @@ impl Output<'_> {
         } else if !self.broker.admits(namespace) {
             // Not kept: taking a namespace off the list must take its resources out of service.
             Err(scope::not_admitted("spec.brokerRef", self.broker, namespace))
-        } else {
-            let outcome = if is_paused(metadata) { Err(paused()) } else { resolve() };
-            if outcome.is_err() {
-                self.update.keep.insert(verdict.id.uid.clone());
+        } else if is_paused(metadata) {
+            self.update.keep.insert(verdict.id.uid.clone());
+            if matches!(kind, Kind::MessageQuota | Kind::ConnectionFactory) {
+                self.update.unusable_limits.push(verdict.id.clone());
             }
-            outcome
+            Err(paused())
+        } else {
+            resolve().inspect_err(|_| fail_closed::resource(&mut self.update, kind, &verdict.id))
         };
         let resolved = outcome.map_err(|fault| verdict.fault = Some(fault)).ok();
         self.verdicts.push(verdict);
@@ -142,7 +157,7 @@ impl Output<'_> {
         }
     }
 
-    /// A bridge or a listener whose destination is missing is configured, so that it resumes unaided, and also faulted.
+    /// A resource that lacks only its destination or its factory is configured as it is now, and also faulted.
     fn note_missing<T>(&mut self, judged: Option<(T, Option<Fault>)>) -> Option<T> {
         let (resolved, missing) = judged?;
         self.verdicts.last_mut()?.fault = missing;

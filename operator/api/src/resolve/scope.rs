@@ -2,7 +2,8 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
-use weir_config::DestinationKind;
+use http::Uri;
+use weir_config::{ClientTls, DestinationKind, is_loopback_host};
 
 use super::{Fault, Secrets, claims::Claims};
 use crate::{Attached, Broker, Key, LocalRef, Resources, resources::namespace_of};
@@ -43,6 +44,18 @@ impl<'a> Scope<'a> {
         }
         let message = format!("address {address:?} belongs to another namespace, which {from} may not reach");
         Err(Fault::new("Forbidden", field, message))
+    }
+
+    /// A URL of a resource in the namespace `from`, as the broker's pod must spell it. That pod would look a bare name
+    /// up in its own namespace. A server's certificate is still checked for the name as it was written.
+    pub fn qualify(&self, from: &str, url: &str, tls: &mut ClientTls) -> String {
+        let parsed: Uri = url.parse().unwrap_or_default();
+        let host = parsed.host().unwrap_or_default();
+        if from == self.key.namespace || host.contains(['.', ':']) || is_loopback_host(host) {
+            return url.into();
+        }
+        tls.server_name.get_or_insert_with(|| host.into());
+        url.replacen(&format!("://{host}"), &format!("://{host}.{from}.svc"), 1)
     }
 
     /// The uid of the quota or factory that a resource in the namespace `from` names.

@@ -15,13 +15,14 @@ use rustls::{
 use weir_config as config;
 
 use super::{Fault, scope::Scope};
-use crate::{
-    Attached, Bridge, Broker, ClientTls, Key, Listener, Resources, ServerTls, User, names, resources::namespace_of,
-};
+use crate::{Attached, Bridge, Broker, ClientTls, Key, Listener, Resources, User, names, resources::namespace_of};
 
 /// Room for a full bundle of public authorities.
 const VALUE_BYTES_MAX: usize = 256 << 10;
 const CREDENTIAL_BYTES_MAX: usize = 1024;
+
+/// The reason of a fault that an operator mends by itself.
+pub const CERTIFICATE_NOT_ISSUED: &str = "CertificateNotIssued";
 
 pub type Secrets = BTreeMap<Key, Arc<Secret>>;
 
@@ -30,10 +31,10 @@ pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
     let mut needed = BTreeSet::new();
     let Some(broker) = resources.live::<Broker>(&key.namespace, &key.name) else { return needed };
     needed.insert(names::control_secret(key));
-    if let Some(tls) = &broker.spec.tls {
-        let names = [Some(&tls.secret_name), tls.client_authority_secret_name.as_ref()];
-        needed.extend(names.into_iter().flatten().map(|name| Key::new(&key.namespace, name)));
-    }
+    needed.insert(broker.tls_secret());
+    let client_authority = broker.spec.tls.as_ref().and_then(|tls| tls.client_authority_secret_name.as_ref());
+    needed.extend(client_authority.map(|name| Key::new(&key.namespace, name)));
+
     fn admitted<'a, T: Attached>(key: &'a Key, broker: &'a Broker, all: &'a Resources) -> impl Iterator<Item = &'a T> {
         all.attached::<T>(key).filter(|it| broker.admits(namespace_of(it.meta())))
     }
@@ -52,7 +53,7 @@ pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
         for key in bridge.other_brokers() {
             if let Some(other) = resources.live::<Broker>(&key.namespace, &key.name).filter(|it| it.admits(namespace)) {
                 needed.insert(names::control_secret(&key));
-                needed.extend(other.spec.tls.iter().map(|tls| Key::new(&key.namespace, &tls.secret_name)));
+                needed.insert(other.tls_secret());
             }
         }
     }
@@ -86,14 +87,28 @@ impl<'a> Scope<'a> {
         Some(&self.secrets.get(&names::control_secret(broker))?.data.as_ref()?.get(names::TOKEN_KEY)?.0)
     }
 
-    pub fn server_tls(&self, tls: &ServerTls) -> Result<config::ServerTls, Fault> {
-        let namespace = &self.key.namespace;
-        let authority = |name: &String| self.secret(namespace, name, "spec.tls.clientAuthoritySecretName")?.authority();
-        Ok(config::ServerTls {
-            key_pair: self.secret(namespace, &tls.secret_name, "spec.tls.secretName")?.key_pair()?,
-            client_authority: tls.client_authority_secret_name.as_ref().map(authority).transpose()?,
-            required: tls.required,
-        })
+    /// `None` where the Broker asks for nothing and no operator has issued a certificate, as under `weir run`.
+    pub fn server_tls(&self) -> Result<Option<config::ServerTls>, Fault> {
+        const FIELD: &str = "spec.tls.secretName";
+        let (client_authority, key) = (self.client_authority()?, self.broker.tls_secret());
+        if self.broker.has_issued_certificate() && !self.secrets.contains_key(&key) {
+            if self.broker.spec.tls.is_none() {
+                return Ok(None);
+            }
+            return Err(Fault::new(
+                CERTIFICATE_NOT_ISSUED,
+                FIELD,
+                "is not set, and no operator has issued a certificate",
+            ));
+        }
+        let key_pair = self.secret(&key.namespace, &key.name, FIELD)?.key_pair()?;
+        Ok(Some(config::ServerTls { key_pair, client_authority, required: self.broker.requires_tls() }))
+    }
+
+    pub fn client_authority(&self) -> Result<Option<String>, Fault> {
+        let name = self.broker.spec.tls.as_ref().and_then(|tls| tls.client_authority_secret_name.as_ref());
+        let Some(name) = name else { return Ok(None) };
+        self.secret(&self.key.namespace, name, "spec.tls.clientAuthoritySecretName")?.authority().map(Some)
     }
 
     /// The settings under `field` for a connection, which is `secure` if it uses TLS at all.

@@ -40,7 +40,7 @@ pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
         messages: values::limits(messages.map(|count| count.unwrap_or(-1)), false, "spec.messages")?,
         listener_threads: spec.listener_threads,
         allow_anonymous: spec.allow_anonymous,
-        tls: spec.tls.as_ref().map(|tls| scope.server_tls(tls)).transpose()?,
+        refuse_cleartext_passwords: !spec.allow_cleartext_passwords,
         default_factory: scope.uid_of::<ConnectionFactory>(
             namespace,
             spec.default_connection_factory_ref.as_ref(),
@@ -48,6 +48,8 @@ pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
             "spec.defaultConnectionFactoryRef",
         )?,
         transaction_timeout_ms: positive_milliseconds(&spec.transaction_timeout, "spec.transactionTimeout")?,
+        // It comes last, because `weir check` overlooks a certificate that only an operator could issue.
+        tls: scope.server_tls()?,
     })
 }
 

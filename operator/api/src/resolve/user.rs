@@ -3,25 +3,29 @@ use weir_config as config;
 use super::{Fault, Verifiers, scope::Scope, verdict::id_of};
 use crate::{Action, ConnectionFactory, User};
 
-pub(super) fn resolve(scope: &Scope, user: &User, verifiers: &mut Verifiers) -> Result<config::User, Fault> {
+/// The user, and a fault if its factory is missing.
+pub(super) fn resolve(
+    scope: &Scope,
+    user: &User,
+    verifiers: &mut Verifiers,
+) -> Result<(config::User, Option<Fault>), Fault> {
     let id = id_of(&user.metadata);
     let password = scope.secret(&id.namespace, &user.secret().name, "spec.secretName")?.credential("password")?;
     let permissions = user.spec.permissions.iter().map(|permission| config::Permission {
         address: permission.address.clone(),
         allow: permission.allow.iter().copied().map(action).collect(),
     });
-    Ok(config::User {
+    let reference = user.spec.connection_factory_ref.as_ref();
+    let factory =
+        scope.uid_of::<ConnectionFactory>(&id.namespace, reference, "FactoryNotFound", "spec.connectionFactoryRef");
+    let resolved = config::User {
         login: user.login(scope.key),
         verifier: verifiers.get(&id.uid, password),
-        factory: scope.uid_of::<ConnectionFactory>(
-            &id.namespace,
-            user.spec.connection_factory_ref.as_ref(),
-            "FactoryNotFound",
-            "spec.connectionFactoryRef",
-        )?,
+        factory: factory.clone().unwrap_or_default(),
         permissions: permissions.collect(),
         id,
-    })
+    };
+    Ok((resolved, factory.err()))
 }
 
 fn action(action: Action) -> config::Action {

@@ -7,12 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use http::StatusCode;
 use serde_json::json;
 use weir_config::{
-    admin::{Count, Page, RawMessage, Selection},
-    wording::counted,
+    admin::{Count, Page, RawMessage, Selection, Step},
+    wording::{counted, number},
 };
 
 use super::{
@@ -24,6 +24,9 @@ use super::{
     terminal::{Progress, note},
 };
 
+/// So many sequences fit in one request.
+const REMOVAL_STEP: usize = 5000;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -32,9 +35,28 @@ pub struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     filter: Filter,
+    /// Once the file is on the disk, delete the messages that are in it, and no others
+    #[arg(long)]
+    remove: bool,
 }
 
-pub async fn execute(api: Api, Arguments { place, file, filter }: Arguments, format: Format) -> anyhow::Result<()> {
+/// The share of one member.
+struct Part {
+    api: Api,
+    selection: Selection,
+    /// The sequences that are in the file, if they are to be removed.
+    written: Option<Vec<u64>>,
+}
+
+pub async fn execute(
+    api: Api,
+    Arguments { place, file, filter, remove }: Arguments,
+    format: Format,
+) -> anyhow::Result<()> {
+    ensure!(
+        !remove || file != Path::new("-"),
+        "--remove needs a file, because a pipe cannot show that it has kept them"
+    );
     let selection = place.filtered(filter);
     let (mut parts, mut count) = (Vec::new(), 0);
     let members = Members::holding(api, &selection).await?;
@@ -42,21 +64,47 @@ pub async fn execute(api: Api, Arguments { place, file, filter }: Arguments, for
     for api in members.each {
         let counted: Count = api.get("/v1/messages/count", &selection).await?;
         count += counted.count;
-        parts.push((api, Selection { until: Some(counted.until), ..selection.clone() }));
+        let selection = Selection { until: Some(counted.until), ..selection.clone() };
+        parts.push(Part { api, selection, written: remove.then(Vec::new) });
     }
     if file == Path::new("-") {
-        let written = write(&selection.address, parts, count, io::stdout().lock()).await?;
+        let written = write(&selection.address, &mut parts, count, io::stdout().lock()).await?;
         note(&format!("Exported {}.", counted(written, "message")));
         return Ok(());
     }
     let output = create(&file)?;
-    let written = write(&selection.address, parts, count, &output).await.inspect_err(|_| _ = fs::remove_file(&file))?;
-    // A purge is likely to follow.
+    let written =
+        write(&selection.address, &mut parts, count, &output).await.inspect_err(|_| _ = fs::remove_file(&file))?;
     output.sync_all()?;
-    format.report(
-        &json!({ "done": written }),
-        &format!("Exported {} to {}.", counted(written, "message"), file.display()),
-    )
+    let exported = format!("Exported {} to {}", counted(written, "message"), file.display());
+    if !remove {
+        return format.report(&json!({ "done": written }), &format!("{exported}."));
+    }
+    // A file outlives a power cut only if its folder's entry does.
+    File::open(std::path::absolute(&file)?.with_file_name(""))?.sync_all()?;
+    let removed = remove_written(parts).await.with_context(|| format!("{exported}, but not all were removed"))?;
+    let mut sentence = format!("{exported}, and removed {}.", number(removed));
+    if removed < written {
+        sentence += " The rest were consumed meanwhile, or are held by a consumer.";
+    }
+    format.report(&json!({ "done": written, "removed": removed }), &sentence)
+}
+
+async fn remove_written(parts: Vec<Part>) -> anyhow::Result<u64> {
+    let mut removed = 0;
+    for Part { api, selection, written } in parts {
+        for sequences in written.unwrap_or_default().chunks(REMOVAL_STEP) {
+            let mut chosen =
+                Selection { sequences: Some(sequences.into()), selector: None, after: 0, ..selection.clone() };
+            loop {
+                let step: Step = api.post("/v1/messages/delete", &chosen).await?;
+                removed += step.done;
+                let Some(next) = step.next else { break };
+                chosen.after = next;
+            }
+        }
+    }
+    Ok(removed)
 }
 
 /// A file for messages: only its owner can read it, and it replaces nothing.
@@ -67,15 +115,21 @@ pub fn create(path: &Path) -> anyhow::Result<File> {
     })
 }
 
-async fn write(address: &str, parts: Vec<(Api, Selection)>, count: u64, output: impl Write) -> anyhow::Result<u64> {
+async fn write(address: &str, parts: &mut [Part], count: u64, output: impl Write) -> anyhow::Result<u64> {
     let (mut output, mut messages) = (BufWriter::with_capacity(1 << 20, output), 0);
     let mut progress = Progress::new("Exported", Some(count));
     Line::WeirExport { version: VERSION, address: address.into() }.write(&mut output)?;
-    for (api, mut selection) in parts {
+    for Part { api, selection, written } in parts {
         loop {
-            let page: Page<RawMessage> = api.get("/v1/messages/raw", &selection).await?;
+            let page: Page<RawMessage> = api.get("/v1/messages/raw", selection).await?;
             for message in page.items {
-                messages += u64::from(write_message(&api, &selection, message, &mut output).await?);
+                let sequence = message.sequence;
+                if write_message(api, selection, message, &mut output).await? {
+                    messages += 1;
+                    if let Some(written) = written {
+                        written.push(sequence);
+                    }
+                }
             }
             let Some(next) = page.next else { break };
             selection.after = next;

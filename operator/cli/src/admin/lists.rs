@@ -53,17 +53,17 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
     ])
 }
 
-async fn destinations_where(api: Api, retained: bool) -> anyhow::Result<Vec<DestinationStatus>> {
-    let mut found = Members::of(api).await?.status().await?.destinations;
+fn sorted(mut found: Vec<DestinationStatus>, retained: bool) -> Vec<DestinationStatus> {
     found.retain(|destination| destination.retained == retained);
     found.sort_by(|a, b| (a.temporary, &a.address).cmp(&(b.temporary, &b.address)));
-    Ok(found)
+    found
 }
 
 pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", "KIND", ">MESSAGES", ">SIZE", ">OLDEST", ">CONSUMERS", ">PRODUCERS", "THRESHOLD", "STATES"];
-    format.list(&destinations_where(api, false).await?, "destinations", header, |it| {
+    let status = Members::of(api).await?.status().await?;
+    format.list(&sorted(status.destinations, false), "destinations", header, |it| {
         [
             it.address.clone(),
             format!("{:?}", it.kind),
@@ -79,8 +79,22 @@ pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Re
 }
 
 pub async fn retained(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
+    let status = Members::of(api).await?.status().await?;
+    let (destinations, left) = (sorted(status.destinations, true), status.retained_subscriptions);
+    if left.is_empty() || format == Format::Json || !destinations.is_empty() {
+        retained_destinations(&destinations, format)?;
+    }
+    if left.is_empty() || format == Format::Json {
+        return Ok(());
+    }
+    format.list(&left, "retained subscriptions", ["TOPIC", "SUBSCRIPTION", "LEFT BY", ">MESSAGES"], |it| {
+        [it.address.clone(), format!("id:{}", it.id), it.client_id.clone(), number(it.messages)]
+    })
+}
+
+fn retained_destinations(destinations: &[DestinationStatus], format: Format) -> anyhow::Result<()> {
     let header = ["ADDRESS", "KIND", "OWNER", "RESOURCE", ">MESSAGES", ">SIZE", ">OLDEST", ">SUBSCRIPTIONS"];
-    format.list(&destinations_where(api, true).await?, "retained destinations", header, |it| {
+    format.list(destinations, "retained destinations", header, |it| {
         [
             it.address.clone(),
             format!("{:?}", it.kind),

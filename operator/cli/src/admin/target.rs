@@ -11,7 +11,7 @@ use base64::prelude::*;
 use http::{HeaderMap, Uri, header};
 use percent_encoding::percent_decode_str;
 use weir_client::Dialer;
-use weir_config::{ClientTls, MEMBERS_MAX, wording::shell_word};
+use weir_config::{ClientTls, MEMBERS_MAX, is_loopback_host, wording::shell_word};
 
 use super::{
     api::{Api, Route, sensitive},
@@ -50,6 +50,9 @@ pub struct Target {
     /// PEM authorities to trust for an https server [default: the system's]
     #[arg(long, value_name = "FILE", env = AUTHORITY_VARIABLE)]
     ca_file: Option<PathBuf>,
+    /// Send the password to an http server that is not on this machine. Anyone on the network can then read it
+    #[arg(long, env = "WEIR_ALLOW_CLEARTEXT_PASSWORD")]
+    allow_cleartext_password: bool,
 }
 
 impl Target {
@@ -81,6 +84,11 @@ impl Target {
         let host = host.unwrap_or(authority.as_str());
         let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
         let tls = ClientTls { authority: self.ca_file.as_ref().map(read).transpose()?, ..ClientTls::default() };
+        let is_private = scheme == "https" || is_loopback_host(authority.host());
+        ensure!(
+            is_private || self.allow_cleartext_password || (login.is_none() && self.user.is_none()),
+            "the password would cross the network unencrypted; use https:// with --ca-file, or --allow-cleartext-password"
+        );
         let (url, mut headers) = (format!("{scheme}://{host}"), self.login(login)?);
         headers.insert(header::HOST, host.try_into()?);
         Ok(Api::new(Route::Server(Dialer::new(&url, &tls)?, self.member), headers, self.flags(Some(&url))))

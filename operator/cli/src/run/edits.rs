@@ -21,7 +21,7 @@ pub struct Edit {
     manifests: Manifests,
     verdicts: Vec<Verdict>,
     pub update: Update,
-    /// Faults of single resources. The broker keeps what it has for those, and takes the rest.
+    /// Faults of single resources. Those fail closed, and the broker takes the rest.
     pub problems: Vec<Problem>,
 }
 
@@ -51,8 +51,10 @@ impl Editor {
         let (mut update, mut verdicts) = (resolution.update.unwrap_or_default(), resolution.verdicts);
         for other in manifests.named_brokers().iter().filter(|other| *other != broker) {
             let strays = weir_api::resolve(other, &manifests.resources, &secrets, &mut Verifiers::default()).verdicts;
-            // A slip in the Broker's name makes strays of them all. They stay in service.
-            update.keep.extend(strays.iter().map(|verdict| verdict.id.uid.clone()));
+            // A slip in the Broker's name makes strays of them all. They count as faulty, not as deleted.
+            for stray in &strays {
+                weir_api::fail_closed(&mut update, stray.kind, &stray.id);
+            }
             verdicts.extend(strays);
         }
         // Taking a resource out of the files is how it is deleted here.

@@ -64,8 +64,16 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let Arguments { amqp, amqps, admin, metrics, .. } = *arguments;
     let data = arguments.data.clone();
-    let broker =
-        Broker::start(weir_server::Options { data, amqp, amqps, admin, metrics, control: None, newest_format: true })?;
+    let broker = Broker::start(weir_server::Options {
+        data,
+        amqp,
+        amqps,
+        admin,
+        metrics,
+        control: None,
+        newest_format: true,
+        salvage: None,
+    })?;
 
     let outcome = runtime.block_on(async {
         let edit = editor.resolve(&key, manifests)?;

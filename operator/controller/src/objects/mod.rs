@@ -1,5 +1,6 @@
 //! The Kubernetes objects of a broker, built by pure functions, and the marks by which the operator knows its own.
 
+mod certificate;
 mod pod;
 mod policies;
 mod secrets;
@@ -23,7 +24,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use weir_api::{Broker, Key, Stored, names};
 
-pub use self::{pod::*, policies::*, secrets::*, services::*, stateful_set::*, takeover::*};
+pub use self::{certificate::*, pod::*, policies::*, secrets::*, services::*, stateful_set::*, takeover::*};
 
 /// The field manager of everything that the operator writes, and the value of [`MANAGED_BY`].
 pub const MANAGER: &str = "weir-operator";

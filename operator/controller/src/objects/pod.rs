@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use weir_api::{Broker, Key, names};
 
-use super::{labels, member_selector, selector};
+use super::{annotation, fingerprint, labels, member_selector, selector};
 use crate::{options::Options, steps::Shape};
 
 pub const CONTAINER: &str = "broker";
@@ -15,6 +15,9 @@ const CONTROL_FOLDER: &str = "/etc/weir/control";
 const VOTERS_FLAG: &str = "--replicas";
 /// The image's user.
 const USER: u32 = 65532;
+/// A pod goes on serving for this long after it is deleted, so that the Services have dropped it before it stops
+/// listening. A client that dialled a pod which is gone would wait for its whole connect timeout.
+const LEAVING_SECONDS: u32 = 2;
 
 pub(super) fn pod_template(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Value {
     let pod = &broker.spec.pod;
@@ -27,8 +30,12 @@ pub(super) fn pod_template(broker: &Broker, options: &Options, member: u32, shap
 
 fn pod_spec(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Value {
     let pod = &broker.spec.pod;
-    let default =
-        json!({"runAsUser": USER, "runAsGroup": USER, "fsGroup": USER, "fsGroupChangePolicy": "OnRootMismatch"});
+    let mut default = json!({"fsGroupChangePolicy": "OnRootMismatch"});
+    if !options.assigned_user_ids {
+        for field in ["runAsUser", "runAsGroup", "fsGroup"] {
+            default[field] = USER.into();
+        }
+    }
     let mut security = pod.security_context.as_ref().map_or(default, |given| json!(given));
     for (field, value) in [("runAsNonRoot", json!(true)), ("seccompProfile", json!({"type": "RuntimeDefault"}))] {
         if security[field].is_null() {
@@ -42,7 +49,7 @@ fn pod_spec(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Va
         "securityContext": security,
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": pod.termination_grace_period_seconds.unwrap_or(60),
+        "terminationGracePeriodSeconds": grace_seconds(broker),
         "affinity": affinity(broker, member),
         "imagePullSecrets": pod.image_pull_secrets,
         "nodeSelector": pod.node_selector,
@@ -51,6 +58,10 @@ fn pod_spec(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Va
         "tolerations": pod.tolerations,
         "topologySpreadConstraints": pod.topology_spread_constraints,
     })
+}
+
+fn grace_seconds(broker: &Broker) -> i64 {
+    broker.spec.pod.termination_grace_period_seconds.map_or(60, Into::into)
 }
 
 fn container(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Value {
@@ -66,12 +77,15 @@ fn container(broker: &Broker, options: &Options, member: u32, shape: Shape) -> V
     let given = broker.spec.pod.env.iter().flatten();
     let own = json!({"name": "WEIR_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
     let environment: Value = given.map(|(name, value)| json!({"name": name, "value": value})).chain([own]).collect();
+    let has_time_to_leave = grace_seconds(broker) >= 2 * i64::from(LEAVING_SECONDS);
+    let lifecycle = json!({"preStop": {"sleep": {"seconds": LEAVING_SECONDS}}});
     json!({
         "name": CONTAINER,
         "image": broker.spec.image.as_ref().unwrap_or(&options.broker_image),
         "imagePullPolicy": options.broker_image_pull_policy,
         "command": ["weir-broker"],
-        "args": arguments(&Key::of(&broker.metadata), member, shape),
+        "args": arguments(broker, options, member, shape),
+        "lifecycle": if has_time_to_leave { lifecycle } else { Value::Null },
         "env": environment,
         "ports": ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})),
         "resources": broker.spec.resources,
@@ -103,16 +117,25 @@ fn affinity(broker: &Broker, member: u32) -> Value {
     affinity
 }
 
-fn arguments(broker: &Key, member: u32, shape: Shape) -> Vec<String> {
+fn arguments(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Vec<String> {
+    let (key, listen) = (Key::of(&broker.metadata), |port| options.listening_on(port).to_string());
     let mut flags = vec![
         ("--data", DATA_FOLDER.into()),
-        ("--control", format!("0.0.0.0:{}", names::CONTROL_PORT)),
+        ("--amqp", listen(names::AMQP_PORT)),
+        ("--amqps", listen(names::AMQPS_PORT)),
+        ("--admin", listen(names::ADMIN_PORT)),
+        ("--metrics", listen(names::METRICS_PORT)),
+        ("--control", listen(names::CONTROL_PORT)),
         ("--control-secret", CONTROL_FOLDER.into()),
     ];
+    if let Some(word) = annotation(&broker.metadata, names::SALVAGE_ANNOTATION) {
+        // As a hash, the user's word can be taken neither for a flag nor for a variable.
+        flags.push(("--salvage", format!("{:016x}", fingerprint(&word))));
+    }
     if shape.pods > 1 {
-        let peer = |ordinal| format!("{}:{}", names::pod_host(broker, member, ordinal), names::PEER_PORT);
+        let peer = |ordinal| format!("{}:{}", names::pod_host(&key, member, ordinal), names::PEER_PORT);
         flags.extend([
-            ("--peer", format!("0.0.0.0:{}", names::PEER_PORT)),
+            ("--peer", listen(names::PEER_PORT)),
             ("--peers", (0..shape.pods).map(peer).collect::<Vec<_>>().join(",")),
             ("--replica", "$(WEIR_POD)".into()),
             (VOTERS_FLAG, shape.voters.to_string()),

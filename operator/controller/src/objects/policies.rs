@@ -11,10 +11,11 @@ const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 /// One for each member. A node may hold a pod of each, and none of those may have anywhere else to go.
 pub fn disruption_budget(broker: &Broker, member: u32) -> Value {
     let name = broker.name_any();
+    let max_unavailable = broker.spec.disruption_budget.max_unavailable;
     let spec = json!({
         "selector": {"matchLabels": member_selector(&name, member)},
-        "maxUnavailable": broker.spec.disruption_budget.max_unavailable,
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "maxUnavailable": max_unavailable,
+        "unhealthyPodEvictionPolicy": if max_unavailable == 0 { "IfHealthyBudget" } else { "AlwaysAllow" },
     });
     object(Owned::PodDisruptionBudget, broker, &names::stateful_set(&name, member), spec)
 }

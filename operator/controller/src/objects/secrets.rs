@@ -4,7 +4,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 use weir_api::{Broker, Key, Stored, User, names};
 
-use super::{labels, owner_references};
+use super::{java_trust_store, labels, owner_references};
 
 pub type Entries = BTreeMap<String, ByteString>;
 
@@ -20,7 +20,7 @@ pub fn secret(key: &Key, owner: &impl Stored, broker: &str, data: Entries) -> Se
     Secret { metadata, data: Some(data), ..Secret::default() }
 }
 
-fn entries<const N: usize>(entries: [(&str, String); N]) -> Entries {
+pub(super) fn entries<const N: usize>(entries: [(&str, String); N]) -> Entries {
     entries.into_iter().map(|(key, value)| (key.into(), ByteString(value.into()))).collect()
 }
 
@@ -48,6 +48,16 @@ pub fn user_entries(user: &User, broker: &Broker, password: &str, tls: bool) -> 
         ("port", port.to_string()),
         ("uri", uri),
     ])
+}
+
+/// The keys of [`trust_entries`].
+pub const TRUST_KEYS: [&str; 2] = ["ca.crt", "truststore.jks"];
+
+/// What a client needs to trust the certificate in a broker's Secret. One from a public authority needs nothing.
+pub fn trust_entries(served: &Secret) -> Entries {
+    let Some(authority) = entry(served, "ca.crt") else { return Entries::new() };
+    let values = [authority.as_bytes().to_vec(), java_trust_store(authority)];
+    TRUST_KEYS.map(String::from).into_iter().zip(values.map(ByteString)).collect()
 }
 
 fn escape(text: &str) -> String {

@@ -8,7 +8,7 @@ use super::{Owned, labels, member_selector, object, selector, without_nulls};
 fn ports(broker: &Broker, internal: bool) -> Vec<Value> {
     let ports = [
         ("amqp", names::AMQP_PORT, internal || !broker.requires_tls()),
-        ("amqps", names::AMQPS_PORT, broker.spec.tls.is_some()),
+        ("amqps", names::AMQPS_PORT, true),
         ("admin", names::ADMIN_PORT, internal),
         ("metrics", names::METRICS_PORT, internal),
     ];
@@ -37,7 +37,9 @@ pub fn client_service(broker: &Broker) -> Value {
 /// The Service for other brokers' bridges, which only the home member serves.
 pub fn home_service(broker: &Broker) -> Value {
     let name = broker.name_any();
-    let spec = json!({"selector": member_selector(&name, HOME_MEMBER), "ports": ports(broker, true)});
+    let mut serving = member_selector(&name, HOME_MEMBER);
+    serving[names::SERVING_LABEL] = "true".into();
+    let spec = json!({"selector": serving, "ports": ports(broker, true)});
     object(Owned::Service, broker, &names::home_service(&name), spec)
 }
 

@@ -20,7 +20,7 @@ const SETTINGS_ANNOTATION: &str = "weir.dev/pod-settings";
 pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shape, one_pod: bool) -> Value {
     let (name, spec) = (broker.name_any(), &broker.spec);
     let claim = json!({
-        "metadata": {"name": "data", "labels": labels(&name, None)},
+        "metadata": {"name": "data", "labels": claim_labels(&name)},
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": spec.storage.class_name,
@@ -41,13 +41,23 @@ pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shap
         "volumeClaimTemplates": [claim],
     });
     let mut set = object(Owned::StatefulSet, broker, &names::stateful_set(&name, member), set_spec);
-    let settings = super::without_nulls(json!([spec.image, spec.resources, spec.pod, shape.pods, shape.voters]));
+    let mut settings = super::without_nulls(json!([spec.image, spec.resources, spec.pod, shape.pods, shape.voters]));
+    if let Some(word) = annotation(&broker.metadata, names::SALVAGE_ANNOTATION) {
+        settings = json!([settings, word]);
+    }
     set["metadata"]["annotations"] = json!({
         SHAPE_ANNOTATION: json!(shape).to_string(),
         TEMPLATE_ANNOTATION: format!("{:016x}", fingerprint(&set["spec"]["template"])),
         SETTINGS_ANNOTATION: format!("{:016x}", fingerprint(&settings)),
     });
     set
+}
+
+/// Argo CD takes whatever has the instance label for part of the application of that name, and prunes it.
+fn claim_labels(broker: &str) -> Value {
+    let mut labels = labels(broker, None);
+    labels["app.kubernetes.io/instance"] = Value::Null;
+    super::without_nulls(labels)
 }
 
 /// Whether applying `wanted` restarts the broker for a reason that its owner did not give.
@@ -84,11 +94,29 @@ pub fn volume_claim(broker: &Broker, live: &DynamicObject) -> [Value; 2] {
     [requested, &grown].map(|size| {
         let spec = json!({"resources": {"requests": {"storage": size}}});
         let mut claim = object(Owned::PersistentVolumeClaim, broker, &live.name_any(), spec);
+        claim["metadata"]["labels"] = claim_labels(&broker.name_any());
+        // These protect a claim that has the instance label from the StatefulSet of an earlier release.
+        claim["metadata"]["annotations"] = json!({
+            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+            "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+        });
         if let (DeletionPolicy::Retain, Some(metadata)) = (storage.deletion_policy, claim["metadata"].as_object_mut()) {
             metadata.remove("ownerReferences");
         }
         claim
     })
+}
+
+/// Why a bound claim is smaller than the Broker asks, if it is.
+pub fn shortfall(broker: &Broker, claim: &DynamicObject) -> Option<String> {
+    let (status, wanted) = (&claim.data["status"], &broker.spec.storage.size);
+    let capacity = serde_json::from_value::<Quantity>(status["capacity"]["storage"].clone()).ok()?;
+    if capacity.whole().ok()? >= wanted.bytes().ok()? {
+        return None;
+    }
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let cause = conditions.find_map(|it| it["message"].as_str()).unwrap_or("its Events say what it waits for");
+    Some(format!("claim {} still has {capacity} and not {}: {cause}", claim.name_any(), wanted.0))
 }
 
 #[cfg(test)]

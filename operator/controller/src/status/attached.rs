@@ -122,7 +122,9 @@ impl Planner<'_> {
                     if subject.verdict.effective.is_some() { Kind::MessageQuota } else { Kind::ConnectionFactory };
                 Some(Trouble::new(
                     "LimitNotInForce",
-                    format!("its {kind} is not Ready, so those limits do not bind it yet"),
+                    format!(
+                        "its {kind} is not Ready, so the last good one of that name binds it, or with none it admits nothing"
+                    ),
                 ))
             }
             (None, Standing::Held(..) | Standing::Confirmed(_)) => refusal,

@@ -1,9 +1,9 @@
 //! The status of a Broker.
 
-use weir_api::{Broker, BrokerStatus, RetainedDestination, Verdict, names};
-use weir_config::status::StoreStatus;
+use weir_api::{Broker, BrokerStatus, MemberStatus, RetainedDestination, Verdict, names};
 
-use super::{Planner, Standing, Trouble, Workload, members};
+use super::{Observation, Planner, Standing, Trouble, Workload, members};
+use crate::objects::annotation;
 
 /// Keeps the status small, however many there are.
 const RETAINED_LISTED_MAX: usize = 100;
@@ -35,7 +35,11 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         Workload::Pending | Workload::Troubled(_) => None,
     };
     let observation = standing.observation();
-    let healthy = observation.map(|it| store_health(&it.store));
+    let acknowledged = annotation(&broker.metadata, names::LOST_STORE_ANNOTATION);
+    let known = |index: usize| old?.members.get(index);
+    let members: Vec<_> =
+        views.iter().enumerate().map(|(index, view)| view.status(known(index), acknowledged)).collect();
+    let healthy = observation.map(|it| store_health(broker, it, &members));
     let is_final = observation.and_then(|it| it.upgrade.clone());
     for (type_, outcome) in [
         ("UpToDate", up_to_date),
@@ -46,17 +50,9 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         conditions.conditions.extend(outcome.map(|outcome| planner.condition(subject, old_conditions, type_, outcome)));
     }
 
-    let retained = observation.into_iter().flat_map(|it| &it.destinations);
-    let mut retained: Vec<_> = retained.filter(|it| it.retained && it.stored.messages > 0).collect();
-    retained.sort_by_key(|it| (&it.id.namespace, &it.address, it.kind));
-    let listed = retained.iter().take(RETAINED_LISTED_MAX).map(|it| RetainedDestination {
-        namespace: it.id.namespace.clone(),
-        kind: format!("{:?}", it.kind),
-        address: it.address.clone(),
-        messages: it.stored.messages,
-    });
-    let known = |index: usize| old?.members.get(index);
-    let members: Vec<_> = views.iter().enumerate().map(|(index, view)| view.status(known(index))).collect();
+    let mut retained = observation.map(retained).unwrap_or_default();
+    let retained_count = observation.map(|_| retained.len() as u64);
+    retained.truncate(RETAINED_LISTED_MAX);
     let in_sync: usize = members.iter().map(|it| it.in_sync.len()).sum();
     let voters: usize =
         views.iter().zip(&members).map(|(view, it)| it.voters.len().max(view.member.shape.voters.into())).sum();
@@ -70,8 +66,8 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         bytes: planner.if_whole(observation).map(|it| it.stored.bytes),
         connections: observation.map(|it| it.connections),
         armed: observation.map(|it| it.armed.any()),
-        retained_count: observation.map(|_| retained.len() as u64),
-        retained: listed.collect(),
+        retained_count,
+        retained,
         serving_members: Some(members.iter().filter(|it| it.state == "Serving").count() as u32),
         in_sync: (voters > 0).then(|| format!("{in_sync}/{voters}")),
         remaining: members.iter().filter_map(|it| it.remaining).reduce(u64::saturating_add),
@@ -83,11 +79,54 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
     Some(())
 }
 
-fn store_health(store: &StoreStatus) -> Result<&'static str, Trouble> {
+fn retained(observation: &Observation) -> Vec<RetainedDestination> {
+    let destinations = observation.destinations.iter().filter(|it| it.retained).map(|it| RetainedDestination {
+        namespace: it.id.namespace.clone(),
+        kind: format!("{:?}", it.kind),
+        address: it.address.clone(),
+        client: None,
+        messages: it.stored.messages,
+    });
+    let subscriptions = observation.retained_subscriptions.iter().map(|it| RetainedDestination {
+        namespace: it.namespace.clone(),
+        kind: "Subscription".into(),
+        address: it.address.clone(),
+        client: Some(it.client_id.clone()),
+        messages: it.messages,
+    });
+    let mut all: Vec<_> = destinations.chain(subscriptions).filter(|it| it.messages > 0).collect();
+    all.sort_by(|a, b| (&a.namespace, &a.address, &a.kind).cmp(&(&b.namespace, &b.address, &b.kind)));
+    all
+}
+
+/// Messages at an address that is in service, which belong to a namespace that has no place on this broker.
+fn stranded(broker: &Broker, observation: &Observation) -> Option<Trouble> {
+    let all = || observation.destinations.iter();
+    let mut foreign = all().filter(|it| it.retained && it.stored.messages > 0 && !broker.admits(&it.id.namespace));
+    let found = foreign.find(|it| all().any(|other| !other.retained && other.address == it.address))?;
+    let (address, owner) = (&found.address, &found.id.namespace);
+    let message = format!(
+        "the messages at {address:?} belong to namespace {owner}, as they do when a volume comes from there; \
+         `weir why` shows how to move or drop them"
+    );
+    Some(Trouble::new("MessagesStranded", message))
+}
+
+fn store_health(broker: &Broker, observation: &Observation, members: &[MemberStatus]) -> Result<&'static str, Trouble> {
+    let store = &observation.store;
     if !store.damaged_files.is_empty() {
         Err(Trouble::new("FilesDamaged", format!("a checksum failed in {}", store.damaged_files.join(", "))))
     } else if store.full {
         Err(Trouble::new("VolumeFull", "sends are refused until messages are consumed or spec.storage.size is raised"))
+    } else if let Some((name, lost)) = members.iter().find_map(|it| Some((&it.name, it.lost_store_id.as_ref()?))) {
+        let message = format!(
+            "{name} came back without its data, so the messages that it had are not there; restore its volume, or \
+             acknowledge the loss with the annotation {}={lost}",
+            names::LOST_STORE_ANNOTATION
+        );
+        Err(Trouble::new("StoreReplaced", message))
+    } else if let Some(trouble) = stranded(broker, observation) {
+        Err(trouble)
     } else {
         Ok("Healthy")
     }

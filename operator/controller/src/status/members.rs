@@ -46,7 +46,17 @@ impl MemberView {
         self.said.as_ref().filter(|said| said.state != MemberState::Serving)
     }
 
-    pub(super) fn status(&self, old: Option<&weir_api::MemberStatus>) -> weir_api::MemberStatus {
+    /// `acknowledged` is the id of a store that the Broker's owner knows to be lost.
+    pub(super) fn status(
+        &self,
+        old: Option<&weir_api::MemberStatus>,
+        acknowledged: Option<&str>,
+    ) -> weir_api::MemberStatus {
+        // A member that joins has nothing to do with an earlier one of its index.
+        let old = old.filter(|_| self.member.shape.stage != Stage::Joining);
+        let store_id = self.store.as_ref().map(|(id, _)| id.clone()).or_else(|| old?.store_id.clone());
+        let mut lost_store_id = old.and_then(|old| old.lost_store_id.clone().or(old.store_id.clone()));
+        lost_store_id.take_if(|lost| Some(&*lost) == store_id.as_ref() || Some(lost.as_str()) == acknowledged);
         let leader = self.member.leader();
         let ordinals = |all: &[u8]| all.iter().copied().map(u32::from).collect();
         let state = match (self.draining(), self.member.shape.stage) {
@@ -69,7 +79,8 @@ impl MemberView {
             in_sync: ordinals(&self.member.in_sync()),
             messages: self.store.as_ref().map(|(_, messages)| *messages),
             remaining: self.draining().map(|said| said.remaining),
-            store_id: self.store.as_ref().map(|(id, _)| id.clone()).or_else(|| old?.store_id.clone()),
+            store_id,
+            lost_store_id,
         }
     }
 }

@@ -7,7 +7,8 @@ use weir_config::{
     DestinationKind, MemberStatus, ResourceId,
     format::AddedSetting,
     status::{
-        self, Armed, BridgeStatus, Event, FactoryStatus, ListenerStatus, QuotaStatus, Revision, StoreStatus, Usage,
+        self, Armed, BridgeStatus, Event, FactoryStatus, ListenerStatus, QuotaStatus, RetainedSubscription, Revision,
+        StoreStatus, Usage,
     },
 };
 
@@ -28,6 +29,7 @@ pub struct Observation {
     pub factories: Vec<FactoryStatus>,
     pub bridges: Vec<BridgeStatus>,
     pub listeners: Vec<ListenerStatus>,
+    pub retained_subscriptions: Vec<RetainedSubscription>,
     pub member: Option<MemberStatus>,
     pub events: Vec<Event>,
     /// By uid, the resources that it was not sent, because its format lacks one of their settings.

@@ -103,10 +103,24 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// Sets one of the object's `labels` or `annotations`, and nothing else.
-    pub async fn mark(&self, field: &str, name: &str, value: &str) -> Result<(), Trouble> {
+    /// Sets a label of the object with this uid, unless that has gone.
+    pub async fn label(&self, uid: &str, name: &str, value: &str) -> Result<(), Trouble> {
+        const IMMUTABLE_UID: u16 = 422;
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.patch(&parameters, Patch::Merge(&json!({"metadata": {field: {name: value}}}))).await.map(drop)
+        let patch = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {name: value}}}));
+        let patched = call(self.api().patch(&self.name, &parameters, &patch)).await;
+        self.worker.context.metrics.count_write("object", patched.is_ok());
+        match patched {
+            Err(ApiError::Refused(status)) if status.code == IMMUTABLE_UID => Ok(()),
+            Err(error) if !error.is_stale() => Err(self.refused(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Sets one of the object's annotations, and nothing else.
+    pub async fn annotate(&self, name: &str, value: &str) -> Result<(), Trouble> {
+        let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        self.patch(&parameters, Patch::Merge(&json!({"metadata": {"annotations": {name: value}}}))).await.map(drop)
     }
 
     async fn patch(&self, parameters: &PatchParams, patch: Patch<&Value>) -> Result<DynamicObject, Trouble> {

@@ -27,6 +27,8 @@ const CHANGE_POLL: Duration = Duration::from_millis(500);
 /// Planning again only because statuses changed takes at most one part in this many of the time.
 const REPORT_SHARE: u32 = 20;
 const REPORT_GAP_MIN: Duration = Duration::from_millis(50);
+/// A renewal that the API server has refused is tried again after this.
+const RENEWAL_GAP_MIN: Duration = Duration::from_secs(1);
 
 struct Resolved {
     resolution: Resolution,
@@ -149,7 +151,9 @@ impl Loop<'_> {
             self.next_secrets_retry = Some(Instant::now() + self.secrets_backoff.fail());
         } else {
             self.secrets_backoff = Backoff::default();
+            self.next_secrets_retry = gathered.renewal_in.map(|wait| Instant::now() + wait.max(RENEWAL_GAP_MIN));
         }
+        let hold = hold.or(gathered.unread);
         *lock(&self.worker.credentials) = gathered.credentials.clone().ok();
         // Hashing many passwords takes seconds, which must not hold up other brokers or the Lease.
         let (secrets, mut verifiers) = (gathered.secrets, mem::take(&mut self.verifiers));

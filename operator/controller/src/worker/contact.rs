@@ -96,8 +96,8 @@ impl Contact {
         // What is kept of a faulty resource exists only in the members that had it, so a new one gets it from home.
         let home_format = self.lines.first().and_then(|home| home.format);
         let is_withheld = home_format.is_some_and(|format| errand.update.settings_newer_than(format).next().is_some());
-        let lacks_kept =
-            (is_withheld || !errand.update.keep.is_empty()) && shapes.iter().any(|shape| shape.stage == Stage::Joining);
+        let lacks_kept = (is_withheld || !errand.update.keep.is_empty() || !errand.update.unusable_limits.is_empty())
+            && shapes.iter().any(|shape| shape.stage == Stage::Joining);
         let seed = if lacks_kept { Some(self.lines[0].seed(worker, &credentials, shapes[0]).await) } else { None };
         let is_due = self.may_finalize && errand.finalize_after_ms.is_some();
         let exchanges = self.lines.iter_mut().zip(0..).map(|(line, index)| {
@@ -174,6 +174,13 @@ async fn raise_format(control: &mut Control, format: Option<u32>, is_home: bool)
     }
 }
 
+/// The store that the Broker's status says this member has lost. The member is told, so that `weir why` can say so.
+fn lost_store(worker: &Worker, member: u32) -> Option<String> {
+    let cache = worker.context.cache();
+    let status = cache.resources.brokers.get(&worker.key.namespace, &worker.key.name)?.status.as_ref()?;
+    status.members.get(member as usize)?.lost_store_id.clone()
+}
+
 async fn configure(
     errand: Errand<'_>,
     control: &mut Control,
@@ -191,8 +198,13 @@ async fn configure(
         Some(members) => format!("{}-{:016x}", update.digest, objects::fingerprint(members)),
         None => update.digest.clone(),
     };
-    if !too_new.is_empty() {
+    // An earlier format takes less of the same update, and stores its secrets unsealed.
+    if current.format < FORMAT_VERSION {
         digest = format!("{digest}-format-{}", current.format);
+    }
+    let lost_store = lost_store(worker, members.as_ref().map_or(HOME_MEMBER, |members| members.index));
+    if let Some(id) = &lost_store {
+        digest = format!("{digest}-after-{id}");
     }
     let mut pushed = false;
     let held = if hold.is_some() {
@@ -209,6 +221,7 @@ async fn configure(
             keep_format: true,
             ..update.clone()
         };
+        own.configuration.lost_store = lost_store;
         own.withhold_newer_than(current.format);
         if let Some(Ok(home)) = seed.filter(|_| current.revision == 0) {
             // An update that cannot be resolved is refused by the member too, which then says why.

@@ -188,9 +188,12 @@ impl<'a> Pass<'a> {
     async fn route_clients(&self, member: &Member) -> Result<(), Trouble> {
         let serving = member.shape.stage == Stage::Serving;
         for replica in &member.replicas {
-            if replica.pod.as_ref().is_some_and(|pod| !pod.stopping && pod.serving != serving) {
+            let Some(pod) = &replica.pod else { continue };
+            // A Service that has no other pod would go on using one that is stopping, until it has gone.
+            let serving = serving && !pod.stopping;
+            if pod.serving != serving {
                 self.target(Owned::Pod, replica.name.clone())
-                    .mark("labels", names::SERVING_LABEL, &serving.to_string())
+                    .label(&pod.uid, names::SERVING_LABEL, &serving.to_string())
                     .await?;
             }
         }
@@ -231,7 +234,7 @@ impl<'a> Pass<'a> {
         if let Some(other) = upgrading.filter(|other| turn.is_some() && other != key) {
             // Steps that leave the pods as they are do not wait.
             if shape != member.shape {
-                target.mark("annotations", objects::SHAPE_ANNOTATION, &serde_json::json!(shape).to_string()).await?;
+                target.annotate(objects::SHAPE_ANNOTATION, &serde_json::json!(shape).to_string()).await?;
             }
             return Ok(Written::AwaitingUpgrade(other));
         }

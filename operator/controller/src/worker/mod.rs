@@ -6,6 +6,7 @@
 mod apply;
 mod configuration;
 mod contact;
+mod generated;
 mod members;
 mod pace;
 mod pass;

@@ -160,6 +160,9 @@ impl<'a> Pass<'a> {
                 let applied = target.apply(&grown, Some(claim)).await;
                 *claim = applied.map_err(|trouble| Trouble { reason: "VolumeNotGrown".into(), ..trouble })?;
             }
+            if may_grow && let Some(why) = objects::shortfall(self.broker, claim) {
+                return Err(Trouble::new("VolumeNotGrown", why));
+            }
         }
         self.settle(target, hash, live.as_ref());
         Ok(())

@@ -6,24 +6,24 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams, PostParams},
     runtime::watcher,
 };
-use serde_json::json;
 use tokio::task::AbortHandle;
 use weir_api::{Broker, Key, Resources, Secrets, User, names};
 
-use super::{Wake, Worker};
+use super::{Wake, Worker, generated::Owner};
 use crate::{
     context::{ApiError, call, lock},
     control::Credentials,
-    objects::{self, Entries, MANAGER, Ownership},
+    objects::{self, MANAGER, Ownership},
     status::Trouble,
     watch::{follow, trim_secret},
 };
@@ -51,13 +51,10 @@ pub struct Gathered {
     pub credentials: Result<Credentials, Trouble>,
     /// A request failed, so it is worth trying again.
     pub incomplete: bool,
-}
-
-/// Who a Secret is provided for, if it is absent.
-#[derive(Clone, Copy)]
-enum Owner<'a> {
-    Broker(&'a Broker),
-    User(&'a Broker, &'a User),
+    /// A Secret may exist that could not be read. Resolving without it would lock its User out.
+    pub unread: Option<Trouble>,
+    /// How soon the issued certificate is due for renewal.
+    pub renewal_in: Option<Duration>,
 }
 
 impl SecretKeeper {
@@ -65,33 +62,69 @@ impl SecretKeeper {
         let needed = weir_api::secrets_needed(&worker.key, resources);
         self.watched.retain(|key, _| needed.contains(key));
         let control = names::control_secret(&worker.key);
-        let broker = resources.live::<Broker>(&worker.key.namespace, &worker.key.name);
-        let mut owners = HashMap::new();
-        if let Some(broker) = broker.filter(|broker| !broker.is_paused()) {
-            let users =
-                resources.attached::<User>(&worker.key).filter(|user| user.metadata.deletion_timestamp.is_none());
-            for user in users.filter(|user| broker.admits(&Key::of(&user.metadata).namespace)) {
-                owners.entry(user.secret()).or_insert(Owner::User(broker, user));
+        let absent = Trouble::new("ControlSecretUnusable", format!("Secret {} is missing or damaged", control.name));
+        let mut gathered = Gathered {
+            secrets: Secrets::new(),
+            credentials: Err(absent),
+            incomplete: false,
+            unread: None,
+            renewal_in: None,
+        };
+        let Some(broker) = resources.live::<Broker>(&worker.key.namespace, &worker.key.name) else { return gathered };
+
+        // The broker's own come first, because those of its users say what to trust.
+        let mut owners = HashMap::from([(control.clone(), Owner::Control(broker))]);
+        if broker.has_issued_certificate() {
+            owners.insert(broker.tls_secret(), Owner::Certificate(broker));
+        }
+        let (own, others) = needed.into_iter().partition(|key| *key == control || *key == broker.tls_secret());
+        self.find_all(worker, own, &owners, &mut gathered).await;
+        if let Some(credentials) = gathered.secrets.get(&control).and_then(|secret| Credentials::read(secret)) {
+            gathered.credentials = Ok(credentials);
+        }
+        for (key, owner) in &owners {
+            if gathered.secrets.get(key).is_some_and(|secret| owner.ownership(secret) == Ownership::Foreign) {
+                gathered.credentials = Err(super::apply::conflict("Secret", &key.name));
             }
-            owners.insert(control.clone(), Owner::Broker(broker));
+        }
+        let served = gathered.secrets.get(&broker.tls_secret()).cloned();
+        if broker.has_issued_certificate() && !broker.is_paused() {
+            let due =
+                served.as_ref().and_then(|it| objects::renewal_time(it, worker.context.options.certificate_lifetime));
+            gathered.renewal_in = due.map(|due| due.duration_since(Timestamp::now()).try_into().unwrap_or_default());
         }
 
+        let (trust, mut owners) = (served.map(|served| objects::trust_entries(&served)), HashMap::new());
+        for user in resources.attached::<User>(&worker.key) {
+            if user.metadata.deletion_timestamp.is_none() && broker.admits(&Key::of(&user.metadata).namespace) {
+                owners.entry(user.secret()).or_insert(Owner::User { broker, user, trust: trust.as_ref() });
+            }
+        }
+        self.find_all(worker, others, &owners, &mut gathered).await;
+        gathered
+    }
+
+    async fn find_all(
+        &mut self,
+        worker: &Arc<Worker>,
+        keys: Vec<Key>,
+        owners: &HashMap<Key, Owner<'_>>,
+        gathered: &mut Gathered,
+    ) {
+        let owner_of = |key: &Key| owners.get(key).copied().filter(|owner| !owner.broker().is_paused());
         let mut lookups = Vec::new();
-        for key in needed {
+        for key in keys {
             let labelled = worker.context.cache().secrets.get(&key).cloned();
             let known = labelled.map(Some).or_else(|| Some(lock(&self.watched.get(&key)?.latest).clone()));
-            let owner = owners.get(&key).copied();
+            let owner = owner_of(&key);
             lookups.push(async move { (find(worker, &key, known, owner).await, key) });
         }
         let found: Vec<_> = stream::iter(lookups).buffer_unordered(REQUESTS_IN_FLIGHT_MAX).collect().await;
-
-        let absent = Trouble::new("ControlSecretUnusable", format!("Secret {} is missing or damaged", control.name));
-        let mut gathered = Gathered { secrets: Secrets::new(), credentials: Err(absent), incomplete: false };
         for (outcome, key) in found {
             match outcome {
                 Ok(secret) => {
                     self.watch_unless_labelled(worker, &key, &secret);
-                    let owner = owners.get(&key);
+                    let owner = owner_of(&key);
                     let usable =
                         secret.filter(|secret| owner.is_none_or(|owner| owner.ownership(secret) != Ownership::Leaving));
                     gathered.secrets.extend(usable.map(|secret| (key, secret)));
@@ -99,21 +132,16 @@ impl SecretKeeper {
                 Err(error) => {
                     tracing::warn!("cannot provide Secret {key}: {error}");
                     gathered.incomplete = true;
-                    if key == control {
-                        gathered.credentials =
-                            Err(Trouble::new("ObjectRefused", format!("Secret {}: {error}", key.name)));
+                    let trouble = |reason| Trouble::new(reason, format!("Secret {key}: {error}"));
+                    if matches!(owner_of(&key), Some(Owner::Control(_) | Owner::Certificate(_))) {
+                        gathered.credentials = Err(trouble("ObjectRefused"));
+                        gathered.unread = Some(trouble("ObjectRefused"));
+                    } else if error.is_passing() {
+                        gathered.unread = Some(trouble("SecretUnreadable"));
                     }
                 }
             }
         }
-        if let Some((broker, secret)) = broker.zip(gathered.secrets.get(&control)) {
-            if Owner::Broker(broker).ownership(secret) == Ownership::Foreign {
-                gathered.credentials = Err(super::apply::conflict("Secret", &control.name));
-            } else if let Some(credentials) = Credentials::read(secret) {
-                gathered.credentials = Ok(credentials);
-            }
-        }
-        gathered
     }
 
     fn watch_unless_labelled(&mut self, worker: &Arc<Worker>, key: &Key, secret: &Option<Arc<Secret>>) {
@@ -157,17 +185,15 @@ async fn find(
         None => call(api.get_opt(&key.name)).await?.map(trim_secret),
     };
     let Some(owner) = owner else { return Ok(found) };
-    let Some(entries) = owner.entries(worker, found.as_deref()) else { return Ok(found) };
-    let written = match &found {
-        None => {
+    let written = match (&found, owner.change(worker, found.as_deref())) {
+        (_, None) => return Ok(found),
+        (None, Some(change)) => {
             let parameters = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-            call(api.create(&parameters, &owner.secret(key, entries))).await
+            call(api.create(&parameters, &owner.secret(key, change.entries))).await
         }
-        // The version keeps this from undoing a change of password that the cache has not seen yet.
-        Some(found) => {
-            let patch = json!({"metadata": {"resourceVersion": found.metadata.resource_version}, "data": entries});
+        (Some(found), Some(change)) => {
             let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-            call(api.patch(&key.name, &parameters, &Patch::Merge(patch))).await
+            call(api.patch(&key.name, &parameters, &Patch::Merge(change.patch(found)))).await
         }
     };
     worker.context.metrics.count_write("secret", written.is_ok());
@@ -180,49 +206,5 @@ async fn find(
             Ok(found)
         }
         Err(error) => Err(error),
-    }
-}
-
-impl Owner<'_> {
-    fn ownership(self, secret: &Secret) -> Ownership {
-        match self {
-            Self::Broker(broker) => objects::ownership(&secret.metadata, broker, &broker.name_any()),
-            Self::User(broker, user) => objects::ownership(&secret.metadata, user, &broker.name_any()),
-        }
-    }
-
-    /// What to write, if anything. A Secret that someone else made is never changed.
-    fn entries(self, worker: &Worker, found: Option<&Secret>) -> Option<Entries> {
-        if found.is_some_and(|secret| self.ownership(secret) != Ownership::Ours) {
-            return None;
-        }
-        match self {
-            Self::Broker(_) if found.and_then(Credentials::read).is_some() => None,
-            Self::Broker(broker) => {
-                let made = objects::control_entries(&Key::of(&broker.metadata));
-                made.inspect_err(|error| tracing::error!("cannot make a certificate: {error}")).ok()
-            }
-            Self::User(broker, user) => {
-                let data = found.and_then(|secret| secret.data.as_ref());
-                let password = match data.and_then(|data| data.get("password")) {
-                    Some(password) => String::from_utf8(password.0.clone()).ok()?,
-                    None => weir_api::new_password(),
-                };
-                let tls = match found.filter(|_| worker.is_sound(broker) != Some(true)) {
-                    Some(found) => objects::entry(found, "port") == Some(&names::AMQPS_PORT.to_string()),
-                    None => broker.requires_tls(),
-                };
-                let entries = objects::user_entries(user, broker, &password, tls);
-                let current = data.is_some_and(|data| entries.iter().all(|(key, value)| data.get(key) == Some(value)));
-                (!current).then_some(entries)
-            }
-        }
-    }
-
-    fn secret(self, key: &Key, entries: Entries) -> Secret {
-        match self {
-            Self::Broker(broker) => objects::secret(key, broker, &broker.name_any(), entries),
-            Self::User(broker, user) => objects::secret(key, user, &broker.name_any(), entries),
-        }
     }
 }

@@ -116,7 +116,11 @@ impl Sampler {
         self.take(strict, None, Settlement::Reject);
         self.take(ordered, None, Settlement::Fail);
         self.take(plain, None, Settlement::Seen);
-        self.take(plain, Some(Resume { bridge: BRIDGE, target: Some((1, 0)) }), Settlement::Release);
+        self.take(
+            plain,
+            Some(Resume { bridge: BRIDGE, target: Some((1, 0)), frees_others: true }),
+            Settlement::Release,
+        );
         self.add_second_format(plain);
         self.now_ms += 100;
         self.settle();
@@ -128,6 +132,10 @@ impl Sampler {
         engine.note_link(LinkNote { link: number, last_message: 1 });
         engine.note_link(LinkNote { link: 0, last_message: 1 });
         engine.forget_link(0);
+        engine.note_service(format!("note {number}"), Some("kept".into()));
+        let resume = Some(Resume { bridge: BRIDGE, target: Some((2, 0)), frees_others: false });
+        let consumer = engine.add_consumer(plain.queue_cursor(), Consume { resume, ..Consume::default() });
+        engine.remove_consumer(consumer.expect("the queue exists"), Settlement::Release);
         self.settle();
         let engine = &mut self.node.engine;
         let claim = |stream| StreamClaim { user: 1, numbered: false, destination: plain, stream };
@@ -250,12 +258,13 @@ mod tests {
     }
 
     #[test]
-    fn store_of_format_2_or_later_keeps_link_notes_annotations_and_claims() {
+    fn store_of_format_2_or_later_keeps_notes_annotations_and_claims() {
         let stored = (2..=weir_format::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}")));
         for disk in stored.chain([write()]) {
             let mut node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
             node.settle(NOW_MS + 5000);
             assert_eq!([0, 9, 18].map(|link| node.engine.recall_link(link)), [None, Some(1), Some(1)]);
+            assert_eq!(node.engine.service_notes().keys().collect::<Vec<_>>(), ["note 18", "note 9"]);
             let destination = node.engine.find("plain").unwrap().id;
             let claim = |stream| StreamClaim { user: 1, numbered: false, destination, stream };
             assert!(node.engine.claim_stream(claim(1832), |_| true) && !node.engine.claim_stream(claim(900), |_| true));

@@ -190,8 +190,7 @@ impl Evidence {
         if cursor.in_doubt > 0 {
             let message =
                 format!("{} with a bridge that has not learnt whether its target has them.", are(cursor.in_doubt));
-            let next =
-                "The bridge settles this when it reconnects. `weir retry` frees them, and may deliver them twice.";
+            let next = "The bridge settles this when it reaches that target, so undo any edit of it. `weir retry` frees them, and may deliver them twice.";
             findings.push(problem("InDoubt", message, next).run("weir bridges".into()));
         }
         if cursor.undecided > 0 {

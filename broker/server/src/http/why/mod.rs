@@ -1,5 +1,6 @@
 //! Why a destination's messages are not moving: this file gathers the evidence, and the others judge it.
 
+mod absent;
 mod delivery;
 mod intake;
 mod members;
@@ -92,8 +93,16 @@ impl Evidence {
         let mut findings = if status.retained {
             vec![self.retained()]
         } else {
-            [self.pauses(), self.services(), self.members(), self.transactions(), self.delivery(), self.intake()]
-                .concat()
+            [
+                self.absences(),
+                self.pauses(),
+                self.services(),
+                self.members(),
+                self.transactions(),
+                self.delivery(),
+                self.intake(),
+            ]
+            .concat()
         };
         findings.sort_by_key(|finding| !finding.problem);
         let mut summary = match status.stored.messages {

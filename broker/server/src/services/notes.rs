@@ -1,0 +1,61 @@
+//! The notes of bridges and listeners that follow the configuration.
+
+use weir_client::notes::{DESTROYED, HALTED};
+use weir_config::{Configuration, Update};
+use weir_engine::Engine;
+
+use crate::core::Core;
+
+/// Records what a resolved update destroys, in the entry that stores the update, so that a crash leaves no subscription
+/// behind. It also removes the notes that the update outdates.
+pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update: &Update) {
+    let next = &update.configuration;
+    let is_declared = |uid: &str| {
+        next.bridges.iter().any(|bridge| bridge.id.uid == uid) || next.listeners.iter().any(|it| it.id.uid == uid)
+    };
+    let is_outdated = |key: &&String| {
+        key.strip_prefix(HALTED).is_some_and(|uid| !is_declared(uid))
+            || key.strip_prefix(DESTROYED).is_some_and(is_declared)
+    };
+    for key in engine.service_notes().keys().filter(is_outdated).cloned().collect::<Vec<_>>() {
+        engine.note_service(key, None);
+    }
+    if before.is_away() {
+        return;
+    }
+    for uid in update.destroy.iter().filter(|uid| !is_declared(uid)) {
+        let destroyed = Configuration {
+            bridges: before.bridges.iter().filter(|bridge| bridge.id.uid == *uid).cloned().collect(),
+            listeners: before.listeners.iter().filter(|listener| listener.id.uid == *uid).cloned().collect(),
+            ..Configuration::default()
+        };
+        if !destroyed.bridges.is_empty() || !destroyed.listeners.is_empty() {
+            let json = serde_json::to_vec(&destroyed).expect("a configuration is plain JSON");
+            engine.note_service(format!("{DESTROYED}{uid}"), Some(json.into()));
+        }
+    }
+}
+
+/// The bridges and listeners whose destruction an earlier process did not finish, all stopped, and their uids.
+pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<String>) {
+    let (mut all, mut uids) = (Configuration::default(), Vec::new());
+    let notes = core.hub.engine.service_notes().iter();
+    let notes: Vec<_> =
+        notes.filter_map(|(key, json)| Some((key.strip_prefix(DESTROYED)?.to_owned(), json.clone()))).collect();
+    for (uid, json) in notes {
+        match serde_json::from_slice(&json).map(|stored| core.keyring.open(&stored)) {
+            Ok((destroyed, true)) => {
+                all.bridges.extend(destroyed.bridges);
+                all.listeners.extend(destroyed.listeners);
+                uids.push(uid);
+            }
+            _ => {
+                tracing::warn!(uid, "cannot finish destroying a subscription without the credentials that were stored");
+                core.hub.engine.note_service(format!("{DESTROYED}{uid}"), None);
+            }
+        }
+    }
+    all.bridges.iter_mut().for_each(|bridge| bridge.started = false);
+    all.listeners.iter_mut().for_each(|listener| listener.started = false);
+    (all, uids)
+}
