@@ -33,10 +33,11 @@ fn end_on_another_broker_gets_a_login_for_that_address_only() {
     let mut world = two_brokers();
     let target = world.add(Bridge, "x", TO_OTHER).configuration().bridges.remove(0).target;
     let remote = target.remote.unwrap();
-    assert_eq!((target.kind, &*remote.url), (config::DestinationKind::Topic, "amqp://other-home.far.svc:5672"));
+    assert_eq!((target.kind, &*remote.url), (config::DestinationKind::Topic, "amqps://other-home.far.svc:5671"));
     let [guest] = &guests(&world)[..] else { panic!("one guest is wanted") };
     assert_eq!((&guest.login, &*guest.id.namespace), (&remote.credentials.unwrap().username, "home"));
-    assert_eq!(guest.permissions, [config::Permission { address: "b".into(), allow: vec![Action::Send] }]);
+    let allow = vec![Action::Send, Action::Impersonate];
+    assert_eq!(guest.permissions, [config::Permission { address: "b".into(), allow }]);
 }
 
 #[test]

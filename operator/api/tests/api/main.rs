@@ -2,6 +2,7 @@
 
 mod bridges;
 mod destinations;
+mod fail_closed;
 mod generated;
 mod lifecycle;
 mod settings;

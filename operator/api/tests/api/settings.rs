@@ -13,7 +13,11 @@ fn omitted_fields_mean_the_brokers_defaults() {
     let mut world = World::new();
     world.add(ConnectionFactory, "f", "").add(Listener, "l", "source: {address: a}, endpoint: {url: 'http://a'}");
     let config::Configuration { broker, factories, listeners, .. } = world.configuration();
-    assert_eq!(broker, config::BrokerSettings { name: "main".into(), namespace: "home".into(), ..Default::default() });
+    let (name, namespace) = ("main".into(), "home".into());
+    assert_eq!(
+        broker,
+        config::BrokerSettings { name, namespace, refuse_cleartext_passwords: true, ..Default::default() }
+    );
     assert_eq!(factories, [config::ConnectionFactory { id: factories[0].id.clone(), ..Default::default() }]);
     let endpoint = config::Endpoint { url: "http://a".into(), ..Default::default() };
     assert_eq!(
@@ -79,7 +83,7 @@ fn listeners_headers_come_from_a_secret_and_cannot_forge_others() {
     world.add(Queue, "a", "").add(
         Listener,
         "l",
-        "source: {address: a}, endpoint: {url: 'http://a', headersSecretRef: {name: h}}",
+        "source: {address: a}, endpoint: {url: 'https://a', headersSecretRef: {name: h}}",
     );
     let headers =
         world.secret("h", &[("Authorization", "Bearer x\n")]).configuration().listeners.remove(0).endpoint.headers;
@@ -90,5 +94,26 @@ fn listeners_headers_come_from_a_secret_and_cannot_forge_others() {
             "InvalidSecret spec.endpoint.headersSecretRef",
             "{header:?}"
         );
+    }
+}
+
+#[test]
+fn listeners_headers_need_tls_or_loopback_unless_cleartext_is_allowed() {
+    for (endpoint, outcome) in [
+        ("url: 'http://a'", "CleartextRefused spec.endpoint.headersSecretRef"),
+        ("url: 'http://a', allowCleartextHeaders: true", "ok"),
+        ("url: 'http://127.0.0.1:8000'", "ok"),
+        ("url: 'http://localhost'", "ok"),
+        ("url: 'http://localhost.example.com'", "CleartextRefused spec.endpoint.headersSecretRef"),
+        ("url: 'https://a'", "ok"),
+    ] {
+        let mut world = World::new();
+        world.add(Queue, "a", "").secret("h", &[("Authorization", "Bearer x")]);
+        world.add(
+            Listener,
+            "l",
+            &format!("source: {{address: a}}, endpoint: {{{endpoint}, headersSecretRef: {{name: h}}}}"),
+        );
+        assert_eq!(world.outcome("l"), outcome, "{endpoint}");
     }
 }

@@ -54,6 +54,32 @@ fn references_do_not_leave_the_namespace() {
 }
 
 #[test]
+fn short_host_is_looked_up_in_the_resources_own_namespace() {
+    for (namespace, host, dialled) in [
+        ("red", "billing", "billing.red.svc"),
+        ("red", "billing:8443", "billing.red.svc:8443"),
+        ("red", "billing.blue.svc", "billing.blue.svc"),
+        ("red", "[2001:db8::1]", "[2001:db8::1]"),
+        ("home", "billing", "billing"),
+    ] {
+        let mut world = World::new();
+        world.add(Queue, &format!("{namespace}/q"), "");
+        let endpoint = format!("source: {{address: q}}, endpoint: {{url: 'https://{host}/billing'}}");
+        world.add(Listener, &format!("{namespace}/l"), &endpoint);
+        let target = format!("source: {{address: q}}, target: {{address: x, url: 'amqps://{host}'}}");
+        world.add(Bridge, &format!("{namespace}/b"), &target);
+
+        let mut configuration = world.configuration();
+        let (endpoint, remote) =
+            (configuration.listeners.remove(0).endpoint, configuration.bridges.remove(0).target.remote.unwrap());
+        assert_eq!(endpoint.url, format!("https://{dialled}/billing"));
+        assert!(remote.url.starts_with(&format!("amqps://{dialled}")), "{}", remote.url);
+        let verified = if dialled == host { None } else { Some("billing".to_string()) };
+        assert_eq!([&endpoint.tls.server_name, &remote.tls.server_name], [&verified; 2]);
+    }
+}
+
+#[test]
 fn tenant_logs_in_with_its_namespace() {
     let mut world = World::new();
     world
@@ -75,7 +101,7 @@ fn tenant_is_not_told_who_holds_an_address() {
 
 #[test]
 fn tenant_cannot_fill_the_configuration_that_all_share() {
-    let spec = "source: {address: q}, endpoint: {url: 'http://a', headersSecretRef: {name: h}}";
+    let spec = "source: {address: q}, endpoint: {url: 'https://a', headersSecretRef: {name: h}}";
     let mut world = World::new();
     world.add(Queue, "red/q", "").secret("red/h", &[("a", &"x".repeat(16_000))]).secret("h", &[("a", "x")]);
     (100..200).for_each(|number| _ = world.add(Listener, &format!("red/l{number}"), spec));

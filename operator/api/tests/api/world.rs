@@ -54,6 +54,11 @@ impl World {
         self
     }
 
+    pub fn remove_secret(&mut self, name: &str) -> &mut Self {
+        self.secrets.remove(&key(name));
+        self
+    }
+
     /// Gives the resolver only the Secrets that it asks for, as the operator does.
     pub fn resolve(&self, broker: &str) -> Resolution {
         let needed = secrets_needed(&key(broker), &self.resources);
