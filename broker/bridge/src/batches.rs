@@ -21,7 +21,7 @@ impl Pump<'_> {
             if self.is_stopping() {
                 return Ok(());
             }
-            self.turn(None).await?;
+            self.turn_minding_locks().await?;
         }
         // What the source has let go of goes first, and alone.
         if self.source.hold.messages.front().is_some_and(|held| held.taken) {

@@ -42,19 +42,13 @@ impl Parking {
         !self.is_stored
     }
 
-    /// Returns how many messages could not be stored.
-    pub(crate) async fn store(self, home: &dyn Home, bridge: &ResourceId) -> usize {
-        if self.messages.is_empty() {
-            return 0;
-        }
+    /// Returns whether the messages are on the disk.
+    pub(crate) async fn store(self, home: &dyn Home, bridge: &ResourceId) -> bool {
         let mut note = Vec::new();
         for message in &self.messages {
             note.extend((message.len() as u32).to_be_bytes());
             note.extend(message);
         }
-        if note.len() <= NOTE_BYTES_MAX && home.write_note(key(bridge), Some(note)).await {
-            return 0;
-        }
-        self.messages.len()
+        note.len() <= NOTE_BYTES_MAX && home.write_note(key(bridge), Some(note)).await
     }
 }

@@ -24,6 +24,8 @@ use crate::source::Source;
 
 /// How long the target may give no credit, or the bridge have nothing to try it with, before status follows.
 const STATUS_DELAY: Duration = Duration::from_secs(2);
+/// How often held messages' locks are looked at while the target gives no credit. It is well under the locks' margin.
+const LOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a bridge has learnt from its links so far, which a new pair of them starts from.
 pub(crate) struct Pace {
@@ -106,9 +108,21 @@ impl Pump<'_> {
             if !self.source.has_room() && self.plan.handover.is_transacted() && stuck {
                 return Err(self.crowded());
             }
-            self.turn(None).await?;
+            self.turn_minding_locks().await?;
         }
         if self.outlet.refused { Err(self.resolve_refusal().await?) } else { Ok(()) }
+    }
+
+    /// A turn in which a target that gives no credit does not make a message outstay its lock at the source.
+    pub(crate) async fn turn_minding_locks(&mut self) -> Result<(), Fault> {
+        if self.has_credit() || self.source.hold.is_empty() {
+            return self.turn(None).await;
+        }
+        // A target that is only between two grants of credit leaves the bridge running.
+        if !self.report.is_running() && !self.source.hold.awaits_outcome() && self.source.is_losing_a_lock() {
+            return Err(Fault::StartOver { pause: false });
+        }
+        self.turn(Some(after(LOCK_CHECK_INTERVAL))).await
     }
 
     /// The batch is more than the hold has room for, so it goes back and a single message is tried.

@@ -34,16 +34,20 @@ impl Run {
         resolved
     }
 
-    /// Lets other consumers of a queue have what is in doubt.
-    pub(crate) async fn free_doubt(&mut self) {
+    /// Lets other consumers of a queue have what is in doubt. Returns false if the source cannot be reached.
+    pub(crate) async fn free_doubt(&mut self) -> bool {
         if self.bridge.source.remote.is_none() {
-            return self.home.release(&self.identity);
+            self.home.release(&self.identity);
+            return true;
         }
-        if !matches!(timeout(STOP_TIMEOUT, self.free_remote()).await, Ok(Ok(()))) {
-            let message = "the source cannot be reached, so any messages in doubt there stay reserved".into();
-            self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
-        }
+        let freed = timeout(STOP_TIMEOUT, self.free_remote()).await;
         self.close().await;
+        matches!(freed, Ok(Ok(())))
+    }
+
+    pub(crate) fn report_doubt_left(&self) {
+        let message = "the source cannot be reached, so any messages in doubt there stay reserved".into();
+        self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
     }
 
     /// Destroys the durable subscription with its messages.

@@ -25,6 +25,8 @@ pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause after a refusal doubles from the first of these to the second. A full target often has room again at once.
 const REFUSAL_PAUSE_MIN: Duration = Duration::from_millis(10);
 const REFUSAL_PAUSE_MAX: Duration = Duration::from_secs(1);
+/// A foreign source's messages are held for a second attempt at the target only if that is due within this time.
+const SECOND_ATTEMPT_WAIT_MAX: Duration = Duration::from_secs(5);
 
 pub(crate) struct Run {
     pub bridge: Bridge,
@@ -86,8 +88,21 @@ impl Run {
         }
         let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
         self.close().await;
-        let unstored = std::mem::take(&mut self.parking).store(&*self.home, &self.bridge.id).await;
-        self.report.lost(unstored, "the bridge was stopped, and its broker could not store them");
+        self.store_parked().await;
+    }
+
+    async fn store_parked(&mut self) {
+        let parking = std::mem::take(&mut self.parking);
+        let count = parking.messages.len();
+        if count == 0 {
+            return;
+        }
+        if parking.store(&*self.home, &self.bridge.id).await {
+            let message = format!("{count} messages that have left the source are stored until this bridge runs again");
+            self.home.notify(&self.bridge.id, false, "MessagesParked", message);
+        } else {
+            self.report.lost(count, "the bridge was stopped, and its broker could not store them");
+        }
     }
 
     async fn forward(&mut self, stop: &mut watch::Receiver<bool>, configured: &mut watch::Receiver<()>) {
@@ -126,6 +141,14 @@ impl Run {
             return Fault::StartOver { pause: true };
         }
         self.report.planned(Some(plan));
+        if source.in_doubt_elsewhere > 0 {
+            let message = format!(
+                "{} messages stay reserved at the source, since an earlier target or store may have them; `weir retry` \
+                 frees them",
+                source.in_doubt_elsewhere
+            );
+            self.report.warn("MessagesInDoubt", &message);
+        }
         if self.pace.refusals == 0 || self.failures > 0 {
             self.report.running(plan);
         }
@@ -191,6 +214,10 @@ impl Run {
                 error = source.attend() => return Err(Fault::End(Side::Source, error)),
             }
         };
+        // Reaching the target may have taken long.
+        if source.is_losing_a_lock() {
+            source.give_back().await.map_err(Side::Source.fault())?;
+        }
         source.attach(bridge, home, identity, outlet.arrivals.as_ref()).await?;
         if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
             source.client.attach_coordinator().await.map_err(Side::Source.fault())?;
@@ -238,11 +265,12 @@ impl Run {
                 let source_sound = side == Side::Target && (link_only || !is_move(&self.bridge));
                 if source_sound && self.source.as_ref().is_some_and(|source| !source.letting_go) {
                     self.start_over(&message).await;
-                    if self.failures > 0 {
+                    if self.failures > 0 || self.back_off(0) > SECOND_ATTEMPT_WAIT_MAX {
                         self.hold_nothing(&message).await;
                     }
                     self.subscribe().await;
                 } else if matches!(error, Error::Withdrawn) {
+                    self.forget_sent(&message);
                     // The source may count a delivery of each message that is still unsettled when the connection ends.
                     self.hold_nothing(&message).await;
                     self.close().await;
@@ -273,12 +301,19 @@ impl Run {
         Duration::from_millis(wait_ms.min(maximum_ms))
     }
 
-    async fn start_over(&mut self, cause: &str) {
+    /// Gives up the link to the target. What the source had let go of and may have arrived is never sent again.
+    fn forget_sent(&mut self, cause: &str) {
         if let Some(target) = &mut self.target {
             target.renew_session();
         }
+        if let Some(source) = &mut self.source {
+            self.report.lost(source.rewind(), cause);
+        }
+    }
+
+    async fn start_over(&mut self, cause: &str) {
+        self.forget_sent(cause);
         let Some(source) = &mut self.source else { return };
-        self.report.lost(source.rewind(), cause);
         match source.start_over().await {
             Ok(()) => self.report.held(source.hold.len()),
             Err(_) => self.disconnect(cause),
@@ -307,11 +342,8 @@ impl Run {
 
     /// Leaves the source with nothing held by the bridge, and nothing in doubt if the target can still be asked.
     async fn hand_back(&mut self) {
-        if let Some(target) = &mut self.target {
-            target.renew_session();
-        }
+        self.forget_sent("the bridge was stopped");
         let Some(source) = &mut self.source else { return };
-        self.report.lost(source.rewind(), "the bridge was stopped");
         if source.give_back().await.is_ok() && self.counted.is_some() && self.target.is_some() {
             let _ = self.attach().await;
         }

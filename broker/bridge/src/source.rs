@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::timeout;
-use weir_amqp::codec::{Encoded, Map};
+use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::condition;
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, DeliveryState, Outcome, SELECTOR_FILTER};
@@ -47,6 +47,10 @@ pub(crate) struct Source {
     pub letting_go: bool,
     /// The largest message since this was last reset.
     pub largest_bytes: u64,
+    /// How many messages a Weir source last said that the bridge has in doubt toward other targets than its present one.
+    pub in_doubt_elsewhere: i64,
+    /// It keeps messages for the bridge while no link is attached.
+    is_durable: bool,
     /// Ending the session gives everything back at no cost, as it does at a Weir broker that keeps messages.
     returns_freely: bool,
     /// The selector, where a topic does not apply it.
@@ -61,6 +65,8 @@ impl Source {
         let peer = Peer::of(&client, &bridge.source);
         Self {
             client,
+            in_doubt_elsewhere: 0,
+            is_durable: is_durable(bridge),
             returns_freely: peer.is_weir() && is_durable(bridge),
             hold: Hold::new(if peer.is_weir() { HOLD_BYTES_MAX } else { FOREIGN_HOLD_BYTES_MAX }),
             peer,
@@ -102,6 +108,7 @@ impl Source {
                            while it is away; read from a queue";
             return Err(Fault::Unfit { reason: "SourceIsStream", message: message.into(), retry: true });
         }
+        self.in_doubt_elsewhere = answer.properties.get("weir:in-doubt-elsewhere").and_then(Item::integer).unwrap_or(0);
         let applied = answer.source.is_some_and(|source| source.filter(SELECTOR_FILTER).is_some());
         if !applied && !bridge.selector.trim().is_empty() {
             if is_queue {
@@ -128,6 +135,9 @@ impl Source {
 
     /// Has a Weir broker free all that the bridge has in doubt, toward any target.
     pub(crate) async fn free_doubt(&mut self, bridge: &Bridge, identity: &str) -> Result<(), Error> {
+        if !self.peer.is_weir() {
+            return Ok(());
+        }
         let properties = [("weir:bridge", Encoded::string(identity)), ("weir:free-in-doubt", Encoded::bool(true))];
         self.client.attach(reading(bridge).attach(Map::from_iter(properties))).await.map(drop)
     }
@@ -256,14 +266,17 @@ impl Source {
     /// After a rewind, gives back what the bridge should not or cannot send from memory. A foreign source may count
     /// a message that is given back as a delivery, so there it is the last resort.
     pub(crate) async fn start_over(&mut self) -> Result<(), Error> {
-        if self.peer.is_weir() || self.starts_over_at_a_cost() || self.is_losing_a_lock() {
+        if self.peer.is_weir() || self.starts_over_at_a_cost() {
             self.give_back().await?;
         }
         Ok(())
     }
 
     /// Service Bus gives a message to others when its lock ends, and then ignores the bridge's acknowledgement.
-    fn is_losing_a_lock(&self) -> bool {
+    pub(crate) fn is_losing_a_lock(&self) -> bool {
+        if self.peer.is_weir() {
+            return false;
+        }
         let soon = (SystemTime::now() + LOCK_MARGIN).duration_since(UNIX_EPOCH).unwrap_or_default();
         let oldest = self.hold.messages.iter().find(|held| !held.taken).and_then(Held::head);
         let locked_until = oldest.and_then(|head| head.annotation("x-opt-locked-until")?.integer());
@@ -272,35 +285,46 @@ impl Source {
 
     /// Whether starting over means giving messages back to a source that may count that.
     pub(crate) fn starts_over_at_a_cost(&self) -> bool {
-        let lacks_copy = |held: &Held| held.shed && !held.taken && held.stage != Stage::Done;
-        !self.peer.is_weir() && self.hold.messages.iter().take(self.wanted()).any(lacks_copy)
+        let is_shed = |held: &Held| held.shed && !held.taken && held.stage != Stage::Done;
+        let lacks_copy = !self.peer.is_weir() && self.hold.messages.iter().take(self.wanted()).any(is_shed);
+        lacks_copy || self.is_losing_a_lock()
     }
 
     /// Returns every message that the source has not let go of, and takes back the credit.
     pub(crate) async fn give_back(&mut self) -> Result<(), Error> {
-        if self.returns_freely {
+        if !self.returns_freely {
+            timeout(RECALL_TIMEOUT, self.recall()).await.map_err(|_| Error::Silent("a drain"))??;
+        }
+        // ActiveMQ Classic keeps a released message for the link that had it.
+        if self.returns_freely || (self.peer == Peer::ActiveMqClassic && self.is_durable) {
             self.client.renew_session();
             self.link = None;
-        } else {
-            timeout(RECALL_TIMEOUT, self.recall()).await.map_err(|_| Error::Silent("a drain"))??;
         }
         self.hold.rewind(|held| held.taken);
         Ok(())
     }
 
     async fn recall(&mut self) -> Result<(), Error> {
-        self.take_incoming()?;
+        self.take_recalled()?;
         self.drain();
         let taken = self.hold.messages.iter().filter(|held| held.taken).count();
         while !self.is_quiet() {
             (taken..self.hold.len()).for_each(|index| self.hold.discard(index));
             self.client.io().await;
-            self.take_incoming()?;
+            self.take_recalled()?;
         }
         for held in self.hold.messages.iter().filter(|held| !held.taken && held.stage != Stage::Done) {
             held.settle(&mut self.client.amqp, DeliveryState::Outcome(Outcome::Released));
         }
         Ok(())
+    }
+
+    /// A source may take back messages that are about to be released anyway.
+    fn take_recalled(&mut self) -> Result<(), Error> {
+        match self.take_incoming() {
+            Err(Error::Withdrawn) => Ok(()),
+            taken => taken,
+        }
     }
 
     async fn turn(&mut self) -> Result<(), Error> {

@@ -107,11 +107,12 @@ impl Entry {
         if doubt.is_some() || destroyed || abandons {
             let mut run = self.run(home, SharedStatus::new());
             self.work.then(async move {
-                if let Some(consequence) = doubt
-                    && !run.resolve_doubt(consequence).await
-                    && destroyed
-                {
-                    run.free_doubt().await;
+                if let Some(consequence) = doubt {
+                    let is_resolved = run.resolve_doubt(consequence).await;
+                    // Even a bridge that has no doubt about its present target may have some about an earlier one.
+                    if destroyed && !run.free_doubt().await && !is_resolved {
+                        run.report_doubt_left();
+                    }
                 }
                 if destroyed {
                     run.unsubscribe().await;

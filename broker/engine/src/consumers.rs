@@ -154,6 +154,16 @@ impl Engine {
         self.consumer(id).map_or(0, |consumer| consumer.unsettled.len())
     }
 
+    /// How many of a cursor's messages a bridge has in doubt that resuming like this leaves so.
+    pub fn in_doubt_elsewhere(&self, cursor: CursorId, resume: Resume) -> usize {
+        let Some((_, state)) = self.lanes.get(&cursor).and_then(|lane| self.ledger.get(lane.at)) else { return 0 };
+        if resume.frees_others || self.journal.format < 2 {
+            return 0;
+        }
+        let target = resume.target.map(|(target, _)| target);
+        state.assigned.values().filter(|to| to.bridge == resume.bridge && Some(to.target) != target).count()
+    }
+
     /// Frees the messages that bridges which no longer exist have left in doubt.
     pub fn release_bridge(&mut self, bridge: u128) {
         for lane in self.lanes.values_mut() {

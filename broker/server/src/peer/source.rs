@@ -1,6 +1,6 @@
 //! Making the links that receive from the broker: consumers, browsers and subscribers.
 
-use weir_amqp::codec::Item;
+use weir_amqp::codec::{Encoded, Item};
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, NO_LOCAL_FILTER, SELECTOR_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
@@ -74,6 +74,7 @@ impl Peer {
             return Ok(None);
         }
         consume.resume = resume(attach).filter(|_| !browse);
+        let in_doubt = consume.resume.map_or(0, |resume| hub.engine.in_doubt_elsewhere(cursor, resume));
         consume.skips_delay = attach.properties.get("weir:immediate-redelivery") == Some(Item::Bool(true));
         let text = consume.selector.as_ref().map(|(_, text)| text.clone());
         let consumer =
@@ -94,7 +95,11 @@ impl Peer {
 
         let settled = browse || attach.settle_mode == SettleMode::Settled;
         let settle_mode = if settled { SettleMode::Settled } else { SettleMode::Unsettled };
-        let answer = Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
+        let mut answer =
+            Attach { source: Some(applied), settle_mode, offered: shared_subscriptions(), ..attach.answer() };
+        if in_doubt > 0 {
+            answer.properties.set("weir:in-doubt-elsewhere", Encoded::long(in_doubt as i64));
+        }
         let mut outlet = Outlet::new(consumer, place.id, browse, settled, source.default_outcome.as_ref());
         (outlet.bytes_max, outlet.tour) = (attach.max_message_size, tour);
         Ok(Some((answer, Role::Outlet(Box::new(outlet)))))

@@ -7,7 +7,8 @@ use weir_engine::Engine;
 
 pub(super) fn subscriptions(engine: &Engine, store_id: &str) -> Vec<RetainedSubscription> {
     let configuration = engine.configuration();
-    let bridges = configuration.bridges.iter().filter(|bridge| bridge.durability_enabled);
+    let bridges =
+        configuration.bridges.iter().filter(|bridge| bridge.durability_enabled && bridge.source.remote.is_none());
     let bridges = bridges.map(|bridge| (weir_bridge::identity(&bridge.id, store_id), bridge.source.address.as_str()));
     let listeners = configuration.listeners.iter().map(|it| (weir_listener::identity(&it.id), it.address.as_str()));
     let in_use: HashSet<(String, &str)> = bridges.chain(listeners).collect();
