@@ -1,9 +1,10 @@
 """Declaring bridges, and checking what they did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from harness import Resource, Weir, resource, seqs, wait_equal
+from harness import Resource, Weir, message, queue, resource, seqs, wait_equal
+from harness.links import body_for
 from harness.server import Server
 
 QUALITIES = ["ExactlyOnce", "DuplicateOkay", "AtMostOnce"]
@@ -21,6 +22,23 @@ def bridge(source: End, target: End, name: str = "link", **spec: Any) -> Resourc
 
 def at(server: Server, queue: str, **end: Any) -> dict[str, Any]:
     return {"address": server.address(queue), "url": server.url, **end}
+
+
+def elsewhere(port: int) -> str:
+    """A URL for a port on loopback, in a short form that the resolver knows and a bridge takes for another host's."""
+    return f"amqp://127.1:{port}"
+
+
+def identified(count: int, size: int = 0) -> Iterator[Any]:
+    """Numbered messages, each with an id of its own."""
+    return (message(seq, body_for(seq, size), id=f"id-{seq}") for seq in range(count))
+
+
+def command(weir: Weir, *arguments: str) -> str:
+    """The output of an admin command that must succeed."""
+    result = weir.command(*arguments, "--server", f"http://{weir.host}:{weir.admin_port}")
+    assert result.returncode == 0, result.stdout
+    return result.stdout
 
 
 def status(weir: Weir, name: str = "link") -> dict[str, Any]:
@@ -53,3 +71,23 @@ def check_quality(quality: str, arrived: Sequence[int], count: int, loss_max: in
     else:
         assert list(arrived) == sorted(set(arrived))
         assert count - len(arrived) <= loss_max
+
+
+def check_nothing_is_held_while_the_target_is_away(start: Any, relay: Any, source: Server, name: str) -> None:
+    """The target goes away with messages on their way. Another consumer gets those, and the bridge what follows."""
+    target = start(queue("out"))
+    line = relay(target.port)
+    host = start(bridge(at(source, name), at(target, "out", url=line.url), qualityOfService="DuplicateOkay"))
+    wait_state(host, "Running")
+    line.allow(0)
+    with source.connect() as client:
+        sender = client.sender(source.address(name))
+        sender.send_all(identified(3))
+        wait_equal(lambda: status(host)["lag"], 3)
+        target.kill()
+        line.cut()
+        line.allow(None)
+        assert sorted(seqs(client.receiver(source.address(name)).take(3))) == [0, 1, 2]
+        target.start()
+        sender.send(message(3))
+    assert target.connect().receiver("out").receive().seq == 3

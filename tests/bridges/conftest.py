@@ -3,6 +3,7 @@ import pytest
 pytest.register_assert_rewrite("bridging")
 
 from relay import Relay  # noqa: E402
+from scripted import Scripted  # noqa: E402
 
 from harness.endpoint import Endpoint  # noqa: E402
 
@@ -23,6 +24,12 @@ def closing_factory(kind):
 def relay():
     """`relay(port)` gives a Relay, which is closed after the test."""
     yield from closing_factory(Relay)
+
+
+@pytest.fixture
+def scripted():
+    """`scripted()` gives a Scripted broker, which is closed after the test."""
+    yield from closing_factory(Scripted)
 
 
 @pytest.fixture

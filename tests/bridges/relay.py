@@ -10,8 +10,8 @@ from harness.server import HOST
 class Relay:
     """Rations one direction: toward the server, or with `pull` toward the client."""
 
-    def __init__(self, port: int, *, budget: int | None = None, pull: bool = False) -> None:
-        self._port, self._pull, self._budget = port, pull, budget
+    def __init__(self, port: int, *, budget: int | None = None, pull: bool = False, record: bool = False) -> None:
+        self._port, self._pull, self._budget, self._record = port, pull, budget, record
         self._listener = socket.create_server((HOST, 0))
         self.port: int = self._listener.getsockname()[1]
         self.url = f"amqp://{HOST}:{self.port}"
@@ -22,6 +22,8 @@ class Relay:
         self._replying: set[socket.socket] = set()
         self._holding = 0
         self.connections = self.bytes_to_server = 0
+        # With `record`, all that clients have sent.
+        self.recorded = bytearray()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def allow(self, count: int | None) -> None:
@@ -81,6 +83,8 @@ class Relay:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 self.bytes_to_server += len(data) if to_server else 0
+                if to_server and self._record:
+                    self.recorded += data
                 while data and source not in self._muted:
                     count = len(data) if to_server == self._pull else self._ration(source, len(data))
                     sink.sendall(data[:count])

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from bridging import QUALITIES, at, bridge, events, status, take_all, wait_state
+from bridging import QUALITIES, at, bridge, command, events, status, take_all, wait_state
 
 from harness import broker, messages, queue, seqs, stays, topic, wait_equal, wait_until
 
@@ -104,6 +104,43 @@ def test_deleted_bridge_keeps_its_subscription_and_goes_on_when_applied_again(su
     assert stays(lambda: source.depth("in") == 2)
     host.apply(bridge(end, "out"))
     assert seqs(host.connect().receiver("out").take(4)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("change", ["deleted", "given a source of that name elsewhere"])
+def test_subscription_that_a_bridge_has_left_is_listed_as_retained(start, change):
+    weir = start(topic("in"), queue("out"), bridge("in", "out"))
+    wait_state(weir, "Running")
+    assert "weir-bridge:" not in command(weir, "retained")
+    if change == "deleted":
+        weir.delete("Bridge", "link")
+    else:
+        weir.apply(bridge(at(start(topic("in")), "in", kind="Topic"), "out"))
+    wait_equal(lambda: weir.destination("in")["consumers"], 0)
+    weir.connect().sender("in").send_all(messages(3))
+    weir.crash_and_restart()
+    client = f"weir-bridge:default/link@{weir.get('/v1/revision')['storeId']}"
+    assert weir.metric("weir_retained_subscription_messages", destination="in", client=client) == 3
+    assert client in command(weir, "retained")
+
+    weir.apply(bridge("in", "out"))
+    assert seqs(weir.connect().receiver("out").take(3)) == [0, 1, 2]
+    assert weir.metrics().values("weir_retained_subscription_messages") == []
+
+
+def test_deletion_policy_delete_destroys_the_subscription_through_a_crash(start, relay):
+    source = start(topic("in"))
+    line = relay(source.port)
+    host = start(queue("out"), bridge(at(source, "in", kind="Topic", url=line.url), "out", deletionPolicy="Delete"))
+    wait_state(host, "Running")
+    line.allow(0)
+    host.delete("Bridge", "link")
+    host.kill()
+    line.cut()
+    line.allow(None)
+    assert subscriptions(source) == 1
+    host.start()
+    wait_equal(lambda: subscriptions(source), 0)
+    assert host.status()["bridges"] == []
 
 
 def test_deletion_policy_delete_destroys_the_subscription(subscriber):
@@ -208,6 +245,48 @@ def test_doubt_is_resolved_with_the_old_target_before_an_edit(doubt):
     host.apply(bridge(ends[0], at(target, "other")))
     wait_equal(lambda: source.depth("in"), 0)
     assert (target.depth("out"), target.depth("other")) == (5, 0)
+
+
+@pytest.mark.parametrize("edit", ["target", "quality"])
+def test_messages_in_doubt_stay_reserved_through_an_edit_until_it_is_undone(start, doubt, edit):
+    source, target, host, ends = doubt
+    if edit == "target":
+        taker = start(queue("out"))
+        host.apply(bridge(ends[0], at(taker, "out")))
+    else:
+        host.apply(bridge(*ends, qualityOfService="DuplicateOkay"))
+    wait_until(lambda: events(host, "MessagesInDoubt"), "a warning")
+    target.start()
+    source.connect().sender("in").send_all(messages(1, first=5))
+    wait_equal(lambda: status(host)["forwarded"] > 0 and source.depth("in"), 5)
+    assert take_all(source, "in") == []
+    if edit == "target":
+        assert take_all(taker, "out") == [5]
+
+    host.apply(bridge(*ends))
+    wait_equal(lambda: source.depth("in"), 0)
+    assert take_all(target, "out") == list(range(5 if edit == "target" else 6))
+
+
+def test_destroying_a_bridge_frees_what_it_has_in_doubt_toward_an_earlier_target(doubt):
+    source, _, host, ends = doubt
+    host.apply(queue("near"), bridge(ends[0], "near", deletionPolicy="Delete", qualityOfService="DuplicateOkay"))
+    wait_state(host, "Running")
+    assert take_all(source, "in") == []
+    host.delete("Bridge", "link")
+    assert seqs(source.connect().receiver("in").take(5)) == list(range(5))
+
+
+def test_messages_in_doubt_toward_a_lost_store_are_reported_and_wait_for_a_retry(doubt):
+    source, target, host, _ = doubt
+    target.data = target.folder / "empty"
+    target.start()
+    host.crash_and_restart()
+    (event,) = wait_until(lambda: events(host, "MessagesInDoubt"), "a warning")
+    assert event["message"].startswith("5 messages")
+    assert (source.depth("in"), target.depth("out")) == (5, 0)
+    command(source, "retry", "in")
+    assert seqs(target.connect().receiver("out").take(5)) == list(range(5))
 
 
 def test_target_with_a_new_store_gets_all_that_follows(start):

@@ -2,10 +2,22 @@
 
 import itertools
 import random
+import shutil
 from contextlib import ExitStack
 
 import pytest
-from bridging import QUALITIES, at, bridge, check_quality, events, status, take_all, wait_state
+from bridging import (
+    QUALITIES,
+    at,
+    bridge,
+    check_nothing_is_held_while_the_target_is_away,
+    check_quality,
+    events,
+    identified,
+    status,
+    take_all,
+    wait_state,
+)
 from relay import Relay
 
 from harness import (
@@ -29,7 +41,7 @@ from harness.links import body_for
 pytestmark = [pytest.mark.xdist_group("peers"), pytest.mark.timeout(900)]
 
 FOREIGN = ["rabbitmq", "artemis"]
-# The table of pairings in docs/bridges.md, less its cells for two Weir ends.
+# Every pairing at every quality that it can give, except those of two Weir ends.
 CELLS = [
     (source, target, quality)
     for source, target, quality in itertools.product(["weir", *FOREIGN], ["weir", *FOREIGN], QUALITIES)
@@ -37,7 +49,7 @@ CELLS = [
 ]
 COUNT, BODY_BYTES, BATCH = 600, 200, 20
 OPT_INS = {"sourceMessageIdsUnique": True, "targetDuplicateDetection": {"property": "_AMQ_DUPL_ID", "window": 20_000}}
-SPARE_QUEUES = [f"spare{number}" for number in range(24)]
+SPARE_QUEUES = [f"spare{number}" for number in range(40)]
 
 
 def cell_name(cell):
@@ -49,10 +61,6 @@ def cell_queues(broker):
     return [f"{cell_name(cell)}-{side}" for cell, side in ends]
 
 
-def identified(count, size=0):
-    return (message(seq, body_for(seq, size), id=f"id-{seq}") for seq in range(count))
-
-
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("authority")).issue()
@@ -61,6 +69,8 @@ def certificate(tmp_path_factory):
 @pytest.fixture(scope="module")
 def rabbitmq(tmp_path_factory, certificate):
     queues = {name: {"x-queue-type": "quorum"} for name in [*cell_queues("rabbitmq"), "counted"]}
+    queues["fragile"] = {"x-queue-type": "quorum", "x-delivery-limit": 1}
+    queues["stream"] = {"x-queue-type": "stream"}
     queues |= {name: {} for name in [*SPARE_QUEUES, "fanned", "roomy"]}
     queues["shut"] = {"x-max-length": 0, "x-overflow": "reject-publish"}
     queues["small"] = {"x-max-length": 5, "x-overflow": "reject-publish"}
@@ -176,7 +186,7 @@ def test_exactly_once_with_a_foreign_end_needs_its_opt_in(start, artemis, spare)
 
 def test_artemis_takes_distinct_messages_that_share_an_id(start, artemis, spare):
     name = next(spare)
-    weir = start(queue("in"), bridge("in", at(artemis, name), preserveMessageProperties=True, **OPT_INS))
+    weir = start(queue("in"), bridge("in", at(artemis, name), **OPT_INS))
     weir.connect().sender("in").send_all([message(7, id="same")] * 3)
     assert seqs(artemis.connect().receiver(name).take(3)) == [7, 7, 7]
     assert "rests on the target's duplicate detection" in status(weir)["message"]
@@ -206,8 +216,22 @@ def test_message_that_rabbitmq_cannot_route_is_not_lost(start, rabbitmq, quality
     left = 5 if quality == "DuplicateOkay" else 4
     assert stays(lambda: weir.depth("in") == left)
     weir.apply(toward("bound"))
-    assert seqs(rabbitmq.connect().receiver("/queues/fanned").take(left)) == list(range(5 - left, 5))
-    assert len(events(weir, "MessagesLost")) == 5 - left
+    with rabbitmq.connect() as client:
+        assert seqs(client.receiver("/queues/fanned").take(5)) == list(range(5))
+    assert events(weir, "MessagesLost") == []
+
+
+def test_at_most_once_keeps_a_large_message_that_it_has_taken_through_a_restart(start, rabbitmq, spare):
+    name, body = next(spare), body_for(0, 15 << 20)
+    rabbitmq.connect().sender(rabbitmq.address(name)).send(message(0, body))
+    unbound = {"address": "/exchanges/unbound", "url": rabbitmq.url}
+    weir = start(queue("out"), bridge(at(rabbitmq, name), unbound, qualityOfService="AtMostOnce"))
+    wait_state(weir, "Retrying", "TargetRefusing")
+    weir.stop()
+    assert take_all(rabbitmq, name) == []
+    weir.write(bridge(at(rabbitmq, name), "out", qualityOfService="AtMostOnce"))
+    weir.start()
+    assert weir.connect().receiver("out").receive().message.body == body
 
 
 @pytest.mark.parametrize("quality", ["DuplicateOkay", "AtMostOnce"])
@@ -263,17 +287,74 @@ def test_full_target_uses_up_none_of_a_foreign_sources_redeliveries(start, peer,
     weir.stop()
 
 
-def test_selector_holds_whether_or_not_the_source_applies_it(start, peer, spare):
+def test_artemis_queue_keeps_what_the_selector_does_not_match(start, artemis, spare):
     name = next(spare)
     sizes = [0, 2 << 20, 0, 0, 0, 0]
-    peer.connect().sender(peer.address(name)).send_all(message(seq, bytes(size)) for seq, size in enumerate(sizes))
+    artemis.connect().sender(name).send_all(message(seq, bytes(size)) for seq, size in enumerate(sizes))
     spec = {"selector": "seq BETWEEN 2 AND 4", "qualityOfService": "DuplicateOkay"}
-    weir = start(queue("out"), bridge(at(peer, name), "out", **spec))
+    weir = start(queue("out"), bridge(at(artemis, name), "out", **spec))
     assert seqs(weir.connect().receiver("out").take(3)) == [2, 3, 4]
-    weir.apply(bridge(at(peer, name), "out", started=False, **spec))
+    weir.apply(bridge(at(artemis, name), "out", started=False, **spec))
     wait_state(weir, "Stopped")
     assert weir.depth("out") == 0
-    assert sorted(seqs(peer.connect().receiver(peer.address(name)).take(3))) == [0, 1, 5]
+    assert sorted(seqs(artemis.connect().receiver(name).take(3))) == [0, 1, 5]
+
+
+def test_selector_on_a_rabbitmq_queue_is_refused_and_costs_no_delivery(start, rabbitmq, relay):
+    line = relay(rabbitmq.port)
+    with rabbitmq.connect() as client:
+        client.sender(rabbitmq.address("fragile")).send_all(identified(3))
+    link = bridge(at(rabbitmq, "fragile", url=line.url), "out", selector="seq = 1", qualityOfService="DuplicateOkay")
+    weir = start(queue("out"), link)
+    wait_until(lambda: line.connections > 3, "more attempts than the queue allows deliveries")
+    wait_state(weir, "Refused", "SelectorUnsupported")
+    assert weir.depth("out") == 0
+    with rabbitmq.connect() as client:
+        assert seqs(client.receiver(rabbitmq.address("fragile")).take(3)) == [0, 1, 2]
+
+
+def test_rabbitmq_stream_is_a_target_and_is_refused_as_a_source(start, rabbitmq):
+    end, spec = at(rabbitmq, "stream"), {"qualityOfService": "DuplicateOkay"}
+    weir = start(queue("in"), queue("out"), bridge("in", end, "outward", **spec), bridge(end, "out", "inward", **spec))
+    wait_state(weir, "Refused", "SourceIsStream", "inward")
+    receiver = rabbitmq.connect().receiver(rabbitmq.address("stream"), credit=3)
+    weir.connect().sender("in").send_all(messages(3))
+    assert seqs(receiver.take(3)) == [0, 1, 2]
+    assert weir.depth("out") == 0
+
+
+@pytest.mark.parametrize("quality", QUALITIES)
+def test_message_that_can_never_be_taken_stays_at_a_foreign_source(start, peer, spare, quality):
+    name, sizes = next(spare), [1, 500, 1]
+    with peer.connect() as client:
+        sent = [message(seq, bytes(size), id=f"id-{seq}") for seq, size in enumerate(sizes)]
+        client.sender(peer.address(name)).send_all(sent)
+
+    def link(**spec):
+        return bridge(at(peer, name), "out", qualityOfService=quality, **OPT_INS, **spec)
+
+    weir = start(queue("out", maximumMessageSize=100), link())
+    wait_state(weir, "Refused", "MessageRefused")
+    assert "id-1" in status(weir)["message"]
+    assert weir.depth("out") == 1
+
+    weir.apply(queue("out"), link(started=False))
+    wait_state(weir, "Stopped")
+    weir.apply(link())
+    assert seqs(weir.connect().receiver("out").take(3)) == [0, 1, 2]
+
+
+def test_refused_message_that_is_too_large_to_hold_stays_at_a_foreign_source(start, artemis, spare):
+    name, size = next(spare), 20 << 20
+    artemis.connect().sender(name).send(message(0, bytes(size)))
+    link = bridge(at(artemis, name), "out", qualityOfService="DuplicateOkay")
+    weir = start(queue("out", maximumMessageSize=100), link)
+    wait_state(weir, "Refused", "MessageRefused")
+    assert len(artemis.connect().receiver(name).receive().message.body) == size
+
+
+def test_foreign_source_gets_its_messages_back_while_the_target_is_away(start, relay, peer, spare):
+    check_nothing_is_held_while_the_target_is_away(start, relay, peer, next(spare))
 
 
 @pytest.mark.parametrize("quality", ["DuplicateOkay", "AtMostOnce"])
@@ -282,7 +363,7 @@ def test_large_and_preserved_messages_go_there_and_back_over_tls(start, peer, sp
     end["credentialsSecretRef"] = {"name": "login"}
     secrets = [secret("trust", {"ca.crt": certificate.authority_file.read_text()})]
     secrets.append(secret("login", {"username": "guest", "password": "guest"}))
-    spec = {"qualityOfService": quality, "preserveMessageProperties": True}
+    spec = {"qualityOfService": quality}
     links = [bridge("in", end, "outward", **spec), bridge(end, "out", "inward", **spec)]
     weir = start(queue("in"), queue("out"), user("carol", "carol-password"), secrets, links)
     sizes = [10, 10, 7 << 20, 10, 5 << 20, 10]
@@ -322,3 +403,17 @@ def test_artemis_topic_keeps_messages_for_a_bridge_until_it_is_destroyed(start, 
     wait_state(weir, "Running")
     sender.send(message(2, id=2))
     assert seqs(receiver.take(2)) == [0, 2]
+
+
+def test_artemis_takes_new_messages_from_a_source_that_was_restored_to_an_older_copy(start, artemis, spare, tmp_path):
+    name = next(spare)
+    weir = start(queue("in"), bridge("in", at(artemis, name), **OPT_INS))
+    weir.stop()
+    older = shutil.copytree(weir.data, tmp_path / "older")
+    receiver = artemis.connect().receiver(name)
+    for first, data in [(0, weir.data), (3, older)]:
+        weir.data = data
+        weir.start()
+        weir.connect().sender("in").send_all(messages(3, first=first))
+        assert seqs(receiver.take(3)) == [first, first + 1, first + 2]
+        weir.stop()

@@ -1,7 +1,7 @@
 """Logins and TLS toward another broker."""
 
 import pytest
-from bridging import at, bridge, status, wait_state
+from bridging import at, bridge, elsewhere, status, wait_state
 
 from harness import Authority, broker, message, queue, secret, user, wait_equal
 
@@ -18,6 +18,35 @@ def test_password_is_reloaded_and_never_shown(start):
     source.connect().sender("in").send(message(1))
     wait_equal(lambda: target.depth("out"), 1)
     assert "-password" not in source.log() + str(source.status()) + source.metrics().text
+
+
+def test_password_for_another_host_is_proved_and_never_sent(start, relay):
+    target = start(broker(allowAnonymous=False), queue("out"), user("guest", "right-password"))
+    line = relay(target.port, record=True)
+    link = bridge("in", at(target, "out", url=elsewhere(line.port), credentialsSecretRef={"name": "login"}))
+    source = start(queue("in"), link, secret("login", {"username": "guest", "password": "wrong-password"}))
+    wait_state(source, "Retrying", "TargetUnauthorized")
+    assert status(source)["message"] == "target: it refused the login by SASL SCRAM-SHA-256"
+
+    source.apply(secret("login", {"username": "guest", "password": "right-password"}))
+    source.connect().sender("in").send(message(1))
+    wait_equal(lambda: target.depth("out"), 1)
+    assert b"n=guest" in line.recorded
+    assert b"-password" not in line.recorded
+
+
+def test_password_goes_in_the_clear_only_with_leave(start, scripted, relay):
+    line = relay(scripted().port, record=True)
+    end = {"address": "out", "url": elsewhere(line.port), "credentialsSecretRef": {"name": "login"}}
+    login = secret("login", {"username": "guest", "password": "guest-password"})
+    weir = start(queue("in"), login, bridge("in", end, qualityOfService="DuplicateOkay"))
+    wait_state(weir, "Retrying", "TargetUnauthorized")
+    assert "allowCleartextPassword" in status(weir)["message"]
+    assert b"guest-password" not in line.recorded
+
+    weir.apply(bridge("in", end | {"allowCleartextPassword": True}, qualityOfService="DuplicateOkay"))
+    wait_state(weir, "Running")
+    assert b"guest-password" in line.recorded
 
 
 @pytest.fixture

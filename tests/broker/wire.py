@@ -51,6 +51,7 @@ class Frame:
     code: int
     fields: list[Any]
     payload: bytes
+    channel: int = 0
 
     def field(self, index: int) -> Any:
         return self.fields[index] if index < len(self.fields) else None
@@ -93,14 +94,14 @@ class Wire:
     def next_frame(self) -> Frame | None:
         """Skips heartbeats."""
         while len(header := self.read(8)) == 8:
-            size, offset = struct.unpack_from(">IB", header)
+            size, offset, _, channel = struct.unpack(">IBBH", header)
             if body := self.read(size - 8)[offset * 4 - 8 :]:
                 data = Data()
                 length = data.decode(body)
                 data.rewind()
                 data.next()
                 value = data.get_object()
-                return Frame(int(value.descriptor), value.value, body[length:])
+                return Frame(int(value.descriptor), value.value, body[length:], channel)
         return None
 
     def expect(self, *codes: int) -> Frame:

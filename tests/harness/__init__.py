@@ -11,6 +11,7 @@ Run anything that imports it with `tests/harness/python`. Under pytest, the fixt
 
 from harness.artemis import Artemis
 from harness.certificates import Authority, Certificate
+from harness.classic import Classic
 from harness.client import Client, Transaction
 from harness.links import AmqpError, Received, Receiver, Send, Sender, message, messages, seqs
 from harness.manifests import Resource, broker, factory, queue, quota, resource, secret, template, topic, user
@@ -23,6 +24,7 @@ __all__ = [
     "Artemis",
     "Authority",
     "Certificate",
+    "Classic",
     "Client",
     "RabbitMQ",
     "Received",

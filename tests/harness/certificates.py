@@ -25,12 +25,12 @@ class Authority:
         self._folder = folder
         self.file, self._key_file = self._request(f"authority-{uuid.uuid4().hex[:8]}")
 
-    def issue(self, common_name: str = "localhost") -> Certificate:
-        """A certificate for a server on loopback, or for a client."""
+    def issue(self, common_name: str = "localhost", host: str = "localhost") -> Certificate:
+        """A certificate for a server on loopback that goes by `host`, or for a client."""
         extensions = [
             "basicConstraints=critical,CA:FALSE",
             "extendedKeyUsage=serverAuth,clientAuth",
-            "subjectAltName=DNS:localhost,IP:127.0.0.1",
+            f"subjectAltName=DNS:{host},IP:127.0.0.1",
         ]
         flags = [word for extension in extensions for word in ("-addext", extension)]
         return Certificate(*self._request(common_name, "-CA", self.file, "-CAkey", self._key_file, *flags), self.file)

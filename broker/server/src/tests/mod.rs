@@ -15,6 +15,7 @@ mod replies;
 mod sasl;
 mod sessions;
 mod streams;
+mod tags;
 mod takeover;
 mod termini;
 mod transactions;
