@@ -109,7 +109,6 @@ impl Engine {
         if transaction.homeward.is_empty() {
             return self.barrier(ticket, true);
         }
-        self.journal.require_sync();
         self.answer_once_home(ticket, transaction.homeward.into_iter());
     }
 

@@ -42,4 +42,9 @@ mod tests {
         let counts = tally.member_counts();
         assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
     }
+
+    #[test]
+    fn ordered_message_that_expires_before_it_goes_home_survives_a_power_cut() {
+        super::simulate_members(101_128, 20_000, &mut super::Tally::default());
+    }
 }

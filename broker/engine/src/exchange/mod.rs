@@ -239,6 +239,8 @@ impl Engine {
     /// Gives [`Event::Done`] once these have gone home. Were their sender answered sooner, it could send the next of the
     /// unit to another member, from where that might get home first.
     pub(crate) fn answer_once_home(&mut self, ticket: Ticket, messages: impl Iterator<Item = (DestinationId, u64)>) {
+        // A message may also leave by expiring here, which answers its sender with no help from the home member's disk.
+        self.journal.require_sync();
         for message in messages {
             self.membership.homeward.insert(message, ticket);
             *self.membership.awaited.entry(ticket).or_default() += 1;
