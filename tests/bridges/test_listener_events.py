@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import unquote
 
@@ -10,8 +11,11 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from listening import listener, status, wait_state
 from proton import byte, int32, symbol, timestamp, ulong
 
-from harness import Authority, broker, message, messages, queue, secret, user, wait_equal
+from harness import Authority, Weir, broker, message, messages, queue, secret, stays, user, wait_equal
+from harness.cache import install
+from harness.endpoint import Endpoint
 from harness.links import body_for
+from replicas.network import Network
 
 
 def parse(request):
@@ -33,6 +37,7 @@ def test_the_sdk_reads_every_header_and_property(start, endpoint):
     fields |= {"correlation_id": "asked", "reply_to": "answers", "address": "in", "expiry_time": 4_000_000_000}
     fields |= {"group_id": "unit", "group_sequence": 2, "user_id": b"carol", "content_type": "application/json"}
     fields |= {"content_encoding": "identity", "annotations": {symbol("x-opt-delivery-time"): timestamp(1000)}}
+    fields["annotations"] |= kind(5)
     weir.connect("carol", "carol-password").sender("in").send(message(None, '{"a": 1}', properties, **fields))
 
     (request,) = endpoint.wait_for(1)
@@ -42,6 +47,7 @@ def test_the_sdk_reads_every_header_and_property(start, endpoint):
     assert attributes == {
         "specversion": "1.0",
         "id": "ID:1",
+        "messageid": "ID:1",
         "source": "/brokers/default/main/queues/in",
         "type": "com.example.order",
         "time": datetime(2023, 11, 14, 22, 13, 20, 250_000, UTC),
@@ -95,15 +101,30 @@ def test_each_kind_of_body_has_its_form(start, endpoint):
         assert parse(request).get_type() == "dev.weir.message"
 
 
-def test_id_is_the_messages_own_or_else_one_that_lasts(start, endpoint):
+def test_id_lasts_through_a_redelivery_and_the_producers_id_comes_beside_it(start, endpoint):
     failures = [500]
     endpoint.reply = lambda request: failures.pop() if failures and request.seq == 4 else 204
     weir = start(queue("in"), listener(endpoint))
     ids = [uuid.UUID(int=1), ulong(7), b"\x01\xfe", None, None]
     weir.connect().sender("in").send_all(message(seq, id=each) for seq, each in enumerate(ids))
-    found = [parse(request).get_id() for request in endpoint.wait_for(6)]
-    assert found[:3] == [str(ids[0]), "7", "01fe"]
-    assert found[3] != found[4] == found[5]
+    found = [parse(request) for request in endpoint.wait_for(6)]
+    assert [event.get_extension("messageid") for event in found] == [str(ids[0]), "7", "01fe", None, None, None]
+    assert len({event.get_id() for event in found}) == 5
+    assert found[4].get_id() == found[5].get_id()
+
+
+def test_messages_whose_producers_repeat_an_id_are_different_events_through_a_crash_too(start, endpoint):
+    repeated = [{"id": "1"}, {"id": "ID:1"}, {"id": "1", "annotations": kind(5)}, {"id": "1", "durable": False}]
+    weir = start(queue("in"), listener(endpoint))
+    for first in (0, 8):
+        sent = [message(first + at, "", **fields) for at, fields in enumerate(repeated * 2)]
+        weir.connect().sender("in").send_all(sent)
+        wait_equal(lambda: len(set(endpoint.seqs())), first + 8)
+        if first == 0:
+            weir.crash_and_restart()
+    # The crash may repeat a delivery, which must then have the id that it had before.
+    pairs = {(request.seq, request.headers["ce-id"]) for request in endpoint.requests}
+    assert len(pairs) == len({id_ for _, id_ in pairs}) == 16
 
 
 def test_nothing_in_a_message_can_add_or_replace_a_header(start, endpoint):
@@ -121,7 +142,7 @@ def test_nothing_in_a_message_can_add_or_replace_a_header(start, endpoint):
     assert others == {"host", "user-agent", "content-type", "content-length"}
     assert "ce-userid" not in first.headers
     event = parse(first)
-    assert (event.get_id(), event.get_type(), event.get_extension("note")) == (hostile, hostile, hostile)
+    assert (event.get_extension("messageid"), event.get_type(), event.get_extension("note")) == (hostile,) * 3
     assert json.loads(unquote(first.headers["ce-properties"])) == {"seq": 0, **properties}
     assert first.headers["content-type"] == second.headers["content-type"] == "application/octet-stream"
 
@@ -165,6 +186,43 @@ def test_connection_is_kept_alive_and_headers_come_from_a_secret_that_reloads(st
     sender.send(message(20))
     assert endpoint.wait_for(21)[-1].headers["authorization"] == "Bearer new-token"
     assert "-token" not in weir.log() + str(weir.status())
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_refused"),
+    [
+        ({"url": "http://billing.example/"}, True),
+        ({"url": "http://localhost.example/"}, True),
+        ({"url": "http://billing.example/", "allowCleartextHeaders": True}, False),
+        ({"url": "http://billing.example/", "headersSecretRef": None}, False),
+        ({"url": "https://billing.example/"}, False),
+        ({"url": "http://localhost:8000/"}, False),
+        ({"url": "http://[::1]:8000/"}, False),
+    ],
+)
+def test_check_refuses_headers_that_would_cross_a_network_unencrypted(tmp_path, endpoint, settings, is_refused):
+    settings = {key: value for key, value in {"headersSecretRef": {"name": "headers"}, **settings}.items() if value}
+    resources = [queue("in"), secret("headers", {"Authorization": "Bearer a"}), listener(endpoint, settings=settings)]
+    with closing(Weir(tmp_path, resources)) as weir:
+        checked = weir.command("check", "-f", weir.manifests)
+    assert (checked.returncode != 0, "allowCleartextHeaders" in checked.stdout) == (is_refused, is_refused), checked
+
+
+def test_headers_cross_a_network_unencrypted_only_while_the_listener_allows_it(start):
+    install("iproute2")
+    with Network(), closing(Endpoint(host=Network.client_host)) as endpoint:
+        settings = {"headersSecretRef": {"name": "headers"}}
+        allowed = listener(endpoint, settings={**settings, "allowCleartextHeaders": True})
+        weir = start(queue("in"), secret("headers", {"Authorization": "Bearer a"}), allowed)
+        sender = weir.connect().sender("in")
+        sender.send(message(0))
+        assert endpoint.wait_for(1)[0].headers["authorization"] == "Bearer a"
+
+        weir.apply(listener(endpoint, settings=settings))
+        wait_state(weir, "Stopped")
+        sender.send(message(1))
+        assert stays(lambda: endpoint.seqs() == [0])
+        assert "allowCleartextHeaders" in weir.log()
 
 
 @pytest.mark.parametrize("fault", ["unknown authority", "no client certificate"])

@@ -6,7 +6,7 @@ import signal
 from bridging import take_all
 from listening import listener, status, wait_state
 
-from harness import broker, message, messages, queue, stays, topic, wait_equal, wait_until
+from harness import broker, message, messages, queue, secret, stays, topic, wait_equal, wait_until
 
 
 def test_queue_keeps_what_the_selector_does_not_match(start, endpoint):
@@ -33,6 +33,52 @@ def test_topic_keeps_messages_for_a_listener_until_it_is_destroyed(start, endpoi
     weir.connect().sender("in").send(message(3))
     weir.delete("Listener", "in")
     wait_equal(lambda: (weir.destination("in")["subscriptions"], weir.depth("in")), (0, 0))
+
+
+def test_subscription_counts_as_retained_only_while_no_listener_reads_it(start, endpoint):
+    def retained():
+        return [(it["address"], it["clientId"], it["messages"]) for it in weir.status()["retainedSubscriptions"]]
+
+    client_id = "weir-listener:default/in"
+    weir = start(topic("in"), topic("other"), listener(endpoint))
+    wait_state(weir, "Running")
+    weir.apply(listener(endpoint, started=False))
+    wait_state(weir, "Stopped")
+    with weir.connect(container="application") as client:
+        client.receiver("in", subscription="all")
+        client.sender("in").send_all(messages(2))
+    assert retained() == []
+
+    weir.delete("Listener", "in")
+    weir.crash_and_restart()
+    assert retained() == [("in", client_id, 2)]
+    assert weir.metric("weir_retained_subscription_messages", destination="in", client=client_id) == 2
+    weir.apply(listener(endpoint))
+    wait_equal(lambda: (status(weir)["delivered"], retained()), (2, []))
+    weir.apply(listener(endpoint, source={"address": "other"}))
+    wait_equal(retained, [("in", client_id, 0)])
+
+
+def test_crash_while_a_deleted_listener_drains_still_destroys_its_subscription(start, endpoint):
+    endpoint.let_pass(0)
+    settings = {"headersSecretRef": {"name": "headers"}}
+    destroying = listener(endpoint, settings=settings, deletionPolicy="Delete")
+    weir = start(topic("in"), secret("headers", {"Authorization": "Bearer a"}), destroying)
+    wait_state(weir, "Running")
+    weir.connect().sender("in").send_all(messages(3))
+    endpoint.wait_for(1)
+    weir.delete("Listener", "in")
+    assert weir.destination("in")["subscriptions"] == 1
+    weir.crash_and_restart()
+    wait_equal(lambda: (weir.destination("in")["subscriptions"], weir.depth("in")), (0, 0))
+    assert (weir.status()["listeners"], len(endpoint.requests)) == ([], 1)
+
+    # The destruction is over, so no later start repeats it on a namesake's subscription.
+    weir.apply(listener(endpoint))
+    wait_state(weir, "Running")
+    weir.delete("Listener", "in")
+    weir.crash_and_restart()
+    assert stays(lambda: weir.destination("in")["subscriptions"] == 1)
 
 
 def test_editing_the_selector_keeps_a_topics_backlog(start, endpoint):

@@ -1,6 +1,7 @@
 """Connections, sessions and threads."""
 
 import pytest
+from bridging import events
 from listening import listener, status, wait_state
 
 from harness import AmqpError, broker, factory, message, messages, queue, stays, topic, user, wait_equal
@@ -55,12 +56,12 @@ def test_two_factories_and_four_threads(start, endpoint):
 
 def test_third_listener_of_two_connections_waits_until_another_stops(start, endpoint):
     first = [listener(endpoint, name, **using("pool")) for name in "ab"]
-    weir = start(factory("pool", maxConnections=2, connectionTimeout="1s"), queue("a"), queue("b"), topic("c"), first)
+    weir = start(factory("pool", maxConnections=2, connectionTimeout="1h"), queue("a"), queue("b"), topic("c"), first)
     wait_equal(lambda: pool(weir, "pool"), (2, 0, 0))
     weir.apply(listener(endpoint, "c", **using("pool")))
     wait_equal(lambda: (pool(weir, "pool"), use(weir, "c")), ((2, 1, 0), (0, "connections")))
     weir.connect().sender("c").send(message(0))
-    wait_state(weir, "Waiting", "ConnectionTimeout", "c")
+    wait_state(weir, "Waiting", "WaitingForConnection", "c")
     assert not endpoint.requests
 
     weir.apply(listener(endpoint, "a", started=False, **using("pool")))
@@ -68,14 +69,36 @@ def test_third_listener_of_two_connections_waits_until_another_stops(start, endp
     wait_equal(lambda: pool(weir, "pool"), (2, 0, 0))
 
 
+def test_listener_gives_up_past_the_connection_timeout_until_it_or_its_factory_is_edited(start, endpoint):
+    def limit(count):
+        return factory("pool", maxConnections=count, connectionTimeout="200ms")
+
+    weir = start(limit(1), queue("a"), queue("b"), topic("c"), listener(endpoint, "a", **using("pool")))
+    wait_state(weir, "Running", name="a")
+    weir.apply([listener(endpoint, name, **using("pool")) for name in "bc"])
+    for name in "bc":
+        wait_state(weir, "Halted", "ConnectionTimeout", name)
+        weir.connect().sender(name).send(message(0))
+    assert all(words in status(weir, "b")["message"] for words in ("default/pool", "connectionTimeout"))
+    assert [event["warning"] for event in events(weir, "ConnectionTimeout")] == [True, True]
+
+    weir.delete("Listener", "a")
+    settles_at(lambda: (pool(weir, "pool"), endpoint.requests), ((0, 0, 0), []))
+    weir.apply(listener(endpoint, "b", maxSessions=2, **using("pool")))
+    assert endpoint.wait_for(1)[0].path == "/b"
+    weir.apply(limit(2))
+    assert endpoint.wait_for(2)[1].path == "/c"
+
+
 def test_listeners_and_clients_share_a_factorys_connections(start, endpoint):
     app = user("app", "app-password", **using("pool"))
-    weir = start(factory("pool", maxConnections=1, connectionTimeout="200ms"), app, queue("in"))
+    weir = start(factory("pool", maxConnections=1, connectionTimeout="1h"), app, queue("in"))
     client = weir.connect("app", "app-password")
     weir.apply(listener(endpoint, **using("pool")))
     wait_equal(lambda: pool(weir, "pool")[:2], (1, 1))
     client.close()
     wait_state(weir, "Running")
+    weir.apply(factory("pool", maxConnections=1, connectionTimeout="200ms"))
     with pytest.raises(AmqpError, match="maxConnections"):
         weir.connect("app", "app-password")
     weir.delete("Listener", "in")

@@ -28,6 +28,11 @@ class Request:
         return int(self.headers["ce-seq"])
 
 
+def retry_after(status: int, value: object) -> bytes:
+    """A reply that asks for a pause."""
+    return f"HTTP/1.1 {status} X\r\nRetry-After: {value}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n".encode()
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
 
@@ -38,7 +43,10 @@ class _Server(ThreadingHTTPServer):
 class Endpoint:
     """`reply` gives a status, or bytes to write before the connection is closed."""
 
-    def __init__(self, certificate: Certificate | None = None, *, wants_certificate: bool = False) -> None:
+    def __init__(
+        self, certificate: Certificate | None = None, *, wants_certificate: bool = False, host: str = HOST
+    ) -> None:
+        self.host = host
         self.reply: Callable[[Request], int | bytes] = lambda _: 204
         self.requests: list[Request] = []
         # The requests that have not been answered.
@@ -55,14 +63,14 @@ class Endpoint:
         # It keeps the port while the server is down.
         self._placeholder = socket.socket()
         self._placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._placeholder.bind((HOST, 0))
+        self._placeholder.bind((host, 0))
         self.port: int = self._placeholder.getsockname()[1]
-        self.url = f"https://localhost:{self.port}" if certificate else f"http://{HOST}:{self.port}"
+        self.url = f"https://localhost:{self.port}" if certificate else f"http://{host}:{self.port}"
         self._server: _Server | None = None
         self.start()
 
     def start(self) -> None:
-        self._server = _Server((HOST, self.port), self._handler())
+        self._server = _Server((self.host, self.port), self._handler())
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def stop(self) -> None:

@@ -1,7 +1,7 @@
 """A listener runs on the home member alone, and delivers what was sent to any."""
 
 from harness import message, messages, wait_equal, wait_until
-from harness.configuration import listener, queue
+from harness.configuration import listener, queue, topic
 
 ORDERS = queue("orders", forwardDelayMs=0)
 
@@ -37,3 +37,29 @@ def test_listener_gets_what_another_member_took_while_home_was_down(form, endpoi
     broker[0].start()
     wait_equal(lambda: broker.depths("orders"), [0, 0])
     assert endpoint.seqs() == list(range(50))
+
+
+def test_only_home_lists_the_subscription_of_a_deleted_listener(form, endpoint):
+    def retained():
+        return [[it["messages"] for it in broker[index].status()["retainedSubscriptions"]] for index in range(2)]
+
+    broker = form(2, topic("prices"), listener("hook", "prices", endpoint.url))
+    wait_equal(lambda: broker[0].destination("prices")["consumers"], 1)
+    assert retained() == [[], []]
+    broker.apply(topic("prices"))
+    wait_equal(lambda: broker[0].destination("prices")["consumers"], 0)
+    broker[1].connect().sender("prices").send_all(messages(3))
+    wait_equal(retained, [[3], []])
+
+
+def test_halt_lasts_through_a_change_of_leader(form, endpoint):
+    def reasons():
+        return [it["reason"] for it in broker[0].status()["listeners"]]
+
+    endpoint.reply = lambda _: 500
+    broker = form(1, ORDERS, listener("hook", "orders", endpoint.url, maxRetries=1), replicas=3)
+    broker[0].connect().sender("orders").send(message(0))
+    wait_equal(reasons, ["MaxRetriesReached"])
+    broker[0].kill()
+    wait_equal(reasons, ["MaxRetriesReached"])
+    assert endpoint.seqs() == [0]

@@ -5,7 +5,7 @@ use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -15,6 +15,7 @@ use weir_amqp::frame::Outcome;
 use weir_amqp::message::{Head, jms};
 use weir_client::{Client, Error, Incoming, after};
 use weir_config::status::{ListenerLimit, ListenerState};
+use weir_config::wording;
 
 use crate::endpoint::{Endpoint, Verdict};
 use crate::event;
@@ -29,6 +30,8 @@ const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: fa
 /// fails everything sees a backlog slowly.
 const RESTING_MAX: usize = 1_000;
 const IDLE_SWEEP: Duration = Duration::from_secs(10);
+/// A producer chooses the id, and the status that quotes it is stored in Kubernetes.
+const SHOWN_ID_CHARACTERS_MAX: usize = 200;
 
 /// Why a consumer takes no more messages.
 pub(crate) enum Ending {
@@ -41,7 +44,8 @@ pub(crate) enum Ending {
 struct Attempt {
     delivery: Delivery,
     tag: Vec<u8>,
-    id: String,
+    /// What an administrator can find the message by.
+    name: String,
     history: History,
 }
 
@@ -71,8 +75,12 @@ pub(crate) struct Consumer<'a> {
     /// Failed messages that the broker will hear of when their back-off ends. They hold no session and no thread.
     resting: BTreeMap<(Instant, u64), Delivery>,
     rested: u64,
-    /// Nothing is taken until a busy endpoint's pause is over, or with one session, until a failed message's wait is.
+    /// With one session, nothing is taken until a failed message's wait is over.
     paused_until: Option<Instant>,
+    /// Nothing is taken until the pause that the endpoint has asked for is over.
+    busy_until: Option<Instant>,
+    /// The reason and the message of the last failed delivery. They stay in the status until a delivery succeeds.
+    failure: Option<(&'static str, String)>,
     reach: Reach,
     /// Failures to reach the endpoint since it last replied.
     outages: u32,
@@ -101,6 +109,8 @@ impl<'a> Consumer<'a> {
             resting: BTreeMap::new(),
             rested: 0,
             paused_until: None,
+            busy_until: None,
+            failure: None,
             reach: Reach::Reachable,
             outages: 0,
             sweep_at: None,
@@ -121,6 +131,7 @@ impl<'a> Consumer<'a> {
                 for delivery in std::mem::take(&mut self.resting).into_values() {
                     self.intake.settle(delivery, FAILED, &mut self.client.amqp);
                 }
+                self.forget_failure();
                 self.client.close().await;
                 return ending;
             }
@@ -131,7 +142,8 @@ impl<'a> Consumer<'a> {
     async fn wait(&mut self) {
         let probe_at = if let Reach::ProbeAt(at) = self.reach { Some(at) } else { None };
         let rested_at = self.resting.first_key_value().map(|((at, _), _)| *at);
-        let wake_at = [probe_at, rested_at, self.paused_until, self.sweep_at].into_iter().flatten().min();
+        let times = [probe_at, rested_at, self.paused_until, self.busy_until, self.sweep_at];
+        let wake_at = times.into_iter().flatten().min();
         let read = self.intake.has_room();
         let thread = async {
             match &mut self.thread {
@@ -173,7 +185,8 @@ impl<'a> Consumer<'a> {
     /// Most edits apply to the next delivery, and leave those under way alone.
     fn reconfigure(&mut self) {
         let next = self.worker.orders.borrow_and_update().clone();
-        let edited = next.as_ref().is_none_or(|next| next.listener != self.settings.listener);
+        // A stop of the broker is no edit, so it does not call off a halt.
+        let edited = next.as_ref().is_some_and(|next| next.listener != self.settings.listener);
         if edited && matches!(self.ending, Some(Ending::Halted(..))) {
             (self.ending, self.worker.histories) = (Some(Ending::Edited), Histories::default());
         }
@@ -188,6 +201,12 @@ impl<'a> Consumer<'a> {
             if let Reach::ProbeAt(at) = &mut self.reach {
                 *at = Instant::now();
             }
+        }
+        // What one endpoint has answered says nothing of another.
+        if next.listener.endpoint.url != self.settings.listener.endpoint.url {
+            self.busy_until = None;
+            self.forget_failure();
+            self.show_state();
         }
         self.settings = next;
     }
@@ -207,6 +226,7 @@ impl<'a> Consumer<'a> {
             self.intake.settle(rested.remove(), FAILED, &mut self.client.amqp);
         }
         self.paused_until.take_if(|until| *until <= now);
+        self.busy_until.take_if(|until| *until <= now);
         if matches!(self.reach, Reach::ProbeAt(at) if at <= now) {
             self.reach = Reach::Probing;
             let endpoint = self.endpoint.clone();
@@ -219,7 +239,8 @@ impl<'a> Consumer<'a> {
 
     /// How many messages the listener may have now, in deliveries or waiting for a thread.
     fn capacity(&self) -> u32 {
-        let open = self.ending.is_none() && self.paused_until.is_none() && matches!(self.reach, Reach::Reachable);
+        let is_paused = self.paused_until.is_some() || self.busy_until.is_some();
+        let open = self.ending.is_none() && !is_paused && matches!(self.reach, Reach::Reachable);
         if open { self.settings.sessions().0 } else { 0 }
     }
 
@@ -268,9 +289,8 @@ impl<'a> Consumer<'a> {
         let (form, content) = self.intake.content(&arrival, head.length(), !history.needs_chunks);
         let own_id = format!("{}-{}", self.worker.home.store_id(), jms::uuid(&arrival.tag).replace('-', ""));
         let headers = event::headers(&head, form, &self.settings, own_id, history.uncounted);
-        let id = headers.get("ce-messageid").or(headers.get("ce-id")).and_then(|id| id.to_str().ok());
-        let id = id.unwrap_or_default().chars().take(200).collect();
-        let attempt = Attempt { delivery: arrival.delivery, tag: arrival.tag, id, history };
+        let name = message_name(&arrival.tag, &headers);
+        let attempt = Attempt { delivery: arrival.delivery, tag: arrival.tag, name, history };
         let endpoint = self.endpoint.clone();
         self.active += 1;
         self.tasks.spawn(async move {
@@ -286,10 +306,7 @@ impl<'a> Consumer<'a> {
             Task::Probe(Err(why)) => return self.back_off_from_endpoint(&why),
             Task::Probe(Ok(())) => {
                 self.reach = Reach::Reachable;
-                if self.ending.is_none() {
-                    self.worker.report.running();
-                }
-                return;
+                return self.show_state();
             }
         };
         self.active -= 1;
@@ -298,20 +315,22 @@ impl<'a> Consumer<'a> {
         match verdict {
             Verdict::Delivered => {
                 self.outages = 0;
-                let had_failed = self.worker.report.count_delivery();
-                if had_failed && self.ending.is_none() && matches!(self.reach, Reach::Reachable) {
-                    self.worker.report.running();
+                self.worker.report.lock().status.delivered += 1;
+                // A request that was already under way does not end the endpoint's pause, so the status keeps it.
+                if self.failure.is_some() && self.busy_until.is_none() {
+                    self.forget_failure();
+                    self.show_state();
                 }
                 return self.intake.settle(attempt.delivery, Outcome::Accepted, &mut self.client.amqp);
             }
             _ if overran => attempt.history.needs_chunks = true,
             Verdict::Failed(Some(StatusCode::GONE), why) => {
                 let message =
-                    format!("the endpoint has been retired: for message {}, {why}. Give another URL", attempt.id);
+                    format!("the endpoint has been retired: for message {}, {why}. Give another URL", attempt.name);
                 self.halt("EndpointGone", message);
             }
             Verdict::Failed(status, why) => return self.fail(attempt, status, &why),
-            Verdict::Busy(status, retry_after) => self.pause_for_endpoint(&attempt.id, status, retry_after),
+            Verdict::Busy(status, retry_after) => self.pause_for_endpoint(&attempt.name, status, retry_after),
             Verdict::Stale => {
                 attempt.history.needs_fresh_connection = true;
                 attempt.history.uncounted += 1;
@@ -332,29 +351,50 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    fn pause_for_endpoint(&mut self, id: &str, status: StatusCode, retry_after: Option<Duration>) {
-        self.outages += 1;
+    fn pause_for_endpoint(&mut self, name: &str, status: StatusCode, retry_after: Option<Duration>) {
+        // Requests that were under way together are turned down together, and that doubles the pause only once.
+        if self.busy_until.is_none() {
+            self.outages += 1;
+        }
         let pause = retry_after.unwrap_or_default().max(back_off(self.outages, ENDPOINT_BACK_OFF_MAX));
-        self.paused_until = self.paused_until.max(Some(after(pause)));
-        let message = format!("the endpoint answered message {id} with {status}, so nothing is sent for {pause:.1?}");
-        self.show_failure("EndpointBusy", Some(status), &message);
+        let until = after(pause);
+        if self.busy_until.is_some_and(|earlier| earlier >= until) {
+            return;
+        }
+        self.busy_until = Some(until);
+        let pause = wording::duration(pause.as_millis() as u64);
+        let message = format!("the endpoint answered message {name} with {status}, so nothing is sent for {pause}");
+        self.worker.report.warn("EndpointBusy", &message);
+        self.show_failure("EndpointBusy", Some(status), message);
     }
 
-    /// It stays in the status until a delivery succeeds.
-    fn show_failure(&mut self, reason: &'static str, status: Option<StatusCode>, message: &str) {
-        let report = &self.worker.report;
-        report.lock().status.answer = Some(status.as_ref().map_or("none", StatusCode::as_str).into());
-        if self.ending.is_none() {
-            report.set(ListenerState::BackingOff, reason, message);
+    fn show_failure(&mut self, reason: &'static str, status: Option<StatusCode>, message: String) {
+        self.worker.report.lock().status.answer = Some(status.as_ref().map_or("none", StatusCode::as_str).into());
+        self.failure = Some((reason, message));
+        self.show_state();
+    }
+
+    fn forget_failure(&mut self) {
+        self.worker.report.lock().status.answer = None;
+        self.failure = None;
+    }
+
+    /// A listener that drains, or that cannot reach its endpoint, goes on saying so.
+    fn show_state(&self) {
+        if self.ending.is_some() || !matches!(self.reach, Reach::Reachable) {
+            return;
         }
-        report.warn(reason, message);
+        match &self.failure {
+            Some((reason, message)) => _ = self.worker.report.set(ListenerState::BackingOff, reason, message),
+            None => self.worker.report.running(),
+        }
     }
 
     fn halt(&mut self, reason: &'static str, message: String) {
         self.end(Ending::Halted(Box::new(Halt { reason, message, settings: self.settings.clone() })));
     }
 
-    fn fail(&mut self, Attempt { delivery, tag, id, history }: Attempt, status: Option<StatusCode>, why: &str) {
+    fn fail(&mut self, Attempt { delivery, tag, name, history }: Attempt, status: Option<StatusCode>, why: &str) {
         let failures = history.failures.saturating_add(1);
         self.outages = 0;
         // One that is past its limit comes again only if somebody retries it, and then starts afresh.
@@ -363,10 +403,15 @@ impl<'a> Consumer<'a> {
             self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
         }
         self.worker.report.lock().status.failed += 1;
-        self.show_failure("DeliveryFailed", status, &format!("message {id} failed: {why}"));
+        let message = format!("message {name} failed: {why}");
+        self.worker.report.warn("DeliveryFailed", &message);
+        // While the endpoint's pause lasts, that is why nothing moves.
+        if self.busy_until.is_none() {
+            self.show_failure("DeliveryFailed", status, message);
+        }
         if self.settings.listener.max_retries.is_some_and(|most| failures >= most) {
             let message = format!(
-                "message {id} failed {failures} times, which is maxRetries; the last time, {why}. Fix the endpoint or \
+                "message {name} failed {failures} times, which is maxRetries; the last time, {why}. Fix the endpoint or \
                  remove the message, then set started to false and back to true"
             );
             self.halt("MaxRetriesReached", message);
@@ -384,5 +429,15 @@ impl<'a> Consumer<'a> {
             self.rested += 1;
             self.resting.insert((after(wait), self.rested), delivery);
         }
+    }
+}
+
+/// The message's sequence, which `weir show` and `weir move` take, and the id that its producer gave it, if any.
+fn message_name(tag: &[u8], headers: &HeaderMap) -> String {
+    // The broker ends each delivery tag with the sequence.
+    let sequence = tag.last_chunk().copied().map_or(0, u64::from_be_bytes);
+    match headers.get("ce-messageid").and_then(|id| id.to_str().ok()) {
+        Some(id) => format!("{sequence} (id {id:.SHOWN_ID_CHARACTERS_MAX$})"),
+        None => sequence.to_string(),
     }
 }

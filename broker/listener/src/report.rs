@@ -44,15 +44,7 @@ impl Report {
         changed
     }
 
-    /// Returns whether the delivery before this one had failed.
-    pub(crate) fn count_delivery(&self) -> bool {
-        let status = &mut self.lock().status;
-        status.delivered += 1;
-        status.answer.take().is_some()
-    }
-
     pub(crate) fn running(&self) {
-        self.lock().status.answer = None;
         self.set(ListenerState::Running, "Delivering", "");
         if !std::mem::replace(&mut self.lock().announced, true) {
             self.notify(false, "Delivering", "delivering messages to its endpoint");
@@ -61,7 +53,6 @@ impl Report {
 
     /// For a state that the listener stays in until it is edited, so that each time deserves an Event.
     pub(crate) fn ended(&self, state: ListenerState, reason: &'static str, message: &str) {
-        self.lock().status.answer = None;
         if self.set(state, reason, message) {
             self.lock().announced = false;
             self.notify(state == ListenerState::Halted, reason, message);

@@ -1,7 +1,7 @@
 //! The notes of bridges and listeners that follow the configuration.
 
 use weir_client::notes::{DESTROYED, HALTED};
-use weir_config::{Configuration, Update};
+use weir_config::{Configuration, Endpoint, Update};
 use weir_engine::Engine;
 
 use crate::core::Core;
@@ -24,11 +24,15 @@ pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update:
         return;
     }
     for uid in update.destroy.iter().filter(|uid| !is_declared(uid)) {
-        let destroyed = Configuration {
+        let mut destroyed = Configuration {
             bridges: before.bridges.iter().filter(|bridge| bridge.id.uid == *uid).cloned().collect(),
             listeners: before.listeners.iter().filter(|listener| listener.id.uid == *uid).cloned().collect(),
             ..Configuration::default()
         };
+        // A listener unsubscribes without its secrets. The next process may be unable to open them, as `weir run` is.
+        for listener in &mut destroyed.listeners {
+            listener.endpoint = Endpoint::default();
+        }
         if !destroyed.bridges.is_empty() || !destroyed.listeners.is_empty() {
             let json = serde_json::to_vec(&destroyed).expect("a configuration is plain JSON");
             engine.note_service(format!("{DESTROYED}{uid}"), Some(json.into()));
