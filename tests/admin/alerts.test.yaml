@@ -133,6 +133,65 @@ tests:
         eval_time: 6m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="WeirListenerStopped", alertstate="firing", severity="critical", listener="hook"}'}
+  - name: one endpoint fails with changing answers, and another only now and then
+    interval: 1m
+    input_series:
+      - {series: 'weir_listener_state{namespace="shop", broker="main", listener="hook", state="BackingOff"}', values: 1x7}
+      - {series: 'weir_listener_failing{namespace="shop", broker="main", listener="hook", answer="500"}', values: 1 stale 1 stale 1 stale 1 stale}
+      - {series: 'weir_listener_failing{namespace="shop", broker="main", listener="hook", answer="none"}', values: _ 1 stale 1 stale 1 stale 1}
+      - {series: 'weir_listener_state{namespace="shop", broker="main", listener="flaky", state="BackingOff"}', values: 1 1 1 stale 1 1 1 1}
+      - {series: 'weir_listener_failing{namespace="shop", broker="main", listener="flaky", answer="400"}', values: 1 1 1 stale 1 1 1 1}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirListenerFailing", alertstate="firing", severity="critical", namespace="shop", broker="main", listener="hook"}'}
+    alert_rule_test:
+      - alertname: WeirListenerFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, broker: main, listener: hook}
+            exp_annotations:
+              summary: The endpoint of Listener hook accepts no message. Its last answer was 500.
+              runbook: |
+                `weir listeners` names the message and the answer. The alert ends when a delivery succeeds, or the listener is stopped.
+                Fix the endpoint. If it refuses only that message, set started to false, `weir move` the message, and start it again.
+  - name: one subscription that is left behind grows, and another stays empty
+    interval: 1m
+    input_series:
+      - {series: 'weir_retained_subscription_messages{destination="prices", client="weir-listener:shop/hook"}', values: 1+1x20}
+      - {series: 'weir_retained_subscription_messages{destination="quiet", client="weir-listener:shop/old"}', values: 0x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirSubscriptionRetained", alertstate="firing", severity="warning", destination="prices", client="weir-listener:shop/hook"}'}
+  - name: a store is replaced, until somebody acknowledges it
+    interval: 1m
+    input_series:
+      - {series: 'weir_store_replaced{broker="main"}', values: 0 1x5 0x5}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirStoreReplaced", alertstate="firing", severity="critical", broker="main"}'}
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 8m, exp_samples: []}
+  - name: the operator changes its leader, and later dies
+    interval: 1m
+    input_series:
+      - {series: 'weir_build_info{broker="main"}', values: 1x30}
+      - {series: 'weir_operator_leader{pod="a"}', values: 1 1 stale}
+      - {series: 'weir_operator_leader{pod="b"}', values: 0x3 1x10 stale}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 13m, exp_samples: []}
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 24m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 26m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirOperatorDown", alertstate="firing", severity="warning"}'}
   - name: one disk is low, one fills fast and one is steady
     interval: 1m
     input_series:

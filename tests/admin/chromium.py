@@ -22,9 +22,9 @@ expect.set_options(timeout=TIMEOUT_MS)
 
 
 @contextmanager
-def chromium():
-    """In it every name under `.example` is this machine, and no other name resolves."""
-    names = "--host-resolver-rules=MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+def chromium(host="127.0.0.1"):
+    """In it every name under `.example` is `host`, and no other name or address resolves."""
+    names = f"--host-resolver-rules=MAP *.example {host}, MAP * ~NOTFOUND, EXCLUDE {host}"
     flags = [names, "--no-proxy-server", "--disable-gpu", "--disable-quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags, timeout=4 * TIMEOUT_MS)

@@ -14,7 +14,7 @@ TIMEOUT_S = 120
 
 class Command:
     def __init__(self, weir, login=None):
-        self.server = f"http://127.0.0.1:{weir.admin_port}"
+        self.server = f"http://{weir.host}:{weir.admin_port}"
         self.environment = {key: value for key, value in os.environ.items() if not key.startswith("WEIR_")}
         if login:
             self.environment |= {"WEIR_USER": login[0], "WEIR_PASSWORD": login[1]}

@@ -11,6 +11,8 @@ from chromium import TIMEOUT_MS, chromium, expect
 from command import Command, hold, listed
 
 from harness import broker, message, messages, queue, quota, resource, topic, user, wait_equal
+from harness.configuration import configuration
+from harness.pod import Pod
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>\"'&amp;"
 ADMIN = user("ada", "pässword", {"*": ["Send", "Receive", "Manage"]})
@@ -176,6 +178,34 @@ def test_depth_is_drawn_against_limits_and_charts_and_services_are_live(start, p
     expect(page.get_by_role("alert")).to_have_text("The broker cannot be reached.")
     weir.start()
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_failing_listener_and_the_subscription_that_it_leaves_need_attention(start, page, endpoint):
+    endpoint.reply = lambda _: 500
+    weir = start(
+        topic("orders"), resource("Listener", "hook", source={"address": "orders"}, endpoint={"url": endpoint.url})
+    )
+    wait_equal(lambda: weir.destination("orders")["consumers"], 1)
+    weir.connect().sender("orders").send(message(0, id="order-7"))
+    words = "message 0 (id order-7) failed: the reply was 500 Internal Server Error"
+    visit(page, weir)
+    concerns = page.locator(".concerns")
+    expect(concerns).to_contain_text(f"listener hook is BackingOff: {words}")
+    concerns.get_by_role("link", name="listener hook").click()
+    expect(page.get_by_role("row").filter(has_text="BackingOff").get_by_text(words)).to_be_visible()
+    page.get_by_role("link", name="orders").click()
+    expect(page.get_by_role("region", name="Diagnosis")).to_contain_text(words)
+
+    weir.delete("Listener", "hook")
+    page.get_by_role("link", name="Overview").click()
+    expect(concerns).to_contain_text("orders keeps 1 message for weir-listener:default/hook, which no longer reads it")
+
+
+def test_replaced_store_needs_attention(page, tmp_path):
+    with Pod(tmp_path) as pod:
+        pod.update({"configuration": {**configuration(), "lostStore": "0a1b"}})
+        visit(page, pod)
+        expect(page.locator(".concerns")).to_contain_text("The broker came back without its store")
 
 
 def test_user_who_may_only_browse_is_offered_no_repair(start, page):

@@ -4,7 +4,7 @@ import json
 import re
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -13,8 +13,9 @@ import pytest
 import yaml
 from command import hold
 
-from harness import Weir, factory, message, messages, queue, quota, resource, wait_equal
+from harness import Weir, factory, message, messages, queue, quota, resource, topic, wait_equal
 from harness.cache import run
+from harness.endpoint import Endpoint
 
 ROOT = Path(__file__).parents[2]
 ALERTS = ROOT / "charts/weir/monitoring/alerts.yaml"
@@ -32,7 +33,8 @@ def test_promtool_fires_each_alert_and_none_on_a_healthy_broker():
 def weir(tmp_path_factory):
     """A broker with something of every kind, most of it in trouble."""
     limits = {"maximum": 10, "thresholdHigh": 5, "thresholdLow": 1}
-    with socket.socket() as closed:
+    with socket.socket() as closed, closing(Endpoint()) as failing:
+        failing.reply = lambda _: 500
         closed.bind(("127.0.0.1", 0))
         nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
         resources = [
@@ -41,16 +43,22 @@ def weir(tmp_path_factory):
             queue("orders", messages=limits, quotaRef={"name": "team"}),
             queue("held", redelivery={"limit": 0}),
             queue("flaky", redelivery={"limit": 0}, errorDestination="failed"),
-            *map(queue, ("failed", "outbound", "hooks")),
+            *map(queue, ("failed", "outbound", "hooks", "invoices")),
+            topic("prices"),
             resource(
                 "Bridge", "out", source={"address": "outbound"}, target={"address": "x", "url": f"amqp://{nowhere}"}
             ),
             resource("Listener", "hook", source={"address": "hooks"}, endpoint={"url": f"http://{nowhere}"}),
+            resource("Listener", "billing", source={"address": "invoices"}, endpoint={"url": failing.url}),
+            resource("Listener", "ticker", source={"address": "prices"}, endpoint={"url": failing.url}),
         ]
         with Weir(tmp_path_factory.mktemp("weir"), *resources) as weir:
             client = weir.connect()
             client.sender("orders").send_all(messages(10))
-            client.sender("hooks").send(message(1))
+            wait_equal(lambda: weir.destination("prices")["subscriptions"], 1)
+            weir.delete("Listener", "ticker")
+            for address in ("hooks", "invoices", "prices"):
+                client.sender(address).send(message(1))
             hold(weir, "held")
             yield weir
 
@@ -124,12 +132,17 @@ def test_alerts_pick_out_the_real_brokers_troubles(weir, query):
         "WeirMessagesHeld": ["held"],
         "WeirBridgeDown": ["out"],
         "WeirListenerStopped": ["hook"],
+        "WeirListenerFailing": ["billing"],
+        "WeirSubscriptionRetained": ["prices"],
+        "WeirStoreReplaced": [],
         "WeirOldestMessageTooOld": [],
         "WeirNoLeader": [],
         "WeirVotersOutOfSync": [],
     }.items():
         wait_equal(lambda alert=alert: subjects(alert), expected)
-    assert set(subjects("WeirNoConsumer")) - {"hooks"} == {"orders"}
+    assert set(subjects("WeirNoConsumer")) - {"hooks"} == {"orders", "prices"}
+    # This Prometheus scrapes a broker and no operator.
+    assert query(RULES["WeirOperatorDown"]["expr"])
     named = set(re.findall(r"weir_(?!operator)\w+", " ".join(rule["expr"] for rule in RULES.values())))
     assert [name for name in named if not query(name)] == []
 

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 from command import Command, hold, listed
 
-from harness import broker, message, queue, topic, user, wait_equal
+from harness import broker, message, queue, resource, topic, user, wait_equal
 
 ALL = ["Send", "Receive", "Browse", "Manage"]
 
@@ -126,6 +126,13 @@ def test_tenant_reaches_only_its_own_namespace(weir):
     assert "nothing is retained" in tenant.error("drop", "payroll", "--yes")
     assert "nothing is retained" in tenant.error("export", "payroll", "-", "--retained")
     assert listed(weir, "payroll", retained="true") == [1]
+
+
+def test_retained_subscription_is_listed_only_for_those_who_may_know_its_topic(weir, endpoint):
+    weir.apply(resource("Listener", "hook", source={"address": "prices"}, endpoint={"url": endpoint.url}))
+    wait_equal(lambda: weir.destination("prices")["subscriptions"], 1)
+    weir.delete("Listener", "hook")
+    assert [len(as_(weir, name).json("retained")) for name in ("viewer", "keeper", "red/admin")] == [1, 0, 0]
 
 
 def test_importing_anothers_user_id_takes_impersonate(weir):

@@ -2,16 +2,47 @@
 
 import json
 import random
+import select
+import socket
+import socketserver
 import stat
+import threading
 import uuid
+from contextlib import contextmanager
 
 import pytest
 from command import Command, hold, listed
 from proton import int32, symbol, timestamp
 
 from harness import broker, message, messages, queue, topic, wait_equal, wait_until
+from harness.confinement import Volume
 
 LARGE = random.Random(7).randbytes(5_000_001)
+
+
+@contextmanager
+def paused_before(weir, request):
+    """Gives a way to the admin port, an event for when `request` has come, and an event that lets it through."""
+    reached, go_on = threading.Event(), threading.Event()
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", weir.admin_port)) as server:
+                other = {self.request: server, server: self.request}
+                while piece := (source := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    if piece.startswith(request):
+                        reached.set()
+                        go_on.wait()
+                    other[source].sendall(piece)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_address[1]}", reached, go_on
+        finally:
+            go_on.set()
+            proxy.shutdown()
 
 
 def test_export_then_import_gives_the_same_bytes(start, tmp_path):
@@ -76,6 +107,51 @@ def test_large_message_consumed_during_an_export_is_left_out_whole(start):
     Command(weir)("import", "copy", "-", stdin=(begun + exporting.stdout.read()).encode())
     assert "Left out 1 message" in exporting.communicate()[1]
     assert listed(weir, "copy") == [1]
+
+
+def test_export_removes_only_what_it_has_written(start, tmp_path):
+    weir = start(queue("orders"), queue("copy"))
+    client, file = weir.connect(), tmp_path / "orders.jsonl"
+    sender = client.sender("orders")
+    # There are more than one request removes, and a consumer holds the first.
+    sender.send_all(messages(5100))
+    client.receiver("orders").receive()
+    # The export is stopped between its last read and its first removal, and more messages come meanwhile.
+    with paused_before(weir, b"POST /v1/messages/delete") as (server, reached, go_on):
+        weir_ = Command(weir)
+        weir_.server = server
+        exporting = weir_.start("export", "orders", file, "--remove", "--selector", "seq <> 1", "-o", "json")
+        wait_until(reached.is_set, "the first removal")
+        written = file.read_bytes()
+        sender.send_all(messages(2, first=5100))
+        go_on.set()
+        assert json.loads(exporting.communicate()[0]) == {"done": 5099, "removed": 5098}
+    assert listed(weir, "orders") == [0, 1, 5100, 5101]
+    Command(weir)("import", "copy", "-", stdin=written)
+    assert listed(weir, "copy", limit=1000) == [0, *range(2, 5100)]
+
+
+def test_export_that_cannot_show_that_it_has_kept_the_messages_removes_none(start, tmp_path):
+    weir = start(queue("orders"))
+    weir.connect().sender("orders").send(message(0, LARGE))
+    weir_ = Command(weir)
+    assert "needs a file" in weir_.error("export", "orders", "-", "--remove")
+    assert "exists" in weir_.error("export", "orders", weir.log_file, "--remove")
+    with Volume(tmp_path, 4 << 20) as small:
+        assert "No space left" in weir_.error("export", "orders", small.path / "file", "--remove")
+        assert not (small.path / "file").exists()
+    assert listed(weir, "orders") == [0]
+
+
+def test_export_does_not_remove_a_damaged_message_that_it_left_out(start, tmp_path):
+    weir, body = start(queue("orders")), b"a body that can be found " * 20
+    weir.connect().sender("orders").send(message(0, body))
+    weir.stop()
+    (file,) = (file for file in weir.data.glob("segment-*") if body in file.read_bytes())
+    file.write_bytes(file.read_bytes().replace(body, body.upper()))
+    weir.start().connect().sender("orders").send(message(1))
+    assert Command(weir).json("export", "orders", tmp_path / "file", "--remove") == {"done": 1, "removed": 1}
+    assert weir.depth("orders") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Each cause is set up with a real client. Where the diagnosis suggests a command, the test follows it."""
 
+import json
 import os
 import re
 import shlex
@@ -8,10 +9,25 @@ import socket
 import time
 
 import pytest
-from command import Command, hold
+from command import Command, hold, listed
 
-from harness import AmqpError, idle, message, messages, queue, quota, resource, seqs, topic, wait_equal, wait_until
+from harness import (
+    AmqpError,
+    broker,
+    configuration,
+    idle,
+    message,
+    messages,
+    queue,
+    quota,
+    resource,
+    seqs,
+    topic,
+    wait_equal,
+    wait_until,
+)
 from harness.confinement import Volume
+from harness.pod import Pod
 
 
 def findings(weir, address="orders"):
@@ -242,13 +258,22 @@ def test_error_destination_missing(start):
     assert '"failed"' in only(weir, "ErrorDestinationMissing")["message"]
 
 
-def test_disk_full(start, tmp_path):
+def test_disk_full_until_an_export_makes_room(start, tmp_path):
     with Volume(tmp_path, 256 << 20) as volume:
         weir = start(queue("orders"), data=volume.path / "data")
+        # Another file takes most of the room, so that the export is short.
+        with (volume.path / "ballast").open("wb") as ballast:
+            os.posix_fallocate(ballast.fileno(), 0, weir.status()["store"]["freeBytes"] - (24 << 20))
         sender = weir.connect().sender("orders")
         while not sender.start(message(0, bytes(400_000))).outcome():
             pass
         assert [finding["cause"] for finding in findings(weir)] == ["NoConsumer", "DiskFull"]
+        stored = weir.depth("orders")
+        assert Command(weir).json("export", "orders", tmp_path / "file", "--remove") == {
+            "done": stored,
+            "removed": stored,
+        }
+        wait_until(lambda: not sender.start(message(0, bytes(400_000))).outcome(), "a send to be accepted")
         weir.kill()
 
 
@@ -260,6 +285,7 @@ def test_damaged_message_is_diagnosed_and_an_export_says_that_it_lacks_it(start)
     file.write_bytes(file.read_bytes().replace(body, body.upper()))
     assert weir.start().connect().receiver("orders").drain() == []
     assert "salvage" in only(weir, "Damaged")["nextStep"]
+    assert "annotate --overwrite wb/main weir.dev/salvage=" in only(weir, "Damaged")["command"]
     assert b"Left out 1 message" in Command(weir).run("export", "orders", "-").stderr
 
 
@@ -272,6 +298,91 @@ def test_listener_endpoint_down(start, closed_port):
     shown = follow(weir, finding, "-o", "json")
     assert f"http://127.0.0.1:{closed_port}" in shown
     assert "s3cret" not in shown + finding["message"]
+
+
+def hook(endpoint, **spec):
+    return resource("Listener", "billing", source={"address": "orders"}, endpoint={"url": endpoint.url}, **spec)
+
+
+def wait_listener(weir, reason):
+    wait_equal(lambda: [it["reason"] for it in weir.status()["listeners"]], [reason])
+
+
+@pytest.mark.parametrize("sessions", [1, 4])
+@pytest.mark.parametrize("source", [queue, topic])
+def test_failing_endpoint_is_blamed_with_the_message_and_its_answer(start, endpoint, source, sessions):
+    # It is longer than a table's cell.
+    id_ = "ID:" + "7" * 100
+    endpoint.reply = lambda request: 400 if request.seq == 1 else 204
+    weir = start(source("orders"), queue("parked"), hook(endpoint, maxSessions=sessions))
+    wait_listener(weir, "Delivering")
+    weir.connect().sender("orders").send_all(message(seq, id=id_, group_id="unit") for seq in range(3))
+    wait_listener(weir, "DeliveryFailed")
+    # The other two causes are true as well, and depend on the moment.
+    (finding,) = (it for it in findings(weir) if it["cause"] not in ("KeepsFailing", "UnitOfOrder", "Delayed"))
+    words = f"message 1 (id {id_}) failed: the reply was 400 Bad Request"
+    assert (finding["cause"], finding["problem"]) == ("ListenerDown", True)
+    assert words in finding["message"]
+    assert words in follow(weir, finding)
+
+    assert "set started to false, `weir move` the message" in finding["nextStep"]
+    weir.apply(hook(endpoint, maxSessions=sessions, started=False))
+    wait_listener(weir, "Stopped")
+    assert "NoConsumer" not in [it["cause"] for it in findings(weir)]
+    Command(weir)("move", "orders", "parked", "--sequence", 1)
+    weir.apply(hook(endpoint, maxSessions=sessions))
+    wait_equal(lambda: (weir.depth("orders"), listed(weir, "parked")), (0, [1]))
+
+
+def test_subscription_of_a_deleted_listener_is_listed_and_can_be_dropped(start, endpoint):
+    weir = start(topic("orders"), queue("old"), hook(endpoint))
+    wait_listener(weir, "Delivering")
+    weir.delete("Listener", "billing")
+    wait_equal(lambda: weir.destination("orders")["consumers"], 0)
+    for address in ("orders", "old"):
+        weir.connect().sender(address).send_all(messages(2))
+    row = r"orders +id:\d+ +weir-listener:default/billing +2\n"
+    assert re.fullmatch(rf"TOPIC .*\n{row}", Command(weir)("retained"))
+    weir.delete("Queue", "old")
+    assert re.fullmatch(rf"ADDRESS .*\nold .*\n\nTOPIC .*\n{row}", Command(weir)("retained"))
+    both = Command(weir).json("retained")
+    assert [(it["kind"], it["address"], it["stored"]["messages"]) for it in both] == [
+        ("Queue", "old", 2),
+        ("Subscription", "orders", 2),
+    ]
+    finding = only(weir, "SubscriptionRetained")
+    assert "weir-listener:default/billing" in finding["message"]
+    assert shlex.split(finding["command"])[-1] == both[1]["subscription"]
+    assert follow(weir, finding, "--yes") == "Dropped orders with 2 messages.\n"
+    wait_equal(lambda: len(Command(weir).json("retained")), 1)
+
+
+def test_messages_on_a_volume_from_another_namespace_are_pointed_out(start):
+    def moved(item):
+        return {**item, "metadata": {**item["metadata"], "namespace": "new"}}
+
+    old = start(queue("orders"))
+    old.connect().sender("orders").send_all(messages(2))
+    old.stop()
+    old.write_file("weir.yaml", "\n---\n".join(json.dumps(moved(item)) for item in (broker(), queue("orders"))))
+    weir = old.start()
+    finding = only(weir, "RetainedAtAddress")
+    assert "2 retained messages, of a Queue in namespace default" in finding["message"]
+    follow(weir, finding)
+    assert [it["cause"] for it in findings(weir)] == ["NoConsumer"]
+    assert seqs(weir.connect().receiver("orders").take(2)) == [0, 1]
+
+
+def test_replaced_store_is_reported_until_the_operator_stops_naming_it(tmp_path):
+    with Pod(tmp_path) as pod:
+        settings = configuration.configuration(configuration.queue("orders"))
+        pod.update({"configuration": {**settings, "lostStore": "0a1b"}})
+        finding = only(pod, "StoreReplaced")
+        assert finding["command"] == "kubectl -n default annotate --overwrite wb/weir weir.dev/lost-store=0a1b"
+        assert re.search(r"Lost store +0a1b", Command(pod)("status"))
+        assert pod.metric("weir_store_replaced") == 1
+        pod.update({"configuration": settings})
+        assert (findings(pod), pod.metric("weir_store_replaced")) == ([], 0)
 
 
 def test_topic_with_no_subscription_and_then_an_abandoned_one(start):

@@ -73,6 +73,16 @@ def test_command_covers_every_member_or_the_one_that_is_named(form):
     assert broker.depths("orders") == [0, 0, 0]
 
 
+def test_export_removes_from_each_member_only_what_it_has_written_from_there(form, tmp_path):
+    broker = filled(form)
+    # The same sequence is another message on each member.
+    broker[0].connect().sender("orders").send(message(0))
+    with every_member(broker) as address:
+        exported = weir(address, "export", "orders", tmp_path / "file", "--remove", "-s", "seq > 0", "-o", "json")
+    assert json.loads(exported.stdout) == {"done": 15, "removed": 15}
+    assert broker.depths("orders") == [2, 1, 1]
+
+
 def test_command_changes_nothing_through_an_address_that_misses_a_member(form):
     broker = filled(form)
     with ingress(itertools.cycle(broker[index].admin_port for index in (0, 2))) as address:

@@ -50,7 +50,10 @@ async function startSession(credentials) {
   sessionStorage.setItem(TOKEN_KEY, token);
 }
 
-export function logIn(user, password) {
+export async function logIn(user, password) {
+  // A broker refuses a password on an unencrypted connection only once it has crossed, so a dummy goes first.
+  const refusal = await startSession("Bearer none").catch((error) => error);
+  if (refusal?.status === 403) throw refusal;
   const bytes = new TextEncoder().encode(`${user}:${password}`);
   return startSession(`Basic ${btoa(String.fromCharCode(...bytes))}`);
 }

@@ -37,7 +37,17 @@ function concerns(status) {
         h("a", { href: `#${path}` }, `${path.slice(0, -1)} ${it.id.name}`),
         `is ${it.degraded ? "degraded" : it.state}${it.message && `: ${it.message}`}`,
       ]);
+  const ofSubscription = (it) => [
+    "warning",
+    linkTo({ address: it.address }),
+    `keeps ${counted(it.messages, "message")} for ${it.clientId}, which no longer reads it`,
+  ];
   const all = [
+    status.store.lostStore && [
+      "bad",
+      "The broker",
+      "came back without its store, so its earlier messages are not here",
+    ],
     status.store.full && ["bad", "The disk", "is full, so sends are refused"],
     status.store.damagedFiles.length > 0 && [
       "bad",
@@ -46,6 +56,7 @@ function concerns(status) {
     ],
     ...ofServices("bridges"),
     ...ofServices("listeners"),
+    ...status.retainedSubscriptions.map(ofSubscription),
     ...status.destinations.filter((it) => !it.temporary).flatMap(ofDestination),
   ];
   return all.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));

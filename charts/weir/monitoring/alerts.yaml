@@ -107,16 +107,19 @@ groups:
           summary: 'Listener {{ $labels.listener }} is not delivering.'
           runbook: |
             `weir listeners` gives the reason. BackingOff and Waiting end by themselves once the endpoint or source is back.
-            After Halted, fix or move the failing message, then set started to false and back to true.
+            After Halted, fix what the reason names, then set started to false and back to true.
       - alert: WeirListenerFailing
-        expr: weir_listener_failing == 1
+        # An endpoint may fail with one answer after another, so the alert leaves the answer out of its labels.
+        expr: sum without (answer) (weir_listener_failing) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: 'The endpoint of Listener {{ $labels.listener }} has failed every delivery with: {{ $labels.answer }}.'
+          summary: >-
+            The endpoint of Listener {{ $labels.listener }} accepts no message. Its last answer was
+            {{ range printf "weir_listener_failing{namespace=%q, broker=%q, listener=%q}" $labels.namespace $labels.broker $labels.listener | query }}{{ .Labels.answer }}{{ end }}.
           runbook: |
-            `weir listeners` names the message and the answer. Messages wait, and follow the source's redelivery rules.
-            Fix the endpoint. If it refuses only that message, `weir move` it.
+            `weir listeners` names the message and the answer. The alert ends when a delivery succeeds, or the listener is stopped.
+            Fix the endpoint. If it refuses only that message, set started to false, `weir move` the message, and start it again.
       - alert: WeirSubscriptionRetained
         expr: weir_retained_subscription_messages > 0
         for: 15m

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
 use weir_config::{
     admin::{BridgeDetail, Connection, Consumer, ListenerDetail, Selection, Subscription, Transaction},
     status::{DestinationStatus, MessageState},
@@ -11,7 +12,7 @@ use weir_config::{
 use super::{
     api::Api,
     members::Members,
-    output::{self, Format},
+    output::{self, Format, REASON},
 };
 
 #[derive(clap::Args)]
@@ -37,6 +38,7 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
     }
     let (store, retained) = (&status.store, status.destinations.iter().filter(|found| found.retained).count());
     let full = if store.full { "; FULL, so sends are refused" } else { "" };
+    let lost = |id: &String| format!("{id}; the broker came back without it, so its messages are not here");
     output::fields(&[
         ("Broker", format!("{}/{}, version {}", status.namespace, status.name, status.version)),
         (
@@ -50,6 +52,7 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
         ("Disk", format!("{} free of {}{full}", bytes(store.free_bytes), bytes(store.volume_bytes))),
         ("Message buffer", format!("{} used of {}", bytes(store.buffer_used_bytes), bytes(store.buffer_bytes))),
         ("Damaged files", store.damaged_files.join(", ")),
+        ("Lost store", store.lost_store.as_ref().map(lost).unwrap_or_default()),
     ])
 }
 
@@ -81,11 +84,25 @@ pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Re
 pub async fn retained(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let status = Members::of(api).await?.status().await?;
     let (destinations, left) = (sorted(status.destinations, true), status.retained_subscriptions);
-    if left.is_empty() || format == Format::Json || !destinations.is_empty() {
-        retained_destinations(&destinations, format)?;
+    if left.is_empty() {
+        return retained_destinations(&destinations, format);
     }
-    if left.is_empty() || format == Format::Json {
-        return Ok(());
+    if format == Format::Json {
+        // Both sorts share one array, so a subscription has its `kind`, `address` and count where a destination does.
+        let subscriptions = left.iter().map(|it| {
+            json!({
+                "kind": "Subscription",
+                "address": it.address,
+                "subscription": format!("id:{}", it.id),
+                "clientId": it.client_id,
+                "stored": { "messages": it.messages },
+            })
+        });
+        return output::json(&destinations.iter().map(|it| json!(it)).chain(subscriptions).collect::<Vec<_>>());
+    }
+    if !destinations.is_empty() {
+        retained_destinations(&destinations, format)?;
+        output::line("")?;
     }
     format.list(&left, "retained subscriptions", ["TOPIC", "SUBSCRIPTION", "LEFT BY", ">MESSAGES"], |it| {
         [it.address.clone(), format!("id:{}", it.id), it.client_id.clone(), number(it.messages)]
@@ -187,7 +204,7 @@ pub async fn transactions(api: Api, of: Of, format: Format) -> anyhow::Result<()
 }
 
 pub async fn bridges(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
-    let header = ["NAME", "STATE", "SOURCE", "TARGET", "QUALITY", ">FORWARDED", ">LAG", "REASON"];
+    let header = ["NAME", "STATE", "SOURCE", "TARGET", "QUALITY", ">FORWARDED", ">LAG", REASON];
     format.list(&api.list("/v1/bridges", Selection::default()).await?, "bridges", header, |it: &BridgeDetail| {
         let quality = it.status.effective_quality_of_service.map(|quality| format!("{quality:?}"));
         [
@@ -204,7 +221,7 @@ pub async fn bridges(api: Api, _: Everything, format: Format) -> anyhow::Result<
 }
 
 pub async fn listeners(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
-    let header = ["NAME", "STATE", "SOURCE", "ENDPOINT", ">SESSIONS", ">DELIVERED", ">FAILED", "REASON"];
+    let header = ["NAME", "STATE", "SOURCE", "ENDPOINT", ">SESSIONS", ">DELIVERED", ">FAILED", REASON];
     format.list(&api.list("/v1/listeners", Selection::default()).await?, "listeners", header, |it: &ListenerDetail| {
         [
             it.name.clone(),

@@ -130,6 +130,7 @@ fn add_status(total: &mut Status, part: Status) {
     store.buffer_bytes += part.store.buffer_bytes;
     store.buffer_used_bytes += part.store.buffer_used_bytes;
     store.full |= part.store.full;
+    store.lost_store = store.lost_store.take().or(part.store.lost_store);
     store.damaged_files.extend(part.store.damaged_files.iter().map(|file| format!("{file} of member {index}")));
     total.stored += part.stored;
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);

@@ -12,6 +12,8 @@ use super::terminal::{is_unsafe, note, printable, printable_lines};
 
 /// Longer cells are cut. JSON has the whole.
 const CELL_CHARACTERS_MAX: usize = 100;
+/// The title of the one column that is never cut, because a reason often ends with the cause.
+pub const REASON: &str = "REASON";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -107,14 +109,14 @@ impl Format {
 
 /// A title that starts with `>` is that of a column of figures, which is set flush right.
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> anyhow::Result<()> {
-    let cell = |text: String| match text.char_indices().nth(CELL_CHARACTERS_MAX) {
+    let cell = |(text, title): (String, &&str)| match text.char_indices().nth(CELL_CHARACTERS_MAX) {
         _ if text.is_empty() => "-".into(),
-        Some((end, _)) => printable(&text[..end]) + "…",
-        None => printable(&text),
+        Some((end, _)) if *title != REASON => printable(&text[..end]) + "…",
+        _ => printable(&text),
     };
     let titles = header.iter().map(|title| title.trim_start_matches('>').to_owned()).collect();
     let rows: Vec<Vec<String>> =
-        std::iter::once(titles).chain(rows.map(|row| row.into_iter().map(cell).collect())).collect();
+        std::iter::once(titles).chain(rows.map(|row| row.into_iter().zip(header).map(cell).collect())).collect();
     let widths: Vec<usize> =
         (0..header.len()).map(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0)).collect();
     let mut text = String::new();

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::*;
+use clap::builder::BoolishValueParser;
 use http::{HeaderMap, Uri, header};
 use percent_encoding::percent_decode_str;
 use weir_client::Dialer;
@@ -20,6 +21,7 @@ use super::{
 
 const PASSWORD_VARIABLE: &str = "WEIR_PASSWORD";
 const AUTHORITY_VARIABLE: &str = "WEIR_CA_FILE";
+const CLEARTEXT_VARIABLE: &str = "WEIR_ALLOW_CLEARTEXT_PASSWORD";
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -51,7 +53,7 @@ pub struct Target {
     #[arg(long, value_name = "FILE", env = AUTHORITY_VARIABLE)]
     ca_file: Option<PathBuf>,
     /// Send the password to an http server that is not on this machine. Anyone on the network can then read it
-    #[arg(long, env = "WEIR_ALLOW_CLEARTEXT_PASSWORD")]
+    #[arg(long, env = CLEARTEXT_VARIABLE, value_parser = BoolishValueParser::new())]
     allow_cleartext_password: bool,
 }
 
@@ -137,6 +139,11 @@ impl Target {
             ("--ca-file", AUTHORITY_VARIABLE, path(&self.ca_file)),
         ];
         let typed = flags.into_iter().filter(|(_, variable, value)| env::var(variable).ok() != *value);
-        typed.filter_map(|(flag, _, value)| Some(format!(" {flag} {}", shell_word(&value?)))).collect()
+        let mut words: String =
+            typed.filter_map(|(flag, _, value)| Some(format!(" {flag} {}", shell_word(&value?)))).collect();
+        if self.allow_cleartext_password {
+            words += " --allow-cleartext-password";
+        }
+        words
     }
 }

@@ -12,18 +12,19 @@ impl Evidence {
             let message =
                 format!("The broker came back without its store {lost}, so the messages that it had are not here.");
             let next = "Restore the volume from a snapshot, or acknowledge that they are gone.";
-            let (namespace, name) = (shell_word(&self.broker.namespace), shell_word(&self.broker.name));
-            let command = format!("kubectl -n {namespace} annotate --overwrite wb/{name} weir.dev/lost-store={lost}");
+            let command = self.annotate_broker(&format!("weir.dev/lost-store={}", shell_word(lost)));
             findings.push(problem("StoreReplaced", message, next).run(command));
         }
         let at_the_address = self.broker.destinations.iter().filter(|other| other.address == own.address);
         for other in at_the_address.filter(|other| other.retained && other.stored.messages > 0) {
             let (kind, owner) = (other.kind, &other.id.namespace);
             let message = format!(
-                "This address also has {} of a {kind:?} of namespace {owner}, as it does when a volume comes from there.",
+                "This address also has {}, of a {kind:?} in namespace {owner} that is not declared here. That happens \
+                 when a volume comes from another namespace, or when a resource is replaced by one of another kind.",
                 counted(other.stored.messages, "retained message"),
             );
-            let command = format!("weir move {address} {address} --retained --owner {}", shell_word(owner));
+            let command =
+                format!("weir move {address} {address} --retained --owner {} --kind {kind:?}", shell_word(owner));
             findings.push(problem("RetainedAtAddress", message, "Move them here, or `weir drop` them.").run(command));
         }
         for left in self.broker.retained_subscriptions.iter().filter(|left| left.address == own.address) {

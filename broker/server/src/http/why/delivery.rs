@@ -64,8 +64,10 @@ impl Evidence {
         let visible = in_state(cursor, MessageState::Visible);
         let ready = format!("{} ready", are(visible));
         let would_take = |consumer: &&Consumer| consumer.available != Some(0);
+        let subscriber = cursor.subscription.as_ref().and_then(|subscription| subscription.key.client.as_deref());
         let finding = match consumers {
             _ if visible == 0 => return Vec::new(),
+            [] if subscriber.is_some_and(|client_id| self.is_explained(client_id)) => return Vec::new(),
             [] if self.is_left_to_members(cursor) => return Vec::new(),
             [] if self.is_read_by_a_failed_service() && cursor.subscription.is_none() => return Vec::new(),
             [] if cursor.subscription.is_some() => {
@@ -89,7 +91,8 @@ impl Evidence {
             _ if !consumers.iter().any(|consumer| would_take(&consumer)) => self.unwanted(cursor, consumers, &ready),
             _ if self.consumed_while_watched > 0 => return Vec::new(),
             _ if consumers.iter().filter(would_take).all(|it| it.credit == 0 && it.unacknowledged == 0) => {
-                let first = &consumers.iter().find(would_take).unwrap_or(&consumers[0]).client;
+                let mut idle = consumers.iter().filter(would_take).map(|consumer| &consumer.client);
+                let Some(first) = idle.find(|client| !self.is_explained(&client.client_id)) else { return Vec::new() };
                 let message = format!("{ready}, but no consumer asks for one: {} has given no credit.", who(first));
                 let next =
                     "The application is attached and is not receiving. See whether it is blocked, or restart it.";
@@ -120,6 +123,7 @@ impl Evidence {
     fn not_finished(&self, consumers: &[Consumer]) -> Vec<Finding> {
         let mut holding: Vec<_> = consumers.iter().filter_map(|it| Some((it.oldest_unacknowledged_ms?, it))).collect();
         holding.retain(|(held_ms, _)| self.consumed_while_watched == 0 || *held_ms >= STUCK_MS);
+        holding.retain(|(_, consumer)| !self.is_explained(&consumer.client.client_id));
         holding.sort_by_key(|(held_ms, _)| std::cmp::Reverse(*held_ms));
         let finding = |(held_ms, consumer): (u64, &Consumer)| {
             let message = format!(
@@ -205,11 +209,9 @@ impl Evidence {
         }
         if cursor.damaged > 0 {
             let message = format!("{} withheld, because a file on the volume is damaged.", are(cursor.damaged));
-            findings.push(problem(
-                "Damaged",
-                message,
-                "Stop the broker, copy its volume, and run `weir-broker salvage`.",
-            ));
+            let next =
+                "Copy the volume, then salvage it. Outside Kubernetes, stop the broker and run `weir-broker salvage`.";
+            findings.push(problem("Damaged", message, next).run(self.annotate_broker("weir.dev/salvage=$(date +%s)")));
         }
         findings
     }

@@ -46,7 +46,7 @@ impl Evidence {
                 "The broker's disk is full ({} free), so sends are refused.",
                 bytes(self.broker.store.free_bytes)
             );
-            let next = "Raise the Broker's storage.size, or consume or purge a backlog.";
+            let next = "Raise the Broker's storage.size, or make room with `weir export ADDRESS FILE --remove`.";
             findings.push(problem("DiskFull", message, next).run(self.edit_broker()));
         }
         if let Some((ago_ms, refusal @ Refusal::Limit { limit, .. })) = &self.refusal

@@ -144,6 +144,11 @@ impl Evidence {
         shell_word(&self.detail.status.address)
     }
 
+    fn annotate_broker(&self, annotation: &str) -> String {
+        let (namespace, name) = (shell_word(&self.broker.namespace), shell_word(&self.broker.name));
+        format!("kubectl -n {namespace} annotate --overwrite wb/{name} {annotation}")
+    }
+
     fn edit_destination(&self) -> String {
         edit(&format!("{:?}s", self.detail.status.kind).to_lowercase(), &self.detail.status.id)
     }

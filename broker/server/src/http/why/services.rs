@@ -37,6 +37,11 @@ impl Evidence {
                 ListenerState::Halted => {
                     ("Fix the cause, then set started to false and back to true.", edit("listeners", &status.id))
                 }
+                ListenerState::BackingOff if status.reason == "DeliveryFailed" => (
+                    "Fix the endpoint, and the listener resumes by itself. If only that message is refused, set \
+                     started to false, `weir move` the message, and start the listener again.",
+                    "weir listeners".into(),
+                ),
                 _ => ("Fix the cause. The listener resumes by itself.", "weir listeners".into()),
             };
             problem("ListenerDown", message, next).run(command)
@@ -48,6 +53,14 @@ impl Evidence {
     pub(super) fn is_read_by_a_failed_service(&self) -> bool {
         self.failed_bridges().any(|(bridge, _)| self.is_here(&bridge.source))
             || self.failed_listeners().next().is_some()
+    }
+
+    /// Whether another finding already says why this client takes nothing. A listener that backs off gives no credit
+    /// and holds failed messages on purpose, so blaming those would send the reader the wrong way.
+    pub(super) fn is_explained(&self, client_id: &str) -> bool {
+        let address = &self.detail.status.address;
+        self.failed_listeners().any(|status| weir_listener::identity(&status.id) == client_id)
+            || self.broker.retained_subscriptions.iter().any(|it| it.address == *address && it.client_id == client_id)
     }
 
     fn is_here(&self, end: &BridgeEnd) -> bool {
