@@ -1057,7 +1057,7 @@ spec:
                     type: string
                   required:
                     default: false
-                    description: Refuses AMQP connections that do not use TLS.
+                    description: Refuses AMQP and admin connections that do not use TLS.
                     type: boolean
                   secretName:
                     description: >-

@@ -6,6 +6,7 @@ from harness.waiting import open_clients
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "own_cluster: needs the node itself, so it is left out on a named cluster")
+    config.addinivalue_line("markers", "ipv6: runs on a second cluster of the suite's own, which has no IPv4")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,15 +2,22 @@
 
 import sysconfig
 
+import pytest
+import yaml
 from rig import ROOT, SLOW_S, Load
 
 from harness import message, seqs, wait_until
 
 
-def test_listener_delivers_to_a_deployment_behind_a_service(cluster, site):
+@pytest.fixture(scope="module")
+def python_image(cluster):
     if cluster.is_own:
         # There is no registry, so this machine's Python takes the image's name.
         cluster.node("image", "docker.io/library/python:3-slim", "/usr/bin/python3", sysconfig.get_path("stdlib"))
+
+
+@pytest.mark.usefixtures("python_image")
+def test_listener_delivers_to_a_deployment_behind_a_service(site):
     site.kubectl("apply", "-f", ROOT / "examples/listener")
     site.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "--all", "wb,wq,wu,wl")
     site.connect("clerk").sender("invoices").send_all(message(seq, f"invoice {seq}.") for seq in range(20))
@@ -21,6 +28,25 @@ def test_listener_delivers_to_a_deployment_behind_a_service(cluster, site):
     assert [log.count(f"invoice {seq}.") for seq in range(20)] == [1] * 20
     site.wait_status("Queue", "invoices", depth=0)
     assert site.kubectl("get", "wl/billing", "--no-headers").split()[1:5] == ["True", "Confirmed", "Running", "0"]
+
+
+@pytest.mark.usefixtures("python_image")
+def test_tenants_listener_reaches_the_service_of_its_own_namespace_by_its_short_name(site, other):
+    documents = yaml.safe_load_all((ROOT / "examples/listener/billing.yaml").read_text())
+    billing = [it for it in documents if it["kind"] in ("Service", "Deployment")]
+    other.home = site
+    for namespace in (site, other):
+        namespace.apply(*billing)
+    site.start_broker(allowedNamespaces=[other.name])
+    site.kubectl("rollout", "status", "deployment/billing")
+    listener = other.manifest("Listener", "out", source={"address": "own"}, endpoint={"url": "http://billing/"})
+    other.deploy(other.manifest("Queue", "own"), other.user("app"), listener)
+    other.connect().sender("own").send(message(0, "the tenant's invoice"))
+
+    other.wait_status("Listener", "out", delivered=1)
+    other.kubectl("rollout", "status", "deployment/billing")
+    logs = [namespace.kubectl("logs", "--selector=app=billing", "--tail=-1") for namespace in (site, other)]
+    assert ["the tenant's invoice" in log for log in logs] == [False, True]
 
 
 def test_bridge_between_two_brokers_is_exactly_once_through_the_loss_of_its_target(site):

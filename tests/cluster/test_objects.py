@@ -79,6 +79,8 @@ def test_network_policy_and_disruption_budget_are_written_as_asked(release, shar
     )
     assert rules[5672, 5671, 8080][0]["namespaceSelector"]["matchExpressions"][0]["values"] == ["red", shared.name]
     shared.wait_status("PodDisruptionBudget", "main-m0", expectedPods=1, currentHealthy=1, disruptionsAllowed=0)
+    # Otherwise Kubernetes would evict a pod that is not ready, whatever the budget.
+    assert shared.get("PodDisruptionBudget", "main-m0")["spec"]["unhealthyPodEvictionPolicy"] == "IfHealthyBudget"
 
     shared.patch("Broker", "main", networkPolicy={"enabled": False}, disruptionBudget={"maxUnavailable": 1})
     shared.wait_gone("NetworkPolicy", "main")
@@ -102,6 +104,18 @@ def test_volume_claim_grows_and_never_shrinks(cluster, shared):
     shared.patch("Broker", "main", storage={"size": "1Gi"})
     shared.wait_ready("Broker", "main")
     assert (requested(), shared.process()) == ("20Gi", process)
+
+    # The request is granted, but nothing here can make the volume larger than it is.
+    shared.patch("Broker", "main", storage={"size": "200Gi"})
+    assert "100Gi" in shared.wait_reason("Broker", "main", "VolumeNotGrown")
+    shared.patch("Broker", "main", storage={"size": "20Gi"})
+    shared.wait_ready("Broker", "main")
+
+
+def test_claim_is_not_one_that_argo_cd_would_prune(shared):
+    metadata = shared.get("PersistentVolumeClaim", CLAIM)["metadata"]
+    assert "app.kubernetes.io/instance" not in metadata["labels"]
+    assert metadata["annotations"]["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
 
 
 def test_pod_settings_reach_the_pod_and_a_bad_one_can_be_taken_back(shared):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from rig import SLOW_S, CommandError, Load
+from rig import SLOW_S, CommandError, Load, Namespace
 from rig.namespace import POD
 from rig.release import CHART
 
@@ -78,7 +78,7 @@ def test_uninstall_leaves_brokers_serving_and_a_limited_operator_takes_them_over
     client.sender("orders").send_all(messages(3))
     assert may(other, "get", "secrets")
     assert not any(
-        may(site, *right) for right in [("create", "pods"), ("delete", "secrets"), ("update", "queues.weir.dev")]
+        may(site, *right) for right in [("create", "pods"), ("deletecollection", "secrets"), ("update", "queues.weir.dev")]
     )
 
     release.uninstall()
@@ -100,3 +100,24 @@ def test_uninstall_leaves_brokers_serving_and_a_limited_operator_takes_them_over
     site.deploy(site.manifest("Queue", "last"))
     site.patch("Broker", "main", allowedNamespaces=[other.name])
     site.wait_reason("Broker", "main", "NamespaceUnreadable")
+
+
+def test_namespace_of_a_limited_operator_can_be_deleted_with_finalizers_in_it(cluster, release, site, other):
+    release.install(watchNamespaces=[site.name, other.name])
+    unlisted = Namespace(cluster)
+    unlisted.apply(unlisted.manifest("Queue", "orders"))
+    other.home = site
+    site.start_broker(site.manifest("Queue", "own", deletionPolicy="Delete"), allowedNamespaces=[other.name])
+    other.deploy(other.manifest("Queue", "tenant", deletionPolicy="Delete"))
+    assert other.get("Queue", "tenant")["metadata"]["finalizers"] == ["weir.dev/destroy"]
+    # The right that outlives a namespace gives nothing in one that is not listed.
+    changed = unlisted.manifest("Queue", "orders", maximumMessageSize=1)
+    with pytest.raises(CommandError, match="does not serve this namespace"):
+        unlisted.kubectl("apply", "--server-side", "-f-", "--as", OPERATOR_ACCOUNT, stdin=json.dumps(changed))
+    unlisted.remove()
+
+    for namespace in (other, site):
+        # Kubernetes deletes a namespace's objects in no fixed order, so this takes the worst one.
+        namespace.kubectl("delete", "rolebinding", "--all")
+        namespace.remove()
+        wait_until(lambda it=namespace: not cluster.read(f"/api/v1/namespaces/{it.name}"), "the namespace to go", SLOW_S)

@@ -3,14 +3,13 @@
 import json
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from rig import SLOW_S, Flow, Load
-from rig.jms_flow import JmsFlow
+from rig.jms_flow import IMPATIENT, JmsFlow
 from rig.kubernetes import run
 
-from harness import messages, seqs, wait_until
+from harness import messages, seqs, wait_equal, wait_until
 from harness.weir import binary
 
 pytestmark = pytest.mark.timeout(900)
@@ -56,7 +55,7 @@ def cut_off(pair):
 def strict_flow(group):
     """A consumer that never fails must lose no message to a limit that allows no redelivery at all."""
     group.deploy(group.manifest("Queue", "strict", redelivery={"limit": 0}))
-    return JmsFlow(group, "strict", group, "strict")
+    return JmsFlow(group, "strict", group, "strict", options=IMPATIENT)
 
 
 def strand(namespace, pod):
@@ -100,6 +99,27 @@ def test_replicas_prefer_other_nodes_and_zones(group):
     assert {term["topologyKey"] for term in terms} == {"kubernetes.io/hostname", "topology.kubernetes.io/zone"}
     for term in terms:
         assert all(term["labelSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items() for pod in pods)
+
+
+def test_pod_that_is_deleted_leaves_the_services_and_serves_a_while_longer(group):
+    def addresses(service):
+        slices = group.cluster.read(f"/apis/discovery.k8s.io/v1/namespaces/{group.name}/endpointslices")["items"]
+        own = (it for it in slices if it["metadata"]["labels"]["kubernetes.io/service-name"] == service)
+        return {endpoint["targetRef"]["name"] for it in own for endpoint in it["endpoints"] or []}
+
+    group.wait_whole(3)
+    leader = group.leader()
+    assert group.get("Pod", leader)["spec"]["containers"][0]["lifecycle"] == {"preStop": {"sleep": {"seconds": 2}}}
+    # Kubernetes lists a pod that is stopping for as long as it exists, so it is the operator that takes this one off.
+    group.kubectl("patch", f"pod/{leader}", "--patch", json.dumps({"metadata": {"finalizers": ["weir.test/hold"]}}))
+    group.delete("Pod", leader, "--wait=false")
+    try:
+        wait_until(lambda: group.get("Pod", leader)["metadata"]["labels"]["weir.dev/serving"] == "false", "its label")
+        for service in ("main", "main-home"):
+            wait_equal(lambda service=service: addresses(service), set(PODS) - {leader})
+    finally:
+        group.kubectl("patch", f"pod/{leader}", "--type=merge", '--patch={"metadata": {"finalizers": null}}')
+    wait_equal(lambda: addresses("main"), set(PODS), SLOW_S)
 
 
 def test_force_deleted_leader_is_replaced_with_the_operator_down(release, group, monkeypatch):
@@ -166,8 +186,7 @@ def test_replicas_whose_claims_are_deleted_are_rebuilt_one_at_a_time(group):
 def test_replica_with_a_damaged_volume_is_rebuilt(group):
     group.wait_whole(3)
     follower = next(pod for pod in PODS if pod != group.leader())
-    volume = group.get("PersistentVolumeClaim", f"data-{follower}")["spec"]["volumeName"]
-    manifest = Path(group.cluster.read(f"/api/v1/persistentvolumes/{volume}")["spec"]["local"]["path"]) / "manifest"
+    manifest = group.volume(follower) / "manifest"
     with Load(group.connect) as load:
         with no_new_pods(group.cluster):
             strand(group, follower)
@@ -222,9 +241,7 @@ def test_old_majority_that_reaches_only_the_operator_is_told_to_stand_down(group
         group.delete("Pod", survivor)
 
         def has_stood_down(pod):
-            volume = group.get("PersistentVolumeClaim", f"data-{pod}")["spec"]["volumeName"]
-            folder = group.cluster.read(f"/api/v1/persistentvolumes/{volume}")["spec"]["local"]["path"]
-            return (Path(folder) / "superseded").exists()
+            return (group.volume(pod) / "superseded").exists()
 
         wait_until(lambda: all(map(has_stood_down, old)), "the old replicas to stand down", SLOW_S)
         wait_until(lambda: group.leader() == survivor, "the recovered replica to lead", SLOW_S)

@@ -69,12 +69,12 @@ def test_bridge_reaches_a_broker_that_requires_tls(site, other, tmp_path):
 def test_removing_a_permission_or_a_user_affects_open_connections(shared):
     shared.apply(shared.secret_manifest("own", {"password": "first"}))
     shared.deploy(shared.user("leaver", secretName="own"))
-    port = shared.port("service/main", 5672)
-    client = Client(port, "leaver", "first")
+    port, trust = shared.port("service/main", 5671), shared.mount("app") / "ca.crt"
+    client = Client(port, "leaver", "first", trust=trust)
     shared.apply(shared.secret_manifest("own", {"password": "second"}))
     assert client.wait_error().condition == "amqp:unauthorized-access"
 
-    client = Client(port, "leaver", "second")
+    client = Client(port, "leaver", "second", trust=trust)
     sender, receiver = client.sender("orders"), client.receiver("orders")
     shared.deploy(shared.user("leaver", allow=("Send",), secretName="own"))
     assert receiver.wait_error().condition == "amqp:unauthorized-access"
@@ -82,6 +82,39 @@ def test_removing_a_permission_or_a_user_affects_open_connections(shared):
     shared.delete("User", "leaver")
     assert client.wait_error().condition == "amqp:unauthorized-access"
     assert shared.get("Secret", "own")
+
+
+def test_faulty_user_loses_what_was_taken_from_it(shared):
+    pooled = {"connectionFactoryRef": {"name": "pool"}}
+    shared.deploy(shared.manifest("ConnectionFactory", "pool"), shared.user("faulty", **pooled))
+    old_password = shared.secret("faulty")["password"]
+    sender = shared.connect("faulty").sender("orders")
+    shared.delete("ConnectionFactory", "pool")
+    shared.apply(shared.user("faulty", allow=("Receive",), **pooled))
+    shared.wait_reason("User", "faulty", "FactoryNotFound")
+    assert sender.wait_error().condition == "amqp:unauthorized-access"
+
+    client = shared.connect("faulty")
+    shared.kubectl("patch", "secret/faulty", "--patch", json.dumps({"stringData": {"password": "new"}}))
+    assert client.wait_error().condition == "amqp:unauthorized-access"
+    with pytest.raises(AmqpError, match="amqp:unauthorized-access"):
+        shared.connect("faulty", password=old_password)
+    shared.connect("faulty").receiver("orders")
+
+
+def test_secret_that_someone_else_declares_is_waited_for_and_outlives_its_user(shared):
+    shared.apply(shared.user("early", secretName="later"))
+    shared.wait_reason("User", "early", "SecretNotFound")
+    shared.kubectl("create", "secret", "generic", "later", "--from-literal=password=mine")
+    shared.wait_ready("User", "early")
+
+    # A Secret under the User's own name is generated at once, and becomes the property of whoever applies one over it.
+    shared.deploy(shared.user("overtaken"), shared.user("generated"))
+    shared.apply(shared.secret_manifest("overtaken", {"password": "mine"}))
+    wait_until(lambda: "ownerReferences" not in shared.get("Secret", "overtaken")["metadata"], "it to be given up")
+    shared.kubectl("delete", "wu", "early", "overtaken", "generated", "--cascade=foreground")
+    shared.wait_gone("Secret", "generated")
+    assert [shared.secret(name)["password"] for name in ("later", "overtaken")] == ["mine", "mine"]
 
 
 def test_control_port_wants_tls_and_the_token(shared):
@@ -122,7 +155,7 @@ def test_tenant_cannot_reach_anothers_queue_retained_messages_or_secret(shared, 
         (red.manifest("Queue", "errors", errorDestination="payroll"), "Forbidden"),
         (red.manifest("Bridge", "drain", source=payroll, target=own), "Forbidden"),
         (red.manifest("Listener", "drain", source=payroll, endpoint={"url": "http://main"}), "Forbidden"),
-        (red.user("borrower", secretName="main-control"), "Confirmed"),
+        (red.user("borrower", secretName="main-control"), "SecretNotFound"),
         (
             red.manifest(
                 "Listener", "leak", source=own, endpoint={"url": "http://main", "headersSecretRef": {"name": "keys"}}
@@ -133,8 +166,6 @@ def test_tenant_cannot_reach_anothers_queue_retained_messages_or_secret(shared, 
     red.apply(*(manifest for manifest, _ in attempts))
     for manifest, reason in attempts:
         red.wait_reason(manifest["kind"], manifest["metadata"]["name"], reason)
-    # Naming the broker's Secret gave the tenant a new one of its own.
-    assert "token" not in red.secret("main-control")
 
     # With the owner gone the tenant gets the address, and none of what was retained.
     blue.delete("Queue", "payroll")

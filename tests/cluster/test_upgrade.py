@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 from rig import ROOT, SLOW_S, Namespace
-from rig.jms_flow import JmsFlow
+from rig.jms_flow import IMPATIENT, JmsFlow
 
 from harness import messages, seqs, wait_until
 from harness.releases import last_release
@@ -62,8 +62,9 @@ def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(rele
         client.sender("kept").send_all(messages(10))
 
     with ExitStack() as stack:
-        flows = [stack.enter_context(JmsFlow(namespace, "orders", namespace, "orders")) for namespace in everywhere]
-        flows.append(stack.enter_context(JmsFlow(lone, "outbox", replicated, "inbox")))
+        # These keep the URL of the last release's manual throughout.
+        ends = [*((it, "orders", it, "orders") for it in everywhere), (lone, "outbox", replicated, "inbox")]
+        flows = [stack.enter_context(JmsFlow(*each, tls=False, options=IMPATIENT)) for each in ends]
 
         def serves_on(image):
             wait_running(everywhere, image)
@@ -112,4 +113,5 @@ def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(rele
         wait_until(lambda: refusal in lone.condition("Broker", "main").get("message", ""), "the refusal", SLOW_S)
         lone.patch("Broker", "main", image=None)
         serves_on(new)
+    assert lone.secret("app")["uri"].startswith("amqp://")
     assert seqs(lone.connect().receiver("kept").take_all()) == list(range(20))

@@ -47,7 +47,7 @@ def test_carried_client_keeps_its_own_address(network, found, tmp_path):
     follower.connect(container="carried")
     (shown,) = leader.get("/v1/connections")["items"]
     assert network.client_host in str(shown)
-    leader.configure(queue("orders"), tls=tls(Authority(tmp_path / "authority").issue()))
+    leader.configure(queue("orders"), tls=tls(Authority(tmp_path / "authority").issue()) | {"required": True})
     # Plain HTTP is then for loopback only, which being carried must not get around.
     assert [pod.admin("GET", "/v1/status")[0] for pod in group.pods] == [403] * 3
 

@@ -50,9 +50,10 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
     - bridges/status
     - listeners/status
   verbs: [update]
+# It deletes no Secret itself. But some clusters ask for that right before it may give up a Secret that someone has taken over.
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [get, list, watch, create, patch]
+  verbs: [get, list, watch, create, patch, delete]
 # It restarts replicas in an order of its own, and takes a leaving member's pods out of the Service by a label.
 - apiGroups: [""]
   resources: [pods]

@@ -173,6 +173,9 @@ fn pod_address(pod: &DynamicObject) -> Result<IpAddr, String> {
     Err(match text(&waiting["reason"]) {
         "CrashLoopBackOff" => {
             let last_words = text(&ended["message"]).trim().lines().last().unwrap_or_default();
+            // Nobody can run a command in a pod that keeps stopping, but the annotation runs it as the pod starts.
+            let annotation = format!("annotating the Broker with {}=WORD", names::SALVAGE_ANNOTATION);
+            let last_words = last_words.replace("`weir-broker salvage`", &annotation);
             format!("keeps stopping ({}, exit code {}): {last_words}", text(&ended["reason"]), ended["exitCode"])
         }
         "" | "ContainerCreating" | "PodInitializing" => Pod::STARTING.into(),

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -13,10 +14,12 @@ from harness import wait_until
 from harness.artemis import build_java
 from harness.cache import cached
 from rig.kubernetes import ROOT, SLOW_S
-from rig.namespace import Namespace
+from rig.namespace import AMQP_PORT, Namespace
 
 POM = ROOT / "tests/bench/java/pom.xml"
 SOURCE = ROOT / "tests/cluster/java/JmsFlow.java"
+# For a pod that goes without notice. By default Qpid JMS would dial it for a minute, and back off for half of one.
+IMPATIENT = "?failover.nested.transport.connectTimeout=2000&failover.maxReconnectDelay=500"
 
 
 def build() -> Path:
@@ -24,19 +27,38 @@ def build() -> Path:
     return cached("cluster-jms", lambda folder: build_java(folder, POM, SOURCE), POM, SOURCE)
 
 
+def url(namespace: Namespace, tls: bool, options: str) -> str:
+    """As the manual gives it."""
+    secret = namespace.secret("app")
+    if not tls:
+        return f"failover:(amqp://{secret['host']}:{AMQP_PORT}){options}"
+    trust = namespace.mount("app") / "truststore.jks"
+    return f"failover:(amqps://{secret['host']}:{secret['port']}?transport.trustStoreLocation={trust}){options}"
+
+
 class JmsFlow:
     """Use it with `with`. At the end it checks that no committed message was lost or committed twice."""
 
-    def __init__(self, source: Namespace, source_queue: str, target: Namespace, target_queue: str) -> None:
+    def __init__(
+        self,
+        source: Namespace,
+        source_queue: str,
+        target: Namespace,
+        target_queue: str,
+        *,
+        tls: bool = True,
+        options: str = "",
+    ) -> None:
         self._ends = [(source, source_queue), (target, target_queue)]
+        self._tls, self._options = tls, options
         self._outcomes: defaultdict[str, list[int]] = defaultdict(list)
+        self._longest_wait_s = 0.0
 
     def __enter__(self) -> Self:
         arguments, environment = [], dict(os.environ)
         for (namespace, queue), variable in zip(self._ends, ["SEND_PASSWORD", "RECEIVE_PASSWORD"], strict=True):
             secret = namespace.secret("app")
-            url = f"failover:(amqp://{secret['host']}:{secret['port']}?transport.connectTimeout=2000)?failover.maxReconnectDelay=500"
-            arguments += [url, secret["username"], queue]
+            arguments += [url(namespace, self._tls, self._options), secret["username"], queue]
             environment[variable] = secret["password"]
         java = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
         command = [*java, "-cp", f"{build()}:{build()}/*", "JmsFlow", *arguments]
@@ -58,6 +80,11 @@ class JmsFlow:
         """Waits until a message that is sent from now on has been received."""
         newest = max(self._outcomes["sent"], default=0) + 20
         self._wait(lambda: max(self._outcomes["received"], default=0) > newest, "a new message to be received")
+
+    def take_longest_wait(self) -> float:
+        """The most seconds between two commits of the producer, or of the consumer, since this was last asked."""
+        longest, self._longest_wait_s = self._longest_wait_s, 0.0
+        return longest
 
     def _account(self) -> None:
         self.wait_flowing()
@@ -82,6 +109,11 @@ class JmsFlow:
 
     def _listen(self) -> None:
         assert self._process.stdout
+        last_heard: dict[str, float] = {}
         for line in self._process.stdout:
             outcome, numbers = line.split(" ", 1)
+            if outcome in ("sent", "received"):
+                now = time.monotonic()
+                self._longest_wait_s = max(self._longest_wait_s, now - last_heard.get(outcome, now))
+                last_heard[outcome] = now
             self._outcomes[outcome] += json.loads(numbers)

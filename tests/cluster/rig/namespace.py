@@ -2,7 +2,9 @@
 
 import base64
 import json
+import tempfile
 import uuid
+from pathlib import Path
 from typing import Any
 
 from harness import Client, wait_equal, wait_until
@@ -18,6 +20,7 @@ GROUPS = {
     "/apis/networking.k8s.io/v1": ["NetworkPolicy"],
     "/apis/policy/v1": ["PodDisruptionBudget"],
 }
+AMQP_PORT, AMQPS_PORT = 5672, 5671
 POD = "main-m0-0"
 CLAIM = f"data-{POD}"
 
@@ -41,6 +44,7 @@ class Namespace:
         # The namespace of the Broker that this one's resources attach to.
         self.home = self
         self._ports: dict[tuple[str, int], int] = {}
+        self._mounts = tempfile.TemporaryDirectory()
         metadata = {"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
         self.kubectl("create", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
 
@@ -157,8 +161,24 @@ class Namespace:
         )
         return [event["reason"] for event in about]
 
+    def secret_bytes(self, name: str) -> dict[str, bytes]:
+        return {key: base64.b64decode(value) for key, value in self.get("Secret", name)["data"].items()}
+
     def secret(self, name: str) -> dict[str, str]:
-        return {key: base64.b64decode(value).decode() for key, value in self.get("Secret", name)["data"].items()}
+        """The entries that are text."""
+        return {key: value.decode() for key, value in self.secret_bytes(name).items() if not key.endswith(".jks")}
+
+    def mount(self, name: str) -> Path:
+        """A new folder with a file for each entry of a Secret, as a pod would have it."""
+        folder = Path(tempfile.mkdtemp(dir=self._mounts.name))
+        for key, value in self.secret_bytes(name).items():
+            (folder / key).write_bytes(value)
+        return folder
+
+    def volume(self, pod: str = POD) -> Path:
+        """Where a pod's data is on the node of the suite's own cluster."""
+        name = self.get("PersistentVolumeClaim", f"data-{pod}")["spec"]["volumeName"]
+        return Path(self.cluster.read(f"/api/v1/persistentvolumes/{name}")["spec"]["local"]["path"])
 
     def process(self, pod: str = POD) -> str:
         """Changes whenever the pod or its container is restarted."""
@@ -175,7 +195,11 @@ class Namespace:
         secret = self.secret(user)
         service, namespace, _ = secret["host"].split(".")
         assert namespace == self.home.name
-        port = self.home.port(f"pod/{pod}" if pod else f"service/{service}", int(secret["port"]))
+        port = int(secret["port"])
+        # A Secret from before TLS was the default keeps the plain port, but Debian's Proton has no SCRAM to use there.
+        if "ca.crt" in secret:
+            port, options = AMQPS_PORT, {"trust": self.mount(user) / "ca.crt", **options}
+        port = self.home.port(f"pod/{pod}" if pod else f"service/{service}", port)
         return Client(port, secret["username"], password or secret["password"], **options)
 
     def describe(self) -> str:

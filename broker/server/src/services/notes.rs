@@ -29,7 +29,11 @@ pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update:
             listeners: before.listeners.iter().filter(|listener| listener.id.uid == *uid).cloned().collect(),
             ..Configuration::default()
         };
-        // A listener unsubscribes without its secrets. The next process may be unable to open them, as `weir run` is.
+        // Unsubscribing needs no secret but a remote source's. The next process may be unable to open any, as `weir run` is.
+        for target in destroyed.bridges.iter_mut().filter_map(|bridge| bridge.target.remote.as_mut()) {
+            target.credentials = None;
+            target.tls.key_pair = None;
+        }
         for listener in &mut destroyed.listeners {
             listener.endpoint = Endpoint::default();
         }

@@ -177,7 +177,7 @@ pub struct ServerTls {
     /// User that the certificate's common name gives.
     #[schemars(length(min = 1, max = 253))]
     pub client_authority_secret_name: Option<String>,
-    /// Refuses AMQP connections that do not use TLS.
+    /// Refuses AMQP and admin connections that do not use TLS.
     #[serde(default)]
     pub required: bool,
 }

@@ -1,6 +1,9 @@
 package example;
 
 import jakarta.jms.ConnectionFactory;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.context.annotation.Bean;
@@ -23,8 +26,22 @@ public class Application {
 
     /** With a failover URL the client reconnects by itself when the broker restarts. */
     @Bean
-    ConnectionFactory connectionFactory() {
+    ConnectionFactory connectionFactory() throws IOException {
+        String secretFolder = System.getenv("WEIR_SECRET");
+        if (secretFolder != null) {
+            return fromSecret(Path.of(secretFolder));
+        }
         return new JmsConnectionFactory(System.getenv().getOrDefault("WEIR_URL", "failover:(amqp://127.0.0.1:5672)"));
+    }
+
+    /** In a cluster, the Secret that the operator generates for a User has all that is needed, TLS included. */
+    private static ConnectionFactory fromSecret(Path secret) throws IOException {
+        String url = "failover:(amqps://%s:%s?transport.trustStoreLocation=%s)".formatted(
+                Files.readString(secret.resolve("host")),
+                Files.readString(secret.resolve("port")),
+                secret.resolve("truststore.jks"));
+        return new JmsConnectionFactory(
+                Files.readString(secret.resolve("username")), Files.readString(secret.resolve("password")), url);
     }
 
     /** A transacted session rolls back when the listener throws, which the broker counts as a failed delivery. */
