@@ -29,11 +29,7 @@ pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update:
             listeners: before.listeners.iter().filter(|listener| listener.id.uid == *uid).cloned().collect(),
             ..Configuration::default()
         };
-        // Unsubscribing needs no secret but a remote source's. The next process may be unable to open any, as `weir run` is.
-        for target in destroyed.bridges.iter_mut().filter_map(|bridge| bridge.target.remote.as_mut()) {
-            target.credentials = None;
-            target.tls.key_pair = None;
-        }
+        // A listener unsubscribes without its secrets. The next process may be unable to open them, as `weir run` is.
         for listener in &mut destroyed.listeners {
             listener.endpoint = Endpoint::default();
         }
@@ -51,7 +47,7 @@ pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<St
     let notes: Vec<_> =
         notes.filter_map(|(key, json)| Some((key.strip_prefix(DESTROYED)?.to_owned(), json.clone()))).collect();
     for (uid, json) in notes {
-        match serde_json::from_slice(&json).map(|stored| core.keyring.open(&stored)) {
+        match serde_json::from_slice(&json).map(|stored| open(core, stored)) {
             Ok((destroyed, true)) => {
                 all.bridges.extend(destroyed.bridges);
                 all.listeners.extend(destroyed.listeners);
@@ -66,4 +62,17 @@ pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<St
     all.bridges.iter_mut().for_each(|bridge| bridge.started = false);
     all.listeners.iter_mut().for_each(|listener| listener.started = false);
     (all, uids)
+}
+
+/// Opens the stored secrets, and returns whether that gave all that is needed. `weir run` cannot open those of its last
+/// process. A bridge then frees what it had in doubt without asking its target, and so needs only those of its source.
+fn open(core: &mut Core, mut stored: Configuration) -> (Configuration, bool) {
+    if let whole @ (_, true) = core.keyring.open(&stored) {
+        return whole;
+    }
+    for target in stored.bridges.iter_mut().filter_map(|bridge| bridge.target.remote.as_mut()) {
+        target.credentials = None;
+        target.tls.key_pair = None;
+    }
+    core.keyring.open(&stored)
 }
