@@ -3,18 +3,22 @@
 //! Each crate defines its own layouts in its `format` module. This crate knows none of them. `docs/disk-format.md` says
 //! how to change one.
 
+mod framing;
+
+pub use framing::Framing;
 use serde::{Deserialize, Serialize};
 
 /// The newest format that this release reads and writes. It reads every earlier one too.
 pub const FORMAT_VERSION: u32 = 2;
 
-/// The format of release 0.1.0. That release announces no version, so silence means this one.
+/// The format of release 0.1.0. That release announces no version, so a peer that announces none is taken to use this
+/// one.
 pub const FIRST_FORMAT_VERSION: u32 = 1;
 
 /// Why bytes whose checksums hold cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
-    /// A later release wrote them. They are not damaged, so nothing may repair or discard them.
+    /// A later release wrote the bytes. They are not damaged, so nothing may repair or discard them.
     #[error("it has format version {0}, but this release reads only up to version {FORMAT_VERSION}")]
     TooNew(u32),
     #[error("{0}")]
