@@ -1,10 +1,10 @@
-//! A checkpoint writes one segment and then the manifest, however many shelves there are.
+//! A checkpoint writes one segment and then the manifest, however many destinations there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
+use crate::compaction::{self, Compactor, LivePage};
 use crate::format::{Manifest, NEXT_MANIFEST, SEGMENTS};
-use crate::plan::{self, Compactor, LivePage};
 use crate::segment::SegmentWriter;
 use crate::{Coverage, Page, PageTable, Segments, Sequences, StoreError, Stored, Volume};
 
@@ -12,23 +12,26 @@ use crate::{Coverage, Page, PageTable, Segments, Sequences, StoreError, Stored, 
 pub struct Snapshot {
     pub covers: Coverage,
     pub state: Vec<u8>,
-    /// A shelf that is left out holds nothing.
+    /// A destination that is left out has no messages.
     pub shelves: Vec<Shelf>,
     pub short_of_space: bool,
 }
 
+/// The messages that one destination holds at the time of a [`Snapshot`].
 pub struct Shelf {
     pub id: u64,
+    /// The sequence numbers of the messages that have not been removed.
     pub live: Sequences,
-    /// About what the live messages take at most, where that is known.
+    /// An approximate upper bound on the size of the live messages, if the caller knows one.
     pub live_bytes: Option<u64>,
-    /// The live messages that are in no page yet, in order. They all come after those that are.
+    /// The live messages that no checkpoint has written to a page yet, in order. All come after the paged messages.
     pub fresh: Vec<(u64, Stored)>,
 }
 
 #[derive(Debug)]
 pub struct Checkpointed {
     pub pages: Arc<PageTable>,
+    /// How many pages were read in order to rewrite them.
     pub reads: u64,
     pub damage: Vec<StoreError>,
     /// Another checkpoint would free more space.
@@ -48,22 +51,25 @@ impl Checkpointer {
         assert!(snapshot.covers.index >= self.manifest.covers.index, "a checkpoint never goes back");
         let volume = self.volume.clone();
         // With no room to compact, there may still be room to record that whole segments are dead.
-        match volume.with_reserve(|| self.attempt(snapshot, true)) {
-            Err(StoreError::Full { .. }) => self.attempt(snapshot, false),
+        match volume.with_reserve(|| self.write_or_clean_up(snapshot, true)) {
+            Err(StoreError::Full { .. }) => self.write_or_clean_up(snapshot, false),
             result => result,
         }
     }
 
     /// Deletes the segments that the manifest no longer needs. Call it once readers have the new page table.
     pub fn collect(&self) -> Result<(), StoreError> {
-        let mut dead = SEGMENTS.among(&self.volume.list()?);
+        let mut dead = SEGMENTS.numbers_in(&self.volume.list()?);
         let pinned: Vec<Arc<[u64]>> = self.volume.pins().iter().filter_map(Weak::upgrade).collect();
         dead.retain(|number| !self.manifest.segments.contains_key(number));
         dead.retain(|number| pinned.iter().all(|segments| segments.binary_search(number).is_err()));
-        dead.into_iter().try_for_each(|number| self.volume.remove(&SEGMENTS.name(number)))
+        for number in dead {
+            self.volume.remove(&SEGMENTS.name(number))?;
+        }
+        Ok(())
     }
 
-    fn attempt(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
+    fn write_or_clean_up(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
         let result = self.write(snapshot, compact);
         if let Err(StoreError::Full { .. }) = result {
             self.volume.remove(&SEGMENTS.name(self.manifest.next_segment))?;
@@ -74,11 +80,13 @@ impl Checkpointer {
 
     fn write(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
         let old = &self.manifest;
-        let live_pages = |shelf: &Shelf| -> Vec<LivePage> { plan::live_pages(old.pages.shelf(shelf.id), shelf) };
-        let shelves: Vec<Vec<LivePage>> = snapshot.shelves.iter().map(live_pages).collect();
+        let live_pages = |destination: &Shelf| -> Vec<LivePage> {
+            compaction::live_pages(old.pages.shelf(destination.id), destination)
+        };
+        let old_pages: Vec<Vec<LivePage>> = snapshot.shelves.iter().map(live_pages).collect();
         let budget_bytes = self.volume.sizes().checkpoint_bytes() / if snapshot.short_of_space { 2 } else { 1 };
-        let choice =
-            self.compactor.choose(shelves.iter().flatten(), &old.segments, budget_bytes, snapshot.short_of_space);
+        let plan =
+            self.compactor.choose(old_pages.iter().flatten(), &old.segments, budget_bytes, snapshot.short_of_space);
 
         let mut rewriter = Rewriter {
             writer: SegmentWriter::new(&self.volume, old.next_segment),
@@ -88,13 +96,12 @@ impl Checkpointer {
             reads: 0,
         };
         let mut table = PageTable::default();
-        // Merging frees no disk, so it waits while that is short.
+        // Merging frees no space, so it waits while space is short.
         let mut merge_budget_bytes = if snapshot.short_of_space { 0 } else { budget_bytes };
-        for (shelf, pages) in snapshot.shelves.iter().zip(&shelves) {
-            let merge_from = pages.len() - plan::pages_to_merge(pages, &mut merge_budget_bytes);
-            let moves =
-                |at: usize, page: &Page| compact && (at >= merge_from || choice.segments.contains(&page.segment));
-            table.0.insert(shelf.id, rewriter.rewrite(shelf, pages, moves)?);
+        for (destination, pages) in snapshot.shelves.iter().zip(&old_pages) {
+            let merge_from = pages.len() - compaction::pages_to_merge(pages, &mut merge_budget_bytes);
+            let moves = |at: usize, page: &Page| compact && (at >= merge_from || plan.segments.contains(&page.segment));
+            table.0.insert(destination.id, rewriter.rewrite(destination, pages, moves)?);
         }
         let Rewriter { writer, damage, reads, .. } = rewriter;
         let written = writer.finish()?;
@@ -111,10 +118,11 @@ impl Checkpointer {
         manifest.prepare(&self.volume)?;
         Manifest::commit(&self.volume)?;
         self.manifest = Manifest { state: bytes::Bytes::new(), ..manifest };
-        Ok(Checkpointed { pages: self.manifest.pages.clone(), reads, damage, more_to_compact: choice.more })
+        Ok(Checkpointed { pages: self.manifest.pages.clone(), reads, damage, more_to_compact: plan.more })
     }
 }
 
+/// Writes the new segment of one checkpoint.
 struct Rewriter<'a> {
     writer: SegmentWriter<'a>,
     segments: Segments,
@@ -124,32 +132,36 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    /// A shelf's new pages: the old ones that stay, and new ones for those that move and for its fresh messages.
+    /// Returns a destination's pages after this checkpoint. Old pages for which `moves` is false are kept. The live
+    /// messages of the other old pages, and the fresh messages, are written to new pages.
     fn rewrite(
         &mut self,
-        shelf: &Shelf,
+        destination: &Shelf,
         old: &[LivePage],
         moves: impl Fn(usize, &Page) -> bool,
     ) -> Result<Vec<Page>, StoreError> {
         let mut pages = Vec::with_capacity(old.len() + 1);
         for (at, LivePage { page, .. }) in old.iter().enumerate() {
-            match (moves(at, page) && !self.damaged.contains(&page.segment)).then(|| self.read(page, &shelf.live)) {
-                Some(Ok(messages)) => {
-                    messages
-                        .iter()
-                        .try_for_each(|(sequence, message)| self.writer.push(*sequence, message, &mut pages))?;
-                }
-                stays => {
-                    if let Some(Err(error)) = stays {
+            if moves(at, page) && !self.damaged.contains(&page.segment) {
+                match self.read(page, &destination.live) {
+                    Ok(messages) => {
+                        for (sequence, message) in &messages {
+                            self.writer.push(*sequence, message, &mut pages)?;
+                        }
+                        continue;
+                    }
+                    Err(error) => {
                         self.damaged.insert(page.segment);
                         self.damage.push(error);
                     }
-                    self.writer.end_page(&mut pages)?;
-                    pages.push(*page);
                 }
             }
+            self.writer.end_page(&mut pages)?;
+            pages.push(*page);
         }
-        shelf.fresh.iter().try_for_each(|(sequence, message)| self.writer.push(*sequence, message, &mut pages))?;
+        for (sequence, message) in &destination.fresh {
+            self.writer.push(*sequence, message, &mut pages)?;
+        }
         self.writer.end_page(&mut pages)?;
         Ok(pages)
     }
@@ -158,9 +170,9 @@ impl Rewriter<'_> {
         self.reads += 1;
         let sequences: Vec<u64> = live.from(page.first).take_while(|sequence| *sequence <= page.last).collect();
         let messages = self.segments.read_messages(page, &self.segments.read_heads(page)?, &sequences, usize::MAX)?;
-        let sound = |(sequence, message): (u64, Option<Stored>)| Some((sequence, message?));
+        let intact = |(sequence, message): (u64, Option<Stored>)| Some((sequence, message?));
         let damaged =
             || StoreError::Damaged { file: self.segments.path(page), fault: "a message fails its checksum".into() };
-        messages.into_iter().map(sound).collect::<Option<_>>().ok_or_else(damaged)
+        messages.into_iter().map(intact).collect::<Option<_>>().ok_or_else(damaged)
     }
 }

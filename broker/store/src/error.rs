@@ -10,7 +10,7 @@ pub enum StoreError {
     Locked { folder: String },
     #[error("{file} is damaged: {fault}; {}", remedy(.file))]
     Damaged { file: String, fault: String },
-    /// It is not damaged, so nothing may repair or discard it.
+    /// A later release wrote the file. The file is not damaged, so nothing may repair or discard it.
     #[error(
         "{file} has format version {version}, but this release reads only up to version {FORMAT_VERSION}; \
          run the release that wrote it, or a later one"

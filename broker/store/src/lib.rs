@@ -1,17 +1,17 @@
 //! Durable storage: a short log, and segments that checkpoints move surviving messages into.
 //!
-//! The store knows bytes and numbers. A *shelf* is a numbered sequence of messages, a *page* a run of one shelf's
-//! messages in a segment, and the *manifest* lists the pages beside an opaque snapshot of the caller's state. The
-//! parts ([`Log`], [`Checkpointer`], [`Segments`]) block on the disk and are meant for separate threads.
+//! The store treats messages as opaque bytes. Each destination numbers its messages in sequence. A *page* is a run of
+//! one destination's messages in a segment, and the *manifest* lists the pages beside an opaque snapshot of the
+//! caller's state. [`Log`], [`Checkpointer`] and [`Segments`] block on the disk and are meant for separate threads.
 //! `docs/disk-format.md` describes the files.
 
 mod checkpoint;
+mod compaction;
 pub mod disk;
 mod error;
 mod format;
 mod log;
 mod open;
-mod plan;
 mod replica;
 mod scrub;
 mod segment;
@@ -25,7 +25,7 @@ pub use format::{Coverage, Entry, EntryKind, Heads, Logged, Manifest, Page, Page
 pub use log::{Bookmark, LAZY_SYNC_MS, Log, read_around};
 pub use open::{Opening, Store};
 pub use replica::Mark;
-pub use scrub::{Scrub, Scrubbed};
+pub use scrub::{Scrub, ScrubOutcome};
 pub use segment::Segments;
 pub use sequences::Sequences;
 pub use transfer::{Export, Import};

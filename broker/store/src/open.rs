@@ -13,7 +13,7 @@ pub struct Opening {
     random: fastrand::Rng,
 }
 
-/// An open store, in the parts that work apart.
+/// An open store. The log, the checkpointer and the segment reader can each move to their own thread.
 pub struct Store {
     pub id: u128,
     pub log: Log,
@@ -32,17 +32,19 @@ impl Opening {
         let mut random = fastrand::Rng::with_seed(seed);
         let names = volume.list()?;
         let empty = !names.iter().any(|name| name == MANIFEST)
-            && [LOGS, SEGMENTS].iter().all(|kind| kind.among(&names).is_empty());
-        // The last process may have died between a rename and the sync that makes it last.
+            && [LOGS, SEGMENTS].iter().all(|kind| kind.numbers_in(&names).is_empty());
+        // The last process may have died between a rename and the sync that makes it durable.
         volume.sync()?;
         volume.remove(NEXT_MANIFEST)?;
-        INCOMING.among(&names).into_iter().try_for_each(|number| volume.remove(&INCOMING.name(number)))?;
-        let (manifest, sound) = if empty {
+        for number in INCOMING.numbers_in(&names) {
+            volume.remove(&INCOMING.name(number))?;
+        }
+        let (manifest, both_copies_intact) = if empty {
             (Manifest { store_id: random.u128(..), ..Manifest::default() }, false)
         } else {
             Manifest::read(&volume)?
         };
-        if !sound {
+        if !both_copies_intact {
             volume.with_reserve(|| manifest.prepare(&volume))?;
             Manifest::commit(&volume)?;
             if !empty {
@@ -61,7 +63,8 @@ impl Opening {
         StoreError::unreadable(self.volume.path(MANIFEST), error)
     }
 
-    /// Gives `apply` every entry after the checkpoint. With `salvage`, damage is noted there and passed.
+    /// Calls `apply` with every entry after the checkpoint. If `salvage` is given, damage is recorded there and
+    /// skipped.
     pub fn replay(
         mut self,
         salvage: Option<&mut Vec<String>>,
@@ -69,7 +72,7 @@ impl Opening {
     ) -> Result<Store, StoreError> {
         let (volume, manifest) = (self.volume, Manifest { state: bytes::Bytes::new(), ..self.manifest });
         if salvage.is_none() {
-            let present = SEGMENTS.among(&volume.list()?);
+            let present = SEGMENTS.numbers_in(&volume.list()?);
             if let Some(missing) = manifest.segments.keys().find(|number| present.binary_search(number).is_err()) {
                 return Err(StoreError::io(volume.path(&SEGMENTS.name(*missing)), std::io::ErrorKind::NotFound.into()));
             }

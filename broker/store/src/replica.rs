@@ -31,7 +31,11 @@ impl Mark {
 
 impl Volume {
     pub fn identity<T: DeserializeOwned>(&self) -> Result<Option<T>, StoreError> {
-        self.has(IDENTITY)?.then(|| Ok(IDENTITY_FILE.read(self)?.0)).transpose()
+        if !self.has(IDENTITY)? {
+            return Ok(None);
+        }
+        let (identity, _) = IDENTITY_FILE.read(self)?;
+        Ok(Some(identity))
     }
 
     pub fn save_identity(&self, identity: &impl Serialize) -> Result<(), StoreError> {
@@ -46,7 +50,7 @@ impl Volume {
     /// Whether the store has never held an entry.
     pub fn is_blank(&self) -> Result<bool, StoreError> {
         let names = self.list()?;
-        let has_files = [LOGS, SEGMENTS].iter().any(|series| !series.among(&names).is_empty());
+        let has_files = [LOGS, SEGMENTS].iter().any(|series| !series.numbers_in(&names).is_empty());
         Ok(!has_files && (!self.has(MANIFEST)? || Manifest::read(self)?.0.covers.index == 0))
     }
 
@@ -69,16 +73,24 @@ impl Volume {
         }
         let names = self.list()?;
         for series in [LOGS, SPARES, SEGMENTS, INCOMING] {
-            series.among(&names).into_iter().try_for_each(|number| self.remove(&series.name(number)))?;
+            for number in series.numbers_in(&names) {
+                self.remove(&series.name(number))?;
+            }
         }
         let singles = [MANIFEST, NEXT_MANIFEST, IDENTITY, NEXT_IDENTITY, Mark::Recover.name(), Mark::Superseded.name()];
-        singles.into_iter().try_for_each(|name| self.remove(name))?;
+        for name in singles {
+            self.remove(name)?;
+        }
         self.sync()?;
         self.unmark(Mark::Discarded)
     }
 
     fn remove_durably(&self, name: &str) -> Result<(), StoreError> {
-        if self.has(name)? { self.remove(name).and_then(|()| self.sync()) } else { Ok(()) }
+        if self.has(name)? {
+            self.remove(name)?;
+            self.sync()?;
+        }
+        Ok(())
     }
 
     fn has(&self, name: &str) -> Result<bool, StoreError> {

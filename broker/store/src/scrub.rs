@@ -10,12 +10,12 @@ const PAGE_BYTES_MIN: u64 = 64 << 10;
 /// How far a pass has come. It names a message and not a page, since checkpoints move pages meanwhile.
 #[derive(Default)]
 pub struct Scrub {
-    /// The shelf and the last sequence of the page that was read last.
+    /// The destination and the last sequence of the page that was checked last.
     after: Option<(u64, u64)>,
 }
 
 #[derive(Debug, Default)]
-pub struct Scrubbed {
+pub struct ScrubOutcome {
     pub damage: Vec<StoreError>,
     /// The pass is over, and the next step begins another.
     pub is_finished: bool,
@@ -23,23 +23,25 @@ pub struct Scrubbed {
 
 impl Scrub {
     /// Checks the next pages, about `bytes` of them.
-    pub fn step(&mut self, checkpointer: &Checkpointer, bytes: u64) -> Scrubbed {
-        let (segments, mut scrubbed) = (Segments(checkpointer.volume.clone()), Scrubbed::default());
+    pub fn step(&mut self, checkpointer: &Checkpointer, bytes: u64) -> ScrubOutcome {
+        let (segments, mut scrubbed) = (Segments(checkpointer.volume.clone()), ScrubOutcome::default());
         let (after, mut read_bytes) = (self.after, 0);
-        let from = after.map_or(Bound::Unbounded, |(shelf, _)| Bound::Included(shelf));
-        for (&shelf, pages) in checkpointer.manifest.pages.0.range((from, Bound::Unbounded)) {
-            let checked = pages.partition_point(|page| Some((shelf, page.last)) <= after);
+        let from = after.map_or(Bound::Unbounded, |(destination, _)| Bound::Included(destination));
+        for (&destination, pages) in checkpointer.manifest.pages.0.range((from, Bound::Unbounded)) {
+            let checked = pages.partition_point(|page| Some((destination, page.last)) <= after);
             for page in &pages[checked..] {
                 if read_bytes >= bytes {
                     return scrubbed;
                 }
-                scrubbed.damage.extend(check(&segments, page).err());
+                if let Err(damage) = check(&segments, page) {
+                    scrubbed.damage.push(damage);
+                }
                 read_bytes += page.bytes().max(PAGE_BYTES_MIN);
-                self.after = Some((shelf, page.last));
+                self.after = Some((destination, page.last));
             }
         }
         self.after = None;
-        Scrubbed { is_finished: true, ..scrubbed }
+        ScrubOutcome { is_finished: true, ..scrubbed }
     }
 }
 

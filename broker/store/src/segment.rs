@@ -1,7 +1,7 @@
 //! Segments: files of pages, each written whole by one checkpoint and never changed.
 
 use crate::format::{FileHeader, HEADER_BYTES, PageBuilder, SEGMENT_MAGIC, SEGMENTS};
-use crate::volume::Handle;
+use crate::volume::NamedFile;
 use crate::{Heads, Page, StoreError, Stored, Volume};
 
 /// Small pages are gathered up to this before they are written.
@@ -22,12 +22,14 @@ impl Segments {
         let file = self.0.open(&SEGMENTS.name(page.segment))?;
         if page.offset == HEADER_BYTES as u64 {
             match file.header(SEGMENT_MAGIC) {
-                // The manifest vouches for every page, so a damaged header costs nothing.
+                // The manifest has the location and checksum of every page, so a damaged header can simply be
+                // rewritten.
                 Err(StoreError::Damaged { .. }) if file.length()? >= HEADER_BYTES as u64 => {
                     tracing::warn!(file = file.path(), "repaired the damaged header of a segment");
                     file.write(0, &FileHeader::of_segment(page.segment).encode())?;
                 }
-                header => _ = header?,
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
         }
         let heads = Heads::parse(page, file.read(page.offset, page.heads_bytes as usize)?);
@@ -60,8 +62,8 @@ impl Segments {
             let bodies = file.read(page.offset + u64::from(page.heads_bytes) + start as u64, end - start)?;
             messages.extend(run.iter().map(|(sequence, at, span)| {
                 let (head, body) = (heads.head_at(*at), &bodies[span.start - start..span.end - start]);
-                let sound = crc32fast::hash(body) == heads.body_checksum(*at);
-                (*sequence, sound.then(|| Stored::new([head, body].concat(), head.len())))
+                let intact = crc32fast::hash(body) == heads.body_checksum(*at);
+                (*sequence, intact.then(|| Stored::new([head, body].concat(), head.len())))
             }));
         }
         Ok(messages)
@@ -72,7 +74,7 @@ impl Segments {
 pub(crate) struct SegmentWriter<'a> {
     volume: &'a Volume,
     number: u64,
-    file: Option<Handle>,
+    file: Option<NamedFile>,
     written: u64,
     buffer: Vec<u8>,
     page: PageBuilder,
@@ -91,17 +93,22 @@ impl<'a> SegmentWriter<'a> {
     }
 
     pub(crate) fn end_page(&mut self, pages: &mut Vec<Page>) -> Result<(), StoreError> {
-        pages.extend(self.page.finish(self.number, self.written + self.buffer.len() as u64, &mut self.buffer));
+        let offset = self.written + self.buffer.len() as u64;
+        if let Some(page) = self.page.finish(self.number, offset, &mut self.buffer) {
+            pages.push(page);
+        }
         if self.buffer.len() >= WRITE_BYTES { self.flush() } else { Ok(()) }
     }
 
-    /// Syncs the file and returns its length, if there is one.
+    /// Syncs the segment and returns its length, or `None` if no message was written.
     pub(crate) fn finish(mut self) -> Result<Option<u64>, StoreError> {
         if self.written + self.buffer.len() as u64 == HEADER_BYTES as u64 {
             return Ok(None);
         }
         self.flush()?;
-        self.file.iter().try_for_each(Handle::sync)?;
+        if let Some(file) = &self.file {
+            file.sync()?;
+        }
         self.volume.sync()?;
         Ok(Some(self.written))
     }

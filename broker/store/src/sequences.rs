@@ -5,17 +5,17 @@ use roaring::RoaringTreemap;
 
 /// A set of sequence numbers: a few bytes for a run of any length, and about a bit for each number at worst.
 #[derive(Clone, Debug)]
-pub struct Sequences(Members);
+pub struct Sequences(Representation);
 
-/// Messages that come and go in order leave every set a single run, which costs no allocation and no search.
+/// While messages arrive and leave in order, every set is a single run, which needs no allocation and no search.
 #[derive(Clone, Debug)]
-enum Members {
+enum Representation {
     Run(Range<u64>),
-    /// Never empty.
+    /// The bitmap is never empty, because the empty set is an empty run.
     Bitmap(Box<RoaringTreemap>),
 }
 
-use Members::{Bitmap, Run};
+use Representation::{Bitmap, Run};
 
 impl Sequences {
     #[inline]
@@ -73,12 +73,12 @@ impl Sequences {
         self.from(0)
     }
 
-    /// The members that are `start` or more.
+    /// Iterates over the numbers from `start` on, in ascending order.
     #[inline]
     pub fn from(&self, start: u64) -> impl Iterator<Item = u64> + '_ {
         match &self.0 {
             Run(run) => Iter::Run(run.start.max(start)..run.end),
-            Bitmap(bitmap) => Iter::Bitmap(Box::new(members_from(bitmap, start))),
+            Bitmap(bitmap) => Iter::Bitmap(Box::new(numbers_from(bitmap, start))),
         }
     }
 
@@ -126,7 +126,7 @@ impl Sequences {
         }
     }
 
-    /// Finds the runs, which insertion alone does not.
+    /// Compresses the set by finding runs of consecutive numbers, which insertion alone does not do.
     pub fn shrink(&mut self) {
         self.find_run();
         if let Bitmap(bitmap) = &mut self.0 {
@@ -173,7 +173,7 @@ impl Sequences {
     }
 }
 
-fn members_from(bitmap: &RoaringTreemap, start: u64) -> impl Iterator<Item = u64> + '_ {
+fn numbers_from(bitmap: &RoaringTreemap, start: u64) -> impl Iterator<Item = u64> + '_ {
     let (start_high, start_low) = ((start >> 32) as u32, start as u32);
     bitmap.bitmaps().filter(move |(high, _)| *high >= start_high).flat_map(move |(high, bitmap)| {
         let lows = bitmap.range(if high == start_high { start_low } else { 0 }..);
@@ -181,7 +181,7 @@ fn members_from(bitmap: &RoaringTreemap, start: u64) -> impl Iterator<Item = u64
     })
 }
 
-/// A set's members, rising. A bitmap's iterator takes hundreds of bytes, so it is boxed.
+/// Iterates over a set in ascending order. A bitmap's iterator takes hundreds of bytes, so it is boxed.
 pub enum Iter<I> {
     Run(Range<u64>),
     Bitmap(Box<I>),
@@ -194,7 +194,7 @@ impl<I: Iterator<Item = u64>> Iterator for Iter<I> {
     fn next(&mut self) -> Option<u64> {
         match self {
             Self::Run(run) => run.next(),
-            Self::Bitmap(members) => members.next(),
+            Self::Bitmap(numbers) => numbers.next(),
         }
     }
 }
@@ -233,7 +233,9 @@ impl IntoIterator for Sequences {
 
 impl Extend<u64> for Sequences {
     fn extend<T: IntoIterator<Item = u64>>(&mut self, sequences: T) {
-        sequences.into_iter().for_each(|sequence| _ = self.insert(sequence));
+        for sequence in sequences {
+            self.insert(sequence);
+        }
     }
 }
 
@@ -243,7 +245,8 @@ mod tests {
 
     use super::*;
 
-    /// Few numbers, so that runs form and break often, at each edge of the bitmap's parts.
+    /// Uses only a few numbers, so that runs form and break often, and places them at each boundary between the
+    /// bitmap's containers.
     #[test]
     fn behaves_as_a_plain_set() {
         let mut random = fastrand::Rng::with_seed(1);
@@ -256,10 +259,22 @@ mod tests {
                 match random.u8(..13) {
                     0..5 => assert_eq!(set.insert(number), model.insert(number)),
                     5..7 => assert_eq!(set.remove(number), model.remove(&number)),
-                    7 => (_, *model) = (set.add_all(other), &*model | other_model),
-                    8 => (_, *model) = (set.remove_all(other), &*model - other_model),
-                    9 => (*set, *model) = (set.without(other), &*model - other_model),
-                    10 => (*set, *model) = (set.common(other), &*model & other_model),
+                    7 => {
+                        set.add_all(other);
+                        *model = &*model | other_model;
+                    }
+                    8 => {
+                        set.remove_all(other);
+                        *model = &*model - other_model;
+                    }
+                    9 => {
+                        *set = set.without(other);
+                        *model = &*model - other_model;
+                    }
+                    10 => {
+                        *set = set.common(other);
+                        *model = &*model & other_model;
+                    }
                     11 => *set = weir_format::decode(&weir_format::encode(set)).unwrap(),
                     _ => set.shrink(),
                 }

@@ -65,9 +65,13 @@ fn power_cut_keeps_every_synced_entry_and_a_prefix_of_the_rest() {
     for seed in 0..50 {
         let disk = disk(seed);
         let mut log = open(&disk).0.log;
-        (0..30).for_each(|mark| append(&mut log, mark, 5000));
+        for mark in 0..30 {
+            append(&mut log, mark, 5000);
+        }
         log.sync().unwrap();
-        (30..34).for_each(|mark| append(&mut log, mark, 700));
+        for mark in 30..34 {
+            append(&mut log, mark, 700);
+        }
         disk.cut_power();
         let (mut store, marks) = open(&disk);
         assert!(marks.len() >= 30 && marks.iter().copied().eq(0..marks.len() as u8), "seed {seed}: {marks:?}");
@@ -97,7 +101,9 @@ fn damage_anywhere_in_the_last_synced_group_is_not_taken_for_a_torn_write() {
     for offset in 32..32 + 3 * 144 {
         let disk = disk(0);
         let mut log = open(&disk).0.log;
-        (0..3).for_each(|mark| append(&mut log, mark, 104));
+        for mark in 0..3 {
+            append(&mut log, mark, 104);
+        }
         log.sync().unwrap();
         flip(&disk, &files(&disk, "log-")[0], offset);
         assert!(matches!(open_with(&disk, None), Err(StoreError::Damaged { .. })), "at {offset}");
@@ -105,7 +111,7 @@ fn damage_anywhere_in_the_last_synced_group_is_not_taken_for_a_torn_write() {
 }
 
 #[test]
-fn damage_to_the_last_group_is_known_after_a_power_cut_once_its_witness_is_synced() {
+fn damage_to_the_last_group_is_known_after_a_power_cut_once_its_sync_marker_is_synced() {
     for seed in 0..50 {
         let disk = disk(seed);
         let mut log = open(&disk).0.log;
@@ -125,7 +131,9 @@ fn torn_tail_is_cut_and_its_bytes_are_kept() {
     append(&mut log, 0, 104);
     log.sync().unwrap();
     assert!(!open(&disk).0.has_cut);
-    (1..3).for_each(|mark| append(&mut log, mark, 104));
+    for mark in 1..3 {
+        append(&mut log, mark, 104);
+    }
     flip(&disk, &files(&disk, "log-")[0], 32 + 144 + 50);
     let (store, marks) = open(&disk);
     assert_eq!((store.has_cut, marks), (true, vec![0]));
@@ -140,7 +148,7 @@ fn scrub_finds_a_flipped_bit_in_a_head_or_a_body_that_nothing_reads() {
     let name = files(&disk, "segment-").remove(0);
     let pass = || {
         let mut scrub = Scrub::default();
-        let steps: Vec<Scrubbed> = (0..3).map(|_| scrub.step(&store.checkpointer, 1)).collect();
+        let steps: Vec<ScrubOutcome> = (0..3).map(|_| scrub.step(&store.checkpointer, 1)).collect();
         assert_eq!(steps.iter().map(|step| step.is_finished).collect::<Vec<_>>(), [false, false, true]);
         steps.iter().flat_map(|step| &step.damage).map(|error| error.file().to_owned()).collect::<Vec<_>>()
     };
@@ -157,7 +165,9 @@ fn log_is_read_back_a_window_at_a_time_and_past_damage() {
     let disk = SimulatedDisk::new(0, 512 << 20);
     let (mut log, volume) = (open(&disk).0.log, Volume::new(Arc::new(disk.clone())).unwrap());
     let length = |mark: u8| if mark == 20 { 1_500_001 } else { 200_003 };
-    (1..=50).for_each(|mark| append(&mut log, mark, length(mark)));
+    for mark in 1..=50 {
+        append(&mut log, mark, length(mark));
+    }
     log.sync().unwrap();
     let (mut next, mut bookmark) = (3, None);
     while next <= 48 {
@@ -178,7 +188,9 @@ fn log_is_read_back_a_window_at_a_time_and_past_damage() {
 fn truncated_suffix_does_not_come_back() {
     let disk = disk(0);
     let mut log = open(&disk).0.log;
-    (0..40).for_each(|mark| append(&mut log, mark, 5000));
+    for mark in 0..40 {
+        append(&mut log, mark, 5000);
+    }
     log.truncate_after(3).unwrap();
     disk.cut_power();
     assert_eq!(open(&disk).1, [0, 1, 2]);
@@ -188,11 +200,15 @@ fn truncated_suffix_does_not_come_back() {
 fn reused_log_file_shows_none_of_its_old_entries() {
     let disk = disk(0);
     let mut store = open(&disk).0;
-    (0..40).for_each(|mark| append(&mut store.log, mark, 5000));
+    for mark in 0..40 {
+        append(&mut store.log, mark, 5000);
+    }
     checkpoint(&mut store, [], []);
     store.log.retire(40).unwrap();
     let spares = files(&disk, "spare-").len();
-    (40..55).for_each(|mark| append(&mut store.log, mark, 5000));
+    for mark in 40..55 {
+        append(&mut store.log, mark, 5000);
+    }
     assert!(files(&disk, "spare-").len() < spares);
     assert_eq!(open(&disk).1, (40..55).collect::<Vec<u8>>());
 }
@@ -202,7 +218,9 @@ fn one_stuck_message_keeps_no_disk_but_its_own() {
     let disk = disk(0);
     let mut store = open(&disk).0;
     checkpoint(&mut store, 0..2000, 0..2000);
-    (0..2).for_each(|_| checkpoint(&mut store, [7], []));
+    for _ in 0..2 {
+        checkpoint(&mut store, [7], []);
+    }
     let lengths: Vec<u64> =
         files(&disk, "segment-").iter().map(|name| disk.open(name).unwrap().length().unwrap()).collect();
     assert_eq!(lengths, [32 + 20 + 200]);
@@ -213,7 +231,9 @@ fn one_stuck_message_keeps_no_disk_but_its_own() {
 fn trickle_does_not_grow_a_page_for_each_message() {
     let disk = disk(0);
     let mut store = open(&disk).0;
-    (0..100).for_each(|sequence| checkpoint(&mut store, 0..=sequence, [sequence]));
+    for sequence in 0..100 {
+        checkpoint(&mut store, 0..=sequence, [sequence]);
+    }
     assert!(store.pages.shelf(1).len() <= 4 && files(&disk, "segment-").len() <= 4);
     assert!((0..100).all(|sequence| read(&store, sequence).unwrap().head() == [sequence as u8; 20]));
 }
@@ -226,10 +246,15 @@ fn no_flipped_bit_reads_back_as_data() {
         for offset in 0..disk.open(name).unwrap().length().unwrap() {
             flip(&disk, name, offset);
             let store = open(&disk).0;
-            let sound =
-                (0..3).filter_map(|at| read(&store, at).inspect(|read| assert_eq!(read.bytes()[..], [at as u8; 200])));
+            let mut readable = 0;
+            for sequence in 0..3 {
+                if let Some(message) = read(&store, sequence) {
+                    assert_eq!(message.bytes()[..], [sequence as u8; 200]);
+                    readable += 1;
+                }
+            }
             let repaired = name == "manifest" || offset < 32;
-            assert_eq!(sound.count() == 3, repaired, "{name} at {offset}");
+            assert_eq!(readable == 3, repaired, "{name} at {offset}");
             if !repaired {
                 flip(&disk, name, offset);
             }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::format::{FileHeader, HEADER_BYTES, INCOMING, SEGMENTS};
-use crate::volume::Handle;
+use crate::volume::NamedFile;
 use crate::{Checkpointer, Coverage, Heads, Manifest, Page, StoreError, Volume};
 
-/// The pages in the order in which they are copied, the last first.
-fn stack(manifest: &Manifest) -> Vec<Page> {
+/// Returns the pages as a stack: popping yields them in the order in which they are copied.
+fn pages_to_copy(manifest: &Manifest) -> Vec<Page> {
     let mut pages: Vec<Page> = manifest.pages.pages().copied().collect();
     pages.sort_unstable_by_key(|page| std::cmp::Reverse((page.segment, page.offset)));
     pages
 }
 
-fn is_sound(page: &Page, bytes: &[u8]) -> bool {
+fn is_intact(page: &Page, bytes: &[u8]) -> bool {
     let (heads, bodies) = bytes.split_at(page.heads_bytes as usize);
     Heads::parse(page, heads.into()).is_some_and(|heads| {
         (0..page.count as usize).all(|at| crc32fast::hash(&bodies[heads.body_span(at)]) == heads.body_checksum(at))
@@ -27,7 +27,7 @@ fn is_sound(page: &Page, bytes: &[u8]) -> bool {
 pub struct Export {
     pub manifest: Manifest,
     volume: Volume,
-    left: Vec<Page>,
+    remaining: Vec<Page>,
     _pin: Arc<[u64]>,
 }
 
@@ -38,16 +38,19 @@ impl Export {
         let pin: Arc<[u64]> = manifest.segments.keys().copied().collect();
         pins.retain(|pin| pin.strong_count() > 0);
         pins.push(Arc::downgrade(&pin));
-        Ok(Self { left: stack(&manifest), manifest, volume: volume.clone(), _pin: pin })
+        Ok(Self { remaining: pages_to_copy(&manifest), manifest, volume: volume.clone(), _pin: pin })
     }
 
-    /// Whole pages, until they reach `bytes`; nothing at the end. They are checked, so damage does not spread.
+    /// Reads whole pages until they total `bytes`. The result is empty once all have been read. Each page is verified,
+    /// so that damage does not spread to the other store.
     pub fn read(&mut self, bytes: usize) -> Result<Vec<u8>, StoreError> {
         let mut run = Vec::new();
-        while let Some(page) = self.left.pop_if(|_| run.len() < bytes) {
+        while run.len() < bytes
+            && let Some(page) = self.remaining.pop()
+        {
             let file = self.volume.open(&SEGMENTS.name(page.segment))?;
             let read = file.read(page.offset, page.bytes() as usize)?;
-            if !is_sound(&page, &read) {
+            if !is_intact(&page, &read) {
                 return Err(file.damaged(format!("the page at offset {} fails its checksum", page.offset)));
             }
             if run.is_empty() { run = read } else { run.extend(read) }
@@ -60,18 +63,19 @@ impl Export {
 pub struct Import {
     manifest: Manifest,
     volume: Volume,
-    left: Vec<Page>,
-    /// By the sender's number of the segment.
+    remaining: Vec<Page>,
+    /// The length of each incoming file, keyed by the sender's segment number.
     lengths: BTreeMap<u64, u64>,
-    /// Pages are packed, so they get new offsets.
+    /// Each page's offset here, keyed by its segment and offset at the sender. They differ because dead pages are not
+    /// copied.
     offsets: BTreeMap<(u64, u64), u64>,
-    current: Option<Handle>,
+    current: Option<NamedFile>,
 }
 
 impl Import {
     pub fn new(volume: &Volume, manifest: Manifest) -> Self {
         let (lengths, offsets) = Default::default();
-        Self { left: stack(&manifest), manifest, volume: volume.clone(), lengths, offsets, current: None }
+        Self { remaining: pages_to_copy(&manifest), manifest, volume: volume.clone(), lengths, offsets, current: None }
     }
 
     /// The checkpoint of a store that holds nothing.
@@ -84,13 +88,13 @@ impl Import {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.left.is_empty()
+        self.remaining.is_empty()
     }
 
-    /// Takes what one [`Export::read`] gave.
+    /// Writes the pages that one call of [`Export::read`] returned.
     pub fn write(&mut self, mut run: &[u8]) -> Result<(), StoreError> {
         while !run.is_empty() {
-            let page = self.left.pop().filter(|page| page.bytes() <= run.len() as u64);
+            let page = self.remaining.pop().filter(|page| page.bytes() <= run.len() as u64);
             let misfit =
                 || StoreError::io(self.volume.path(""), std::io::Error::other("a page does not fit its place"));
             let page = page.ok_or_else(misfit)?;
@@ -104,7 +108,7 @@ impl Import {
             file.write(*length, bytes)?;
             self.offsets.insert((page.segment, page.offset), *length);
             *length += page.bytes();
-            if self.left.last().is_none_or(|next| next.segment != page.segment) {
+            if self.remaining.last().is_none_or(|next| next.segment != page.segment) {
                 file.sync()?;
                 self.current = None;
             }
@@ -115,7 +119,9 @@ impl Import {
 
 impl Drop for Import {
     fn drop(&mut self) {
-        self.lengths.keys().for_each(|number| _ = self.volume.remove(&INCOMING.name(*number)));
+        for number in self.lengths.keys() {
+            _ = self.volume.remove(&INCOMING.name(*number));
+        }
     }
 }
 
@@ -131,7 +137,8 @@ impl Checkpointer {
         }
         self.volume.sync()?;
         for page in Arc::make_mut(&mut manifest.pages).0.values_mut().flatten() {
-            (page.segment, page.offset) = (numbers[&page.segment], import.offsets[&(page.segment, page.offset)]);
+            page.offset = import.offsets[&(page.segment, page.offset)];
+            page.segment = numbers[&page.segment];
         }
         manifest.next_segment = self.manifest.next_segment + numbers.len() as u64;
         manifest.segments =

@@ -9,7 +9,7 @@ use crate::StoreError;
 use crate::disk::{Disk, File, Space};
 use crate::format::{self, FileHeader, HEADER_BYTES, RESERVE};
 
-/// The sizes that follow from a volume's, so that the store's own needs stay a small share of it.
+/// Sizes derived from the volume's size, so that the store's own overhead stays a small share of the volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     pub log_file_bytes: u64,
@@ -20,12 +20,13 @@ impl Sizes {
         Self { log_file_bytes: (total_bytes / 64).clamp(16 << 10, 8 << 20) }
     }
 
-    /// Log written between checkpoints. It bounds the time of a restart, and what one checkpoint compacts.
+    /// How much log is written between checkpoints. This bounds the time of a restart, and how much one checkpoint
+    /// compacts.
     pub fn checkpoint_bytes(self) -> u64 {
         4 * self.log_file_bytes
     }
 
-    /// Enough for one checkpoint of a full log, and the log that acknowledgements need meanwhile.
+    /// The size of the reserve: enough for one checkpoint of a full log, and for the acknowledgements logged meanwhile.
     pub fn reserve_bytes(self) -> u64 {
         8 * self.log_file_bytes
     }
@@ -38,7 +39,7 @@ impl Sizes {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Room {
     pub space: Space,
-    /// What new messages may still take. Zero while the reserve is in use.
+    /// The space that new messages may still take. It is zero while the reserve is in use.
     pub usable_bytes: u64,
 }
 
@@ -52,7 +53,7 @@ pub struct Volume {
     format: Arc<AtomicU32>,
 }
 
-/// For each checkpoint that is being sent to another replica, its segments, rising.
+/// Segments that must not be deleted: one sorted list for each checkpoint that is being sent to another replica.
 type Pins = Vec<Weak<[u64]>>;
 
 impl Volume {
@@ -68,19 +69,19 @@ impl Volume {
         Ok(volume)
     }
 
-    /// The format version that the files written from now on state.
+    /// The format version that new files state in their headers.
     pub fn format(&self) -> u32 {
         self.format.load(Ordering::SeqCst)
     }
 
-    /// Call it before anything of that format is appended or installed. The next file that is written then keeps every
-    /// earlier release from opening the store.
+    /// Call this before anything in format `version` is appended or installed. The next file that is written then keeps
+    /// every earlier release from opening the store.
     pub fn raise_format(&self, version: u32) {
         assert!(version <= FORMAT_VERSION, "a release writes only the formats that it reads");
         self.format.fetch_max(version, Ordering::SeqCst);
     }
 
-    /// As it was at the start.
+    /// The size of the volume when it was opened.
     pub fn total_bytes(&self) -> u64 {
         self.total_bytes
     }
@@ -128,12 +129,12 @@ impl Volume {
         self.disk.list().map_err(|error| self.failed("", error))
     }
 
-    pub(crate) fn open(&self, name: &str) -> Result<Handle, StoreError> {
-        Ok(Handle { file: self.disk.open(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
+    pub(crate) fn open(&self, name: &str) -> Result<NamedFile, StoreError> {
+        Ok(NamedFile { file: self.disk.open(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
     }
 
-    pub(crate) fn create(&self, name: &str) -> Result<Handle, StoreError> {
-        Ok(Handle { file: self.disk.create(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
+    pub(crate) fn create(&self, name: &str) -> Result<NamedFile, StoreError> {
+        Ok(NamedFile { file: self.disk.create(name).map_err(|error| self.failed(name, error))?, path: self.path(name) })
     }
 
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<(), StoreError> {
@@ -162,12 +163,12 @@ impl Volume {
 }
 
 /// An open file that knows its name.
-pub(crate) struct Handle {
+pub(crate) struct NamedFile {
     file: Box<dyn File>,
     path: String,
 }
 
-impl Handle {
+impl NamedFile {
     pub(crate) fn path(&self) -> String {
         self.path.clone()
     }

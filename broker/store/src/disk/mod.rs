@@ -14,9 +14,9 @@ pub struct Space {
     pub free_bytes: u64,
 }
 
-/// Creating, renaming and removing last through a power cut only after [`Disk::sync`].
+/// A folder of files. A creation, rename or removal survives a power cut only after [`Disk::sync`].
 pub trait Disk: Send + Sync {
-    /// The name by which people know a file.
+    /// The file's full path, for error messages and logs.
     fn path(&self, name: &str) -> String;
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
@@ -28,14 +28,14 @@ pub trait Disk: Send + Sync {
     fn space(&self) -> io::Result<Space>;
 }
 
-/// Writes last through a power cut only after [`File::sync`].
+/// An open file. A write survives a power cut only after [`File::sync`].
 pub trait File: Send {
     fn length(&self) -> io::Result<u64>;
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// A hint to start writing these bytes to the disk, so that a later sync has less to wait for. It promises nothing.
     fn write_back(&self, _offset: u64, _length: u64) {}
-    /// Takes disk space for the first `length` bytes.
+    /// Allocates disk space for the first `length` bytes.
     fn allocate(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }

@@ -8,7 +8,7 @@ use rustix::fs::FallocateFlags;
 use super::{Disk, File, Space};
 use crate::StoreError;
 
-/// A folder that this process holds locked until it drops this or dies.
+/// A folder on the file system. The process holds the folder's lock until this value is dropped.
 pub struct RealDisk {
     path: PathBuf,
     folder: fs::File,
@@ -89,7 +89,7 @@ impl File for fs::File {
         self.write_all_at(bytes, offset)
     }
 
-    /// Linux starts to write the pages that this advice cannot drop yet, and leaves them cached.
+    /// On Linux, `DONTNEED` starts the write-back of dirty pages and leaves those pages in the cache.
     #[cfg(target_os = "linux")]
     fn write_back(&self, offset: u64, length: u64) {
         _ = rustix::fs::fadvise(self, offset, length.try_into().ok(), rustix::fs::Advice::DontNeed);
@@ -97,10 +97,13 @@ impl File for fs::File {
 
     fn allocate(&self, length: u64) -> io::Result<()> {
         match rustix::fs::fallocate(self, FallocateFlags::empty(), 0, length) {
-            // Some network file systems can take space only by having it written.
+            // Some network file systems allocate space only when it is written to.
             Err(rustix::io::Errno::OPNOTSUPP) => {
                 let zeros = vec![0; 1 << 16];
-                (self.length()?..length).step_by(zeros.len()).try_for_each(|offset| self.write_all_at(&zeros, offset))
+                for offset in (self.length()?..length).step_by(zeros.len()) {
+                    self.write_all_at(&zeros, offset)?;
+                }
+                Ok(())
             }
             result => Ok(result?),
         }

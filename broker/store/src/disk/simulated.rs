@@ -29,7 +29,7 @@ struct State {
     history: Vec<Names>,
     contents: BTreeMap<u64, Content>,
     last_inode: u64,
-    /// Changes that will still succeed. After them all fail, as they do for a process that has died.
+    /// How many more changes succeed. Every later change fails, as if the process had died.
     operations_left: Option<u64>,
     fail_next_sync: bool,
 }
@@ -53,7 +53,7 @@ impl SimulatedDisk {
         self.state().operations_left = Some(operations);
     }
 
-    /// The next sync of a file fails, and the writes that it was for are lost.
+    /// Makes the next sync of a file fail and lose the writes that it should have persisted.
     pub fn fail_next_sync(&self) {
         self.state().fail_next_sync = true;
     }
@@ -62,10 +62,11 @@ impl SimulatedDisk {
         self.state().capacity_bytes = capacity_bytes;
     }
 
-    /// The process starts again. What it had written is still there, and still not synced.
+    /// Simulates a restart of the process. Unsynced writes can still be read, and are still not synced.
     pub fn restart(&self) {
         let mut state = self.state();
-        (state.operations_left, state.fail_next_sync) = (None, false);
+        state.operations_left = None;
+        state.fail_next_sync = false;
     }
 
     /// Drops or keeps, sector by sector, what was not synced.
@@ -86,7 +87,7 @@ impl SimulatedDisk {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn changing(&self) -> io::Result<MutexGuard<'_, State>> {
+    fn begin_change(&self) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.state();
         if let Some(left) = &mut state.operations_left {
             *left = left.checked_sub(1).ok_or_else(|| io::Error::other("the machine has stopped"))?;
@@ -95,7 +96,7 @@ impl SimulatedDisk {
     }
 
     fn change_names<T>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> io::Result<T> {
-        let mut state = self.changing()?;
+        let mut state = self.begin_change()?;
         let result = change(&mut state).ok_or(io::ErrorKind::NotFound)?;
         let names = state.names.clone();
         state.history.push(names);
@@ -167,7 +168,11 @@ impl Disk for SimulatedDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.change_names(|state| state.names.remove(from).map(|inode| _ = state.names.insert(to.into(), inode)))
+        self.change_names(|state| {
+            let inode = state.names.remove(from)?;
+            state.names.insert(to.into(), inode);
+            Some(())
+        })
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -175,7 +180,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.changing()?.forget_history();
+        self.begin_change()?.forget_history();
         Ok(())
     }
 
@@ -207,24 +212,25 @@ impl File for SimulatedFile {
 
     fn write_at(&self, offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         let mut offset = offset as usize;
-        let mut state = self.disk.changing()?;
+        let mut state = self.disk.begin_change()?;
         let content = state.grow(self.inode, offset + bytes.len())?;
         put(&mut content.bytes, offset, bytes);
         while !bytes.is_empty() {
             let (sector, rest) = bytes.split_at(bytes.len().min(SECTOR_BYTES - offset % SECTOR_BYTES));
             content.unsynced.push((offset, sector.to_vec()));
-            (offset, bytes) = (offset + sector.len(), rest);
+            offset += sector.len();
+            bytes = rest;
         }
         Ok(())
     }
 
     fn allocate(&self, length: u64) -> io::Result<()> {
-        self.disk.changing()?.grow(self.inode, length as usize)?.unsynced.push((length as usize, Vec::new()));
+        self.disk.begin_change()?.grow(self.inode, length as usize)?.unsynced.push((length as usize, Vec::new()));
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.disk.changing()?;
+        let mut state = self.disk.begin_change()?;
         let fails = std::mem::take(&mut state.fail_next_sync);
         let content = state.content(self.inode)?;
         if fails {

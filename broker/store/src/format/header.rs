@@ -18,7 +18,8 @@ pub(crate) const IDENTITY_MAGIC: Magic = b"WEIR-REP";
 pub(crate) const LOG_MAGIC: Magic = b"WEIR-LOG";
 pub(crate) const SEGMENT_MAGIC: Magic = b"WEIR-SEG";
 
-/// What `check` and `number` mean depends on the kind of file.
+/// In a log file, `check` is the salt and `number` the first index. In a segment, `number` is the segment's number. In
+/// a `DuplicatedFile`, they are the payload's checksum and length.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct FileHeader {
     pub magic: Magic,
@@ -28,8 +29,8 @@ pub(crate) struct FileHeader {
 }
 
 impl FileHeader {
-    /// A segment states the version of its own layout, which no format has changed yet. Each message in it states that
-    /// of its own, so compaction and transfer can copy messages without reading them.
+    /// A segment's header has the version of the segment layout, which no format has changed yet. Each message carries
+    /// its own version, so compaction and transfer can copy messages without decoding them.
     pub(crate) fn of_segment(number: u64) -> Self {
         Self { magic: SEGMENT_MAGIC, version: FIRST_FORMAT_VERSION, check: 0, number }
     }
@@ -48,7 +49,7 @@ impl FileHeader {
     pub(crate) fn decode(magic: Magic, bytes: &[u8]) -> Result<Self, DecodeError> {
         let damaged = || DecodeError::malformed("its header fails its checksum");
         let version = stated_version(magic, bytes).ok_or_else(damaged)?;
-        // If the checksum holds for a version that this release knows, any other there is a flipped bit.
+        // If the checksum matches a version that this release knows, a different stated version is a flipped bit.
         match (FIRST_FORMAT_VERSION..=FORMAT_VERSION).find(|known| checksum_holds(bytes, *known)) {
             Some(known) if known == version => {
                 Ok(Self { magic, version, check: u32_at(bytes, 12), number: u64_at(bytes, 16) })
@@ -59,7 +60,7 @@ impl FileHeader {
     }
 }
 
-/// The version that a file claims, whether or not its header is sound.
+/// The version that a file claims, whether or not its header is intact.
 pub(super) fn stated_version(magic: Magic, bytes: &[u8]) -> Option<u32> {
     if bytes.len() < VERSION.end || !bytes.starts_with(magic) {
         return None;
@@ -67,7 +68,7 @@ pub(super) fn stated_version(magic: Magic, bytes: &[u8]) -> Option<u32> {
     Some(u32_at(bytes, VERSION.start))
 }
 
-/// Whether the header would be sound if it stated this version.
+/// Whether the header's checksum would match if the header stated `version`.
 pub(super) fn checksum_holds(bytes: &[u8], version: u32) -> bool {
     let Some(mut header) = bytes.first_chunk::<HEADER_BYTES>().copied() else { return false };
     header[VERSION].copy_from_slice(&version.to_le_bytes());

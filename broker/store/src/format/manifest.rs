@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::MANIFEST_FILE;
 use crate::{Logged, PageTable, StoreError, Volume};
 
-/// How far into the log a state reaches.
+/// The position in the log up to which a state includes every entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Coverage {
-    /// Of the last entry. Index zero is before the first.
+    /// The term and index of the last entry included. Index zero means that no entry is.
     pub term: u64,
     pub index: u64,
-    /// The last entry that named the replicas.
+    /// The last membership entry included, which lists the replicas.
     pub membership: Option<Logged>,
 }
 
@@ -27,17 +27,17 @@ pub struct Manifest {
     /// The length of each segment that a page lies in.
     pub(crate) segments: BTreeMap<u64, u64>,
     pub pages: Arc<PageTable>,
-    /// Empty for a new store.
+    /// The caller's opaque state, which is empty in a new store.
     pub state: Bytes,
 }
 
 impl Manifest {
-    /// Also says whether both copies were sound.
+    /// Returns the manifest, and whether both of its copies were intact.
     pub(crate) fn read(volume: &Volume) -> Result<(Self, bool), StoreError> {
         MANIFEST_FILE.read(volume)
     }
 
-    /// Writes and syncs the next manifest. Until [`Self::commit`] the old one holds.
+    /// Writes and syncs the next manifest. Until [`Self::commit`] the old manifest stays in force.
     pub(crate) fn prepare(&self, volume: &Volume) -> Result<(), StoreError> {
         MANIFEST_FILE.prepare(volume, self)
     }
@@ -49,7 +49,8 @@ impl Manifest {
 
 impl Coverage {
     pub fn advance(&mut self, entry: &Logged) {
-        (self.term, self.index) = (entry.term, entry.index);
+        self.term = entry.term;
+        self.index = entry.index;
         if entry.kind == crate::EntryKind::Membership {
             self.membership = Some(Logged { payload: Bytes::copy_from_slice(&entry.payload), ..*entry });
         }

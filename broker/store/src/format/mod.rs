@@ -1,5 +1,6 @@
 //! Every byte that the store writes. `docs/disk-format.md` describes the files, and says how to change them.
 
+mod duplicated_file;
 mod header;
 mod manifest;
 mod names;
@@ -8,32 +9,32 @@ mod record;
 mod sequences;
 #[cfg(test)]
 mod tests;
-mod twin;
 
+pub(crate) use duplicated_file::{IDENTITY_FILE, MANIFEST_FILE};
 pub(crate) use header::{FileHeader, HEADER_BYTES, LOG_MAGIC, SEGMENT_MAGIC};
 pub use manifest::{Coverage, Manifest};
 pub(crate) use names::*;
 pub use page::{Heads, Page, PageTable, Stored};
 pub(crate) use page::{PAGE_MESSAGES_MAX, PageBuilder};
-pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record, Trace, witness};
+pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record, RecordHeader, sync_marker};
 pub use record::{Entry, EntryKind, Logged};
-pub(crate) use twin::{IDENTITY_FILE, MANIFEST_FILE};
 use weir_format::FIRST_FORMAT_VERSION;
 
 use crate::{StoreError, Volume};
 
-/// The newest format that any file of the store has. It only reads, so a store that is too new is left as it is.
+/// Returns the newest format that any file of the store has. Nothing is written, so a store that is too new is left
+/// untouched.
 pub(crate) fn newest_version(volume: &Volume) -> Result<u32, StoreError> {
     let names = volume.list()?;
     let mut versions = Vec::new();
-    for twin in [MANIFEST_FILE, IDENTITY_FILE] {
-        if names.iter().any(|name| name == twin.name) {
-            versions.push(twin.version(volume));
+    for file in [MANIFEST_FILE, IDENTITY_FILE] {
+        if names.iter().any(|name| name == file.name) {
+            versions.push(file.version(volume));
         }
     }
-    // A backlog has thousands of segments, and no format follows a newer one, so the last speaks for all.
-    let last_segment = SEGMENTS.among(&names).pop().map(|number| (SEGMENTS.name(number), SEGMENT_MAGIC));
-    let logs = LOGS.among(&names).into_iter().map(|first| (LOGS.name(first), LOG_MAGIC));
+    // A backlog has thousands of segments. Formats only ever rise, so checking the last segment is enough.
+    let last_segment = SEGMENTS.numbers_in(&names).pop().map(|number| (SEGMENTS.name(number), SEGMENT_MAGIC));
+    let logs = LOGS.numbers_in(&names).into_iter().map(|first| (LOGS.name(first), LOG_MAGIC));
     for (name, magic) in logs.chain(last_segment) {
         versions.push(volume.open(&name).and_then(|file| file.header(magic)).map(|header| header.version));
     }
@@ -41,7 +42,7 @@ pub(crate) fn newest_version(volume: &Volume) -> Result<u32, StoreError> {
     for version in versions {
         match version {
             Ok(version) => newest = newest.max(version),
-            // Whatever needs a damaged file reports it.
+            // A damaged file is reported later, by the code that needs its contents.
             Err(StoreError::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }

@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{u32_at, u64_at};
 
-/// A page ends at the first of these. They keep a backlog's summaries near 50 bytes for a thousand messages.
+/// A page ends at whichever of these limits it reaches first. They keep the page table of a backlog near 50 bytes for a
+/// thousand messages.
 pub(crate) const PAGE_MESSAGES_MAX: usize = 1024;
 const PAGE_HEADS_BYTES_MAX: usize = 256 << 10;
 const PAGE_BODIES_BYTES_MAX: usize = 2 << 20;
-/// Sequence, end of head, end of body, checksum of body.
+/// A directory entry has the sequence (8 bytes), the end of the head (4), the end of the body (4) and the checksum of
+/// the body (4).
 const DIRECTORY_ENTRY_BYTES: usize = 20;
 
 /// A message as the store sees it.
@@ -41,7 +43,7 @@ impl Stored {
     }
 }
 
-/// Where a run of one shelf's messages lies. Some of them may have been removed since.
+/// The location of a run of one destination's messages. Some of the messages may have been removed since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page {
     pub first: u64,
@@ -60,17 +62,17 @@ impl Page {
     }
 }
 
-/// Each shelf's pages, in order and not overlapping.
+/// Each destination's pages, in order and not overlapping.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PageTable(pub(crate) BTreeMap<u64, Vec<Page>>);
 
 impl PageTable {
-    pub fn shelf(&self, shelf: u64) -> &[Page] {
-        self.0.get(&shelf).map_or(&[], Vec::as_slice)
+    pub fn shelf(&self, destination: u64) -> &[Page] {
+        self.0.get(&destination).map_or(&[], Vec::as_slice)
     }
 
-    pub fn find(&self, shelf: u64, sequence: u64) -> Option<&Page> {
-        let pages = self.shelf(shelf);
+    pub fn find(&self, destination: u64, sequence: u64) -> Option<&Page> {
+        let pages = self.shelf(destination);
         pages.get(pages.partition_point(|page| page.last < sequence)).filter(|page| page.first <= sequence)
     }
 
@@ -79,7 +81,7 @@ impl PageTable {
     }
 }
 
-/// A page's directory and heads, checked.
+/// A page's directory and message heads, verified against their checksum.
 #[derive(Debug)]
 pub struct Heads {
     bytes: Vec<u8>,
@@ -93,9 +95,12 @@ impl Heads {
         let heads_bytes = bytes.len() - directory.len();
         let heads = Self { bytes, sequences };
         let within = |range: Range<usize>, end| range.start <= range.end && range.end <= end;
-        let sound =
+        let in_bounds =
             |at| within(heads.span(at, 8), heads_bytes) && within(heads.body_span(at), page.bodies_bytes as usize);
-        (crc32fast::hash(&heads.bytes) == page.heads_checksum && (0..heads.sequences.len()).all(sound)).then_some(heads)
+        if crc32fast::hash(&heads.bytes) != page.heads_checksum || !(0..heads.sequences.len()).all(in_bounds) {
+            return None;
+        }
+        Some(heads)
     }
 
     pub(crate) fn sequences(&self) -> &[u64] {
@@ -165,7 +170,8 @@ impl PageBuilder {
             || self.bodies.len() >= PAGE_BODIES_BYTES_MAX
     }
 
-    /// Appends the page, if it has any messages, to `output`, and starts the next. `offset` is its place in the file.
+    /// Appends the page to `output` and resets the builder. Returns `None` if the page is empty. `offset` is the page's
+    /// position in the segment.
     pub(crate) fn finish(&mut self, segment: u64, offset: u64, output: &mut Vec<u8>) -> Option<Page> {
         let last_entry = self.directory.len().checked_sub(DIRECTORY_ENTRY_BYTES)?;
         let (first, last) = (u64_at(&self.directory, 0), u64_at(&self.directory, last_entry));

@@ -12,13 +12,13 @@ pub(crate) const ALIGNMENT: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntryKind {
     Commands = 1,
-    /// A new leader's first.
+    /// The empty entry that a new leader appends first.
     Blank = 2,
-    /// Names the replicas.
+    /// Lists the replicas of the group.
     Membership = 3,
 }
 
-/// An entry that is in a log.
+/// An entry that was read from a log, or that Raft is replicating.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Logged {
     pub kind: EntryKind,
@@ -28,7 +28,7 @@ pub struct Logged {
 }
 
 impl Logged {
-    /// What it takes in the log.
+    /// The entry's size in the log, in bytes.
     pub fn length(&self) -> usize {
         RECORD_HEADER_BYTES + self.payload.len()
     }
@@ -44,14 +44,14 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// `buffer` is only lent for its capacity.
+    /// The contents of `buffer` are discarded. Passing one in lets the caller reuse its allocation.
     pub fn new(kind: EntryKind, term: u64, index: u64, mut buffer: Vec<u8>) -> Self {
         buffer.clear();
         buffer.resize(RECORD_HEADER_BYTES, 0);
         Self { kind, term, index, bytes: buffer }
     }
 
-    /// Append the payload to this.
+    /// The buffer to which the caller appends the payload.
     pub fn buffer(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
     }
@@ -68,7 +68,7 @@ impl Entry {
         self.bytes
     }
 
-    /// The record, with its header filled in.
+    /// Fills in the header and returns the whole record.
     pub(crate) fn seal(&mut self, salt: u32, synced_index: u64) -> &[u8] {
         let (header, payload) = self.bytes.split_at_mut(RECORD_HEADER_BYTES);
         header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
@@ -90,36 +90,36 @@ fn header_checksum(salt: u32, header: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// The kind of a header that is no entry. It follows the last synced record and says that this is synced, which the
-/// next record will say in its place.
-const WITNESS: u8 = 4;
+/// The record kind of a *sync marker*: a header with no entry, written after the last synced record to show that the
+/// record was synced. The next record overwrites the marker and carries the same information.
+const SYNC_MARKER: u8 = 4;
 
-pub(crate) fn witness(salt: u32, synced_index: u64) -> [u8; RECORD_HEADER_BYTES] {
+pub(crate) fn sync_marker(salt: u32, synced_index: u64) -> [u8; RECORD_HEADER_BYTES] {
     let mut header = [0; RECORD_HEADER_BYTES];
-    header[4] = WITNESS;
+    header[4] = SYNC_MARKER;
     header[24..32].copy_from_slice(&synced_index.to_le_bytes());
     let checksum = header_checksum(salt, &header);
     header[36..].copy_from_slice(&checksum.to_le_bytes());
     header
 }
 
-/// A header that passed its checksum, whatever has become of its payload.
-pub(crate) struct Trace {
-    /// `None` for a witness.
+/// A record header that passed its checksum. Its payload may be damaged.
+pub(crate) struct RecordHeader {
+    /// The entry's index, or `None` for a sync marker.
     pub index: Option<u64>,
     pub synced_index: u64,
     pub end: usize,
 }
 
-impl Trace {
-    /// Every one from `offset` on.
+impl RecordHeader {
+    /// Finds every intact header from `offset` on.
     pub(crate) fn search(file: &[u8], offset: usize, salt: u32) -> impl Iterator<Item = Self> {
         (offset..file.len()).step_by(ALIGNMENT).filter_map(move |offset| {
             let header = file.get(offset..offset + RECORD_HEADER_BYTES)?;
-            let is_sound =
-                matches!(header[4..8], [1..=WITNESS, 0, 0, 0]) && u32_at(header, 36) == header_checksum(salt, header);
+            let is_sound = matches!(header[4..8], [1..=SYNC_MARKER, 0, 0, 0])
+                && u32_at(header, 36) == header_checksum(salt, header);
             is_sound.then(|| Self {
-                index: (header[4] != WITNESS).then(|| u64_at(header, 16)),
+                index: (header[4] != SYNC_MARKER).then(|| u64_at(header, 16)),
                 synced_index: u64_at(header, 24),
                 end: file.len().min(offset + RECORD_HEADER_BYTES + u32_at(header, 0) as usize),
             })
@@ -161,7 +161,7 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// `file` is what the record was found in.
+    /// Returns the record's entry without copying. `file` must be the buffer in which the record was found.
     pub(crate) fn logged(&self, file: &Bytes) -> Logged {
         Logged { kind: self.kind, term: self.term, index: self.index, payload: file.slice_ref(self.payload) }
     }

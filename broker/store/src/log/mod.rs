@@ -10,57 +10,59 @@ mod replay;
 pub use reader::{Bookmark, read_around};
 pub(crate) use replay::Replay;
 
-use crate::format::{ALIGNMENT, Entry, FileHeader, HEADER_BYTES, LOG_MAGIC, LOGS, SPARES, witness};
-use crate::volume::Handle;
+use crate::format::{ALIGNMENT, Entry, FileHeader, HEADER_BYTES, LOG_MAGIC, LOGS, SPARES, sync_marker};
+use crate::volume::NamedFile;
 use crate::{StoreError, Volume};
 
-/// As many as one checkpoint retires, and one over.
+/// The number of files that one checkpoint retires, plus one.
 const SPARES_MAX: usize = 5;
-/// In a new file, small records are preceded by this many zeros, so that only one sync in many allocates.
+/// A new file is filled with zeros this far ahead of small records, so that only one sync in many has to allocate
+/// blocks.
 const PREPARE_BYTES: u64 = 256 << 10;
-/// What asks for no sync is sent to the disk in runs of this much, so that the sync at a file's end is short.
+/// Entries that need no sync are written back in runs of this size, so that the sync at the end of a file is short.
 const WRITE_BACK_BYTES: u64 = 1 << 20;
 
-/// What asks for no sync gets one this soon all the same, and so does the witness of the last sync.
+/// Entries that need no sync, and the last sync marker, are synced after this delay anyway.
 pub const LAZY_SYNC_MS: u64 = 200;
 
 pub struct Log {
     volume: Volume,
     random: fastrand::Rng,
-    /// First indexes, rising. The last is being written.
+    /// The first index of each file, in ascending order. The last file is the one being written.
     files: Vec<u64>,
     spares: Vec<u64>,
-    current: Option<Current>,
+    active: Option<ActiveFile>,
     last_index: u64,
     synced_index: u64,
     unsynced_bytes: u64,
 }
 
-struct Current {
-    file: Handle,
-    /// The format that its header states.
+/// The log file that entries are being appended to.
+struct ActiveFile {
+    file: NamedFile,
+    /// The format version that the file's header states.
     version: u32,
     salt: u32,
     offset: u64,
-    /// Everything before this has been written before.
+    /// The blocks before this offset have been written at least once, so overwriting them allocates nothing.
     prepared: u64,
-    /// Everything before this is on the disk, or on its way.
+    /// The bytes before this offset are on the disk, or their write-back has been started.
     written_back: u64,
-    has_unsynced_witness: bool,
+    has_unsynced_marker: bool,
 }
 
 impl Log {
     /// Continues after `last_index`, which is synced. The first append starts a file.
     pub(crate) fn resume(volume: Volume, last_index: u64, seed: u64) -> Result<Self, StoreError> {
         let names = volume.list()?;
-        let (files, spares) = (LOGS.among(&names), SPARES.among(&names));
+        let (files, spares) = (LOGS.numbers_in(&names), SPARES.numbers_in(&names));
         let random = fastrand::Rng::with_seed(seed);
         Ok(Self {
             volume,
             random,
             files,
             spares,
-            current: None,
+            active: None,
             last_index,
             synced_index: last_index,
             unsynced_bytes: 0,
@@ -71,7 +73,7 @@ impl Log {
         self.last_index
     }
 
-    /// The first index of each file, rising.
+    /// The first index of each file, in ascending order.
     pub fn files(&self) -> &[u64] {
         &self.files
     }
@@ -84,13 +86,19 @@ impl Log {
     /// the same group may be tried again.
     pub fn commit(&mut self, group: &mut [(Entry, bool)]) -> Result<(), StoreError> {
         let written = self.last_index;
-        group.iter_mut().filter(|(entry, _)| entry.index > written).try_for_each(|(entry, _)| self.append(entry))?;
+        for (entry, _) in group.iter_mut() {
+            if entry.index > written {
+                self.append(entry)?;
+            }
+        }
         if group.iter().any(|(_, needs_sync)| *needs_sync) {
             return self.sync();
         }
-        if let Some(current) = self.current.as_mut().filter(|it| it.offset - it.written_back >= WRITE_BACK_BYTES) {
-            current.file.write_back(current.written_back, current.offset - current.written_back);
-            current.written_back = current.offset;
+        if let Some(active) = &mut self.active
+            && active.offset - active.written_back >= WRITE_BACK_BYTES
+        {
+            active.file.write_back(active.written_back, active.offset - active.written_back);
+            active.written_back = active.offset;
         }
         Ok(())
     }
@@ -106,38 +114,43 @@ impl Log {
 
     /// Whether appending the entry takes one write, to a file that is already started.
     pub fn fits(&self, entry: &Entry) -> bool {
-        let Some(current) = &self.current else { return false };
+        let Some(active) = &self.active else { return false };
         // An earlier release must meet the new version in a header before it meets an entry that it cannot read.
-        if current.version < self.volume.format() {
+        if active.version < self.volume.format() {
             return false;
         }
-        current.offset == HEADER_BYTES as u64
-            || current.offset + entry.length() as u64 <= self.volume.sizes().log_file_bytes
+        active.offset == HEADER_BYTES as u64
+            || active.offset + entry.length() as u64 <= self.volume.sizes().log_file_bytes
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
-        if let Some(current) = self.current.as_mut().filter(|_| self.synced_index < self.last_index) {
-            current.file.sync()?;
-            current.written_back = current.offset;
-            // Until another record follows, nothing else could tell damage to these from a write that was torn. The
-            // entries are safe without it, so they do not wait for its sync.
-            current.has_unsynced_witness = true;
-            match current.file.write(current.offset, &witness(current.salt, self.last_index)) {
+        if let Some(active) = &mut self.active
+            && self.synced_index < self.last_index
+        {
+            active.file.sync()?;
+            active.written_back = active.offset;
+            // Until another record follows, only the marker lets recovery tell damage to these entries from a torn
+            // write. The entries are durable without the marker, so they do not wait for it to be synced.
+            active.has_unsynced_marker = true;
+            match active.file.write(active.offset, &sync_marker(active.salt, self.last_index)) {
                 Err(StoreError::Full { .. }) => {}
                 written => written?,
             }
         }
-        (self.synced_index, self.unsynced_bytes) = (self.last_index, 0);
+        self.synced_index = self.last_index;
+        self.unsynced_bytes = 0;
         Ok(())
     }
 
-    /// Syncs the entries, and then the witness of that sync. Call it once no entry has come for a moment, since the next
-    /// entry's sync would do as well.
+    /// Syncs the entries and then their sync marker. Call this only once the log has been idle for a moment, because
+    /// the next entry's sync would serve the same purpose.
     pub fn sync_with_witness(&mut self) -> Result<(), StoreError> {
         self.sync()?;
-        if let Some(current) = self.current.as_mut().filter(|current| current.has_unsynced_witness) {
-            current.file.sync()?;
-            current.has_unsynced_witness = false;
+        if let Some(active) = &mut self.active
+            && active.has_unsynced_marker
+        {
+            active.file.sync()?;
+            active.has_unsynced_marker = false;
         }
         Ok(())
     }
@@ -145,35 +158,40 @@ impl Log {
     /// Drops every entry after `index`, durably.
     pub fn truncate_after(&mut self, index: u64) -> Result<(), StoreError> {
         self.sync()?;
-        self.current = None;
+        self.active = None;
         while let Some(first) = self.files.pop_if(|first| *first > index + 1) {
             self.volume.remove(&LOGS.name(first))?;
             self.volume.sync()?;
         }
         self.last_index = self.last_index.min(index);
         self.synced_index = self.last_index;
-        self.current = Some(self.volume.clone().with_reserve(|| self.start_file())?);
+        self.active = Some(self.volume.clone().with_reserve(|| self.start_file())?);
         Ok(())
     }
 
-    /// Continues after `index`, which is past the end and which a checkpoint covers.
+    /// Drops all files and continues after `index`. That index is past the end of the log, and a checkpoint covers it.
     pub fn skip_to(&mut self, index: u64) -> Result<(), StoreError> {
         self.seal()?;
-        (self.last_index, self.synced_index, self.unsynced_bytes) = (index, index, 0);
+        self.last_index = index;
+        self.synced_index = index;
+        self.unsynced_bytes = 0;
         Ok(())
     }
 
-    /// Gives up the files that hold nothing after `index`, which a checkpoint covers.
+    /// Retires the files that hold no entry after `index`. A checkpoint must cover that index.
     pub fn retire(&mut self, index: u64) -> Result<(), StoreError> {
         let covered = self.files.iter().skip(1).take_while(|next| **next <= index + 1).count();
         self.retire_oldest(covered)
     }
 
-    /// Gives up every file, once a checkpoint covers the last entry. A clean stop so leaves no tail to doubt.
+    /// Removes every file. A checkpoint must cover the last entry. After such a clean stop, the next start has no tail
+    /// that might be torn.
     pub fn seal(&mut self) -> Result<(), StoreError> {
-        self.current = None;
+        self.active = None;
         self.retire_oldest(self.files.len())?;
-        self.spares.drain(..).try_for_each(|spare| self.volume.remove(&SPARES.name(spare)))?;
+        for spare in self.spares.drain(..) {
+            self.volume.remove(&SPARES.name(spare))?;
+        }
         self.volume.sync()
     }
 
@@ -187,7 +205,8 @@ impl Log {
             }
             self.files.remove(0);
         }
-        // A file must not come back under its old name once it holds a new header.
+        // The renames must be durable before a spare gets a new header, or a crash could bring it back under its old
+        // name.
         if count > 0 { self.volume.sync() } else { Ok(()) }
     }
 
@@ -199,27 +218,27 @@ impl Log {
         let (length, file_bytes) = (entry.length() as u64, self.volume.sizes().log_file_bytes);
         if !self.fits(entry) {
             self.sync()?;
-            self.current = None;
+            self.active = None;
         }
-        let current = match &mut self.current {
-            Some(current) => current,
+        let active = match &mut self.active {
+            Some(active) => active,
             None => {
                 let started = self.start_file()?;
-                self.current.insert(started)
+                self.active.insert(started)
             }
         };
-        let end = current.offset + length;
-        if end > current.prepared && length < PREPARE_BYTES / 16 && end < file_bytes {
-            current.prepared = (end + PREPARE_BYTES).min(file_bytes);
-            current.file.write(end, &vec![0; (current.prepared - end) as usize])?;
+        let end = active.offset + length;
+        if end > active.prepared && length < PREPARE_BYTES / 16 && end < file_bytes {
+            active.prepared = (end + PREPARE_BYTES).min(file_bytes);
+            active.file.write(end, &vec![0; (active.prepared - end) as usize])?;
         }
-        current.file.write(current.offset, entry.seal(current.salt, self.synced_index))?;
-        current.offset = end.next_multiple_of(ALIGNMENT as u64);
+        active.file.write(active.offset, entry.seal(active.salt, self.synced_index))?;
+        active.offset = end.next_multiple_of(ALIGNMENT as u64);
         Ok(())
     }
 
     /// A file gets its name in the log only once its header is synced.
-    fn start_file(&mut self) -> Result<Current, StoreError> {
+    fn start_file(&mut self) -> Result<ActiveFile, StoreError> {
         let file_bytes = self.volume.sizes().log_file_bytes;
         let name = SPARES.name(self.spares.last().copied().unwrap_or(0));
         let reused = !self.spares.is_empty();
@@ -235,6 +254,6 @@ impl Log {
         self.files.push(first);
         self.volume.sync()?;
         let (file, offset) = (self.volume.open(&LOGS.name(first))?, HEADER_BYTES as u64);
-        Ok(Current { file, version, salt, offset, prepared, written_back: offset, has_unsynced_witness: false })
+        Ok(ActiveFile { file, version, salt, offset, prepared, written_back: offset, has_unsynced_marker: false })
     }
 }

@@ -3,10 +3,11 @@
 use bytes::Bytes;
 
 use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, Logged, RECORD_HEADER_BYTES, Record, u32_at};
-use crate::volume::Handle;
+use crate::volume::NamedFile;
 use crate::{StoreError, Volume};
 
-/// Read at a time, unless one entry is larger. The allocator holds on to whole files for each thread that has read one.
+/// How much is read at a time, unless a single entry is larger. Reading whole files would make the allocator keep that
+/// much memory for every thread that has read one.
 const WINDOW_BYTES: u64 = 1 << 20;
 
 /// Where a read ended, so that the next need not pass over the same records. It is void once the log is truncated.
@@ -17,55 +18,60 @@ pub struct Bookmark {
     index: u64,
 }
 
-/// Consecutive entries that include `index`. None after `last`, which has been written.
+/// Reads a run of consecutive entries that includes `index` and ends no later than `last`. The caller must have written
+/// every entry up to `last`.
 pub fn read_around(
     volume: &Volume,
     index: u64,
     last: u64,
     bookmark: Option<Bookmark>,
 ) -> Result<(Vec<Logged>, Option<Bookmark>), StoreError> {
-    let files = LOGS.among(&volume.list()?);
+    let files = LOGS.numbers_in(&volume.list()?);
     let (before, after) = files.split_at(files.partition_point(|first| *first <= index));
     let first = before.last().copied().unwrap_or(index);
     let file = volume.open(&LOGS.name(first))?;
     let last = after.first().map_or(last, |next| last.min(next - 1));
     let salt = file.header(LOG_MAGIC)?.check;
     let start = Bookmark { file: first, offset: HEADER_BYTES as u64, index: first };
-    let mut mark = bookmark.filter(|mark| mark.file == first && mark.index <= index).unwrap_or(start);
+    let mut position = bookmark.filter(|position| position.file == first && position.index <= index).unwrap_or(start);
     loop {
-        let entries = read_window(&file, salt, &mut mark, last)?;
+        let entries = read_window(&file, salt, &mut position, last)?;
         if entries.is_empty() {
             return Ok((search(&file, salt, index, last)?, None));
         }
-        if mark.index > index {
-            return Ok((entries, Some(mark)));
+        if position.index > index {
+            return Ok((entries, Some(position)));
         }
     }
 }
 
-/// The sound records that follow `mark` without a gap. It is moved past them.
-fn read_window(file: &Handle, salt: u32, mark: &mut Bookmark, last: u64) -> Result<Vec<Logged>, StoreError> {
-    let left = file.length()?.saturating_sub(mark.offset);
+/// Reads the intact records that follow `position` without a gap, and moves `position` past them.
+fn read_window(file: &NamedFile, salt: u32, position: &mut Bookmark, last: u64) -> Result<Vec<Logged>, StoreError> {
+    let left = file.length()?.saturating_sub(position.offset);
     if left < RECORD_HEADER_BYTES as u64 {
         return Ok(Vec::new());
     }
-    let first_bytes = RECORD_HEADER_BYTES as u64 + u64::from(u32_at(&file.read(mark.offset, 4)?, 0));
-    let window = Bytes::from(file.read(mark.offset, first_bytes.max(WINDOW_BYTES).min(left) as usize)?);
+    let first_bytes = RECORD_HEADER_BYTES as u64 + u64::from(u32_at(&file.read(position.offset, 4)?, 0));
+    let window = Bytes::from(file.read(position.offset, first_bytes.max(WINDOW_BYTES).min(left) as usize)?);
     let (mut entries, mut end) = (Vec::new(), 0);
-    while let Some(record) = Record::at(&window, end, salt).filter(|it| it.index == mark.index && it.index <= last) {
+    while let Some(record) = Record::at(&window, end, salt)
+        && record.index == position.index
+        && record.index <= last
+    {
         entries.push(record.logged(&window));
-        (end, mark.index) = (record.end, mark.index + 1);
+        end = record.end;
+        position.index += 1;
     }
-    mark.offset += end as u64;
+    position.offset += end as u64;
     Ok(entries)
 }
 
-/// Looks through the whole file, past whatever is not a record.
-fn search(file: &Handle, salt: u32, index: u64, last: u64) -> Result<Vec<Logged>, StoreError> {
+/// Searches the whole file for the run that includes `index`, skipping whatever is not a record.
+fn search(file: &NamedFile, salt: u32, index: u64, last: u64) -> Result<Vec<Logged>, StoreError> {
     let bytes = Bytes::from(file.read_all()?);
     let mut entries: Vec<Logged> = Vec::new();
     for record in Record::search(&bytes, HEADER_BYTES, salt).take_while(|record| record.index <= last) {
-        // A power cut may have left a gap, in what a checkpoint covers.
+        // A power cut may have left a gap among the entries that a checkpoint covers.
         if entries.last().is_some_and(|previous| previous.index + 1 != record.index) {
             if record.index > index {
                 break;
@@ -77,6 +83,8 @@ fn search(file: &Handle, salt: u32, index: u64, last: u64) -> Result<Vec<Logged>
             break;
         }
     }
-    let found = entries.binary_search_by_key(&index, |entry| entry.index).is_ok();
-    found.then_some(entries).ok_or_else(|| file.damaged(format!("entry {index} fails its checksum")))
+    if entries.binary_search_by_key(&index, |entry| entry.index).is_err() {
+        return Err(file.damaged(format!("entry {index} fails its checksum")));
+    }
+    Ok(entries)
 }

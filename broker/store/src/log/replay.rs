@@ -1,19 +1,19 @@
 use bytes::Bytes;
 use weir_format::DecodeError;
 
-use crate::format::{CUTS, HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record, Trace};
+use crate::format::{CUTS, HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record, RecordHeader};
 use crate::{StoreError, Volume};
 
-/// Torn tails that are kept. An older one goes to make room.
+/// How many torn tails are kept for inspection. The oldest is deleted to make room.
 const CUTS_MAX: usize = 4;
 
 /// Reads the log from a checkpoint to its end.
 pub(crate) struct Replay<'a> {
     pub volume: &'a Volume,
-    /// The checkpoint's, and then the last entry's.
+    /// The index and term of the last entry applied. They start as those of the checkpoint.
     pub last_index: u64,
     pub last_term: u64,
-    /// Where to note damage and go on past it. Without it, damage is an error.
+    /// If set, damage is recorded here and skipped. Otherwise damage is an error.
     pub salvage: Option<&'a mut Vec<String>>,
     pub files_read: u64,
     pub has_cut: bool,
@@ -21,7 +21,7 @@ pub(crate) struct Replay<'a> {
 
 impl Replay<'_> {
     pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&Logged) -> Result<(), DecodeError>) -> Result<(), StoreError> {
-        let files = LOGS.among(&self.volume.list()?);
+        let files = LOGS.numbers_in(&self.volume.list()?);
         for (position, &first) in files.iter().enumerate() {
             let next = files.get(position + 1).copied();
             if next.is_none_or(|next| next > self.last_index + 1) {
@@ -59,8 +59,9 @@ impl Replay<'_> {
             .collect();
         let synced = next_file.map(|next| next - 1).or_else(|| {
             let after_records = records.last().map_or(HEADER_BYTES, |record| record.end);
-            let traces = Trace::search(&bytes, after_records, header.check).map(|trace| trace.synced_index);
-            records.iter().map(|record| record.synced_index).chain(traces).max()
+            let later_headers =
+                RecordHeader::search(&bytes, after_records, header.check).map(|header_found| header_found.synced_index);
+            records.iter().map(|record| record.synced_index).chain(later_headers).max()
         });
         let mut end = HEADER_BYTES;
         self.last_index = self.last_index.max(first.saturating_sub(1));
@@ -79,7 +80,8 @@ impl Replay<'_> {
                     }
                     Err(too_new) => return Err(file.unreadable(too_new)),
                 }
-                (self.last_index, self.last_term) = (record.index, record.term);
+                self.last_index = record.index;
+                self.last_term = record.term;
             }
             end = record.end.min(bytes.len());
         }
@@ -87,29 +89,34 @@ impl Replay<'_> {
             return Err(file.damaged(format!("entry {} fails its checksum", self.last_index + 1)));
         }
         if next_file.is_none() {
-            let torn = Trace::search(&bytes, end, header.check).filter(|trace| trace.index > Some(self.last_index));
-            if let Some(torn_end) = torn.map(|trace| trace.end).max() {
+            let torn = RecordHeader::search(&bytes, end, header.check)
+                .filter(|header_found| header_found.index > Some(self.last_index));
+            if let Some(torn_end) = torn.map(|header_found| header_found.end).max() {
                 self.cut(&bytes[end..torn_end])?;
             }
-            // What was read may so far be only in the page cache, and after a failed sync the kernel takes it for
-            // written. It is about to be acted on, so write it again.
+            // The entries just read may exist only in the page cache, and after a failed sync the kernel regards such
+            // pages as written. The broker is about to act on the entries, so they are written and synced again.
             self.volume.with_reserve(|| file.write(0, &bytes[..end]))?;
             file.sync()?;
         }
         Ok(())
     }
 
-    /// Keeps a torn tail in a file of its own, if there is room, and says so.
+    /// Saves a torn tail in a file of its own, if there is room, and logs a warning.
     fn cut(&mut self, tail: &[u8]) -> Result<(), StoreError> {
         self.has_cut = true;
         let (entry, volume) = (self.last_index + 1, self.volume);
-        for older in CUTS.among(&volume.list()?).into_iter().rev().skip(CUTS_MAX - 1) {
+        for older in CUTS.numbers_in(&volume.list()?).into_iter().rev().skip(CUTS_MAX - 1) {
             volume.remove(&CUTS.name(older))?;
         }
         let name = CUTS.name(entry);
         let kept_in = match volume.create(&name).and_then(|file| file.write(0, tail).and_then(|()| file.sync())) {
-            Err(StoreError::Full { .. }) => volume.remove(&name).map(|()| None)?,
-            kept => kept.map(|()| Some(volume.path(&name)))?,
+            Err(StoreError::Full { .. }) => {
+                volume.remove(&name)?;
+                None
+            }
+            Err(error) => return Err(error),
+            Ok(()) => Some(volume.path(&name)),
         };
         tracing::warn!(entry, bytes = tail.len(), kept_in, "cut a torn tail from the log; nothing shows it was synced");
         Ok(())

@@ -8,33 +8,35 @@ use super::header::{IDENTITY_MAGIC, MANIFEST_MAGIC, Magic, checksum_holds, state
 use super::{FileHeader, HEADER_BYTES, IDENTITY, MANIFEST, NEXT_IDENTITY, NEXT_MANIFEST};
 use crate::{StoreError, Volume};
 
-pub(crate) const MANIFEST_FILE: Twin = Twin { name: MANIFEST, next_name: NEXT_MANIFEST, magic: MANIFEST_MAGIC };
-pub(crate) const IDENTITY_FILE: Twin = Twin { name: IDENTITY, next_name: NEXT_IDENTITY, magic: IDENTITY_MAGIC };
+pub(crate) const MANIFEST_FILE: DuplicatedFile =
+    DuplicatedFile { name: MANIFEST, next_name: NEXT_MANIFEST, magic: MANIFEST_MAGIC };
+pub(crate) const IDENTITY_FILE: DuplicatedFile =
+    DuplicatedFile { name: IDENTITY, next_name: NEXT_IDENTITY, magic: IDENTITY_MAGIC };
 
 #[derive(Clone, Copy)]
-pub(crate) struct Twin {
+pub(crate) struct DuplicatedFile {
     pub name: &'static str,
     next_name: &'static str,
     magic: Magic,
 }
 
-impl Twin {
-    /// Also says whether both copies were sound.
+impl DuplicatedFile {
+    /// Returns the contents, and whether both copies were intact.
     pub(crate) fn read<T: DeserializeOwned>(self, volume: &Volume) -> Result<(T, bool), StoreError> {
         let file = volume.open(self.name)?;
         let bytes = file.read_all()?;
         let (first, second) = bytes.split_at(bytes.len() / 2);
-        let contents = self.sound_copy(&bytes).and_then(|(_, payload)| weir_format::decode(payload));
+        let contents = self.intact_copy(&bytes).and_then(|(_, payload)| weir_format::decode(payload));
         Ok((contents.map_err(|error| file.unreadable(error))?, first == second))
     }
 
     pub(crate) fn version(self, volume: &Volume) -> Result<u32, StoreError> {
         let file = volume.open(self.name)?;
-        let version = self.sound_copy(&file.read_all()?).map(|(version, _)| version);
+        let version = self.intact_copy(&file.read_all()?).map(|(version, _)| version);
         version.map_err(|error| file.unreadable(error))
     }
 
-    /// Writes and syncs the next contents. Until [`Self::commit`] the old ones hold.
+    /// Writes and syncs the next contents. Until [`Self::commit`] the old contents stay in force.
     pub(crate) fn prepare(self, volume: &Volume, contents: &impl Serialize) -> Result<(), StoreError> {
         let file = volume.create(self.next_name)?;
         let payload = weir_format::encode(contents);
@@ -49,10 +51,10 @@ impl Twin {
         volume.sync()
     }
 
-    /// The version and the payload of the first copy that is sound.
-    fn sound_copy(self, bytes: &[u8]) -> Result<(u32, &[u8]), DecodeError> {
+    /// Returns the version and the payload of the first intact copy.
+    fn intact_copy(self, bytes: &[u8]) -> Result<(u32, &[u8]), DecodeError> {
         let second = &bytes[bytes.len() / 2..];
-        // Damage neither leaves a checksum intact nor changes both copies alike.
+        // A newer version is genuine if the checksum matches it or both copies state it. Damage would cause neither.
         if let Some(version) = stated_version(self.magic, bytes)
             && version > FORMAT_VERSION
             && (checksum_holds(bytes, version) || stated_version(self.magic, second) == Some(version))
