@@ -18,7 +18,8 @@ use crate::{Host, Route, Settings};
 /// begin, so that a leader who is only slow is replaced before its clients are cut off.
 pub(crate) const SILENCE_MAX: Duration = Duration::from_secs(2);
 
-/// A replica gives no vote for this long after it has heard a leader, or after it has started and so forgotten.
+/// A replica gives no vote for this long after hearing from a leader. The same applies after it starts, because it has
+/// forgotten when it last heard from one.
 pub(crate) const LEASE: Duration = Duration::from_millis(800);
 
 pub(crate) struct Context {
@@ -28,11 +29,11 @@ pub(crate) struct Context {
     pub id: ReplicaId,
     pub started: Instant,
     pub route: watch::Sender<Route>,
-    /// The first group to have called on an empty replica.
-    pub invitation: watch::Sender<Option<GroupId>>,
-    /// A replica of another group has been seen.
-    pub met_stranger: Notify,
-    /// The operator has seen a replica that was recovered from this group.
+    /// On an empty replica, the group of the first leader that connected. The replica joins that group.
+    pub invited_group: watch::Sender<Option<GroupId>>,
+    /// Notified when a replica of another group has been seen.
+    pub met_other_group: Notify,
+    /// Notified when the operator has seen a replica that was recovered from this group.
     pub superseded: Notify,
     /// Held while a checkpoint is being received.
     pub importing: tokio::sync::Mutex<()>,
@@ -41,31 +42,34 @@ pub(crate) struct Context {
 
 pub(crate) struct State {
     pub identity: Identity,
-    /// From when it has a group until it stops.
+    /// Present from when the replica has a group until the replica stops.
     pub raft: Option<Raft>,
     /// When each replica last answered this one.
     pub heard: BTreeMap<ReplicaId, Instant>,
-    /// The last leader whose entries it took, and when.
+    /// The last leader whose entries this replica accepted, and when.
     pub leader: Option<(Ballot, Instant)>,
-    /// At some time since it started, it has had all that its leader had committed.
+    /// Whether this replica has had everything that its leader had committed, at any time since it started.
     pub has_caught_up: bool,
-    /// The term in which its engine serves.
-    pub reign: Option<u64>,
-    /// What was committed a moment ago. A replica that has this keeps up.
-    pub pace: u64,
+    /// The term in which this replica's engine serves clients as the leader.
+    pub serving_term: Option<u64>,
+    /// The index that was applied about a second ago. A replica whose log reaches it counts as in sync.
+    pub in_sync_index: u64,
     /// For each replica that is catching up by way of a checkpoint, the last entry that it has or is being sent.
-    pub copies: BTreeMap<ReplicaId, u64>,
-    /// The log up to here is to be purged. A replica that still needs it will get a checkpoint.
-    pub given_up: u64,
-    /// An old part of the log cannot be read, so none of it is worth keeping.
+    pub checkpoint_copies: BTreeMap<ReplicaId, u64>,
+    /// The log is to be purged through this index. A replica that still needs those entries gets a checkpoint.
+    pub purge_target: u64,
+    /// An old part of the log cannot be read, so the log behind the checkpoint is not worth keeping.
     pub log_is_damaged: bool,
     /// Why the store must be emptied and copied anew.
-    pub unsound: Option<String>,
+    pub rebuild_cause: Option<String>,
+    /// A problem that needs a person, and when it was last noted.
     pub fault: Option<(String, Instant)>,
-    /// The last term in which it named an heir, who is elected with no regard for the lease.
+    /// The last term in which this replica transferred leadership. The successor is elected without waiting for the
+    /// lease, so the lease must not be renewed in that term.
     pub handed_over: Option<u64>,
     pub stopping: bool,
-    pub logged: ReplicaStatus,
+    /// The status at the last call of `publish_status`, which logs only what has changed.
+    pub last_logged_status: ReplicaStatus,
 }
 
 impl State {
@@ -82,16 +86,16 @@ impl Context {
             heard: BTreeMap::new(),
             leader: None,
             has_caught_up: false,
-            reign: None,
-            pace: 0,
-            copies: BTreeMap::new(),
-            given_up: 0,
+            serving_term: None,
+            in_sync_index: 0,
+            checkpoint_copies: BTreeMap::new(),
+            purge_target: 0,
             log_is_damaged: false,
-            unsound: None,
+            rebuild_cause: None,
             fault: None,
             handed_over: None,
             stopping: false,
-            logged: ReplicaStatus::default(),
+            last_logged_status: ReplicaStatus::default(),
         };
         Self {
             host,
@@ -100,8 +104,8 @@ impl Context {
             id: identity.id,
             started: Instant::now(),
             route: watch::Sender::default(),
-            invitation: watch::Sender::default(),
-            met_stranger: Notify::new(),
+            invited_group: watch::Sender::default(),
+            met_other_group: Notify::new(),
             superseded: Notify::new(),
             importing: tokio::sync::Mutex::default(),
             state: Mutex::new(state),
@@ -121,19 +125,23 @@ impl Context {
         self.state().fault = Some((fault, Instant::now()));
     }
 
-    /// Ends only if the mark cannot be made.
+    /// Leaves `mark` on the volume and asks the host to restart the process. Returns only if the mark cannot be
+    /// written.
     pub(crate) async fn start_again(&self, mark: Mark, cause: &str) -> io::Result<()> {
         self.on_disk(move |volume| volume.mark(mark)).await?.map_err(io::Error::other)?;
         self.host.start_again(cause);
         std::future::pending().await
     }
 
+    /// Runs `work` where it may block on the disk.
     pub(crate) async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Volume) -> T + Send + 'static,
     ) -> io::Result<T> {
         let ((reply, answer), volume) = (oneshot::channel(), self.volume.clone());
-        self.host.run_blocking(Box::new(move || _ = reply.send(work(&volume))));
+        self.host.run_blocking(Box::new(move || {
+            _ = reply.send(work(&volume));
+        }));
         answer.await.map_err(|_| io::Error::other("the process is stopping"))
     }
 }

@@ -1,4 +1,5 @@
-//! How a store enters a group and leaves it: at a start, before the engine opens it, or by waiting while empty.
+//! How a store founds, joins or leaves a group. Most of this happens at startup, before the engine opens the store. An
+//! empty store joins later, when a leader connects.
 
 use std::io;
 use std::time::Duration;
@@ -9,10 +10,10 @@ use weir_store::{Coverage, EntryKind, Import, Log, Logged, Mark, StoreError, Vol
 use crate::context::Context;
 use crate::format::{Ballot, Identity, Roster};
 use crate::identity::ordinal;
-use crate::network::survey;
+use crate::network::probe_peers;
 use crate::{Dial, Settings};
 
-const SURVEY_INTERVAL: Duration = Duration::from_millis(100);
+const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum FoundingError {
@@ -29,7 +30,7 @@ pub enum FoundingError {
         "this data folder is from a broker without replicas, but replica {0} already votes in a group; \
          empty the folders that are out of date, or run `weir-broker recover` to found a new group on this one"
     )]
-    Rival(u8),
+    GroupExists(u8),
     #[error(
         "this data folder is one of several replicas and may lack messages that the others have; \
          start it with --peers, or run `weir-broker recover` if the others are lost"
@@ -53,37 +54,41 @@ pub async fn prepare(
     let stored = volume.identity::<Identity>().or_else(|error| if recovering { Ok(None) } else { Err(error) })?;
     let group = stored.and_then(|stored| stored.group);
     if recovering && group.is_some() {
-        let others = survey(dial, settings, group, settings.others()).await;
-        if others.iter().any(|found| found.group == group && found.leads()) {
+        let others = probe_peers(dial, settings, group, settings.others()).await;
+        if others.iter().any(|peer| peer.group == group && peer.leads()) {
             tracing::warn!("this replica was marked for recovery, but its group has a leader, so it rejoins that");
             volume.unmark(Mark::Recover)?;
             recovering = false;
         }
     }
     let fresh = Identity::new(settings.ordinal, &mut random);
-    // An identity that has outlived its store may have promised what it no longer has.
+    // An identity whose store is blank is not reused, because it may have acknowledged entries that are now gone.
     match stored.filter(|stored| stored.group.is_some() && !blank) {
         _ if recovering && blank => return Err(FoundingError::NothingToRecover),
         _ if recovering => tracing::warn!("founding a new group on this replica's messages, as its mark asks"),
         Some(stored) if ordinal(stored.id) == settings.ordinal => return Ok(stored),
         Some(stored) => return Err(FoundingError::Ordinal { found: ordinal(stored.id), wanted: settings.ordinal }),
         None if blank => {
-            // A leader may have listed it already.
-            let identity =
-                stored.filter(|it| it.group.is_none() && ordinal(it.id) == settings.ordinal).unwrap_or(fresh);
-            return Ok(volume.save_identity(&identity).map(|()| identity)?);
+            // Keep the stored id, because a leader may already have added it to the roster.
+            let identity = stored
+                .filter(|stored| stored.group.is_none() && ordinal(stored.id) == settings.ordinal)
+                .unwrap_or(fresh);
+            volume.save_identity(&identity)?;
+            return Ok(identity);
         }
         None if settings.ordinal != 0 => return Err(FoundingError::NotFirst),
         None => {
-            if let Some(rival) = survey(dial, settings, None, settings.others()).await.iter().find(|found| found.votes)
+            if let Some(voter) =
+                probe_peers(dial, settings, None, settings.others()).await.iter().find(|peer| peer.votes)
             {
-                return Err(FoundingError::Rival(ordinal(rival.id)));
+                return Err(FoundingError::GroupExists(ordinal(voter.id)));
             }
         }
     }
     // Until the group is saved and the mark is gone, a start after a crash does all of this again.
     let term = weir_engine::set_membership(volume, random.u64(..), Roster::sole(fresh.id).encode())?;
-    // A founder that has not stood for election yet is from such a crash, and its group is not the one to keep out.
+    // A founder that has not stood for election yet was left by such a crash. The group to supersede is then the one
+    // that this founder superseded, not its own.
     let is_unused =
         |stored: &Identity| stored.ballot == Some(Ballot { term: term - 1, candidate: stored.id, elected: false });
     let supersedes = stored.filter(is_unused).and_then(|unused| unused.supersedes).or(group);
@@ -94,8 +99,8 @@ pub async fn prepare(
     Ok(founder)
 }
 
-/// Lets a store run without Raft. What it writes then follows no election, so its old group must never see it.
-/// `covers` reaches to the end of its log.
+/// Lets a store run without Raft. The entries that it then writes belong to no elected leader, so the store must never
+/// rejoin its old group. `covers` must reach the end of the store's log.
 pub fn leave_group(volume: &Volume, covers: &Coverage) -> Result<(), FoundingError> {
     let grouped = || Ok::<_, StoreError>(volume.identity::<Identity>()?.filter(|identity| identity.group.is_some()));
     let roster = covers.membership.as_ref().and_then(|entry| Roster::decode(&entry.payload).ok());
@@ -117,21 +122,22 @@ pub fn may_salvage(volume: &Volume) -> bool {
         || volume.identity::<Identity>().is_ok_and(|identity| identity.is_none_or(|identity| identity.group.is_none()))
 }
 
-/// An empty replica waits for a leader to call. Replica 0 founds a group instead, once all the others say they are empty.
+/// An empty replica waits for a leader to connect. Replica 0 founds a group instead, once all the others say they are
+/// empty.
 pub(crate) async fn join(context: &Context, log: &mut Log, seed: u64) -> io::Result<()> {
     let (settings, mut random, empty) = (&context.settings, fastrand::Rng::with_seed(seed), context.state().identity);
     let all_are_empty = async {
         loop {
-            let others = survey(&*context.host, settings, None, settings.others()).await;
-            if others.iter().filter(|found| found.group.is_none()).count() == settings.peers.len() - 1 {
+            let others = probe_peers(&*context.host, settings, None, settings.others()).await;
+            if others.iter().filter(|peer| peer.group.is_none()).count() == settings.peers.len() - 1 {
                 break;
             }
-            sleep(SURVEY_INTERVAL).await;
+            sleep(PROBE_INTERVAL).await;
         }
     };
-    let mut invitation = context.invitation.subscribe();
+    let mut invited_group = context.invited_group.subscribe();
     let invited = tokio::select! {
-        group = invitation.wait_for(Option::is_some) => *group.map_err(io::Error::other)?,
+        group = invited_group.wait_for(Option::is_some) => *group.map_err(io::Error::other)?,
         () = all_are_empty, if settings.ordinal == 0 => None,
     };
     let identity = if invited.is_some() { Identity { group: invited, ..empty } } else { empty.founder(1, &mut random) };

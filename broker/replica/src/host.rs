@@ -14,7 +14,7 @@ pub struct Settings {
     pub ordinal: u8,
     /// The address of every replica, this one too, by ordinal.
     pub peers: Vec<String>,
-    /// How many of the first peers should vote. The leader's number counts.
+    /// How many of the first peers should vote. Only the leader's value has any effect.
     pub replicas: u8,
 }
 
@@ -30,7 +30,8 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub trait Dial: Send + Sync + 'static {
-    /// A private, authenticated connection, whose other end is given to [`Replica::answer`](crate::Replica::answer).
+    /// Opens an encrypted, authenticated connection. The other replica passes its end to
+    /// [`Replica::answer`](crate::Replica::answer).
     fn dial(&self, ordinal: u8) -> BoxFuture<'_, io::Result<Box<dyn Socket>>>;
 }
 
@@ -50,22 +51,26 @@ pub trait Host: Dial {
 
     fn store(&self) -> StoreState;
 
-    /// Applies committed entries, and ends when the engine can take more. The first of another term ends its lead.
+    /// Applies committed entries, and completes when the engine can take more. An engine that leads stops leading at
+    /// the first entry of another term.
     fn apply(&self, entries: Vec<Logged>) -> BoxFuture<'_, io::Result<()>>;
 
     /// Makes a complete import the store's checkpoint and the engine's state.
     fn install(&self, import: Import) -> BoxFuture<'_, io::Result<()>>;
 
-    /// Lets the engine lead, and ends when it serves. It sends each entry's payload to `proposals`, and drops that when
-    /// it no longer leads. It must decline if it has applied an entry of a later term.
+    /// Makes the engine lead, and completes when it serves clients. The engine sends each entry's payload to
+    /// `proposals`, and drops the sender when it stops leading. It must decline if it has applied an entry of a later
+    /// term.
     fn lead(&self, term: u64, proposals: mpsc::UnboundedSender<Bytes>) -> BoxFuture<'_, io::Result<()>>;
 
-    /// No other replica can lead before this time. After it, the engine's deliveries must wait for the next call.
+    /// No other replica can lead before `until`. After that time the engine must hold back deliveries until the next
+    /// call.
     fn renew_lease(&self, until: Instant);
 
+    /// Makes the engine stop leading.
     fn follow(&self);
 
-    /// The store has been marked, for this reason, and the process must start again to act on that.
+    /// The store has been marked because of `cause`, and the process must restart to act on the mark.
     fn start_again(&self, cause: &str);
 
     /// The replica cannot go on.

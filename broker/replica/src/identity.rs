@@ -1,4 +1,4 @@
-//! Who a replica is, and what it has promised. It lives and dies with the volume.
+//! A replica's id, group and vote. They are stored on the volume and are lost with it.
 
 use crate::format::{Ballot, GroupId, Identity, ReplicaId};
 
@@ -18,7 +18,7 @@ pub(crate) fn ordinal(id: ReplicaId) -> u8 {
     id as u8
 }
 
-/// As text, since not every reader of JSON keeps 64 bits of a number.
+/// Formats a group's id as text, because not every JSON reader keeps 64 bits of a number.
 pub(crate) fn group_name(group: GroupId) -> String {
     format!("{group:016x}")
 }

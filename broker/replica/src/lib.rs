@@ -1,24 +1,24 @@
 //! One replica's part in its group: openraft over the store's own log and checkpoints.
 //!
-//! The store's log is the Raft log, the engine's batches are its entries, and a checkpoint is its snapshot. A replica's
-//! id is drawn anew whenever its volume is empty, so one that has lost its disk is a stranger until it has caught up.
-//! The crate opens no socket and starts no thread: a [`Host`] lends it those, and runs the engine.
+//! The store's log is the Raft log, the engine's batches are its entries, and a checkpoint is its snapshot. A replica
+//! draws a new id whenever its volume is empty, so a replica that has lost its disk has no vote until it has caught up.
+//! The crate opens no socket and starts no thread: a [`Host`] provides those, and runs the engine.
 
 mod context;
 mod format;
 mod founding;
 mod host;
 mod identity;
-mod keeper;
+mod leadership;
 mod log;
-mod machine;
 mod network;
 mod rebuilding;
-mod reign;
+mod reconfiguration;
 mod replica;
 mod retention;
-mod rivals;
 mod roster;
+mod split_brain;
+mod state_machine;
 mod status;
 mod types;
 

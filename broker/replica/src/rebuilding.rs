@@ -1,4 +1,5 @@
-//! When a replica gives up its store, to be rebuilt from the leader's. It never does while it may hold the last copy.
+//! Decides when a replica discards its store to be rebuilt from the leader's. A replica never does so while it may hold
+//! the last copy.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,8 +10,8 @@ use weir_store::{Mark, StoreError, Volume};
 
 use crate::context::{Context, SILENCE_MAX};
 use crate::format::{Identity, Introduction, ReplicaId};
-use crate::keeper::hand_over;
-use crate::network::survey;
+use crate::network::probe_peers;
+use crate::reconfiguration::hand_over;
 use crate::types::Raft;
 use crate::{Dial, Settings};
 
@@ -23,14 +24,14 @@ pub async fn may_start_empty(volume: &Volume, settings: &Settings, dial: &dyn Di
         Ok(_) => return false,
         Err(_) => None,
     };
-    let others = survey(dial, settings, group, settings.others()).await;
-    let mut ours = others.iter().filter(|found| group.is_none() || found.group == group);
-    volume.is_marked(Mark::Recover).is_ok_and(|marked| !marked) && ours.any(|found| found.sound && found.leads())
+    let others = probe_peers(dial, settings, group, settings.others()).await;
+    let mut ours = others.iter().filter(|peer| group.is_none() || peer.group == group);
+    volume.is_marked(Mark::Recover).is_ok_and(|marked| !marked) && ours.any(|peer| peer.healthy && peer.leads())
 }
 
-/// The identity of a replica that has cut its log, and so may have lost entries that it had acknowledged. While the
-/// others have a leader without it, it draws a new one, and has no vote until it has caught up. Otherwise it keeps its
-/// own: after a power cut to all of them, no leader could be elected without it.
+/// Returns the identity for a replica that has cut a torn tail from its log, and so may have lost entries that it had
+/// acknowledged. If the others have a leader without it, the replica draws a new id and has no vote until it has caught
+/// up. Otherwise it keeps its id, because after a power cut to all replicas no leader could be elected without it.
 pub async fn rejoin_after_cut(
     volume: &Volume,
     settings: &Settings,
@@ -52,28 +53,31 @@ pub async fn rejoin_after_cut(
     Ok(learner)
 }
 
+/// Waits for the store to need rebuilding, and discards it once a healthy majority can do without it.
 pub(crate) async fn watch_store(context: &Context, raft: &Raft) -> io::Result<()> {
     loop {
         sleep(CHECK_INTERVAL).await;
         let damaged = context.host.store().damaged.map(|file| format!("{file} is damaged"));
-        // The others can hear of it before they are asked, so two that are damaged never count on each other.
+        // The cause is recorded before the others are probed. Two damaged replicas therefore never both take the other
+        // for healthy.
         let (cause, group, roster) = {
             let mut state = context.state();
-            state.unsound = state.unsound.take().or(damaged);
-            let Some(cause) = state.unsound.clone() else { continue };
+            state.rebuild_cause = state.rebuild_cause.take().or(damaged);
+            let Some(cause) = state.rebuild_cause.clone() else { continue };
             (cause, state.identity.group, state.roster())
         };
-        let others = survey(&*context.host, &context.settings, group, context.settings.others()).await;
-        let is_fit = |other: &&Introduction| other.sound && other.group == group && other.leader.is_some();
-        let fit: BTreeSet<ReplicaId> = others.iter().filter(is_fit).map(|other| other.id).collect();
-        // Even if it must keep its store for now, only a sound leader can deliver everything and rebuild a third.
+        let others = probe_peers(&*context.host, &context.settings, group, context.settings.others()).await;
+        let is_healthy = |other: &&Introduction| other.healthy && other.group == group && other.leader.is_some();
+        let healthy: BTreeSet<ReplicaId> = others.iter().filter(is_healthy).map(|other| other.id).collect();
+        // Hand over even if this replica must keep its store for now. Only a healthy leader can deliver every message
+        // and rebuild a third replica.
         let in_sync = context.state().in_sync();
-        hand_over(context, raft, |id| fit.contains(&id) && in_sync.contains(&id)).await;
-        let is_majority = |voters: &BTreeSet<ReplicaId>| 2 * voters.intersection(&fit).count() > voters.len();
-        // Its own roster may be from before others were rebuilt, so their word counts too.
-        let say_so =
-            2 * others.iter().filter(is_fit).filter(|other| other.votes).count() > context.settings.peers.len();
-        if say_so || (!fit.is_empty() && roster.voters.iter().all(is_majority)) {
+        hand_over(context, raft, |id| healthy.contains(&id) && in_sync.contains(&id)).await;
+        let is_majority = |voters: &BTreeSet<ReplicaId>| 2 * voters.intersection(&healthy).count() > voters.len();
+        // This replica's roster may date from before others were rebuilt, so their own claims to be voters count too.
+        let healthy_voters_are_majority =
+            2 * others.iter().filter(is_healthy).filter(|other| other.votes).count() > context.settings.peers.len();
+        if healthy_voters_are_majority || (!healthy.is_empty() && roster.voters.iter().all(is_majority)) {
             return context.start_again(Mark::Discarded, &format!("{cause}, so it will be emptied and rebuilt")).await;
         }
         context.note_fault(format!("{cause}; this replica will be rebuilt once the others are a sound majority"));

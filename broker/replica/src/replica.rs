@@ -13,13 +13,16 @@ use weir_store::{Log, Volume};
 use crate::context::{Context, LEASE};
 use crate::identity::{group_name, ordinal};
 use crate::log::LogStore;
-use crate::machine::Machine;
 use crate::network::{self, Network};
+use crate::state_machine::StateMachine;
 use crate::types::Raft;
-use crate::{Host, Identity, Route, Settings, Socket, founding, keeper, rebuilding, reign, retention, rivals};
+use crate::{
+    Host, Identity, Route, Settings, Socket, founding, leadership, rebuilding, reconfiguration, retention, split_brain,
+};
 
-/// A follower asks for votes once the leader has been silent for the longer timeout and then its own, so after 1.2 to
-/// 1.6 s. That rides out a busy node, and leaves time for a second round within three seconds.
+/// A follower asks for votes once the leader has been silent for the maximum election timeout plus the follower's own
+/// random timeout, which is 1.2 to 1.6 s in all. That tolerates a busy node, and leaves time for a second round within
+/// three seconds.
 const HEARTBEAT_MS: u64 = 100;
 const ELECTION_MS: [u64; 2] = [400, LEASE.as_millis() as u64];
 
@@ -40,13 +43,14 @@ impl Replica {
     }
 
     async fn run_to_end(&self, log: Log, last_term: u64, seed: u64) {
-        let publish = async {
+        let publish_status = async {
             loop {
-                self.0.publish();
-                sleep(keeper::TICK).await;
+                self.0.publish_status();
+                sleep(reconfiguration::TICK).await;
             }
         };
-        let ended = tokio::select! { ended = self.take_part(log, last_term, seed) => ended, ended = publish => ended };
+        let ended =
+            tokio::select! { ended = self.run_raft(log, last_term, seed) => ended, ended = publish_status => ended };
         if !self.0.state().stopping {
             self.0.host.fail(&ended.err().map_or("Raft has stopped".into(), |error| error.to_string()));
         }
@@ -64,18 +68,19 @@ impl Replica {
         self.0.state().status()
     }
 
-    /// Stands down for good, if it is in the group of this name.
+    /// Makes the replica stand down for good, if it belongs to the group named `group`.
     pub fn supersede(&self, group: &str) {
         if self.0.state().identity.group.map(group_name).as_deref() == Some(group) {
             self.0.superseded.notify_one();
         }
     }
 
-    /// Each other replica's ordinal, with the newest format that it reads if it answers.
+    /// Returns each other replica's ordinal, with the newest format that the replica reads, or `None` if it does not
+    /// answer.
     pub async fn announced_formats(&self) -> Vec<(u8, Option<u32>)> {
         let (settings, group) = (&self.0.settings, self.0.state().identity.group);
-        let answers = network::survey(&*self.0.host, settings, group, settings.others()).await;
-        let announced = |other: u8| answers.iter().find(|found| ordinal(found.id) == other).map(|found| found.version);
+        let answers = network::probe_peers(&*self.0.host, settings, group, settings.others()).await;
+        let announced = |other: u8| answers.iter().find(|peer| ordinal(peer.id) == other).map(|peer| peer.version);
         settings.others().map(|other| (other, announced(other))).collect()
     }
 
@@ -83,16 +88,19 @@ impl Replica {
         self.0.route.subscribe()
     }
 
-    /// From now on it begins no reign and stands in no election. A reign under way goes on, so the engine can finish.
+    /// From now on the replica neither stands for election nor starts to lead. If it leads already it goes on, so that
+    /// the engine can finish its work.
     pub fn begin_stop(&self) {
         self.0.state().stopping = true;
-        self.0.raft().inspect(|raft| raft.runtime_config().elect(false));
+        if let Some(raft) = self.0.raft() {
+            raft.runtime_config().elect(false);
+        }
     }
 
-    /// Passes the lead on, if it has it.
+    /// Transfers leadership to another replica, if this one leads.
     pub async fn hand_over(&self) {
         if let Some(raft) = self.0.raft() {
-            keeper::hand_over(&self.0, &raft, |_| true).await;
+            reconfiguration::hand_over(&self.0, &raft, |_| true).await;
         }
     }
 
@@ -104,19 +112,20 @@ impl Replica {
         }
     }
 
-    async fn take_part(&self, mut log: Log, mut last_term: u64, seed: u64) -> io::Result<()> {
+    async fn run_raft(&self, mut log: Log, mut last_term: u64, seed: u64) -> io::Result<()> {
         let context = &self.0;
-        rivals::stay_out_if_superseded(context).await?;
+        split_brain::stay_out_if_superseded(context).await?;
         if context.state().identity.group.is_none() {
             founding::join(context, &mut log, seed).await?;
             last_term = context.host.store().checkpoint.term;
         }
         let (log, writing) = LogStore::new(context.clone(), log, last_term);
-        let (tail, network, machine) = (log.tail.clone(), Network(context.clone()), Machine::new(context.clone()));
+        let (tail, network, state_machine) =
+            (log.tail.clone(), Network(context.clone()), StateMachine::new(context.clone()));
         let running = async {
-            let raft = Raft::new(context.id, config()?, network, log, machine).await.map_err(io::Error::other)?;
+            let raft = Raft::new(context.id, config()?, network, log, state_machine).await.map_err(io::Error::other)?;
             context.state().raft = Some(raft.clone());
-            let stand = async {
+            let enable_elections = async {
                 let sole = raft.with_raft_state(|state| state.membership_state.effective().voter_ids().count() == 1);
                 if !sole.await.map_err(io::Error::other)? {
                     sleep_until(context.started + LEASE).await;
@@ -125,18 +134,21 @@ impl Replica {
                 std::future::pending().await
             };
             tokio::select! {
-                ended = stand => ended,
-                ended = rivals::watch_strangers(context) => ended,
-                ended = rivals::stand_down_when_told(context) => ended,
-                ended = rivals::drop_needless_recovery(context) => ended,
+                ended = enable_elections => ended,
+                ended = split_brain::watch_for_other_groups(context) => ended,
+                ended = split_brain::stand_down_when_told(context) => ended,
+                ended = split_brain::drop_needless_recovery(context) => ended,
                 ended = retention::trim_log(context, &raft, tail) => ended,
                 ended = rebuilding::watch_store(context, &raft) => ended,
-                () = keeper::keep_roster(context, &raft) => Ok(()),
-                () = reign::run(context, &raft) => raft.is_initialized().await.map(drop).map_err(io::Error::other),
+                () = reconfiguration::reconcile_roster(context, &raft) => Ok(()),
+                () = leadership::run(context, &raft) => raft.is_initialized().await.map(drop).map_err(io::Error::other),
             }
         };
         // If the log fails, Raft does too, but only the log knows why.
-        let writing = async { writing.await.and(Ok(std::future::pending::<io::Result<()>>()))?.await };
+        let writing = async {
+            writing.await?;
+            std::future::pending::<io::Result<()>>().await
+        };
         tokio::select! { biased; ended = writing => ended, ended = running => ended }
     }
 }
@@ -146,12 +158,12 @@ fn config() -> io::Result<Arc<Config>> {
         heartbeat_interval: HEARTBEAT_MS,
         election_timeout_min: ELECTION_MS[0],
         election_timeout_max: ELECTION_MS[1],
-        // A replica that was cut off must not depose a leader who is well.
+        // A replica that was cut off must not depose a healthy leader.
         enable_pre_vote: Some(true),
         enable_elect: false,
-        // A leader who can speak but not hear falls silent now and then, so that the others can replace it.
+        // A leader that can send but not receive pauses its heartbeats now and then, so that the others can replace it.
         quorum_loss_probe_interval: Some(3 * ELECTION_MS[1]),
-        // After a restart its log may lack entries that it sent, so it must not go on in the same term.
+        // After a restart a leader's log may lack entries that it sent, so it must not go on leading in the same term.
         enable_leader_restore: Some(false),
         max_payload_entries: 4096,
         snapshot_policy: SnapshotPolicy::Never,

@@ -8,15 +8,15 @@ use tokio::time::sleep;
 use weir_store::Sizes;
 
 use crate::context::Context;
-use crate::keeper::TICK;
 use crate::log::SharedTail;
+use crate::reconfiguration::TICK;
 use crate::types::Raft;
 
-/// A replica keeps up if it has what was committed this many ticks ago.
-const PACE_TICKS: usize = 10;
-/// Every replica keeps these, so that whichever leads next can serve one that was a moment behind.
+/// A replica is in sync if it has the entries that were applied this many ticks ago.
+const IN_SYNC_TICKS: usize = 10;
+/// Every replica keeps this many log files, so that the next leader can serve a follower that was slightly behind.
 const FILES_MIN: usize = 6;
-/// A leader keeps this much for a replica that is away. Past it, that one gets a checkpoint.
+/// The most log that a leader keeps for an absent replica. A replica that is further behind gets a checkpoint.
 const BYTES_MAX: u64 = 4 << 30;
 const VOLUME_SHARE: u64 = 8;
 
@@ -31,28 +31,34 @@ pub(crate) async fn trim_log(context: &Context, raft: &Raft, tail: SharedTail) -
             [metrics.last_applied, metrics.snapshot, metrics.purged].map(|id| id.map_or(0, |id| id.index))
         };
         let store = context.host.store();
-        history.drain(..history.len().saturating_sub(PACE_TICKS - 1));
+        history.drain(..history.len().saturating_sub(IN_SYNC_TICKS - 1));
         history.push_back(applied);
         let through = {
             let mut state = context.state();
-            state.pace = history[0];
+            state.in_sync_index = history[0];
             state.log_is_damaged &= purged < snapshot || snapshot < store.checkpoint.index;
             let (matched, in_sync) = (state.matched(), state.in_sync());
             let waited_for = matched.iter().filter(|(id, _)| !store.short_of_space || in_sync.contains(id));
             let slowest = waited_for.map(|(_, index)| *index).min().unwrap_or(u64::MAX);
-            // A copy is of no use without the log that follows it, however long that grows.
+            // A copied checkpoint is useless without the log that follows it, so that log is kept however long it
+            // grows.
             let unfinished = |&(id, index): &(_, u64)| {
-                let copy = state.copies.get(&id).filter(|_| state.hears(id) && !in_sync.contains(&id))?;
+                let copy = state.checkpoint_copies.get(&id)?;
+                if !state.hears(id) || in_sync.contains(&id) {
+                    return None;
+                }
                 Some((id, index.max(*copy)))
             };
-            state.copies = matched.iter().filter_map(unfinished).collect();
-            let copied = state.copies.values().copied().min().unwrap_or(u64::MAX);
-            let through = match () {
-                () if state.log_is_damaged => snapshot,
-                () if store.short_of_space => snapshot.min(slowest).min(copied),
-                () => purge_through(&tail.lock().files, context.volume.total_bytes(), snapshot, slowest).min(copied),
+            state.checkpoint_copies = matched.iter().filter_map(unfinished).collect();
+            let copied = state.checkpoint_copies.values().copied().min().unwrap_or(u64::MAX);
+            let through = if state.log_is_damaged {
+                snapshot
+            } else if store.short_of_space {
+                snapshot.min(slowest).min(copied)
+            } else {
+                purge_through(&tail.lock().files, context.volume.total_bytes(), snapshot, slowest).min(copied)
             };
-            state.given_up = state.given_up.max(through);
+            state.purge_target = state.purge_target.max(through);
             through
         };
         if store.checkpoint.index > snapshot {
@@ -64,7 +70,8 @@ pub(crate) async fn trim_log(context: &Context, raft: &Raft, tail: SharedTail) -
     }
 }
 
-/// The last index to give up. `files` are first indexes, and `slowest` is the last entry that every replica has.
+/// Returns the last index to purge. `files` has each log file's first index, and `slowest` is the last entry that every
+/// replica has.
 fn purge_through(files: &[u64], volume_bytes: u64, checkpoint: u64, slowest: u64) -> u64 {
     let files_max = (volume_bytes / VOLUME_SHARE).min(BYTES_MAX) / Sizes::for_volume(volume_bytes).log_file_bytes;
     let before_last = |count: usize| files.len().checked_sub(count).map_or(0, |at| files[at] - 1);

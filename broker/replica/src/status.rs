@@ -1,4 +1,4 @@
-//! What a replica knows of its group, for people and for carrying clients.
+//! What a replica knows of its group, for its status and for forwarding client connections to the leader.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::identity::{group_name, ordinal};
 
 const FAULT_MEMORY: Duration = Duration::from_secs(5);
 
-/// Where clients belong. It changes seldom, so every carried connection can watch it.
+/// Which replica serves clients. It seldom changes, so every forwarded connection can afford to watch it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Route {
     pub group: Option<u64>,
@@ -41,23 +41,27 @@ impl State {
         others.map(|(id, matched)| (id, matched.map_or(0, |matched| matched.index))).collect()
     }
 
-    /// The last entry that the replica has acknowledged to this one as the leader of that term, or else zero.
+    /// Returns the last index that replica `id` has acknowledged to this replica as the leader of `term`, or zero.
     pub(crate) fn acknowledged_by(&self, id: ReplicaId, term: u64) -> u64 {
         let Some(metrics) = self.raft.as_ref().map(|raft| raft.metrics()) else { return 0 };
         let metrics = metrics.borrow_watched();
         let matched = metrics.replication.as_ref().and_then(|replication| *replication.get(&id)?);
-        matched.filter(|_| metrics.current_term == term).map_or(0, |matched| matched.index)
+        match matched {
+            Some(matched) if metrics.current_term == term => matched.index,
+            _ => 0,
+        }
     }
 
     /// On the leader, the replicas that answer and keep up, itself among them.
     pub(crate) fn in_sync(&self) -> BTreeSet<ReplicaId> {
-        let others = self.matched().into_iter().filter(|(id, index)| self.hears(*id) && *index >= self.pace.max(1));
+        let others =
+            self.matched().into_iter().filter(|(id, index)| self.hears(*id) && *index >= self.in_sync_index.max(1));
         others.map(|(id, _)| id).chain([self.identity.id]).collect()
     }
 
     fn leader(&self) -> Option<(u8, u64)> {
         let heard = self.leader.filter(|(_, at)| at.elapsed() < SILENCE_MAX);
-        let own = self.reign.map(|term| (ordinal(self.identity.id), term));
+        let own = self.serving_term.map(|term| (ordinal(self.identity.id), term));
         own.or(heard.map(|(ballot, _)| (ordinal(ballot.candidate), ballot.term)))
     }
 
@@ -66,10 +70,12 @@ impl State {
         let votes = voters.contains(&id);
         let mut in_sync = BTreeSet::new();
         // A change is over only once it is committed, and a follower may be slow to learn of that.
-        if let Some(raft) = self.raft.as_ref().filter(|_| self.reign.is_some()) {
+        if let Some(raft) = &self.raft
+            && self.serving_term.is_some()
+        {
             let committed = Roster::of(raft.metrics().borrow_watched().committed_membership_config.membership());
             voters.extend(committed.all_voters());
-            // Until then a crash could undo a new vote, so nobody may count on it.
+            // Until the change is committed a crash could undo it, so a new voter is not yet reported as in sync.
             in_sync = self.in_sync();
             in_sync.retain(|id| committed.voters.iter().all(|set| set.contains(id)));
         }
@@ -83,7 +89,7 @@ impl State {
         let fault = self.fault.as_ref().filter(|(_, at)| at.elapsed() < FAULT_MEMORY).map(|(fault, _)| fault.clone());
         ReplicaStatus {
             ordinal: ordinal(id),
-            role: match self.reign {
+            role: match self.serving_term {
                 Some(_) => Role::Leader,
                 None if votes => Role::Follower,
                 None => Role::Learner,
@@ -96,7 +102,7 @@ impl State {
             voters: ordinals(&mut voters.iter()),
             // While a rebuilt replica takes its old self's place, both vote under one ordinal.
             in_sync: ordinals(&mut voters.iter().filter(|id| behind.iter().all(|other| *other != ordinal(**id)))),
-            catching_up: !self.has_caught_up && self.reign.is_none(),
+            catching_up: !self.has_caught_up && self.serving_term.is_none(),
             fault,
             group: self.identity.group.map(group_name),
             supersedes: self.identity.supersedes.map(group_name),
@@ -106,22 +112,24 @@ impl State {
 }
 
 impl Context {
-    /// Tells those who watch the route of a change, and logs it.
-    pub(crate) fn publish(&self) {
+    /// Updates the route for those that watch it, and logs changes in the group and new faults.
+    pub(crate) fn publish_status(&self) {
         let mut state = self.state();
-        let heard = state.heard.keys().filter(|id| state.reign.is_some() && state.hears(**id));
+        let heard = state.heard.keys().filter(|id| state.serving_term.is_some() && state.hears(**id));
         let heard = heard.fold(0, |bits, id| bits | 1u64.checked_shl(ordinal(*id).into()).unwrap_or(0));
         let route = Route { group: state.identity.group, leader: state.leader(), heard };
         self.route.send_if_modified(|current| std::mem::replace(current, route) != route);
 
-        let (now, before) = (state.status(), &state.logged);
+        let (now, before) = (state.status(), &state.last_logged_status);
         if (now.role, now.leader, &now.voters) != (before.role, before.leader, &before.voters) {
             let ReplicaStatus { role, leader, term, voters, .. } = &now;
             tracing::info!(?role, leader, term, ?voters, "the group of replicas has changed");
         }
-        if let Some(fault) = now.fault.as_ref().filter(|_| now.fault != before.fault) {
+        if let Some(fault) = &now.fault
+            && now.fault != before.fault
+        {
             tracing::error!("{fault}");
         }
-        state.logged = now;
+        state.last_logged_status = now;
     }
 }

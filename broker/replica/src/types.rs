@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use weir_store::{Coverage, EntryKind, Logged};
 
 use crate::format::{Ballot, Position, ReplicaId, Roster};
-use crate::machine::Machine;
+use crate::state_machine::StateMachine;
 
 openraft::declare_raft_types!(
     pub(crate) Types:
@@ -22,7 +22,7 @@ openraft::declare_raft_types!(
         LeaderId = leader_id_std::LeaderId<u64, ReplicaId>,
 );
 
-pub(crate) type Raft = openraft::Raft<Types, Machine>;
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 
 /// The commands of one entry. They hold users' messages and secrets, so they are never shown.
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,17 +12,18 @@ pub(crate) use wire::{Hello, Introduction, Purpose, Reply, Request};
 
 /// Random, except that its lowest byte is the replica's ordinal.
 pub(crate) type ReplicaId = u64;
-/// Drawn at each founding. Replicas of different groups have logs that do not compare, so they refuse each other.
+/// Drawn at random when a group is founded. The logs of different groups are unrelated, so their replicas refuse each
+/// other.
 pub(crate) type GroupId = u64;
 
 /// The contents of the file `replica`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub(crate) id: ReplicaId,
-    /// It is saved before the replica takes any entry or casts any vote.
+    /// The group is saved before the replica accepts any entry or casts any vote.
     pub(crate) group: Option<GroupId>,
     pub(crate) ballot: Option<Ballot>,
-    /// The group that it was in before it was recovered.
+    /// The group that the replica was in before it was recovered.
     pub(crate) supersedes: Option<GroupId>,
 }
 
@@ -32,6 +33,7 @@ pub(crate) struct Position {
     pub index: u64,
 }
 
+/// A Raft vote. `elected` is set once a majority has granted it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Ballot {
     pub term: u64,
@@ -39,10 +41,10 @@ pub(crate) struct Ballot {
     pub elected: bool,
 }
 
-/// The payload of a membership entry.
+/// The replicas of a group, which Raft calls its configuration. It is the payload of a membership entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Roster {
-    /// One set, or during a change the old and the new.
+    /// One set of voters, or the old and the new set during a joint-consensus change.
     pub voters: Vec<BTreeSet<ReplicaId>>,
     pub learners: BTreeSet<ReplicaId>,
 }

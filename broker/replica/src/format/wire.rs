@@ -12,7 +12,7 @@ use crate::identity::ordinal;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
-    /// The format of the dialler's store, and so of all that it may send on this connection.
+    /// The format of the dialler's store, and therefore of everything that the dialler may send on this connection.
     pub version: u32,
     pub group: Option<GroupId>,
     pub purpose: Purpose,
@@ -25,20 +25,21 @@ pub(crate) enum Purpose {
     Checkpoint { to: ReplicaId },
 }
 
+/// A replica's description of itself, in answer to a [`Hello`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Introduction {
-    /// The newest format that its release reads.
+    /// The newest format that the replica's release reads.
     pub version: u32,
     pub id: ReplicaId,
     pub group: Option<GroupId>,
     pub supersedes: Option<GroupId>,
-    /// As its own list of peers has it.
+    /// The replica's address, as its own list of peers has it.
     pub address: String,
     pub votes: bool,
-    /// The ordinal of the leader that it hears.
+    /// The ordinal of the leader that the replica hears from.
     pub leader: Option<u8>,
-    /// It knows of no damage to its store.
-    pub sound: bool,
+    /// The replica knows of no damage to its store.
+    pub healthy: bool,
 }
 
 impl Introduction {
@@ -55,11 +56,11 @@ pub(crate) enum Request {
         committed: Option<Position>,
         entries: Vec<Logged>,
     },
-    /// A trial changes nothing, and only asks whether an election could be won.
+    /// A pre-vote changes nothing, and only asks whether an election could be won.
     Vote {
         ballot: Ballot,
         last: Option<Position>,
-        trial: bool,
+        pre_vote: bool,
         handed_over: bool,
     },
     HandOver {
@@ -67,7 +68,7 @@ pub(crate) enum Request {
         to: ReplicaId,
         last: Option<Position>,
     },
-    /// On a connection of its own, where its pages follow.
+    /// Starts a copy of the leader's checkpoint, on a connection of its own. `Pages` follow, and then `Install`.
     Checkpoint {
         ballot: Ballot,
         manifest: Box<Manifest>,
@@ -83,7 +84,7 @@ pub(crate) enum Reply {
     Done,
     /// The log does not have the previous entry.
     Conflict,
-    /// The replica's own ballot: after an append, a higher one.
+    /// The replica's own ballot. In answer to an append, it is higher than the sender's.
     Ballot(Ballot),
     Voted {
         ballot: Ballot,

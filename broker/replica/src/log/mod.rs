@@ -13,25 +13,26 @@ use tokio::sync::{mpsc, oneshot};
 use weir_store::{Log, Logged};
 
 use self::reader::Reader;
-use self::writer::{Work, Writer};
+use self::writer::{LogWrite, Writer};
 use crate::context::Context;
 use crate::format::Position;
 use crate::types::{Types, to_logged};
 
 /// More than the engine has in flight, so that a follower that keeps up is never served from the disk.
 const RECENT_BYTES_MAX: usize = 12 << 20;
-/// Small entries cost more than their bytes.
+/// The number of entries is limited too, because each takes memory beyond its payload.
 const RECENT_ENTRIES_MAX: usize = 4096;
 
+/// What the log's writer and readers share: the newest entries, and how far the log reaches.
 #[derive(Default)]
 pub(crate) struct Tail {
-    /// Consecutive, and ending with the last entry. It holds all that are not written yet.
+    /// The newest entries, consecutive and ending with the last. Includes every entry that is not written yet.
     recent: VecDeque<Logged>,
     recent_bytes: usize,
     last: Option<Position>,
     purged: Option<Position>,
     written: u64,
-    /// Counts the times that written entries were replaced, which outdates what readers hold.
+    /// Incremented when the log is truncated, which invalidates the entries that readers have cached.
     generation: u64,
     /// The first index of each file.
     pub files: Vec<u64>,
@@ -63,12 +64,14 @@ impl SharedTail {
 pub(crate) struct LogStore {
     context: Arc<Context>,
     pub tail: SharedTail,
-    /// The engine bounds what a leader has in flight, and the leader what a follower has.
-    work: mpsc::UnboundedSender<Work>,
+    /// The channel needs no bound. On a leader the engine limits the entries in flight, and on a follower the leader
+    /// does.
+    work: mpsc::UnboundedSender<LogWrite>,
 }
 
 impl LogStore {
-    /// Also gives the task that writes. The log begins after the checkpoint: older files may be from before an install.
+    /// Returns the store and the task that writes for it. The log is taken to begin after the checkpoint, because older
+    /// files may date from before a checkpoint was installed.
     pub(crate) fn new(
         context: Arc<Context>,
         log: Log,
@@ -77,16 +80,17 @@ impl LogStore {
         let (index, purged) = (log.last_index(), Position::covered(&context.host.store().checkpoint));
         let last = (index > 0).then_some(Position { term: last_term, index });
         let tail = Tail { last, purged, written: index, files: log.files().to_vec(), ..Tail::default() };
-        let (tail, (work, waiting)) = (SharedTail(Arc::new(Mutex::new(tail))), mpsc::unbounded_channel());
+        let tail = SharedTail(Arc::new(Mutex::new(tail)));
+        let (work, waiting) = mpsc::unbounded_channel();
         let writer = Writer { context: context.clone(), tail: tail.clone() };
         (Self { context, tail, work }, writer.run(log, waiting))
     }
 
-    fn send(&self, work: Work) -> io::Result<()> {
+    fn send(&self, work: LogWrite) -> io::Result<()> {
         self.work.send(work).map_err(|_| io::Error::other("the log has stopped"))
     }
 
-    async fn finish(&self, work: impl FnOnce(oneshot::Sender<()>) -> Work) -> io::Result<()> {
+    async fn send_and_wait(&self, work: impl FnOnce(oneshot::Sender<()>) -> LogWrite) -> io::Result<()> {
         let (done, finished) = oneshot::channel();
         self.send(work(done))?;
         finished.await.map_err(|_| io::Error::other("the log has stopped"))
@@ -106,7 +110,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        self.finish(|done| Work::Vote((*vote).into(), done)).await
+        self.send_and_wait(|done| LogWrite::Vote((*vote).into(), done)).await
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -118,17 +122,18 @@ impl RaftLogStorage<Types> for LogStore {
         tail.last = entries.last().map(Position::of).or(tail.last);
         tail.recent_bytes += entries.iter().map(Logged::length).sum::<usize>();
         tail.recent.extend(entries.iter().cloned());
-        self.send(Work::Append(entries, flushed))
+        self.send(LogWrite::Append(entries, flushed))
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
         let index = last.map_or(0, |last| last.index);
-        self.finish(|done| Work::Truncate(index, done)).await?;
+        self.send_and_wait(|done| LogWrite::Truncate(index, done)).await?;
         let mut tail = self.tail.lock();
         while let Some(entry) = tail.recent.pop_back_if(|entry| entry.index > index) {
             tail.recent_bytes -= entry.length();
         }
-        (tail.last, tail.generation) = (last.map(Into::into), tail.generation + 1);
+        tail.last = last.map(Into::into);
+        tail.generation += 1;
         Ok(())
     }
 
@@ -139,6 +144,6 @@ impl RaftLogStorage<Types> for LogStore {
             tail.last = tail.purged;
         }
         tail.trim();
-        self.send(Work::Purge(through.index))
+        self.send(LogWrite::Purge(through.index))
     }
 }

@@ -14,19 +14,19 @@ use super::SharedTail;
 use crate::context::Context;
 use crate::types::{Types, to_entry};
 
-/// A read ends with the entry that passes this.
+/// A read ends with the entry that takes it past this size.
 const READ_BYTES: usize = 1 << 20;
 
 pub(crate) struct Reader {
     context: Arc<Context>,
     tail: SharedTail,
-    /// What was last read from the disk, until the reader is past it.
+    /// The entries last read from the disk. They are kept until the reader has moved past them.
     window: Vec<Logged>,
     bookmark: Option<Bookmark>,
     generation: u64,
 }
 
-fn take<'a>(entries: impl Iterator<Item = &'a Logged>, end: u64) -> Vec<Logged> {
+fn take_batch<'a>(entries: impl Iterator<Item = &'a Logged>, end: u64) -> Vec<Logged> {
     let mut bytes = 0;
     let wanted = |entry: &&Logged| {
         let has_room = bytes < READ_BYTES;
@@ -57,26 +57,30 @@ impl Reader {
         start.max(tail.purged.map_or(0, |purged| purged.index) + 1)..end.min(tail.last.map_or(0, |last| last.index) + 1)
     }
 
-    /// The first entries of a range that the log has.
+    /// Reads the first entries of `range`, which must lie within the log.
     async fn read(&mut self, range: Range<u64>) -> io::Result<Result<Vec<Logged>, StoreError>> {
         let (written, generation) = {
             let tail = self.tail.lock();
             if let Some(skip) = tail.recent.front().and_then(|first| range.start.checked_sub(first.index)) {
                 self.window = Vec::new();
-                return Ok(Ok(take(tail.recent.iter().skip(skip as usize), range.end)));
+                return Ok(Ok(take_batch(tail.recent.iter().skip(skip as usize), range.end)));
             }
             (tail.written, tail.generation)
         };
-        let place = |window: &[Logged]| window.binary_search_by_key(&range.start, |entry| entry.index);
-        if generation != self.generation || place(&self.window).is_err() {
+        let position_in = |window: &[Logged]| window.binary_search_by_key(&range.start, |entry| entry.index);
+        if generation != self.generation || position_in(&self.window).is_err() {
             self.window = Vec::new();
-            let bookmark = self.bookmark.filter(|_| generation == self.generation);
+            let bookmark = if generation == self.generation { self.bookmark } else { None };
             match self.context.on_disk(move |volume| read_around(volume, range.start, written, bookmark)).await? {
-                Ok(read) => ((self.window, self.bookmark), self.generation) = (read, generation),
+                Ok((window, bookmark)) => {
+                    self.window = window;
+                    self.bookmark = bookmark;
+                    self.generation = generation;
+                }
                 Err(error) => return Ok(Err(error)),
             }
         }
-        Ok(Ok(take(self.window.iter().skip(place(&self.window).unwrap_or(usize::MAX)), range.end)))
+        Ok(Ok(take_batch(self.window.iter().skip(position_in(&self.window).unwrap_or(usize::MAX)), range.end)))
     }
 
     fn stream(&mut self, range: Range<u64>) -> impl Stream<Item = io::Result<EntryOf<Types>>> + Send {
@@ -107,7 +111,8 @@ impl RaftLogReader<Types> for Reader {
         self.stream(self.clamp(range))
     }
 
-    /// For a follower. What cannot be read need not stop the leader: the follower will get a checkpoint instead.
+    /// Reads entries to send to a follower. A read error need not stop the leader, because the follower can get a
+    /// checkpoint instead.
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<EntryOf<Types>>> {
         let range = self.clamp(start..end);
         if range.start != start || range.is_empty() {

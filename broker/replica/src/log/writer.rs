@@ -15,11 +15,12 @@ use crate::format::{Ballot, Identity};
 use crate::types::Types;
 
 const FULL_RETRY: Duration = Duration::from_millis(100);
-/// The entries that would free its space are among those that it cannot write, so after this it asks to be rebuilt.
+/// After its volume has been full for this long, a replica asks to be rebuilt. Waiting longer would not help, because
+/// the entries that would free space are among those that it cannot write.
 const FULL_TIME_MAX: Duration = Duration::from_secs(10);
 const STAYS_FULL: &str = "the volume has no room for the log";
 
-pub(super) enum Work {
+pub(super) enum LogWrite {
     Append(Vec<Logged>, IOFlushed<Types>),
     Vote(Ballot, oneshot::Sender<()>),
     Truncate(u64, oneshot::Sender<()>),
@@ -32,15 +33,15 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) async fn run(self, mut log: Log, mut waiting: mpsc::UnboundedReceiver<Work>) -> io::Result<()> {
+    pub(super) async fn run(self, mut log: Log, mut waiting: mpsc::UnboundedReceiver<LogWrite>) -> io::Result<()> {
         let mut next = waiting.recv().await;
         while let Some(work) = next.take() {
             match work {
-                Work::Append(mut entries, mut flushed) => {
+                LogWrite::Append(mut entries, mut flushed) => {
                     next = loop {
                         match waiting.try_recv().ok() {
-                            // The last one's answer speaks for those before it.
-                            Some(Work::Append(more, later)) => {
+                            // Completing the last append also completes those before it.
+                            Some(LogWrite::Append(more, later)) => {
                                 entries.extend(more);
                                 flushed = later;
                             }
@@ -50,20 +51,20 @@ impl Writer {
                     log = self.write(log, move |log, _| append(log, &entries)).await?;
                     flushed.io_completed(Ok(()));
                 }
-                Work::Vote(ballot, done) => {
+                LogWrite::Vote(ballot, done) => {
                     let identity = Identity { ballot: Some(ballot), ..self.context.state().identity };
                     log = self.write(log, move |_, volume| volume.save_identity(&identity)).await?;
                     self.context.state().identity = identity;
                     _ = done.send(());
                 }
-                Work::Truncate(index, done) => {
+                LogWrite::Truncate(index, done) => {
                     log = self.write(log, move |log, _| log.truncate_after(index)).await?;
                     _ = done.send(());
                 }
-                Work::Purge(index) if index > log.last_index() => {
+                LogWrite::Purge(index) if index > log.last_index() => {
                     log = self.write(log, move |log, _| log.skip_to(index)).await?
                 }
-                Work::Purge(index) => log = self.write(log, move |log, _| log.retire(index)).await?,
+                LogWrite::Purge(index) => log = self.write(log, move |log, _| log.retire(index)).await?,
             }
             if next.is_none() {
                 next = match timeout(Duration::from_millis(LAZY_SYNC_MS), waiting.recv()).await {
@@ -78,7 +79,8 @@ impl Writer {
         Ok(())
     }
 
-    /// With the reserve gone too, it gives up what the checkpoint covers, and waits for somebody to free some space.
+    /// Runs `write` on the disk. If the volume is full even after the reserve has been released, this retires the log
+    /// that the checkpoint covers, and retries until somebody frees some space.
     async fn write<F>(&self, mut log: Log, mut write: F) -> io::Result<Log>
     where
         F: FnMut(&mut Log, &Volume) -> Result<(), StoreError> + Send + 'static,
@@ -86,7 +88,11 @@ impl Writer {
         let (mut covered, began) = (None, Instant::now());
         loop {
             let attempt = self.context.on_disk(move |volume| {
-                let result = covered.map_or(Ok(()), |index| log.retire(index)).and_then(|()| write(&mut log, volume));
+                let retired = match covered {
+                    Some(index) => log.retire(index),
+                    None => Ok(()),
+                };
+                let result = retired.and_then(|()| write(&mut log, volume));
                 (log, write, result)
             });
             let result;
@@ -96,13 +102,16 @@ impl Writer {
                 result => break result.map_err(io::Error::other)?,
             }
             if began.elapsed() > FULL_TIME_MAX {
-                self.context.state().unsound.get_or_insert_with(|| STAYS_FULL.into());
+                self.context.state().rebuild_cause.get_or_insert_with(|| STAYS_FULL.into());
             }
             tokio::time::sleep(FULL_RETRY).await;
             covered = Some(self.context.host.store().checkpoint.index);
         }
         if covered.is_some() {
-            self.context.state().unsound.take_if(|cause| cause == STAYS_FULL);
+            let mut state = self.context.state();
+            if state.rebuild_cause.as_deref() == Some(STAYS_FULL) {
+                state.rebuild_cause = None;
+            }
         }
         let mut tail = self.tail.lock();
         tail.written = log.last_index();

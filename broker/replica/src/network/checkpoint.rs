@@ -7,26 +7,27 @@ use openraft::Snapshot;
 use tokio::time::{sleep, timeout};
 use weir_store::{Export, Import, StoreError};
 
-use super::call::{Connection, call};
+use super::connect::{Connection, connect};
 use super::frames::unexpected;
 use crate::context::Context;
 use crate::format::{Ballot, Purpose, ReplicaId, Reply, Request};
 use crate::identity::ordinal;
-use crate::machine::Checkpoint;
+use crate::state_machine::Checkpoint;
 use crate::types::{Raft, to_meta};
 
 const RUN_BYTES: usize = 1 << 20;
-/// For one run of pages, which may include the sync of a segment on a busy disk.
+/// The time allowed for one run of pages, which may include the sync of a segment on a busy disk.
 const STEP_TIME_MAX: Duration = Duration::from_secs(20);
 const INSTALL_TIME_MAX: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// Gives the receiver's ballot once it has installed the checkpoint, or declined to.
+/// Returns the receiver's ballot once the receiver has installed the checkpoint, or has declined to.
 pub(super) async fn send(context: &Context, to: ReplicaId, ballot: Ballot, export: Box<Export>) -> io::Result<Ballot> {
-    context.state().copies.insert(to, export.manifest.covers.index);
-    let dial = || call(context, to, Purpose::Checkpoint { to });
+    context.state().checkpoint_copies.insert(to, export.manifest.covers.index);
+    let dial = || connect(context, to, Purpose::Checkpoint { to });
     let Ok(connection) = dial().await else {
-        // Waiting with the export would keep its segments from being deleted, and each new try reads the manifest.
+        // Holding the export while waiting would keep its segments from being deleted. Failing at once would be costly
+        // too, because each new attempt reads the manifest.
         drop(export);
         while dial().await.is_err() {
             sleep(RETRY_PAUSE).await;
@@ -36,7 +37,7 @@ pub(super) async fn send(context: &Context, to: ReplicaId, ballot: Ballot, expor
     tracing::info!(replica = ordinal(to), index = export.manifest.covers.index, "sending a checkpoint");
     let sent = stream(context, connection, ballot, export).await;
     if let Err(error) = &sent {
-        context.state().copies.remove(&to);
+        context.state().checkpoint_copies.remove(&to);
         tracing::warn!(replica = ordinal(to), %error, "could not send the checkpoint");
         sleep(4 * RETRY_PAUSE).await;
     }
@@ -59,7 +60,7 @@ async fn stream(
             Ok(run) => request = Request::Pages(run.into()),
             Err(error) => {
                 if let StoreError::Damaged { file, .. } = &error {
-                    context.state().unsound = Some(format!("{file} is damaged"));
+                    context.state().rebuild_cause = Some(format!("{file} is damaged"));
                 }
                 return Err(io::Error::other(error));
             }
@@ -90,15 +91,17 @@ pub(super) async fn receive(context: &Context, raft: &Raft, mut connection: Conn
         match written {
             Ok(()) => continue,
             Err(StoreError::Full { .. }) if context.host.store().checkpoint.index > 0 => {
-                context.state().unsound = Some("the volume has no room for the leader's messages beside its own".into())
+                context.state().rebuild_cause =
+                    Some("the volume has no room for the leader's messages beside its own".into())
             }
             Err(ref error) => context.note_fault(format!("cannot copy the leader's messages: {error}")),
         }
         break written.map_err(io::Error::other);
     };
     if received.is_err() {
-        // That deletes its files.
-        return context.on_disk(move |_| drop(import)).await.and(received);
+        // Dropping the import deletes its files, which blocks on the disk.
+        context.on_disk(move |_| drop(import)).await?;
+        return received;
     }
     let snapshot = Snapshot { meta, snapshot: Checkpoint::Incoming(import) };
     let installed = raft.install_full_snapshot(ballot.into(), snapshot).await.map_err(io::Error::other)?;

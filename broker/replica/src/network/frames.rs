@@ -1,13 +1,15 @@
-//! Frames over a socket. Each is its length in four bytes, little-endian, and then a value in postcard.
+//! Sends and receives length-prefixed frames on a socket.
 
 use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use weir_format::Framing;
 
 /// The largest frame is a manifest, which takes about 50 bytes for each page of a backlog.
 const FRAME_BYTES_MAX: usize = 1 << 30;
+const FRAMING: Framing = Framing::LittleEndian;
 /// A buffer that has grown past this is not kept.
 const BUFFER_BYTES_MAX: usize = 4 << 20;
 
@@ -45,11 +47,9 @@ impl<S: AsyncRead + AsyncWrite> Frames<S> {
 impl<S: AsyncWrite + Unpin> Frames<S> {
     pub(super) async fn send(&mut self, value: impl Serialize) -> io::Result<()> {
         let mut buffer = self.take_buffer();
-        buffer.extend([0; 4]);
-        weir_format::encode_into(&value, &mut buffer);
+        let length = FRAMING.append(&value, &mut buffer);
         drop(value);
-        let length = checked(buffer.len() - 4)? as u32;
-        buffer[..4].copy_from_slice(&length.to_le_bytes());
+        check_length(length)?;
         self.socket.write_all(&buffer).await?;
         self.keep_buffer(buffer);
         self.socket.flush().await
@@ -58,7 +58,9 @@ impl<S: AsyncWrite + Unpin> Frames<S> {
 
 impl<S: AsyncRead + Unpin> Frames<S> {
     pub(super) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let length = checked(self.socket.read_u32_le().await? as usize)?;
+        let prefix = self.socket.read_u32().await?.to_be_bytes();
+        let length = FRAMING.length(prefix);
+        check_length(length)?;
         let mut buffer = self.take_buffer();
         buffer.reserve(length.min(BUFFER_BYTES_MAX));
         while buffer.len() < length {
@@ -72,9 +74,11 @@ impl<S: AsyncRead + Unpin> Frames<S> {
     }
 }
 
-fn checked(length: usize) -> io::Result<usize> {
-    let too_long = || io::Error::other(format!("a frame has {length} bytes, and may have {FRAME_BYTES_MAX}"));
-    (length <= FRAME_BYTES_MAX).then_some(length).ok_or_else(too_long)
+fn check_length(length: usize) -> io::Result<()> {
+    if length > FRAME_BYTES_MAX {
+        return Err(io::Error::other(format!("a frame has {length} bytes, and may have {FRAME_BYTES_MAX}")));
+    }
+    Ok(())
 }
 
 pub(super) fn unexpected() -> io::Error {

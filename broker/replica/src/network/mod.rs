@@ -1,12 +1,12 @@
 //! Talking to the other replicas.
 
-mod answer;
-mod call;
 mod checkpoint;
+mod client;
+mod connect;
 mod frames;
-mod link;
-mod pipe;
+mod pipeline;
+mod serve;
 
-pub(crate) use answer::answer;
-pub(crate) use call::survey;
-pub(crate) use link::Network;
+pub(crate) use client::Network;
+pub(crate) use connect::probe_peers;
+pub(crate) use serve::answer;

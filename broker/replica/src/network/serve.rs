@@ -11,10 +11,10 @@ use weir_config::replica::Role;
 use weir_format::FORMAT_VERSION;
 use weir_store::Logged;
 
+use super::client::WINDOW;
 use super::frames::{Frames, unexpected};
-use super::link::WINDOW;
-use super::pipe::REPLY_TIME_MAX;
-use super::{call, checkpoint};
+use super::pipeline::REPLY_TIME_MAX;
+use super::{checkpoint, connect};
 use crate::Socket;
 use crate::context::{Context, LEASE};
 use crate::format::{Ballot, Hello, Introduction, Position, Purpose, Reply, Request};
@@ -29,7 +29,7 @@ pub(crate) async fn answer(context: &Context, socket: Box<dyn Socket>) -> io::Re
     let group = introduction.group;
     connection.send(introduction).await?;
     if hello.group.zip(group).is_some_and(|(theirs, ours)| theirs != ours) {
-        context.met_stranger.notify_one();
+        context.met_other_group.notify_one();
     }
     let (Purpose::Raft { to } | Purpose::Checkpoint { to }) = hello.purpose else { return Ok(()) };
     if to != context.id {
@@ -43,14 +43,24 @@ pub(crate) async fn answer(context: &Context, socket: Box<dyn Socket>) -> io::Re
         return Ok(());
     }
     if group.is_none() {
-        context.invitation.send_if_modified(|first| first.is_none() && std::mem::replace(first, hello.group).is_none());
+        context.invited_group.send_if_modified(|invited| {
+            if invited.is_some() {
+                return false;
+            }
+            *invited = hello.group;
+            true
+        });
     }
-    let Some(raft) = raft.filter(|_| hello.group == group) else { return Ok(()) };
-    // What comes on this connection may be of the dialler's format, and the files must say so before they hold any.
+    let Some(raft) = raft else { return Ok(()) };
+    if hello.group != group {
+        return Ok(());
+    }
+    // Entries on this connection may be in the dialler's format, and the store's files must state that format before
+    // they hold any such entry.
     context.volume.raise_format(hello.version);
     match hello.purpose {
         Purpose::Checkpoint { .. } => checkpoint::receive(context, &raft, connection).await,
-        _ => converse(context, &raft, connection).await,
+        _ => serve_requests(context, &raft, connection).await,
     }
 }
 
@@ -65,13 +75,13 @@ fn introduce(context: &Context) -> (Introduction, Option<Raft>) {
         address: context.settings.peers[usize::from(context.settings.ordinal)].clone(),
         votes: status.role != Role::Learner,
         leader: status.leader,
-        sound: state.unsound.is_none(),
+        healthy: state.rebuild_cause.is_none(),
     };
     (introduction, state.raft.clone())
 }
 
-/// Requests are taken up as they come, so that those in flight can share a sync.
-async fn converse(context: &Context, raft: &Raft, connection: call::Connection) -> io::Result<()> {
+/// Starts each request as soon as it arrives, so that the appends in flight can share a sync. Replies go out in order.
+async fn serve_requests(context: &Context, raft: &Raft, connection: connect::Connection) -> io::Result<()> {
     let (reading, mut writing) = connection.split();
     let requests = stream::try_unfold(reading, |mut reading| async move {
         reading.receive::<Request>().await.map(|request| Some((request, reading)))
@@ -88,11 +98,11 @@ async fn converse(context: &Context, raft: &Raft, connection: call::Connection) 
 async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<Reply> {
     match request {
         Request::Append { ballot, previous, committed, entries } => {
-            if !follow(previous, &entries) {
+            if !are_consecutive(previous, &entries) {
                 return Err(unexpected());
             }
             let last = entries.last().map(|entry| entry.index).or(previous.map(|previous| previous.index));
-            let is_whole = committed.is_some_and(|committed| Some(committed.index) <= last);
+            let reaches_commit = committed.is_some_and(|committed| Some(committed.index) <= last);
             let append = AppendEntriesRequest {
                 vote: ballot.into(),
                 prev_log_id: previous.map(Into::into),
@@ -107,16 +117,16 @@ async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<R
                 AppendEntriesResponse::Conflict => Reply::Conflict,
                 AppendEntriesResponse::PartialSuccess(_) => return Err(unexpected()),
             };
-            hear_leader(context, ballot, is_whole && matches!(reply, Reply::Done));
+            note_leader(context, ballot, reaches_commit && matches!(reply, Reply::Done));
             Ok(reply)
         }
-        Request::Vote { ballot, last, trial, handed_over } => {
+        Request::Vote { ballot, last, pre_vote, handed_over } => {
             if !handed_over {
                 sleep_until(context.started + LEASE).await;
             }
             let (vote, last_log_id) = (ballot.into(), last.map(Into::into));
             let request = VoteRequest { vote, last_log_id, leadership_transfer: handed_over };
-            let voted = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
+            let voted = if pre_vote { raft.pre_vote(request).await } else { raft.vote(request).await };
             let voted = voted.map_err(io::Error::other)?;
             let last = voted.last_log_id.map(Into::into);
             Ok(Reply::Voted { ballot: voted.vote.into(), last, granted: voted.vote_granted })
@@ -127,20 +137,24 @@ async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<R
             raft.handle_transfer_leader(transfer).await.map(|_| Reply::Done).map_err(io::Error::other)
         }
         Request::Reverted => {
-            context.state().unsound.get_or_insert_with(|| "its log lacks entries that it has acknowledged".into());
+            context
+                .state()
+                .rebuild_cause
+                .get_or_insert_with(|| "its log lacks entries that it has acknowledged".into());
             Ok(Reply::Done)
         }
         Request::Checkpoint { .. } | Request::Pages(_) | Request::Install => Err(unexpected()),
     }
 }
 
-/// Raft takes it on trust that entries are consecutive.
-fn follow(previous: Option<Position>, entries: &[Logged]) -> bool {
-    let mut indexes = previous.map(|previous| previous.index).into_iter().chain(entries.iter().map(|it| it.index));
+/// openraft does not check that entries are consecutive, so that is checked here.
+fn are_consecutive(previous: Option<Position>, entries: &[Logged]) -> bool {
+    let mut indexes =
+        previous.map(|previous| previous.index).into_iter().chain(entries.iter().map(|entry| entry.index));
     indexes.next().is_none_or(|first| indexes.zip(1..).all(|(index, step)| first.checked_add(step) == Some(index)))
 }
 
-fn hear_leader(context: &Context, ballot: Ballot, has_caught_up: bool) {
+fn note_leader(context: &Context, ballot: Ballot, has_caught_up: bool) {
     let mut state = context.state();
     state.has_caught_up |= has_caught_up;
     let before = state.leader.map(|(before, _)| before.term);
@@ -149,7 +163,7 @@ fn hear_leader(context: &Context, ballot: Ballot, has_caught_up: bool) {
     }
     drop(state);
     if before < Some(ballot.term) {
-        context.publish();
+        context.publish_status();
     }
 }
 
@@ -161,7 +175,7 @@ mod tests {
     fn entries_must_follow_the_previous_one_without_a_gap() {
         let check = |previous: u64, indexes: &[u64]| {
             let entry = |&index| Logged { kind: weir_store::EntryKind::Blank, term: 1, index, payload: "".into() };
-            follow(Some(Position { term: 1, index: previous }), &indexes.iter().map(entry).collect::<Vec<_>>())
+            are_consecutive(Some(Position { term: 1, index: previous }), &indexes.iter().map(entry).collect::<Vec<_>>())
         };
         assert!(check(4, &[]) && check(4, &[5, 6]));
         assert!(!check(4, &[6]) && !check(4, &[5, 7]) && !check(4, &[5, 5]) && !check(u64::MAX, &[0]));

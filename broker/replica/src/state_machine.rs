@@ -12,7 +12,7 @@ use weir_store::{Coverage, Export, Import};
 use crate::context::Context;
 use crate::types::{Types, to_logged, to_meta};
 
-/// The engine is handed this much at a time, so that its thread is never long away from its clients.
+/// The engine is given this much to apply at a time, so that its thread never neglects its clients for long.
 const APPLY_BYTES: usize = 1 << 20;
 
 pub(crate) enum Checkpoint {
@@ -23,18 +23,18 @@ pub(crate) enum Checkpoint {
 }
 
 #[derive(Clone)]
-pub(crate) struct Machine {
+pub(crate) struct StateMachine {
     context: Arc<Context>,
     applied: Coverage,
 }
 
-impl Machine {
+impl StateMachine {
     pub(crate) fn new(context: Arc<Context>) -> Self {
         Self { applied: context.host.store().checkpoint, context }
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
+impl RaftStateMachine<Types> for StateMachine {
     type SnapshotData = Checkpoint;
     type SnapshotBuilder = Self;
 
@@ -57,13 +57,17 @@ impl RaftStateMachine<Types> for Machine {
                     self.applied.advance(&entry);
                     bytes += entry.length();
                     entries.push(entry);
-                    responders.extend(responder);
+                    if let Some(responder) = responder {
+                        responders.push(responder);
+                    }
                 }
             }
             if !entries.is_empty() {
                 self.context.host.apply(entries).await?;
             }
-            responders.into_iter().for_each(|responder| responder.send(()));
+            for responder in responders {
+                responder.send(());
+            }
         }
         Ok(())
     }
@@ -83,15 +87,19 @@ impl RaftStateMachine<Types> for Machine {
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Checkpoint>>> {
         let export = self.context.on_disk(Export::open).await?.map_err(io::Error::other)?;
         let meta = to_meta(&export.manifest.covers)?;
-        Ok(meta.last_log_id.is_some().then(|| Snapshot { meta, snapshot: Checkpoint::Outgoing(Box::new(export)) }))
+        if meta.last_log_id.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Snapshot { meta, snapshot: Checkpoint::Outgoing(Box::new(export)) }))
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Machine {
+impl RaftSnapshotBuilder<Types> for StateMachine {
     type SnapshotData = Checkpoint;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
-        // The engine may have gone on since this builder was made, and openraft must not hear of what is ahead of it.
+        // The engine may have taken a later checkpoint since this builder was made. openraft must not be told of
+        // entries beyond those that the builder had applied.
         let checkpoint = self.context.host.store().checkpoint;
         let covers = if checkpoint.index <= self.applied.index { &checkpoint } else { &self.applied };
         Ok(Snapshot { meta: to_meta(covers)?, snapshot: Checkpoint::InStore })

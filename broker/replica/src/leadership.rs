@@ -1,8 +1,8 @@
 //! Lets the engine lead while this replica is the leader and a majority answers.
 //!
-//! The engine applies its own entries from memory, so the log must get all of them, in order, and no others. A reign
-//! therefore begins once an empty entry has come back, which every earlier one has then done too, and it ends at the
-//! first doubt.
+//! The engine applies its own entries from memory, so the log must get all of them, in order, and no others. The engine
+//! therefore starts to lead only once an empty entry has been applied, which shows that every earlier entry has been
+//! too. It stops leading as soon as any proposal may have been lost.
 
 use std::time::Duration;
 
@@ -23,19 +23,22 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 pub(crate) async fn run(context: &Context, raft: &Raft) {
     let mut server = raft.server_metrics();
     loop {
-        let Some(term) = leading_term(raft).filter(|_| !context.state().stopping) else {
-            if server.changed().await.is_err() {
-                return;
+        let term = match leading_term(raft) {
+            Some(term) if !context.state().stopping => term,
+            _ => {
+                if server.changed().await.is_err() {
+                    return;
+                }
+                continue;
             }
-            continue;
         };
         tokio::select! {
             () = until_deposed(context, raft, term) => {}
-            _ = reign(context, raft, term) => {}
+            _ = lead(context, raft, term) => {}
         }
         context.host.follow();
-        if context.state().reign.take().is_some() {
-            context.publish();
+        if context.state().serving_term.take().is_some() {
+            context.publish_status();
         }
         sleep(RETRY_PAUSE).await;
     }
@@ -47,6 +50,7 @@ fn leading_term(raft: &Raft) -> Option<u64> {
     (server.state == ServerState::Leader && server.vote.committed).then_some(server.vote.leader_id.term)
 }
 
+/// Renews the engine's lease while a majority answers. Returns when this replica loses leadership or is cut off.
 async fn until_deposed(context: &Context, raft: &Raft, term: u64) {
     let (mut server, began, mut confirmed) = (raft.server_metrics(), Instant::now(), None);
     while leading_term(raft) == Some(term) {
@@ -58,7 +62,9 @@ async fn until_deposed(context: &Context, raft: &Raft, term: u64) {
             if is_sole { Some(Duration::ZERO) } else { metrics.last_quorum_acked.map(|at| at.elapsed()) }
         };
         confirmed = confirmed.max(silence.and_then(|silence| now.checked_sub(silence)));
-        if let Some(confirmed) = confirmed.filter(|_| context.state().handed_over != Some(term)) {
+        if let Some(confirmed) = confirmed
+            && context.state().handed_over != Some(term)
+        {
             context.host.renew_lease(confirmed + LEASE);
         }
         let is_cut_off = confirmed.unwrap_or(began).elapsed() > SILENCE_MAX;
@@ -68,14 +74,18 @@ async fn until_deposed(context: &Context, raft: &Raft, term: u64) {
     }
 }
 
-async fn reign(context: &Context, raft: &Raft, term: u64) -> Option<()> {
-    propose(raft, term, Bytes::new()).await?.await.then_some(())?;
+/// Makes the engine lead and forwards its proposals to Raft, until either of them stops.
+async fn lead(context: &Context, raft: &Raft, term: u64) -> Option<()> {
+    let applied = propose(raft, term, Bytes::new()).await?;
+    if !applied.await {
+        return None;
+    }
     let (proposals, mut proposed) = mpsc::unbounded_channel();
     let begin = async {
         context.host.lead(term, proposals).await.ok()?;
         context.state().leader = None;
-        context.state().reign = Some(term);
-        context.publish();
+        context.state().serving_term = Some(term);
+        context.publish_status();
         std::future::pending().await
     };
     let forward = async {
@@ -86,10 +96,10 @@ async fn reign(context: &Context, raft: &Raft, term: u64) -> Option<()> {
     tokio::select! { ended = begin => ended, ended = forward => ended }
 }
 
-/// Ends when the entry is in the log, with a future that says whether it was applied.
+/// Completes when the entry is in the log, with a future that says whether the entry was applied.
 ///
-/// openraft turns an entry away while it has not heard from a majority, and might take the next. So each is seen into
-/// the log before another is offered.
+/// openraft refuses an entry while it has not heard from a majority, but might accept the next one. So each entry must
+/// be in the log before another is proposed.
 async fn propose(raft: &Raft, term: u64, payload: Bytes) -> Option<impl Future<Output = bool> + use<>> {
     loop {
         let (responder, mut outcome) = ProgressResponder::complete_only();
