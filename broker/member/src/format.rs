@@ -1,4 +1,5 @@
-//! What members say to each other. Both ends of a link say the same things, each about its own messages.
+//! The frames that members exchange. The protocol is symmetric: each end sends the same kinds of frame about its own
+//! messages.
 //!
 //! A link uses the newest format that both of its ends read. `docs/disk-format.md` says how to change one.
 
@@ -10,15 +11,15 @@ use weir_engine::{Account, CursorId, Engine, Fate, History, Message, Place};
 use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
 use weir_format::FIRST_FORMAT_VERSION;
 
-/// What the control port is asked to upgrade to. The name stays the same in every format.
+/// The protocol that an HTTP connection to the control port is upgraded to. The name stays the same in every format.
 pub const PROTOCOL: &str = "weir-member-1";
 
-/// What each end says of itself in the upgrade's headers, before any frame.
+/// What each end says about itself in the headers of the upgrade, before any frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Introduction {
     pub member: u32,
     pub store: u128,
-    /// The newest format that its release reads.
+    /// The newest format that the member's release reads.
     pub newest_format: u32,
 }
 
@@ -43,93 +44,100 @@ impl Introduction {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Frame {
-    /// What became of every number so far. Nothing is transferred before this has come.
+    /// The outcome of every transfer that the sender has had from the receiver. No transfer is sent until this has
+    /// arrived.
     Account(Account),
     /// A piece of the next transfer's large body.
     Chunk(Message),
     Transfer(Transfer),
-    /// What has changed since the account or the last report. All of it is on the disk.
+    /// What has changed since the account or the last report. Everything that it reports is on the sender's disk.
     Report(Report),
-    /// The sender has logged that these numbers came back.
+    /// The sender has logged that the messages with these numbers came back, so the receiver may forget them.
     Forget(Vec<u64>),
-    /// Whether an open transaction has acknowledged the ordered copy with this number, and so may have the next.
+    /// Whether an open transaction has acknowledged the ordered copy with this number. If so, its consumer may have the
+    /// next message of the unit of order.
     Acknowledged(u64, bool),
-    /// So many messages that match the selector may be on their way. `None` is the end of its consumers.
-    Want {
-        queue: Name,
+    /// The sender has consumers of `queue` with this selector, and allows this many matching messages to be in flight.
+    /// `None` means that the last such consumer has gone.
+    QueueDemand {
+        queue: DestinationName,
         selector: String,
         room: Option<u32>,
     },
-    /// The same for a subscriber, which both ends know by its mirror.
+    /// The sender allows this many messages to be in flight to a subscriber, which both ends identify by its mirror.
     Room {
         mirror: CursorId,
         room: u32,
     },
-    /// The subscriber has gone.
+    /// To the home member: the subscriber with this mirror has gone.
     Leave(CursorId),
-    /// Its subscription has.
-    Unseat(CursorId),
+    /// From the home member: the subscription that fed this mirror has ended.
+    SubscriptionEnded(CursorId),
     Ask(u64, Box<Question>),
     Answer(u64, Box<Reply>),
-    /// A connection of the sender has a client id, which the receiver may have missed being asked about.
-    Holds(Box<Holder>),
+    /// A connection of the sender has this client id. The receiver may have been unreachable when the id was claimed.
+    ClientIdHeld(Box<Holder>),
     /// To a member that is leaving: whether the sender needs nothing more from it.
-    Clear(bool),
-    /// From format 2 on: a browser of the sender's is to see the receiver's part of a queue. The sender numbers it.
+    DrainConfirmed(bool),
+    /// From format 2 on: starts to browse the receiver's part of a queue. The sender chooses the id.
     Browse {
-        tour: u64,
-        queue: Name,
+        id: u64,
+        queue: DestinationName,
         selector: Option<String>,
     },
-    /// Asks for one page, of at most so many messages.
+    /// Asks for one page, of at most `count` messages.
     Pull {
-        tour: u64,
+        id: u64,
         count: u32,
     },
     Page {
-        tour: u64,
-        pieces: Vec<Piece>,
+        id: u64,
+        items: Vec<BrowseItem>,
         is_last: bool,
     },
-    /// The browser has gone before its last page.
+    /// The browser with this id has gone before its last page.
     EndBrowse(u64),
     /// All the annotations that consumers have added to the copy with this number, as an AMQP map.
     Annotated(u64, Vec<u8>),
     /// Asks for the note of a producer's link, whose client has failed over to the sender.
-    Recall(u128),
-    /// The link, and the last message that it is known to have stored.
-    Recalled(u128, Option<u128>),
+    FetchLinkNote(u128),
+    /// The answer to `FetchLinkNote`: the producer's link, and the last message that is known to have been stored from
+    /// it.
+    LinkNote(u128, Option<u128>),
     /// The sender is stopping, and answers every send that it has stored.
-    Farewell,
+    Shutdown,
 }
 
+/// One item of a browsed page.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Piece {
-    /// With its earlier deliveries. The chunks of a large body follow it, unless it is consumed meanwhile.
+pub enum BrowseItem {
+    /// A message and its delivery count. The chunks of a large body follow, unless the message is consumed meanwhile.
     Message(Message, u32),
     Chunk(Message),
 }
 
+/// A message that moves or is lent to the receiver. Each sender's transfers are numbered consecutively.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Transfer {
     pub number: u64,
     pub target: Arc<Target>,
-    /// Its cursor at the sender.
+    /// The cursor that holds the message at the sender.
     pub origin: CursorId,
     pub lent: bool,
-    /// Nothing earlier for this target is undecided, so it passes no message that was refused.
+    /// No earlier transfer to this target is still undecided, so this one cannot overtake a message that was refused.
     pub fresh: bool,
     pub history: History,
-    /// `None` where its large body could not be read.
+    /// `None` if the message's large body could not be read.
     pub message: Option<Message>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
+    /// The number of the last transfer that has been logged.
     pub arrived: u64,
-    /// Of all messages and chunks on this link so far.
+    /// The total size of the messages and chunks received on this link so far.
     pub bytes: u64,
-    /// Of lent messages, and of any that was refused.
+    /// The outcomes of lent messages, and of any message that was refused, by transfer number.
     pub fates: Vec<(u64, Fate)>,
     pub refusal: Option<String>,
 }
@@ -140,13 +148,14 @@ pub struct Holder {
     pub namespace: String,
     pub container: String,
     pub sole: bool,
-    /// How long it has had the id, since the members' clocks may differ. The way there only makes it seem younger.
+    /// How long the connection has had the id. An age is sent instead of a time because the members' clocks may differ.
+    /// Time in transit only makes the connection seem younger.
     pub age_ms: u64,
 }
 
 /// A declared destination, as every member knows it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Name {
+pub struct DestinationName {
     namespace: String,
     kind: DestinationKind,
     address: String,
@@ -154,13 +163,13 @@ pub struct Name {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Target {
-    Declared(Name),
-    /// The one that the message's note names.
+    Declared(DestinationName),
+    /// The temporary destination whose address is in the message's note.
     Temporary,
     Mirror(CursorId),
 }
 
-/// All but `Claim` are for the home member. `login` is that of the client's user, if it has one.
+/// A request to another member. All but `Claim` go to the home member. `login` is that of the client's user, if any.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Question {
     /// Whether a connection may have this client id.
@@ -169,26 +178,27 @@ pub enum Question {
         container: String,
         sole: bool,
     },
+    /// Attaches a subscriber to a subscription. Its messages are lent to `mirror`.
     Join {
         mirror: CursorId,
-        topic: Name,
+        topic: DestinationName,
         subscription: Subscription,
         login: Option<String>,
     },
-    /// The first of these durable subscriptions that exists.
+    /// Finds the first of these durable subscriptions that exists.
     LookUp {
         keys: Vec<SubscriptionKey>,
         login: Option<String>,
     },
     Unsubscribe(SubscriptionKey),
-    /// Nothing: the answer shows that all said before has been heard.
+    /// Asks for nothing. The answer shows that every earlier frame has been handled.
     Flush,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
-    /// With its topic's address.
+    /// The subscription and its topic's address.
     Found(Subscription, String),
     Denied(Denial),
 }
@@ -203,7 +213,7 @@ pub enum Denial {
     HomeUnreachable,
 }
 
-impl Name {
+impl DestinationName {
     pub fn of(settings: &Destination) -> Self {
         Self { namespace: settings.id.namespace.clone(), kind: settings.kind, address: settings.address.clone() }
     }
@@ -212,7 +222,8 @@ impl Name {
         &self.address
     }
 
-    /// Members get a new configuration one by one, so an address may briefly be another tenant's here.
+    /// Finds the destination in this member's engine. Members get a new configuration one by one, so the address may
+    /// briefly belong to another tenant here. The namespace and the kind must therefore match too.
     pub(crate) fn find(&self, engine: &Engine) -> Option<Place> {
         let is_same = |place: &Place| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
         engine.find(&self.address).filter(is_same)
@@ -238,7 +249,7 @@ mod tests {
             .of::<Target>()
             .of::<Question>()
             .of::<Reply>()
-            .of::<Piece>()
+            .of::<BrowseItem>()
             .of::<Frame>()
             .check();
     }

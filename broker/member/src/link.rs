@@ -1,4 +1,4 @@
-//! One connection to another member, and the order in which things are said on it.
+//! One connection to another member, and the order in which frames are sent on it.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,14 +7,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use weir_engine::{Account, Blob, Chunk, ConsumerId, Engine, Handed};
 use weir_format::FORMAT_VERSION;
 
-use crate::agenda::{Agenda, Gate};
-use crate::format::{Frame, Introduction, Name, Transfer};
+use crate::format::{DestinationName, Frame, Introduction, Transfer};
 use crate::receiving::Receiving;
-use crate::seats::Seats;
+use crate::remote_subscribers::RemoteSubscribers;
+use crate::scheduler::{Scheduler, SyncPoint};
 use crate::sending::{Sending, WINDOW_BYTES};
-use crate::showings::Showing;
+use crate::served_browses::ServedBrowse;
 
-/// Never used twice, so that nothing which comes on a link that has been replaced is heard.
+/// Identifies one link. Ids are never reused, so frames that arrive on a link that has been replaced can be ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LinkId {
     pub(crate) member: u32,
@@ -28,114 +28,130 @@ impl LinkId {
     }
 }
 
-pub(crate) enum Stage {
-    /// What earlier links left is on its way to the disk. The other's account may have come meanwhile.
-    Syncing(Gate, Option<Account>),
+pub(crate) enum LinkState {
+    /// What arrived on earlier links is being synced, so that this member's account will be durable. Holds the other
+    /// member's account if that arrives meanwhile.
+    Syncing(SyncPoint, Option<Account>),
     AwaitingAccount,
     Up,
 }
 
 /// The other member's consumers of one queue that have one selector.
 #[derive(Default)]
-pub(crate) struct Want {
+pub(crate) struct QueueDemand {
+    /// How many messages may be in flight to those consumers.
     pub room: u32,
+    /// The engine's stand-in consumer that tracks which messages match the selector.
     pub watcher: Option<ConsumerId>,
 }
 
-enum Queued {
+enum QueuedTransfer {
     Frame(Frame),
-    /// With what is left of the body, and where that starts.
+    /// A transfer whose large body goes first, in chunks. The blob has the bytes that remain, and the last field is the
+    /// position of the next chunk.
     Large(Transfer, Handed, Blob, u64),
 }
 
-pub(crate) struct Link {
+pub(crate) struct MemberLink {
     pub id: LinkId,
-    /// The other member's.
+    /// The id of the other member's store.
     pub store: u128,
     /// The newest format that both ends read.
     pub format: u32,
-    pub stage: Stage,
+    pub state: LinkState,
     pub sending: Sending,
     pub receiving: Receiving,
-    pub wants: FxHashMap<Name, BTreeMap<String, Want>>,
-    pub seats: Seats,
-    /// By the other member's number for each tour.
-    pub showings: BTreeMap<u64, Showing>,
-    pub said_clear: bool,
+    pub demands: FxHashMap<DestinationName, BTreeMap<String, QueueDemand>>,
+    pub subscribers: RemoteSubscribers,
+    /// The browses that this member serves for the other, by the id that the other gave each.
+    pub served_browses: BTreeMap<u64, ServedBrowse>,
+    /// The value of the last [`Frame::DrainConfirmed`] that was sent.
+    pub sent_drain_confirmed: bool,
     /// The other member has said that it is stopping cleanly.
-    pub said_farewell: bool,
-    /// Transfers wait for the other member's reports, so this one's reports must never wait behind them.
-    transfers: VecDeque<(Gate, Queued)>,
-    words: VecDeque<(Gate, Frame)>,
+    pub announced_shutdown: bool,
+    /// Transfers and control frames are queued apart. Transfers wait for the other member's reports, so both members
+    /// could deadlock if reports waited behind transfers.
+    transfers: VecDeque<(SyncPoint, QueuedTransfer)>,
+    control_frames: VecDeque<(SyncPoint, Frame)>,
     output: Vec<Frame>,
-    /// The windows on what is sent bound it, and a socket that stalls is soon closed.
+    /// The channel needs no bound: the flow-control windows limit what is sent, and a socket that stalls is soon
+    /// closed.
     socket: UnboundedSender<Vec<Frame>>,
 }
 
-impl Link {
-    pub(crate) fn new(id: LinkId, other: Introduction, gate: Gate, socket: UnboundedSender<Vec<Frame>>) -> Self {
+impl MemberLink {
+    pub(crate) fn new(
+        id: LinkId,
+        other: Introduction,
+        sync_point: SyncPoint,
+        socket: UnboundedSender<Vec<Frame>>,
+    ) -> Self {
         Self {
             id,
             store: other.store,
             format: other.newest_format.min(FORMAT_VERSION),
-            stage: Stage::Syncing(gate, None),
+            state: LinkState::Syncing(sync_point, None),
             sending: Sending::default(),
             receiving: Receiving::default(),
-            wants: FxHashMap::default(),
-            seats: Seats::default(),
-            showings: BTreeMap::new(),
-            said_clear: false,
-            said_farewell: false,
+            demands: FxHashMap::default(),
+            subscribers: RemoteSubscribers::default(),
+            served_browses: BTreeMap::new(),
+            sent_drain_confirmed: false,
+            announced_shutdown: false,
             transfers: VecDeque::new(),
-            words: VecDeque::new(),
+            control_frames: VecDeque::new(),
             output: Vec::new(),
             socket,
         }
     }
 
     pub(crate) fn is_up(&self) -> bool {
-        matches!(self.stage, Stage::Up)
+        matches!(self.state, LinkState::Up)
     }
 
-    /// Ahead of all that waits for the disk.
-    pub(crate) fn say_now(&mut self, frame: Frame) {
+    /// Sends a frame with the next flush, ahead of every frame that waits for the disk.
+    pub(crate) fn send_now(&mut self, frame: Frame) {
         self.output.push(frame);
     }
 
-    /// After all that was said this way before, and once the gate is passed.
-    pub(crate) fn say(&mut self, gate: Gate, frame: Frame) {
-        self.words.push_back((gate, frame));
+    /// Sends a frame once `sync_point` is reached. Frames sent this way keep their order.
+    pub(crate) fn send_after_sync(&mut self, sync_point: SyncPoint, frame: Frame) {
+        self.control_frames.push_back((sync_point, frame));
     }
 
-    /// It goes to the socket at once, since the link is about to be dropped.
-    pub(crate) fn say_farewell(&self) {
+    /// Announces a clean stop. The frame goes straight to the socket, because the link is about to be dropped.
+    pub(crate) fn send_shutdown(&self) {
         if self.format >= 2 {
-            _ = self.socket.send(vec![Frame::Farewell]);
+            _ = self.socket.send(vec![Frame::Shutdown]);
         }
     }
 
-    /// After every transfer so far, and before any later one.
-    pub(crate) fn say_among_transfers(&mut self, gate: Gate, frame: Frame) {
-        self.transfers.push_back((gate, Queued::Frame(frame)));
+    /// Sends a frame after every transfer queued so far, and before any later one.
+    pub(crate) fn send_among_transfers(&mut self, sync_point: SyncPoint, frame: Frame) {
+        self.transfers.push_back((sync_point, QueuedTransfer::Frame(frame)));
     }
 
-    pub(crate) fn transfer(&mut self, gate: Gate, transfer: Transfer, handed: Handed) {
+    pub(crate) fn transfer(&mut self, sync_point: SyncPoint, transfer: Transfer, handed: Handed) {
         let queued = match transfer.message.as_ref().and_then(|message| message.facts().blob) {
-            Some(blob) => Queued::Large(transfer, handed, blob, 0),
-            None => Queued::Frame(Frame::Transfer(transfer)),
+            Some(blob) => QueuedTransfer::Large(transfer, handed, blob, 0),
+            None => QueuedTransfer::Frame(Frame::Transfer(transfer)),
         };
-        self.transfers.push_back((gate, queued));
+        self.transfers.push_back((sync_point, queued));
     }
 
-    /// Gives the socket all that may go.
-    pub(crate) fn flush(&mut self, engine: &mut Engine, agenda: &Agenda) {
-        while let Some((_, frame)) = self.words.pop_front_if(|(gate, _)| agenda.has_passed(*gate)) {
+    /// Passes every frame that no longer has to wait to the socket.
+    pub(crate) fn flush(&mut self, engine: &mut Engine, scheduler: &Scheduler) {
+        while let Some((_, frame)) =
+            self.control_frames.pop_front_if(|(sync_point, _)| scheduler.is_synced(*sync_point))
+        {
             self.output.push(frame);
         }
-        while self.transfers.front().is_some_and(|(gate, _)| agenda.has_passed(*gate)) && self.send_chunks(engine) {
+        while self.transfers.front().is_some_and(|(sync_point, _)| scheduler.is_synced(*sync_point))
+            && self.send_chunks(engine)
+        {
             let frame = match self.transfers.pop_front() {
-                Some((_, Queued::Frame(frame))) => frame,
-                Some((_, Queued::Large(transfer, ..))) => Frame::Transfer(transfer),
+                Some((_, QueuedTransfer::Frame(frame))) => frame,
+                Some((_, QueuedTransfer::Large(transfer, ..))) => Frame::Transfer(transfer),
                 None => break,
             };
             if let Frame::Transfer(Transfer { message: Some(message), .. }) = &frame {
@@ -148,9 +164,9 @@ impl Link {
         }
     }
 
-    /// Returns whether the first transfer has no more chunks to send.
+    /// Sends the chunks of the first queued transfer, as far as the window allows. Returns whether none remain.
     fn send_chunks(&mut self, engine: &mut Engine) -> bool {
-        let Some((_, Queued::Large(transfer, handed, blob, position))) = self.transfers.front_mut() else {
+        let Some((_, QueuedTransfer::Large(transfer, handed, blob, position))) = self.transfers.front_mut() else {
             return true;
         };
         while blob.bytes > 0 {
@@ -160,14 +176,15 @@ impl Link {
             match engine.chunk(blob.id, *position) {
                 Chunk::Ready(chunk, next) => {
                     let length = chunk.sections().len() as u64;
-                    (blob.bytes, *position) = (blob.bytes.saturating_sub(length), next);
+                    blob.bytes = blob.bytes.saturating_sub(length);
+                    *position = next;
                     self.sending.sent_bytes += length;
                     self.output.push(Frame::Chunk(chunk));
                 }
                 Chunk::Reading => return false,
                 Chunk::End | Chunk::Lost => {
                     let head_bytes = transfer.message.take().map_or(0, |message| message.sections().len() as u64);
-                    self.sending.promised_bytes -= head_bytes + std::mem::take(&mut blob.bytes);
+                    self.sending.reserved_bytes -= head_bytes + std::mem::take(&mut blob.bytes);
                     engine.withhold_handed(handed);
                 }
             }

@@ -5,30 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_config::HOME_MEMBER;
 use weir_engine::{CursorId, Engine, Place, Subscription, Ticket};
 
-use crate::agenda::Gate;
-use crate::format::{Denial, Frame, Holder, Name, Question, Reply};
+use crate::format::{Denial, DestinationName, Frame, Holder, Question, Reply};
+use crate::scheduler::SyncPoint;
 use crate::{Event, Members};
 
-/// A member that has not answered by then holds up no connection. It counts as unreachable.
+/// A connection waits no longer than this for another member's answer about its client id. A silent member counts as
+/// unreachable.
 const CLAIM_WAIT_MS: u64 = 3000;
 /// Covers a change of leader at the home member, and is under the 15 s for which Qpid JMS tries to connect.
 const HOME_WAIT_MS: u64 = 10_000;
 
-struct Asked {
+struct OpenQuestion {
     ticket: Ticket,
     deadline_ms: u64,
     /// The members that are yet to answer.
     awaited: BTreeSet<u32>,
-    /// Until the home member can be reached.
+    /// The question, while it waits for the home member to become reachable.
     unsent: Option<Question>,
-    /// With no answer, the asker goes on as if all were well.
+    /// If no answer comes, the request counts as granted.
     optional: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Questions {
     last_id: u64,
-    open: BTreeMap<u64, Asked>,
+    open: BTreeMap<u64, OpenQuestion>,
     deadlines: BTreeSet<(u64, u64)>,
 }
 
@@ -48,8 +49,8 @@ impl Members {
         for (&member, link) in &mut self.links {
             let frame = Frame::Ask(id, Box::new(question.clone()));
             match member {
-                _ if claims => link.say_now(frame),
-                HOME_MEMBER if link.is_up() => link.say(self.agenda.gate(), frame),
+                _ if claims => link.send_now(frame),
+                HOME_MEMBER if link.is_up() => link.send_after_sync(self.scheduler.request_sync(), frame),
                 _ => continue,
             }
             awaited.insert(member);
@@ -59,22 +60,24 @@ impl Members {
             (true, _) => CLAIM_WAIT_MS,
             (false, _) => HOME_WAIT_MS,
         };
-        let (deadline_ms, unsent) = (now_ms + wait_ms, awaited.is_empty().then_some(question));
+        let deadline_ms = now_ms + wait_ms;
+        let unsent = if awaited.is_empty() { Some(question) } else { None };
         self.questions.deadlines.insert((deadline_ms, id));
-        self.questions.open.insert(id, Asked { ticket, deadline_ms, awaited, unsent, optional });
-        self.agenda.prompted = true;
+        self.questions.open.insert(id, OpenQuestion { ticket, deadline_ms, awaited, unsent, optional });
+        self.scheduler.has_input = true;
     }
 
     /// Tells one member, or all within reach, who has a client id here. They get [`Event::Held`].
     pub fn announce(&mut self, holder: &Holder, only: Option<u32>) {
         for (_, link) in self.links.iter_mut().filter(|(member, _)| only.is_none_or(|only| only == **member)) {
-            link.say_now(Frame::Holds(Box::new(holder.clone())));
-            self.agenda.prompted = true;
+            link.send_now(Frame::ClientIdHeld(Box::new(holder.clone())));
+            self.scheduler.has_input = true;
         }
     }
 
-    /// Asks for a seat at a subscription, and returns the mirror in which its messages will come. That exists by the
-    /// time of a good answer. Whatever the answer, end with [`Self::leave`].
+    /// Asks the home member to attach a subscriber to a subscription, and returns the mirror in which the subscriber's
+    /// messages will arrive. The mirror exists by the time a positive answer arrives. Whatever the answer, finish with
+    /// [`Self::leave`].
     pub fn join(
         &mut self,
         engine: &mut Engine,
@@ -85,62 +88,76 @@ impl Members {
     ) -> CursorId {
         let mirror = engine.add_mirror(topic.id, &subscription.key.name);
         self.mirrors.insert(mirror);
-        self.ask(ticket, Question::Join { mirror, topic: Name::of(&topic.settings), subscription, login }, now_ms);
+        self.ask(
+            ticket,
+            Question::Join { mirror, topic: DestinationName::of(&topic.settings), subscription, login },
+            now_ms,
+        );
         mirror
     }
 
-    /// The mirror's subscriber takes no more. What it leaves goes back.
+    /// Detaches a mirror's subscriber. The messages that it has not consumed go back to the home member.
     pub fn leave(&mut self, mirror: CursorId) {
         if !self.mirrors.remove(&mirror) {
             return;
         }
-        self.agenda.dirty.insert(mirror);
-        let joins = |asked: &Asked| matches!(asked.unsent, Some(Question::Join { mirror: it, .. }) if it == mirror);
+        self.scheduler.dirty.insert(mirror);
+        let joins = |asked: &OpenQuestion| matches!(asked.unsent, Some(Question::Join { mirror: joining, .. }) if joining == mirror);
         match self.questions.open.iter().find(|(_, asked)| joins(asked)) {
             Some((&id, _)) => self.finish(id, None),
-            None => self.links.get_mut(&HOME_MEMBER).into_iter().for_each(|home| {
-                home.say(Gate::default(), Frame::Leave(mirror));
-            }),
+            None => {
+                if let Some(home) = self.links.get_mut(&HOME_MEMBER) {
+                    home.send_after_sync(SyncPoint::default(), Frame::Leave(mirror));
+                }
+            }
         }
     }
 
-    pub(crate) fn take_answer(&mut self, member: u32, id: u64, reply: Reply) {
+    pub(crate) fn handle_answer(&mut self, member: u32, id: u64, reply: Reply) {
         let Some(asked) = self.questions.open.get_mut(&id) else { return };
         if asked.awaited.remove(&member) && (asked.awaited.is_empty() || matches!(reply, Reply::Denied(_))) {
             self.finish(id, Some(reply));
         }
     }
 
-    pub(crate) fn ask_home_what_waited(&mut self) {
+    pub(crate) fn send_waiting_questions(&mut self) {
         let Some(home) = self.links.get_mut(&HOME_MEMBER) else { return };
         for (&id, asked) in self.questions.open.iter_mut().filter(|(_, asked)| !asked.optional) {
             if let Some(question) = asked.unsent.take() {
-                home.say(self.agenda.gate(), Frame::Ask(id, Box::new(question)));
+                home.send_after_sync(self.scheduler.request_sync(), Frame::Ask(id, Box::new(question)));
                 asked.awaited.insert(HOME_MEMBER);
             }
         }
     }
 
-    /// No answer will come from the member. If it is the home member, it has also forgotten every seat.
+    /// Gives up on the answers of a member whose link has ended. If that is the home member, it has also forgotten
+    /// every subscriber of this member.
     pub(crate) fn stop_awaiting(&mut self, member: u32) {
-        let open = self.questions.open.iter_mut();
-        let unanswered =
-            open.filter_map(|(id, it)| (it.awaited.remove(&member) && it.awaited.is_empty()).then_some(*id));
-        unanswered.collect::<Vec<_>>().into_iter().for_each(|id| self.finish(id, None));
+        let mut unanswered = Vec::new();
+        for (&id, asked) in &mut self.questions.open {
+            if asked.awaited.remove(&member) && asked.awaited.is_empty() {
+                unanswered.push(id);
+            }
+        }
+        for id in unanswered {
+            self.finish(id, None);
+        }
         if member == HOME_MEMBER {
-            let waits = |asked: &Asked| {
+            let waits = |asked: &OpenQuestion| {
                 if let Some(Question::Join { mirror, .. }) = asked.unsent { Some(mirror) } else { None }
             };
             let waiting: BTreeSet<CursorId> = self.questions.open.values().filter_map(waits).collect();
             for mirror in self.mirrors.extract_if(|mirror| !waiting.contains(mirror)) {
-                self.agenda.dirty.insert(mirror);
-                self.agenda.events.push_back(Event::Unseated(mirror, Denial::HomeUnreachable));
+                self.scheduler.dirty.insert(mirror);
+                self.scheduler.events.push_back(Event::Unseated(mirror, Denial::HomeUnreachable));
             }
         }
     }
 
     pub(crate) fn end_overdue_questions(&mut self) {
-        while let Some(&(_, id)) = self.questions.deadlines.first().filter(|(time, _)| *time <= self.agenda.now_ms) {
+        while let Some(&(deadline_ms, id)) = self.questions.deadlines.first()
+            && deadline_ms <= self.scheduler.now_ms
+        {
             self.finish(id, None);
         }
     }
@@ -148,7 +165,7 @@ impl Members {
     fn finish(&mut self, id: u64, reply: Option<Reply>) {
         let Some(asked) = self.questions.open.remove(&id) else { return };
         self.questions.deadlines.remove(&(asked.deadline_ms, id));
-        let silence = if asked.optional { Reply::Done } else { Reply::Denied(Denial::HomeUnreachable) };
-        self.agenda.events.push_back(Event::Answered(asked.ticket, reply.unwrap_or(silence)));
+        let default_reply = if asked.optional { Reply::Done } else { Reply::Denied(Denial::HomeUnreachable) };
+        self.scheduler.events.push_back(Event::Answered(asked.ticket, reply.unwrap_or(default_reply)));
     }
 }

@@ -5,22 +5,26 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use weir_engine::{Arrival, BlobId, CursorId, Engine, Fate, Landing, Message, Refusal};
 
-use crate::agenda::Agenda;
 use crate::format::{Frame, Report, Target, Transfer};
-use crate::link::Link;
+use crate::link::MemberLink;
+use crate::scheduler::Scheduler;
 
 #[derive(Default)]
 pub(crate) struct Receiving {
-    /// Counts what is proposed too.
+    /// The number of the last transfer received. It includes transfers that are proposed but not yet applied.
     last_number: u64,
+    /// The total size of the messages and chunks received on this link.
     bytes: u64,
-    /// The next transfer's large body so far, and why the rest of it is being dropped.
+    /// The part of the next transfer's large body that has arrived.
     blob: Option<BlobId>,
+    /// Why the rest of that body is being dropped, if it is.
     blob_refusal: Option<Refusal>,
-    /// No message may pass one that was refused.
-    broken: FxHashSet<Arc<Target>>,
-    /// Ordered copies that have gone back, until the lender knows. The next of their unit may be on its way.
-    pub recalled: FxHashMap<u64, CursorId>,
+    /// Targets that have refused a message. Later transfers to them are refused too, so that none overtakes that
+    /// message.
+    refusing: FxHashSet<Arc<Target>>,
+    /// Ordered copies that have been returned, until the lender confirms it. The next message of their unit of order
+    /// may already be in flight, and must be refused.
+    pub returned_ordered: FxHashMap<u64, CursorId>,
     pub fates: Vec<(u64, Fate)>,
     refusal: Option<String>,
     /// The last number and the bytes that the other member has been told of.
@@ -29,47 +33,54 @@ pub(crate) struct Receiving {
 
 impl Receiving {
     pub(crate) fn abandon_blob(&mut self, engine: &mut Engine) {
-        self.blob.take().inspect(|blob| engine.abandon(*blob));
+        if let Some(blob) = self.blob.take() {
+            engine.abandon(blob);
+        }
     }
 }
 
 /// What this member is willing to take.
 #[derive(Clone, Copy)]
-pub(crate) struct Welcome<'a> {
+pub(crate) struct Admission<'a> {
     pub leaving: bool,
-    /// Those that have subscribers.
+    /// The mirrors that have a subscriber.
     pub mirrors: &'a FxHashSet<CursorId>,
 }
 
-impl Link {
-    pub(crate) fn give_account(&mut self, engine: &Engine, agenda: &mut Agenda) {
+impl MemberLink {
+    pub(crate) fn send_account(&mut self, engine: &Engine, scheduler: &mut Scheduler) {
         let account = engine.account(self.store);
         let arrived = account.arrived;
         self.receiving = Receiving { last_number: arrived, reported: (arrived, 0), ..Receiving::default() };
-        self.say(agenda.gate(), Frame::Account(account));
+        self.send_after_sync(scheduler.request_sync(), Frame::Account(account));
     }
 
-    /// While the disk is behind the sender hears nothing, and so stops at its window.
-    pub(crate) fn report(&mut self, engine: &Engine, agenda: &mut Agenda) {
+    /// Reports what has changed. While the disk is congested no report is sent, so the sender stops when its window is
+    /// full.
+    pub(crate) fn report(&mut self, engine: &Engine, scheduler: &mut Scheduler) {
         let receiving = &mut self.receiving;
         let (arrived, bytes) = (engine.arrived(self.store), receiving.bytes);
-        // Bytes alone are worth a report only for chunks. Those of a transfer go with its number.
+        // A change in bytes alone is reported only for chunks. A transfer's bytes are reported together with its
+        // number.
         let grew =
             arrived != receiving.reported.0 || (bytes != receiving.reported.1 && arrived == receiving.last_number);
         if (grew || !receiving.fates.is_empty()) && !engine.is_congested() {
             receiving.reported = (arrived, bytes);
             let fates = std::mem::take(&mut receiving.fates);
-            let refusal = receiving.refusal.take_if(|_| fates.iter().any(|(_, fate)| *fate == Fate::Refused));
-            self.say(agenda.gate(), Frame::Report(Report { arrived, bytes, fates, refusal }));
+            let any_refused = fates.iter().any(|(_, fate)| *fate == Fate::Refused);
+            let refusal = if any_refused { receiving.refusal.take() } else { None };
+            self.send_after_sync(scheduler.request_sync(), Frame::Report(Report { arrived, bytes, fates, refusal }));
         }
     }
 
-    pub(crate) fn take_forget(&mut self, engine: &mut Engine, numbers: Vec<u64>) {
-        numbers.iter().for_each(|number| _ = self.receiving.recalled.remove(number));
+    pub(crate) fn handle_forget(&mut self, engine: &mut Engine, numbers: Vec<u64>) {
+        for number in &numbers {
+            self.receiving.returned_ordered.remove(number);
+        }
         engine.forget_returned(self.store, numbers);
     }
 
-    pub(crate) fn take_chunk(&mut self, engine: &mut Engine, chunk: &Message) {
+    pub(crate) fn handle_chunk(&mut self, engine: &mut Engine, chunk: &Message) {
         let receiving = &mut self.receiving;
         receiving.bytes += chunk.sections().len() as u64;
         if receiving.blob_refusal.is_none() {
@@ -78,11 +89,11 @@ impl Link {
         }
     }
 
-    pub(crate) fn take_transfer(
+    pub(crate) fn handle_transfer(
         &mut self,
         engine: &mut Engine,
-        agenda: &mut Agenda,
-        welcome: Welcome<'_>,
+        scheduler: &mut Scheduler,
+        admission: Admission<'_>,
         transfer: Transfer,
     ) -> Result<(), String> {
         let Transfer { number, target, origin, lent, fresh, history, message } = transfer;
@@ -92,28 +103,33 @@ impl Link {
         }
         receiving.last_number = number;
         receiving.bytes += message.as_ref().map_or(0, |message| message.sections().len() as u64);
-        if fresh && !receiving.broken.is_empty() {
-            receiving.broken.remove(&target);
+        if fresh && !receiving.refusing.is_empty() {
+            receiving.refusing.remove(&target);
         }
-        let unwanted = matches!(*target, Target::Mirror(mirror) if !welcome.mirrors.contains(&mirror));
+        let unwanted = matches!(*target, Target::Mirror(mirror) if !admission.mirrors.contains(&mirror));
         let blob_refusal = receiving.blob_refusal.take();
         let stored = match (message, blob_refusal) {
-            _ if unwanted || receiving.broken.contains(&target) => Err(None),
+            _ if unwanted || receiving.refusing.contains(&target) => Err(None),
             (_, Some(refusal)) => Err(Some(refusal.to_string())),
             (None, _) => Err(None),
             (Some(message), None) => {
                 let arrival = Arrival { source, number, message, blob: receiving.blob, history, origin };
-                store(engine, &arrival, (&target, lent), welcome, &receiving.recalled)
+                store(engine, &arrival, (&target, lent), admission, &receiving.returned_ordered)
             }
         };
         match stored {
-            Ok(true) => (receiving.blob, agenda.received) = (None, agenda.received + 1),
+            Ok(true) => {
+                receiving.blob = None;
+                scheduler.received += 1;
+            }
             Ok(false) => engine.discard(source, number),
             Err(reason) => {
                 engine.decline(source, number);
                 receiving.refusal = reason.or(receiving.refusal.take());
-                receiving.broken.retain(|old| !matches!(**old, Target::Mirror(it) if !welcome.mirrors.contains(&it)));
-                receiving.broken.insert(target);
+                receiving
+                    .refusing
+                    .retain(|old| !matches!(**old, Target::Mirror(mirror) if !admission.mirrors.contains(&mirror)));
+                receiving.refusing.insert(target);
             }
         }
         receiving.abandon_blob(engine);
@@ -126,8 +142,8 @@ fn store(
     engine: &mut Engine,
     arrival: &Arrival,
     (target, lent): (&Target, bool),
-    welcome: Welcome<'_>,
-    recalled: &FxHashMap<u64, CursorId>,
+    admission: Admission<'_>,
+    returned_ordered: &FxHashMap<u64, CursorId>,
 ) -> Result<bool, Option<String>> {
     let landing = match target {
         Target::Temporary => {
@@ -137,16 +153,19 @@ fn store(
                 None => return Ok(false),
             }
         }
-        _ if welcome.leaving => return Err(None),
+        _ if admission.leaving => return Err(None),
         Target::Mirror(mirror) => Landing::Borrowed(*mirror),
         Target::Declared(name) => {
             let place = name.find(engine).ok_or_else(|| format!("{:?} is not in service", name.address()))?;
             if lent { Landing::Borrowed(place.id.queue_cursor()) } else { Landing::Destination(place.id) }
         }
     };
-    let may_pass = |cursor| arrival.message.facts().ordered && recalled.values().any(|recalled| *recalled == cursor);
-    if matches!(landing, Landing::Borrowed(cursor) if may_pass(cursor)) {
+    let may_overtake = |cursor| {
+        arrival.message.facts().ordered && returned_ordered.values().any(|returned_ordered| *returned_ordered == cursor)
+    };
+    if matches!(landing, Landing::Borrowed(cursor) if may_overtake(cursor)) {
         return Err(None);
     }
-    engine.land(arrival, landing).map(|()| true).map_err(|refusal| Some(refusal.to_string()))
+    engine.land(arrival, landing).map_err(|refusal| Some(refusal.to_string()))?;
+    Ok(true)
 }

@@ -1,10 +1,10 @@
-//! What a member says about its place in the broker.
+//! A member's status: whether it serves or drains, and which other members it reaches.
 
 use weir_config::wording::counted;
 use weir_config::{MemberState, MemberStatus, OtherMember};
 use weir_engine::{DestinationId, Engine};
 
-use crate::{Members, Name};
+use crate::{DestinationName, Members};
 
 impl Members {
     pub fn status(&self, engine: &Engine, now_ms: u64) -> Option<MemberStatus> {
@@ -16,25 +16,30 @@ impl Members {
                 OtherMember { index, reachable: false, fault: Some(fault.into()) }
             }
         };
-        let ((stored, in_doubt), others) = (engine.holdings(), settings.others().map(other).collect::<Vec<_>>());
-        let (state, message, remaining) = match self.is_leaving().then(|| self.awaited(engine, stored, &others)) {
-            None => (MemberState::Serving, String::new(), 0),
-            Some(None) => (MemberState::Drained, String::new(), 0),
-            Some(Some(message)) => (MemberState::Draining, message, stored),
+        let (stored, in_doubt) = engine.holdings();
+        let others: Vec<_> = settings.others().map(other).collect();
+        let (state, message, remaining) = if !self.is_leaving() {
+            (MemberState::Serving, String::new(), 0)
+        } else if let Some(message) = self.drain_waits_for(engine, stored, &others) {
+            (MemberState::Draining, message, stored)
+        } else {
+            (MemberState::Drained, String::new(), 0)
         };
-        let (index, forwarded, received) = (settings.index, self.agenda.forwarded, self.agenda.received);
+        let (index, forwarded, received) = (settings.index, self.scheduler.forwarded, self.scheduler.received);
         Some(MemberStatus { index, state, message, remaining, in_doubt, forwarded, received, others })
     }
 
     /// The other members that have consumers of a queue.
     pub fn wanted_by(&self, engine: &Engine, queue: DestinationId) -> Vec<u32> {
-        let Some(name) = engine.place(queue).map(|place| Name::of(&place.settings)) else { return Vec::new() };
-        self.links.iter().filter(|(_, link)| link.wants.contains_key(&name)).map(|(member, _)| *member).collect()
+        let Some(name) = engine.place(queue).map(|place| DestinationName::of(&place.settings)) else {
+            return Vec::new();
+        };
+        self.links.iter().filter(|(_, link)| link.demands.contains_key(&name)).map(|(member, _)| *member).collect()
     }
 
     /// What a leaving member still waits for, if anything.
-    fn awaited(&self, engine: &Engine, stored: u64, others: &[OtherMember]) -> Option<String> {
-        let trouble = |other: &OtherMember| {
+    fn drain_waits_for(&self, engine: &Engine, stored: u64, others: &[OtherMember]) -> Option<String> {
+        let obstacle = |other: &OtherMember| {
             let how = if other.reachable { "refuses messages" } else { "cannot be reached" };
             other.fault.as_ref().map(|fault| format!("member {} {how}: {fault}", other.index))
         };
@@ -47,10 +52,10 @@ impl Members {
                 "{address:?} has messages that another member had when it lost its volume; retry them"
             ));
         } else if stored > 0 {
-            let trouble = others.iter().find_map(trouble).map(|trouble| format!("; {trouble}")).unwrap_or_default();
-            return Some(format!("{} to move{trouble}", counted(stored, "message")));
+            let obstacle = others.iter().find_map(obstacle).map(|obstacle| format!("; {obstacle}")).unwrap_or_default();
+            return Some(format!("{} to move{obstacle}", counted(stored, "message")));
         }
-        let other = others.iter().find(|other| !self.clear.contains(&other.index))?;
-        Some(trouble(other).unwrap_or_else(|| format!("member {} has not yet let it go", other.index)))
+        let other = others.iter().find(|other| !self.drain_confirmed_by.contains(&other.index))?;
+        Some(obstacle(other).unwrap_or_else(|| format!("member {} has not yet let it go", other.index)))
     }
 }

@@ -1,4 +1,4 @@
-//! Frames over a socket: each is its length and its postcard encoding. An empty one is a sign of life.
+//! Sends and receives length-prefixed frames on a socket. An empty frame is a heartbeat.
 
 use std::io;
 use std::time::Duration;
@@ -6,11 +6,14 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
+use weir_format::Framing;
 
 use crate::Frame;
 
-/// A message or a chunk takes under 1 MiB. Only an account of a million borrowed messages comes near this.
+/// The largest frame accepted. A message or a chunk takes under 1 MiB, so only an account of a million borrowed
+/// messages comes near this.
 const FRAME_BYTES_MAX: usize = 16 << 20;
+const FRAMING: Framing = Framing::BigEndian;
 const READ_BYTES: usize = 256 << 10;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Long enough for a busy machine, and short enough to find a member's new leader soon after its old one froze.
@@ -33,7 +36,11 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: UnboundedRecei
     loop {
         let mut bytes = Vec::new();
         match timeout(HEARTBEAT, outgoing.recv()).await {
-            Ok(Some(frames)) => frames.iter().for_each(|frame| encode(frame, &mut bytes)),
+            Ok(Some(frames)) => {
+                for frame in &frames {
+                    encode(frame, &mut bytes);
+                }
+            }
             Ok(None) => return Ok(()),
             Err(_) => bytes.extend(0u32.to_be_bytes()),
         }
@@ -43,11 +50,7 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: UnboundedRecei
 }
 
 pub fn encode(frame: &Frame, bytes: &mut Vec<u8>) {
-    let start = bytes.len() + 4;
-    bytes.resize(start, 0);
-    weir_format::encode_into(frame, bytes);
-    let length = (bytes.len() - start) as u32;
-    bytes[start - 4..start].copy_from_slice(&length.to_be_bytes());
+    FRAMING.append(frame, bytes);
 }
 
 async fn read<F: Future<Output = bool>>(
@@ -61,7 +64,7 @@ async fn read<F: Future<Output = bool>>(
         if timeout(SILENCE_MAX, socket.read_buf(&mut input)).await.map_err(silent)?? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        // TLS gives one record at a time, and the core is best woken once for all that is there.
+        // TLS gives one record at a time, so read all that is ready and wake the core thread only once.
         while input.len() < READ_BYTES {
             tokio::select! {
                 biased;
@@ -77,11 +80,11 @@ async fn read<F: Future<Output = bool>>(
     }
 }
 
-/// The whole frames at the front, and the bytes that they take.
+/// Decodes the complete frames at the front of `input`, and returns them with the number of bytes that they take.
 pub fn decode(input: &[u8]) -> io::Result<(Vec<Frame>, usize)> {
     let (mut frames, mut rest) = (Vec::new(), input);
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let length = u32::from_be_bytes(*length) as usize;
+    while let Some((prefix, after)) = rest.split_first_chunk() {
+        let length = FRAMING.length(*prefix);
         if length > FRAME_BYTES_MAX {
             return Err(io::Error::other(format!("a frame of {length} bytes is over the limit of {FRAME_BYTES_MAX}")));
         }

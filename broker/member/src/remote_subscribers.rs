@@ -1,45 +1,47 @@
-//! The home member's side of subscriptions: a subscriber on another member has a *seat* here.
+//! The home member's side of subscriptions whose subscribers are connected to other members.
 
 use std::collections::BTreeMap;
 
 use weir_config::Action;
 use weir_engine::{ConsumerId, CursorId, Engine, Settlement, SubscribeError, SubscriptionKey};
 
-use crate::agenda::{Agenda, Gate};
 use crate::format::{Denial, Frame, Question, Reply};
-use crate::link::Link;
+use crate::link::MemberLink;
+use crate::scheduler::{Scheduler, SyncPoint};
 
-pub(crate) struct Seat {
+/// A subscriber on the other member. A consumer in the engine stands in for it and keeps its subscription open.
+pub(crate) struct RemoteSubscriber {
     pub consumer: ConsumerId,
     pub room: u32,
 }
 
 #[derive(Default)]
-pub(crate) struct Seats {
-    /// By the subscription's cursor and the subscriber's mirror.
-    taken: BTreeMap<(CursorId, CursorId), Seat>,
+pub(crate) struct RemoteSubscribers {
+    /// Keyed by the subscription's cursor and the subscriber's mirror.
+    attached: BTreeMap<(CursorId, CursorId), RemoteSubscriber>,
+    /// The subscription's cursor for each mirror.
     subscriptions: BTreeMap<CursorId, CursorId>,
-    /// Questions whose subscriptions are being made.
-    joining: Vec<(Gate, u64, Question)>,
+    /// `Join` questions that wait for their subscription to be created or freed, each with its id.
+    joining: Vec<(SyncPoint, u64, Question)>,
 }
 
-impl Seats {
-    /// The mirror and the room of each seat at a subscription.
+impl RemoteSubscribers {
+    /// The mirror and the credit of each subscriber of a subscription.
     pub(crate) fn at(&self, cursor: CursorId) -> impl Iterator<Item = (CursorId, u32)> {
-        let seats = self.taken.range((cursor, CursorId(0))..=(cursor, CursorId(u64::MAX)));
-        seats.map(|((_, mirror), seat)| (*mirror, seat.room))
+        let subscribers = self.attached.range((cursor, CursorId(0))..=(cursor, CursorId(u64::MAX)));
+        subscribers.map(|((_, mirror), subscriber)| (*mirror, subscriber.room))
     }
 
     /// Returns the subscription's cursor.
     pub(crate) fn set_room(&mut self, mirror: CursorId, room: u32) -> Option<CursorId> {
         let cursor = *self.subscriptions.get(&mirror)?;
-        self.taken.get_mut(&(cursor, mirror))?.room = room;
+        self.attached.get_mut(&(cursor, mirror))?.room = room;
         Some(cursor)
     }
 
     pub(crate) fn mirror_of(&self, consumer: ConsumerId) -> Option<CursorId> {
         let mut mirrors = self.at(consumer.cursor).map(|(mirror, _)| mirror);
-        mirrors.find(|mirror| self.taken[&(consumer.cursor, *mirror)].consumer == consumer)
+        mirrors.find(|mirror| self.attached[&(consumer.cursor, *mirror)].consumer == consumer)
     }
 
     pub(crate) fn mirrors(&self) -> Vec<CursorId> {
@@ -47,45 +49,55 @@ impl Seats {
     }
 
     /// Returns the subscription's cursor.
-    pub(crate) fn vacate(&mut self, engine: &mut Engine, mirror: CursorId) -> Option<CursorId> {
+    pub(crate) fn remove(&mut self, engine: &mut Engine, mirror: CursorId) -> Option<CursorId> {
         self.joining.retain(|(.., asked)| !matches!(asked, Question::Join { mirror: other, .. } if *other == mirror));
         let cursor = self.subscriptions.remove(&mirror)?;
-        engine.remove_consumer(self.taken.remove(&(cursor, mirror))?.consumer, Settlement::Release);
+        engine.remove_consumer(self.attached.remove(&(cursor, mirror))?.consumer, Settlement::Release);
         Some(cursor)
     }
 }
 
-impl Link {
-    /// Answers once what the question changed is on the disk.
-    pub(crate) fn answer_at_home(&mut self, engine: &mut Engine, agenda: &mut Agenda, id: u64, question: Question) {
+impl MemberLink {
+    /// Answers a question to the home member, once whatever the question changed is on the disk.
+    pub(crate) fn answer_at_home(
+        &mut self,
+        engine: &mut Engine,
+        scheduler: &mut Scheduler,
+        id: u64,
+        question: Question,
+    ) {
         match self.decide(engine, &question) {
-            Ok(None) => self.seats.joining.push((agenda.gate(), id, question)),
-            Ok(Some(reply)) => self.say(agenda.gate(), Frame::Answer(id, Box::new(reply))),
-            Err(denial) => self.say_now(Frame::Answer(id, Box::new(Reply::Denied(denial)))),
+            Ok(None) => self.subscribers.joining.push((scheduler.request_sync(), id, question)),
+            Ok(Some(reply)) => self.send_after_sync(scheduler.request_sync(), Frame::Answer(id, Box::new(reply))),
+            Err(denial) => self.send_now(Frame::Answer(id, Box::new(Reply::Denied(denial)))),
         }
     }
 
-    pub(crate) fn continue_joins(&mut self, engine: &mut Engine, agenda: &mut Agenda) {
-        let ready: Vec<_> = self.seats.joining.extract_if(.., |(gate, ..)| agenda.has_passed(*gate)).collect();
-        ready.into_iter().for_each(|(_, id, question)| self.answer_at_home(engine, agenda, id, question));
+    pub(crate) fn continue_joins(&mut self, engine: &mut Engine, scheduler: &mut Scheduler) {
+        let ready: Vec<_> =
+            self.subscribers.joining.extract_if(.., |(sync_point, ..)| scheduler.is_synced(*sync_point)).collect();
+        for (_, id, question) in ready {
+            self.answer_at_home(engine, scheduler, id, question);
+        }
     }
 
+    /// Returns `None` if the question must be tried again after the next sync.
     fn decide(&mut self, engine: &mut Engine, question: &Question) -> Result<Option<Reply>, Denial> {
         let unknown = Denial::Subscribe(SubscribeError::Unknown);
         match question {
             Question::Join { mirror, topic, subscription, login } => {
                 let topic = topic.find(engine).ok_or(Denial::NoTopic)?.id;
                 check_subscriber(engine, &subscription.key, login)?;
-                if let Some(rival) = engine.rival_subscriber(subscription) {
-                    engine.displace(rival);
+                if let Some(previous) = engine.rival_subscriber(subscription) {
+                    engine.displace(previous);
                     return Ok(None);
                 }
                 let Some(cursor) = engine.subscribe(topic, subscription, false).map_err(Denial::Subscribe)? else {
                     return Ok(None);
                 };
                 let consumer = engine.add_seat(cursor).ok_or(unknown)?;
-                self.seats.taken.insert((cursor, *mirror), Seat { consumer, room: 0 });
-                self.seats.subscriptions.insert(*mirror, cursor);
+                self.subscribers.attached.insert((cursor, *mirror), RemoteSubscriber { consumer, room: 0 });
+                self.subscribers.subscriptions.insert(*mirror, cursor);
             }
             Question::LookUp { keys, login } => {
                 let (subscription, topic) = keys.iter().find_map(|key| engine.subscription(key)).ok_or(unknown)?;
@@ -107,5 +119,5 @@ fn check_subscriber(engine: &Engine, key: &SubscriptionKey, login: &Option<Strin
         configuration.broker.reaches(&user.id.namespace, &topic.id.namespace)
             && user.may(Action::Receive, &topic.address)
     });
-    allowed.then_some(()).ok_or(Denial::Unauthorized)
+    if allowed { Ok(()) } else { Err(Denial::Unauthorized) }
 }
