@@ -29,9 +29,10 @@ pub mod condition {
 
 /// Descriptions quote what peers send, so they are cut short.
 const DESCRIPTION_BYTES_MAX: usize = 360;
-/// A frame below this size may not hold such a description beside the longest condition, info and transactional state
-/// that Weir sends. The smallest frame that a peer may ask for holds the shorter one.
-const ROOMY_FRAME_BYTES: u32 = 1024;
+/// A frame below this size may not hold a full description beside the longest condition, info and transactional state
+/// that Weir sends. For such frames the description is cut to `SHORT_DESCRIPTION_BYTES_MAX`, which fits the smallest
+/// frame that a peer may ask for.
+const FULL_DESCRIPTION_FRAME_BYTES_MIN: u32 = 1024;
 const SHORT_DESCRIPTION_BYTES_MAX: usize = 200;
 
 /// An error as it travels on the wire.
@@ -57,7 +58,7 @@ impl Error {
 
     /// Shortens the description where the peer takes only small frames.
     pub(crate) fn fit(&mut self, frame_bytes_max: u32) {
-        if frame_bytes_max < ROOMY_FRAME_BYTES {
+        if frame_bytes_max < FULL_DESCRIPTION_FRAME_BYTES_MIN {
             self.description.truncate(self.description.floor_char_boundary(SHORT_DESCRIPTION_BYTES_MAX));
         }
     }

@@ -32,7 +32,9 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn skip(&mut self, count: usize) -> Result<&mut Self, DecodeError> {
-        (0..count).try_for_each(|_| self.raw().map(drop))?;
+        for _ in 0..count {
+            self.raw()?;
+        }
         Ok(self)
     }
 

@@ -65,7 +65,9 @@ impl Map {
         let mut entries = Vec::new();
         while let Some(key) = items.next() {
             let value = items.raw().ok_or(DecodeError::Truncated)??;
-            entries.extend(key?.text().map(|key| (key.to_owned(), Encoded::from_raw(value))));
+            if let Some(key) = key?.text() {
+                entries.push((key.to_owned(), Encoded::from_raw(value)));
+            }
         }
         Ok(Self(entries))
     }

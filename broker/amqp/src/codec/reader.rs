@@ -2,7 +2,8 @@ use super::descriptor;
 
 /// How deeply lists, maps, arrays and descriptors may nest.
 pub const DEPTH_MAX: u32 = 32;
-/// An array of a type with no width takes no room, so its count alone could ask for any amount of work.
+/// The elements of an array of a zero-width type take no bytes, so without a limit the count alone could demand any
+/// amount of work.
 const EMPTY_ELEMENTS_MAX: u32 = 1024;
 const DESCRIBED: u8 = 0x00;
 
@@ -63,7 +64,7 @@ impl<'a> Described<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// Any integer or timestamp that fits.
+    /// The value of any integer or timestamp that fits in an `i64`.
     pub fn integer(self) -> Option<i64> {
         match self {
             Self::UByte(value) => Some(value.into()),
@@ -100,7 +101,10 @@ impl<'a> Item<'a> {
                 if items.element.is_some_and(|code| matches!(Width::of(code), Ok(Width::Fixed(0)))) {
                     items.count = items.count.min(1);
                 }
-                items.try_for_each(|item| item?.validate_within(depth))
+                for item in items {
+                    item?.validate_within(depth)?;
+                }
+                Ok(())
             }
             Self::Described(described) => described.value()?.validate_within(deeper()?),
             _ => Ok(()),
@@ -108,7 +112,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// The members of a list, map or array. It ends after its first error.
+/// Iterates over the members of a list, map or array. The iteration ends after the first error.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Items<'a> {
     reader: Reader<'a>,
@@ -118,7 +122,7 @@ pub struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    /// The members of a list or map that [`Reader::raw`] has delimited. Anything else has none.
+    /// The members of a list or map that [`Reader::raw`] has delimited. Any other value has no members.
     #[inline]
     pub(crate) fn of(encoded: &'a [u8]) -> Self {
         let (count, bytes) = match *encoded {
@@ -134,8 +138,8 @@ impl<'a> Items<'a> {
         self.advance(Reader::raw)
     }
 
-    /// The next member of a list, if it is absent or has one of the encodings that make up most of a performative.
-    /// Inlined, it lets the caller's match on the item fold into the match on the bytes.
+    /// A fast path for the next member of a list, if the member is absent or has one of the encodings that make up most
+    /// of a performative. Inlining lets the caller's match on the item fold into this match on the bytes.
     #[inline(always)]
     pub(super) fn next_plain(&mut self) -> Option<Item<'a>> {
         let Some(count) = self.count.checked_sub(1) else { return Some(Item::Null) };
@@ -148,11 +152,12 @@ impl<'a> Items<'a> {
             [0x70, a, b, c, d, ref rest @ ..] => (Item::UInt(u32::from_be_bytes([a, b, c, d])), rest),
             _ => return None,
         };
-        (self.count, self.reader.bytes) = (count, rest);
+        self.count = count;
+        self.reader.bytes = rest;
         Some(item)
     }
 
-    /// The keys and values of a map, still encoded. They end at the first fault.
+    /// The keys and values of a map, still encoded. The iteration ends at the first malformed value.
     pub fn raw_entries(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         std::iter::from_fn(move || Some((self.raw()?.ok()?, self.raw()?.ok()?)))
     }
@@ -204,8 +209,12 @@ impl<'a> Iterator for Items<'a> {
         }
         for _ in 0..position {
             match self.element {
-                Some(_) => self.next()?.ok().map(drop)?,
-                None => self.raw()?.ok().map(drop)?,
+                Some(_) => {
+                    self.next()?.ok()?;
+                }
+                None => {
+                    self.raw()?.ok()?;
+                }
             }
         }
         self.next()

@@ -2,7 +2,8 @@ use super::*;
 
 fn read(bytes: &[u8]) -> Result<Item<'_>, DecodeError> {
     let item = Reader::new(bytes).item()?;
-    item.validate().map(|()| item)
+    item.validate()?;
+    Ok(item)
 }
 
 #[test]
@@ -15,7 +16,11 @@ fn short_encodings_keep_their_sign() {
 
 #[test]
 fn composite_leaves_off_trailing_nulls() {
-    let value = Encoded::new(|writer| writer.composite(0x17, |fields| _ = fields.null().uint(7).null().flag(false)));
+    let value = Encoded::new(|writer| {
+        writer.composite(0x17, |fields| {
+            fields.null().uint(7).null().flag(false);
+        })
+    });
     assert_eq!(value.bytes(), [0, 0x53, 0x17, 0xd0, 0, 0, 0, 7, 0, 0, 0, 2, 0x40, 0x52, 7]);
 }
 
@@ -28,8 +33,13 @@ fn descriptor_may_be_a_name() {
 #[test]
 fn nesting_is_limited() {
     let nested = |depth| {
-        (0..depth)
-            .fold(Encoded::default(), |inner, _| Encoded::new(|writer| writer.list(|list| _ = list.raw(inner.bytes()))))
+        (0..depth).fold(Encoded::default(), |inner, _| {
+            Encoded::new(|writer| {
+                writer.list(|list| {
+                    list.raw(inner.bytes());
+                })
+            })
+        })
     };
     assert!(read(nested(DEPTH_MAX).bytes()).is_ok());
     assert_eq!(read(nested(DEPTH_MAX + 1).bytes()), Err(DecodeError::TooDeep));

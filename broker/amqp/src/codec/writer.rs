@@ -145,7 +145,11 @@ impl<'a> Writer<'a> {
         if map.is_empty() {
             return self.null();
         }
-        self.map(|entries| map.iter().for_each(|(key, value)| _ = entries.symbol(key).raw(value.bytes())))
+        self.map(|entries| {
+            for (key, value) in map.iter() {
+                entries.symbol(key).raw(value.bytes());
+            }
+        })
     }
 
     #[inline]

@@ -10,17 +10,17 @@ pub enum Event<'a> {
     Open(Box<Open>),
     /// The peer began a session, and has been answered.
     Begin(SessionId),
-    /// The peer's attach: either its answer to ours, or one to answer with `accept` or `refuse`.
+    /// The peer sent an attach. Either it answers ours, or it must be answered with `accept` or `refuse`.
     Attach {
         session: SessionId,
         link: LinkId,
         attach: Box<Attach>,
     },
-    /// A link's credit may have changed, or its session's window have opened.
+    /// A link's credit may have changed, or its session's window may have opened.
     Flow {
         link: Option<LinkId>,
         window_opened: bool,
-        /// It asked for a drain, which has been answered already if there was no credit left.
+        /// The peer asked for a drain. If no credit was left, the drain has been answered already.
         drain: bool,
     },
     Transfer(Part<'a>),
@@ -71,10 +71,10 @@ pub struct Part<'a> {
     pub delivery: Delivery,
     pub first: bool,
     pub last: bool,
-    /// Drop what came of this message. It is the last part, and needs no outcome.
+    /// The peer aborted the message, so drop what has arrived of it. This part is the last, and needs no outcome.
     pub aborted: bool,
     pub settled: bool,
-    /// Only sure to be given on the first part, like `format` and `state`.
+    /// The tag, `format` and `state` are only sure to be given on the first part.
     pub tag: &'a [u8],
     pub format: u32,
     pub state: Option<DeliveryState>,

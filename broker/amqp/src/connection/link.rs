@@ -17,17 +17,18 @@ pub(super) struct Link {
     pub session: SessionId,
     pub name: String,
     pub handle: u32,
-    /// Ours.
+    /// The role of this end of the link.
     pub role: Role,
     pub attach_sent: bool,
     pub attach_received: bool,
     pub detach_sent: bool,
-    /// Whether the peer's detach closed the link, once that has come.
+    /// Whether the peer's detach closed the link, once the detach has arrived.
     pub detach_received: Option<bool>,
     pub delivery_count: u32,
     pub credit: u32,
-    /// We have taken credit back, after which sending without credit is no fault. The transfers may have been on their
-    /// way, and Qpid Proton answers a limit that it has already passed by sending all that it has queued.
+    /// We have taken credit back, after which sending without credit is not an error. The transfers may already have
+    /// been in flight, and Qpid Proton reacts to a limit that it has already passed by sending everything that it has
+    /// queued.
     pub credit_lowered: bool,
     pub drain: bool,
     /// The receiver has asked for a drain, and has not yet been sent the flow that ends it.
@@ -42,7 +43,10 @@ impl Connection {
     /// Attaches a link of our own. The peer's answer comes as [`Event::Attach`].
     pub fn attach(&mut self, session: SessionId, attach: Attach) -> Result<LinkId, Error> {
         let id = self.add_link(session, &attach.name, attach.role)?;
-        self.accept(id, attach).inspect_err(|_| self.forget(id))?;
+        if let Err(error) = self.accept(id, attach) {
+            self.forget(id);
+            return Err(error);
+        }
         Ok(id)
     }
 
@@ -57,7 +61,7 @@ impl Connection {
         }
         link.attach_sent = true;
         if link.attach_received {
-            // Only matching the two attaches needs it, and a refused link can stay for long.
+            // The name is needed only to match the two attaches. It is freed because a refused link can stay for long.
             link.name = String::new();
         }
         self.answer_spent_drain(id);
@@ -102,7 +106,8 @@ impl Connection {
     pub fn grant(&mut self, id: LinkId, credit: u32, drain: bool) {
         if let Some(link) = self.links.get_mut(&id) {
             link.credit_lowered |= credit < link.credit;
-            (link.credit, link.drain) = (credit, drain);
+            link.credit = credit;
+            link.drain = drain;
             self.send_flow(id);
         }
     }
@@ -139,9 +144,11 @@ impl Connection {
     }
 
     fn add_link(&mut self, session: SessionId, name: &str, role: Role) -> Result<LinkId, Error> {
-        let room = self.links.len() < LINKS_MAX as usize;
-        let owner = self.sessions.get_mut(&session).filter(|_| room);
-        let Some(handle) = owner.and_then(|owner| owner.handles.take(owner.handle_max)) else {
+        let handle = match self.sessions.get_mut(&session) {
+            Some(owner) if self.links.len() < LINKS_MAX as usize => owner.handles.take(owner.handle_max),
+            _ => None,
+        };
+        let Some(handle) = handle else {
             let description = format!("no handle is free; a connection may have {LINKS_MAX} links");
             return Err(Error::new(condition::RESOURCE_LIMIT_EXCEEDED, description));
         };
@@ -198,8 +205,8 @@ impl Connection {
         let answers = |link: &Link| {
             !link.attach_received && link.session == session && link.role == role && link.name == attach.name
         };
-        // A server starts no links, so it need not look.
-        let ours = self.mechanisms.is_none().then(|| self.links.iter().find(|(_, link)| answers(link))).flatten();
+        // A server attaches no links of its own, so the peer's attach cannot be an answer.
+        let ours = if self.mechanisms.is_none() { self.links.iter().find(|(_, link)| answers(link)) } else { None };
         let id = match ours {
             Some((id, _)) => *id,
             None => self.add_link(session, &attach.name, role)?,
@@ -223,19 +230,21 @@ impl Connection {
         session.remote_handles.remove(&detach.handle);
         let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
         link.detach_received = Some(detach.closed);
-        let event =
-            (!link.detach_sent).then_some(Event::Detach { link: id, closed: detach.closed, error: detach.error });
+        let answers_ours = link.detach_sent;
         self.forget_if_detached(id);
-        Ok(event)
+        if answers_ours {
+            return Ok(None);
+        }
+        Ok(Some(Event::Detach { link: id, closed: detach.closed, error: detach.error }))
     }
 
     pub(super) fn handle_flow(&mut self, channel: u16, flow: &Flow) -> Result<Option<Event<'static>>, Error> {
         let Some((session_id, session)) = self.session_on(channel)? else { return Ok(None) };
         session.next_incoming_id = Some(flow.next_outgoing_id);
-        let was_shut = session.remote_window == 0;
-        let on_their_way = session.next_outgoing_id.wrapping_sub(flow.next_incoming_id.unwrap_or(0));
-        session.remote_window = flow.incoming_window.saturating_sub(on_their_way);
-        let window_opened = was_shut && session.remote_window > 0;
+        let was_closed = session.remote_window == 0;
+        let in_flight = session.next_outgoing_id.wrapping_sub(flow.next_incoming_id.unwrap_or(0));
+        session.remote_window = flow.incoming_window.saturating_sub(in_flight);
+        let window_opened = was_closed && session.remote_window > 0;
         let Some(handle) = flow.handle else {
             if flow.echo {
                 let (channel, echo) = (session.channel, session.flow());
@@ -254,9 +263,10 @@ impl Connection {
                 return Ok(Some(Event::LinkFailed { link: id, error }));
             }
             Role::Sender => {
-                let on_their_way = link.delivery_count.wrapping_sub(flow.delivery_count.unwrap_or(0));
-                link.credit = flow.link_credit.map_or(link.credit, |credit| credit.saturating_sub(on_their_way));
-                (link.drain, link.drain_unanswered) = (flow.drain, flow.drain);
+                let in_flight = link.delivery_count.wrapping_sub(flow.delivery_count.unwrap_or(0));
+                link.credit = flow.link_credit.map_or(link.credit, |credit| credit.saturating_sub(in_flight));
+                link.drain = flow.drain;
+                link.drain_unanswered = flow.drain;
             }
             Role::Receiver => {
                 let count = flow.delivery_count.unwrap_or(link.delivery_count);

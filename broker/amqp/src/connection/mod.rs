@@ -14,16 +14,16 @@ pub use transfer::Outgoing;
 
 use self::link::Link;
 use self::output::Output;
-use self::session::{Numbers, Session};
+use self::session::{NumberPool, Session};
 use crate::frame::{AMQP_FRAME, HEADER_BYTES, Open, Performative, SASL_FRAME, Sasl, SaslCode};
 use crate::{Error, condition};
 
-/// The largest frame that we take, and the largest transfer that we send. A 64 KiB message fits in one.
+/// The largest frame that we accept, and the largest transfer that we send. A 64 KiB message fits in one frame.
 pub const FRAME_BYTES_MAX: u32 = 128 << 10;
-/// The largest frame that we take before the peer has opened, and so before it need have logged in.
+/// The largest frame that we accept before the peer's open. It is small because the peer may not have logged in yet.
 pub const OPENING_FRAME_BYTES_MAX: u32 = 16 << 10;
 pub const SESSIONS_MAX: u16 = 4096;
-/// For a whole connection.
+/// The most links on one connection, over all its sessions.
 pub const LINKS_MAX: u32 = 16_384;
 /// The standard's floor for `max-frame-size`.
 const FRAME_BYTES_MIN: u32 = 512;
@@ -54,10 +54,10 @@ pub struct Connection {
     phase: Phase,
     open_sent: bool,
     output: Output,
-    /// The largest frame that the peer takes.
+    /// The largest frame that the peer accepts.
     frame_bytes_max: u32,
     channel_max: u16,
-    channels: Numbers,
+    channels: NumberPool,
     sessions: FxHashMap<SessionId, Session>,
     remote_channels: FxHashMap<u16, SessionId>,
     links: FxHashMap<LinkId, Link>,
@@ -88,7 +88,7 @@ impl Connection {
             output: Output::default(),
             frame_bytes_max: FRAME_BYTES_MIN,
             channel_max: 0,
-            channels: Numbers::default(),
+            channels: NumberPool::default(),
             sessions: FxHashMap::default(),
             remote_channels: FxHashMap::default(),
             links: FxHashMap::default(),
@@ -125,7 +125,8 @@ impl Connection {
         }
     }
 
-    /// Sends a heartbeat if one is due, and returns when to be called again, or the event of a peer that fell silent.
+    /// Sends a heartbeat if one is due, and returns the time of the next call. If the peer has been silent for too
+    /// long, the connection is closed and the error is the event that says so.
     pub fn handle_tick(&mut self, now_ms: u64) -> Result<u64, Event<'static>> {
         let quiet_ms = now_ms.saturating_sub(*self.quiet_since_ms.get_or_insert(now_ms));
         // The standard advises announcing half of the real limit.
@@ -174,9 +175,11 @@ impl Connection {
         self.output.shrink();
     }
 
-    /// Adds a mechanism, in first place, for a server that has not had its first input.
+    /// Adds a SASL mechanism at the front of a server's offer. Call it before the first input.
     pub fn prefer_mechanism(&mut self, name: &str) {
-        self.mechanisms.iter_mut().for_each(|mechanisms| mechanisms.insert(0, name.into()));
+        if let Some(mechanisms) = &mut self.mechanisms {
+            mechanisms.insert(0, name.into());
+        }
     }
 
     /// Whether a server has offered this mechanism.
@@ -184,12 +187,13 @@ impl Connection {
         self.mechanisms.iter().flatten().any(|offered| offered == name)
     }
 
-    /// Nothing more will be read, and nothing but the present output written.
+    /// Whether the connection is closed: no more input is read, and nothing is added to the pending output.
     pub fn is_closed(&self) -> bool {
         self.phase == Phase::Closed
     }
 
-    /// Sends a SASL frame. An outcome ends the exchange, and one that is not `Ok` the connection.
+    /// Sends a SASL frame. An outcome ends the SASL exchange, and an outcome other than `Ok` also closes the
+    /// connection.
     pub fn send_sasl(&mut self, frame: &Sasl) {
         if self.phase == Phase::Sasl {
             self.output.frame(SASL_FRAME, 0, |writer| frame.encode(writer));

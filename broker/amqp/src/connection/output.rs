@@ -6,7 +6,7 @@ use crate::frame::{self, AMQP_FRAME, Disposition};
 pub(super) struct Output {
     bytes: Vec<u8>,
     written: usize,
-    /// A channel's disposition that may still grow.
+    /// The last disposition and its channel. It is not encoded yet, because the next settlement may extend its range.
     open_range: Option<(u16, Disposition)>,
     active: bool,
     sealed: bool,
@@ -72,7 +72,7 @@ impl Output {
         }
     }
 
-    /// Nothing may follow a close.
+    /// Drops every later frame, because nothing may follow a close.
     pub(super) fn seal(&mut self) {
         self.sealed = true;
     }

@@ -16,12 +16,12 @@ pub struct SessionId(u64);
 
 /// Hands out the lowest numbers that are free, for channels and handles.
 #[derive(Default)]
-pub(super) struct Numbers {
+pub(super) struct NumberPool {
     next: u32,
     free: BinaryHeap<Reverse<u32>>,
 }
 
-impl Numbers {
+impl NumberPool {
     pub(super) fn take(&mut self, maximum: u32) -> Option<u32> {
         if let Some(Reverse(number)) = self.free.pop() {
             return Some(number);
@@ -41,7 +41,7 @@ impl Numbers {
 #[derive(Default)]
 pub(super) struct Session {
     pub channel: u16,
-    /// We sent an end, and ignore all but the peer's.
+    /// We have sent an end, and ignore every frame on the session but the peer's end.
     pub ending: bool,
     pub next_outgoing_id: u32,
     /// `None` until the peer has begun.
@@ -49,11 +49,12 @@ pub(super) struct Session {
     pub frames_since_flow: u32,
     pub remote_window: u32,
     pub handle_max: u32,
-    pub handles: Numbers,
+    pub handles: NumberPool,
     pub links: BTreeSet<LinkId>,
     pub remote_handles: FxHashMap<u32, LinkId>,
-    /// The wire carries the low half.
+    /// The number of the next delivery. Its low 32 bits are the delivery-id on the wire.
     pub next_delivery: u64,
+    /// The link and the caller's token of each unsettled delivery that we sent, by number.
     pub unsettled: BTreeMap<u64, (LinkId, u64)>,
 }
 
@@ -153,6 +154,7 @@ impl Connection {
     pub(super) fn session_on(&mut self, channel: u16) -> Result<Option<(SessionId, &mut Session)>, Error> {
         let found = self.remote_channels.get(&channel).and_then(|id| Some((*id, self.sessions.get_mut(id)?)));
         let missing = || Error::new(condition::ILLEGAL_STATE, format!("channel {channel} has no session"));
-        Ok(Some(found.ok_or_else(missing)?).filter(|(_, session)| !session.ending))
+        let (id, session) = found.ok_or_else(missing)?;
+        Ok(if session.ending { None } else { Some((id, session)) })
     }
 }

@@ -72,7 +72,9 @@ fn large_message_is_split_into_frames_and_arrives_whole() {
 #[test]
 fn consecutive_settlements_share_one_frame() {
     let mut pair = pair(3);
-    (10..13).for_each(|token| _ = pair.send(token, b"x"));
+    for token in 10..13 {
+        pair.send(token, b"x");
+    }
     assert_eq!(pair.send(13, b"x"), 0, "credit is used up");
     carry(&mut pair.client, &mut pair.server, |server, event| {
         let Event::Transfer(part) = event else { panic!("{event:?}") };

@@ -10,9 +10,9 @@ const TRANSFER_OVERHEAD_BYTES: usize = 128;
 /// How a message is to be sent.
 #[derive(Clone, Copy, Default)]
 pub struct Outgoing<'a> {
-    /// Comes back in [`Event::Disposition`].
+    /// The caller's name for the delivery, which is returned in [`Event::Disposition`].
     pub token: u64,
-    /// At most 32 bytes. By default, the delivery's number.
+    /// The delivery tag, of at most 32 bytes. The default is the delivery's number.
     pub tag: Option<&'a [u8]>,
     pub settled: bool,
     pub state: Option<&'a DeliveryState>,
@@ -216,6 +216,9 @@ impl Connection {
                 unconfirmed.push(Delivery { session: session_id, id: number as u32 });
             }
         }
-        Ok((!deliveries.is_empty()).then_some(Event::Disposition { deliveries, unconfirmed, state }))
+        if deliveries.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Event::Disposition { deliveries, unconfirmed, state }))
     }
 }

@@ -31,7 +31,7 @@ pub enum SettleMode {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attach {
     pub name: String,
-    /// Filled in by the connection, like `initial_delivery_count`.
+    /// The connection fills in this field and `initial_delivery_count`.
     pub handle: u32,
     pub role: Role,
     pub settle_mode: SettleMode,
@@ -150,7 +150,9 @@ impl Flow {
             fields.option(self.delivery_count, Writer::uint).option(self.link_credit, Writer::uint);
             fields.null().flag(self.drain).flag(self.echo);
             if let Some(id) = &self.transaction {
-                fields.map(|properties| _ = properties.symbol("txn-id").binary(id));
+                fields.map(|properties| {
+                    properties.symbol("txn-id").binary(id);
+                });
             }
         });
     }
@@ -174,9 +176,10 @@ impl<'a> Transfer<'a> {
         Ok(Self {
             handle: fields.required("handle")?,
             delivery_id: fields.number()?,
-            tag: Some(fields.binary()?.unwrap_or_default())
-                .filter(|tag| tag.len() <= 32)
-                .ok_or(DecodeError::Expected("a delivery tag of at most 32 bytes"))?,
+            tag: match fields.binary()?.unwrap_or_default() {
+                tag if tag.len() <= 32 => tag,
+                _ => return Err(DecodeError::Expected("a delivery tag of at most 32 bytes")),
+            },
             format: fields.number()?.unwrap_or(0),
             settled: fields.bool()?,
             more: fields.bool()?,

@@ -20,7 +20,7 @@ pub enum Sasl {
     Outcome { code: SaslCode, data: Option<Vec<u8>> },
 }
 
-/// These frames carry passwords.
+/// The contents are hidden, because these frames carry passwords.
 impl fmt::Debug for Sasl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Sasl(..)")
@@ -54,16 +54,22 @@ impl Sasl {
 
     pub fn encode(&self, writer: &mut Writer<'_>) {
         match self {
-            Self::Mechanisms(names) => writer.composite(0x40, |fields| _ = fields.symbols(names)),
+            Self::Mechanisms(names) => writer.composite(0x40, |fields| {
+                fields.symbols(names);
+            }),
             Self::Init { mechanism, response, hostname } => writer.composite(0x41, |fields| {
                 fields.symbol(mechanism).option(response.as_deref(), Writer::binary);
                 fields.option(hostname.as_deref(), Writer::string);
             }),
-            Self::Challenge(bytes) => writer.composite(0x42, |fields| _ = fields.binary(bytes)),
-            Self::Response(bytes) => writer.composite(0x43, |fields| _ = fields.binary(bytes)),
-            Self::Outcome { code, data } => {
-                writer.composite(0x44, |fields| _ = fields.ubyte(*code as u8).option(data.as_deref(), Writer::binary))
-            }
+            Self::Challenge(bytes) => writer.composite(0x42, |fields| {
+                fields.binary(bytes);
+            }),
+            Self::Response(bytes) => writer.composite(0x43, |fields| {
+                fields.binary(bytes);
+            }),
+            Self::Outcome { code, data } => writer.composite(0x44, |fields| {
+                fields.ubyte(*code as u8).option(data.as_deref(), Writer::binary);
+            }),
         };
     }
 }

@@ -129,7 +129,9 @@ impl DeliveryState {
     pub(crate) fn encode<'w, 'b>(&self, writer: &'w mut Writer<'b>) -> &'w mut Writer<'b> {
         match self {
             Self::Outcome(outcome) => outcome.encode(writer),
-            Self::Declared(id) => writer.composite(0x33, |fields| _ = fields.binary(id)),
+            Self::Declared(id) => writer.composite(0x33, |fields| {
+                fields.binary(id);
+            }),
             Self::Transactional { id, outcome } => writer.composite(0x34, |fields| {
                 fields.binary(id).option(outcome.as_ref(), |fields, outcome| outcome.encode(fields));
             }),
@@ -138,7 +140,7 @@ impl DeliveryState {
 }
 
 fn transaction_id(fields: &mut Fields<'_>) -> Result<Vec<u8>, DecodeError> {
-    // The standard allows 32, but Artemis uses 36.
+    // The standard allows 32 bytes, but Artemis uses 36.
     let id = fields.binary()?.filter(|id| id.len() <= 40);
     id.map(<[u8]>::to_vec).ok_or(DecodeError::Expected("a transaction id of at most 40 bytes"))
 }
@@ -173,7 +175,9 @@ impl Control {
         writer.descriptor(section::VALUE);
         match self {
             Self::Declare { .. } => writer.composite(0x31, |_| ()),
-            Self::Discharge { id, fail } => writer.composite(0x32, |fields| _ = fields.binary(id).bool(*fail)),
+            Self::Discharge { id, fail } => writer.composite(0x32, |fields| {
+                fields.binary(id).bool(*fail);
+            }),
         };
         message
     }

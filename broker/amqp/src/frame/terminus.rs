@@ -106,7 +106,9 @@ impl Target {
 
     pub(crate) fn encode<'w, 'b>(&self, writer: &'w mut Writer<'b>) -> &'w mut Writer<'b> {
         if self.coordinator {
-            return writer.composite(0x30, |fields| _ = fields.symbols(&self.capabilities));
+            return writer.composite(0x30, |fields| {
+                fields.symbols(&self.capabilities);
+            });
         }
         writer.composite(0x29, |fields| {
             fields.option(self.address.as_deref(), Writer::string).uint(self.durable);

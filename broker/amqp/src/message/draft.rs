@@ -14,7 +14,7 @@ pub struct Draft {
     pub annotations: Map,
     properties: Properties,
     pub application: Map,
-    /// The encoded head that it was made from.
+    /// The encoded head that the draft was made from.
     original: Option<Vec<u8>>,
 }
 

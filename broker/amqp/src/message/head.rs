@@ -78,8 +78,8 @@ impl Property {
     };
 }
 
-/// The sections before a message's body, found but not decoded. After [`Self::validate`] no accessor meets a fault;
-/// before it, a faulty field reads as absent.
+/// The sections before a message's body, located but not decoded. Once [`Self::validate`] has passed, every field can
+/// be decoded. Before that, a malformed field reads as absent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Head<'a> {
     /// The encoded value of each section, from header to application properties. Empty where absent.
@@ -111,7 +111,9 @@ impl<'a> Head<'a> {
     pub fn validate(&self) -> Result<(), DecodeError> {
         for (code, value) in (section::HEADER..).zip(self.values).filter(|(_, value)| !value.is_empty()) {
             match (code, Reader::new(value).item()?) {
-                (section::HEADER, list) => Header::decode(list).map(drop)?,
+                (section::HEADER, list) => {
+                    Header::decode(list)?;
+                }
                 (section::PROPERTIES, Item::List(fields)) => validate_properties(fields)?,
                 (section::PROPERTIES, _) => return Err(DecodeError::Expected("a list of properties")),
                 (_, map @ (Item::Map(_) | Item::Null)) => map.validate()?,
@@ -187,7 +189,8 @@ impl<'a> Head<'a> {
     }
 }
 
-/// The two fields that a broker acts on must also have their types, or they would have no effect.
+/// Also checks the types of the two fields that the broker acts on, since a value of the wrong type would be silently
+/// ignored.
 fn validate_properties(fields: Items<'_>) -> Result<(), DecodeError> {
     for (position, field) in fields.enumerate() {
         match (Property::ALL.get(position), field?) {

@@ -18,7 +18,7 @@ pub const MESSAGE_KIND: &str = "x-opt-jms-msg-type";
 
 const TYPED_PREFIXES: [&str; 5] = ["AMQP_NO_PREFIX:", "AMQP_UUID:", "AMQP_ULONG:", "AMQP_BINARY:", "AMQP_STRING:"];
 
-/// 0 to 9.
+/// The JMS priority, from 0 to 9, for the priority in a message's header.
 pub fn priority(priority: Option<u8>) -> u8 {
     priority.unwrap_or(4).min(9)
 }
@@ -26,12 +26,12 @@ pub fn priority(priority: Option<u8>) -> u8 {
 pub fn message_id<'a>(head: &Head<'a>) -> Option<Cow<'a, str>> {
     match head.property(Property::MessageId) {
         Item::String(text) if !text.starts_with("ID:") => Some(format!("ID:AMQP_NO_PREFIX:{text}").into()),
-        id => spell(id),
+        id => id_text(id),
     }
 }
 
 pub fn correlation_id<'a>(head: &Head<'a>) -> Option<Cow<'a, str>> {
-    spell(head.property(Property::CorrelationId))
+    id_text(head.property(Property::CorrelationId))
 }
 
 pub fn user_id<'a>(head: &Head<'a>) -> Option<Cow<'a, str>> {
@@ -43,13 +43,17 @@ pub fn user_id<'a>(head: &Head<'a>) -> Option<Cow<'a, str>> {
 
 /// A uuid in its usual form.
 pub fn uuid(bytes: &[u8]) -> String {
-    bytes.iter().enumerate().fold(String::new(), |mut text, (at, byte)| {
-        _ = write!(text, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
-        text
-    })
+    let mut text = String::new();
+    for (at, byte) in bytes.iter().enumerate() {
+        if matches!(at, 4 | 6 | 8 | 10) {
+            text.push('-');
+        }
+        _ = write!(text, "{byte:02x}");
+    }
+    text
 }
 
-fn spell(id: Item<'_>) -> Option<Cow<'_, str>> {
+fn id_text(id: Item<'_>) -> Option<Cow<'_, str>> {
     let looks_typed = |rest: &str| TYPED_PREFIXES.iter().any(|prefix| rest.starts_with(prefix));
     Some(match id {
         Item::String(text) if text.strip_prefix("ID:").is_some_and(looks_typed) => {

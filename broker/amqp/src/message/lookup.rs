@@ -9,7 +9,8 @@ use crate::codec::Item;
 /// Most selectors name fewer properties than this, and for those a scan is quicker than making an index.
 const SCANS_MAX: u32 = 16;
 
-/// Looks up application properties, in a time that does not multiply the number of look-ups by that of properties.
+/// Looks up application properties. After a few scans it builds an index, so that the cost is not the number of
+/// look-ups times the number of properties.
 pub struct PropertyLookup<'a> {
     head: Head<'a>,
     scans: Cell<u32>,
@@ -28,7 +29,7 @@ impl<'a> PropertyLookup<'a> {
         }
         let index = self.index.get_or_init(|| {
             let mut index = HashMap::new();
-            // Of a key that is repeated, a scan finds the first value.
+            // If a key is repeated, keep the first value, which is the one that a scan finds.
             for (key, value) in self.head.application_properties() {
                 index.entry(key).or_insert(value);
             }

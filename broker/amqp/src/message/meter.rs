@@ -1,16 +1,16 @@
 use super::section;
 use crate::codec::{DecodeError, Reader, Width};
 
-/// Holds a section's descriptor, by its longest name, or a type code with its length.
+/// Enough for a section's descriptor in its longest symbolic form, or for a type code with its length.
 const PREFIX_BYTES_MAX: usize = 40;
 
 /// Measures a message's body and footer as they stream past, and checks that they are whole sections.
 #[derive(Clone, Debug, Default)]
 pub struct BodyMeter {
-    /// The start of a descriptor or value that the input broke off in.
+    /// The start of a descriptor or value that was cut off by the end of the last input.
     prefix: Vec<u8>,
     section: u64,
-    /// Values to go in this section: one, and one more for each descriptor among them.
+    /// How many values remain in this section. It starts at one, and each nested descriptor adds one.
     values_left: u32,
     described: bool,
     content_left: u64,
@@ -36,7 +36,7 @@ impl BodyMeter {
 
     pub fn finish(&self) -> Result<(), DecodeError> {
         let whole = self.prefix.is_empty() && self.values_left == 0 && self.content_left == 0;
-        whole.then_some(()).ok_or(DecodeError::Truncated)
+        if whole { Ok(()) } else { Err(DecodeError::Truncated) }
     }
 
     /// The content of data sections and of a string or binary value; for any other body, its encoded value.
@@ -45,7 +45,7 @@ impl BodyMeter {
         self.payload_bytes
     }
 
-    /// The footer, and what frames the sections.
+    /// The size of the footer, and of the descriptors and length prefixes around the payload.
     pub fn other_bytes(&self) -> u64 {
         self.total_bytes + self.content_left - self.payload_bytes
     }
@@ -80,14 +80,17 @@ impl BodyMeter {
             if !follows {
                 return Err(DecodeError::Expected("a body of one kind, then at most a footer"));
             }
-            (self.section, self.values_left, self.described) = (code, 1, false);
+            self.section = code;
+            self.values_left = 1;
+            self.described = false;
             return Ok(bytes.len() - reader.rest().len());
         }
         let code = bytes[0];
         if self.section == section::DATA && !matches!(code, 0xa0 | 0xb0 | 0x40) {
             return Err(DecodeError::Expected("binary in a data section"));
         }
-        let (length, content) = match (code != 0).then(|| Width::of(code)).transpose()? {
+        let width = if code == 0 { None } else { Some(Width::of(code)?) };
+        let (length, content) = match width {
             None => (1, 0),
             Some(Width::Fixed(content)) => (1, content as u64),
             Some(Width::Prefixed(width)) => {

@@ -4,14 +4,21 @@ use crate::frame::{DeliveryState, Disposition, Outcome, Performative};
 
 fn measure(body: &[u8], step: usize) -> Result<u64, DecodeError> {
     let mut meter = BodyMeter::default();
-    body.chunks(step).try_for_each(|chunk| meter.feed(chunk))?;
-    meter.finish().map(|()| meter.payload_bytes())
+    for chunk in body.chunks(step) {
+        meter.feed(chunk)?;
+    }
+    meter.finish()?;
+    Ok(meter.payload_bytes())
 }
 
 #[test]
 fn payload_is_the_same_however_the_body_is_cut() {
     let data = |length: usize| Encoded::new(|writer| writer.descriptor(section::DATA).binary(&vec![7; length]));
-    let footer = Encoded::new(|writer| writer.descriptor(section::FOOTER).map(|map| _ = map.symbol("a").int(1)));
+    let footer = Encoded::new(|writer| {
+        writer.descriptor(section::FOOTER).map(|map| {
+            map.symbol("a").int(1);
+        })
+    });
     let text = Encoded::new(|writer| writer.descriptor(section::VALUE).string("hello"));
     let described = Encoded::new(|writer| writer.descriptor(section::VALUE).descriptor(9).string("hello"));
     let sections = [data(300).bytes(), data(5).bytes(), footer.bytes()].concat();
@@ -68,7 +75,9 @@ fn annotations_of_a_modified_outcome_replace_and_add_and_leave_the_bare_message(
 
     let (header, bare) = (b"\x00\x53\x70\x45".as_slice(), b"\x00\x53\x73\x45\x00\x53\x77\x40".as_slice());
     let own = Encoded::new(|writer| {
-        writer.descriptor(section::MESSAGE_ANNOTATIONS).map(|map| _ = map.ulong(9).long(1).symbol("x-opt-b").long(2))
+        writer.descriptor(section::MESSAGE_ANNOTATIONS).map(|map| {
+            map.ulong(9).long(1).symbol("x-opt-b").long(2);
+        })
     });
     for (own, expected) in [(own.bytes(), vec![1, 3, 4]), (&[], vec![3, 4])] {
         let (message, mut merged) = ([header, own, bare].concat(), Vec::new());
@@ -84,7 +93,9 @@ fn annotations_of_a_modified_outcome_replace_and_add_and_leave_the_bare_message(
 #[test]
 fn lookup_gives_the_same_answers_however_often_it_is_asked() {
     let message = Encoded::new(|writer| {
-        writer.descriptor(section::APPLICATION_PROPERTIES).map(|map| _ = map.string("a").long(1).string("a").long(2))
+        writer.descriptor(section::APPLICATION_PROPERTIES).map(|map| {
+            map.string("a").long(1).string("a").long(2);
+        })
     });
     let lookup = PropertyLookup::new(Head::parse(message.bytes()).unwrap());
     for _ in 0..100 {
