@@ -39,18 +39,18 @@ pub(crate) enum Cause {
 
 /// A cause, and the byte offset at which it was found.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct UnlocatedError {
     offset: usize,
     cause: Cause,
 }
 
 impl Cause {
-    pub(crate) fn at(self, offset: usize) -> Fault {
-        Fault { offset, cause: self }
+    pub(crate) fn at(self, offset: usize) -> UnlocatedError {
+        UnlocatedError { offset, cause: self }
     }
 }
 
-impl Fault {
+impl UnlocatedError {
     pub(crate) fn locate(self, text: &str) -> ParseError {
         let before = text.char_indices().take_while(|(offset, _)| *offset < self.offset).count();
         ParseError { position: before + 1, cause: self.cause }

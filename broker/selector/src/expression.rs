@@ -20,17 +20,17 @@ pub(crate) enum Condition {
     Or(Vec<Expression>),
     Not(Expression),
     Compare(Expression, Comparison, Expression),
-    /// `NOT BETWEEN` is `< low OR > high`, which for a value that is no number differs from negating `BETWEEN`.
+    /// `NOT BETWEEN` is `< low OR > high`, which for a value that is not a number differs from negating `BETWEEN`.
     Between {
         subject: Expression,
         low: Expression,
         high: Expression,
         negated: bool,
     },
-    /// `NOT IN` and `NOT LIKE` are comparisons too, so they are false for a value that is no string.
+    /// `NOT IN` and `NOT LIKE` are comparisons too, so they are false for a value that is not a string.
     In {
         subject: Expression,
-        /// Sorted.
+        /// The members are sorted, for a binary search.
         members: Vec<Box<str>>,
         negated: bool,
     },

@@ -2,14 +2,14 @@
 
 use std::num::IntErrorKind;
 
-use crate::error::{Cause, Fault};
+use crate::error::{Cause, UnlocatedError};
 use crate::value::{Arithmetic, Comparison};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Token {
     Identifier(String),
     String(String),
-    /// Wider than a value, because 2^63 is allowed after a minus sign.
+    /// Wider than `i64`, because 2^63 is allowed after a minus sign.
     Integer(i128),
     Float(f32),
     Double(f64),
@@ -31,7 +31,7 @@ pub(crate) enum Token {
     End,
 }
 
-/// Keywords and symbols. A symbol stands before any that is its prefix.
+/// Keywords and symbols. A symbol comes before any other symbol that is its prefix, so that the longest match wins.
 static SPELLINGS: [(&str, Token); 25] = [
     ("<>", Token::Comparison(Comparison::NotEqual)),
     ("<=", Token::Comparison(Comparison::LessOrEqual)),
@@ -83,7 +83,7 @@ impl<'t> Lexer<'t> {
     }
 
     /// The next token and its byte offset. After the last, `Token::End` for ever.
-    pub(crate) fn next_token(&mut self) -> Result<(Token, usize), Fault> {
+    pub(crate) fn next_token(&mut self) -> Result<(Token, usize), UnlocatedError> {
         self.rest = self.rest.trim_start();
         let offset = self.text.len() - self.rest.len();
         let mut ahead = self.rest.chars();
@@ -145,10 +145,10 @@ impl<'t> Lexer<'t> {
         let digits = &without_underscores(digits, 10)?;
         if self.suffix('f') {
             let value: f32 = digits.parse().map_err(|_| Cause::MalformedNumber)?;
-            value.is_finite().then_some(Token::Float(value)).ok_or(Cause::NumberOutOfRange)
+            if value.is_finite() { Ok(Token::Float(value)) } else { Err(Cause::NumberOutOfRange) }
         } else if self.suffix('d') || digits.contains(['.', 'e', 'E']) {
             let value: f64 = digits.parse().map_err(|_| Cause::MalformedNumber)?;
-            value.is_finite().then_some(Token::Double(value)).ok_or(Cause::NumberOutOfRange)
+            if value.is_finite() { Ok(Token::Double(value)) } else { Err(Cause::NumberOutOfRange) }
         } else {
             self.integer(digits, if digits.starts_with('0') { 8 } else { 10 })
         }
@@ -164,10 +164,14 @@ impl<'t> Lexer<'t> {
         }
     }
 
-    /// Takes a number's type letter. The `L` of `1LIKE` is not one.
+    /// Consumes a number's type suffix, and returns whether there was one. The `L` of `1LIKE` is not a suffix.
     fn suffix(&mut self, letter: char) -> bool {
-        let rest = self.rest.strip_prefix([letter, letter.to_ascii_uppercase()]);
-        rest.filter(|rest| !rest.starts_with(is_identifier_part)).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix([letter, letter.to_ascii_uppercase()]) else { return false };
+        if rest.starts_with(is_identifier_part) {
+            return false;
+        }
+        self.rest = rest;
+        true
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Selector {
 impl Selector {
     /// Parses `text`. Blank text matches every message.
     pub fn parse(text: &str) -> Result<Selector, ParseError> {
-        let condition = parser::parse(text).map_err(|fault| fault.locate(text))?;
+        let condition = parser::parse(text).map_err(|error| error.locate(text))?;
         Ok(Selector { condition: condition.map(Arc::new) })
     }
 

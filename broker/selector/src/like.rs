@@ -11,20 +11,20 @@ use crate::error::Cause;
 pub(crate) const SEARCH_CHARACTERS_MAX: usize = u128::BITS as usize;
 
 /// Characters to match, with `None` for `_`.
-type Part = Vec<Option<char>>;
+type PatternPart = Vec<Option<char>>;
 
 #[derive(Debug)]
 pub(crate) struct Pattern {
-    first: Part,
+    first: PatternPart,
     between: Vec<Search>,
     /// Absent when the pattern has no `%`.
-    last: Option<Part>,
+    last: Option<PatternPart>,
 }
 
 impl Pattern {
     pub(crate) fn compile(pattern: &str, escape: Option<char>) -> Result<Pattern, Cause> {
         let mut closed = Vec::new();
-        let mut open = Part::new();
+        let mut open = PatternPart::new();
         let mut characters = pattern.chars();
         while let Some(character) = characters.next() {
             match character {
@@ -71,7 +71,7 @@ enum Search {
 }
 
 impl Search {
-    fn compile(part: Part) -> Result<Search, Cause> {
+    fn compile(part: PatternPart) -> Result<Search, Cause> {
         if let Some(literal) = part.iter().copied().collect() {
             return Ok(Search::Literal(literal));
         }

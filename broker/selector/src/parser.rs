@@ -13,7 +13,7 @@
 //!
 //! An operand that no message could make the right type, as in `'a' + 1`, is refused here.
 
-use crate::error::{Cause, Fault};
+use crate::error::{Cause, UnlocatedError};
 use crate::expression::{Condition, Expression};
 use crate::lexer::{Lexer, Token};
 use crate::like::Pattern;
@@ -21,7 +21,7 @@ use crate::value::{Arithmetic, Value};
 use crate::{DEPTH_MAX, TEXT_BYTES_MAX};
 
 /// `None` for blank text.
-pub(crate) fn parse(text: &str) -> Result<Option<Expression>, Fault> {
+pub(crate) fn parse(text: &str) -> Result<Option<Expression>, UnlocatedError> {
     if text.len() > TEXT_BYTES_MAX {
         return Err(Cause::TooLong.at(TEXT_BYTES_MAX));
     }
@@ -60,7 +60,7 @@ struct Operand {
 }
 
 impl Operand {
-    fn of_kind(self, wanted: Kind) -> Result<Expression, Fault> {
+    fn of_kind(self, wanted: Kind) -> Result<Expression, UnlocatedError> {
         let kind = match self.expression {
             Expression::Identifier(_) => wanted,
             Expression::Condition(_) | Expression::Literal(Value::Bool(_)) => Kind::Condition,
@@ -82,14 +82,14 @@ struct Parser<'t> {
     depth: usize,
 }
 
-type Rule<'t> = fn(&mut Parser<'t>) -> Result<Operand, Fault>;
+type Rule<'t> = fn(&mut Parser<'t>) -> Result<Operand, UnlocatedError>;
 
 impl<'t> Parser<'t> {
-    fn disjunction(&mut self) -> Result<Operand, Fault> {
+    fn disjunction(&mut self) -> Result<Operand, UnlocatedError> {
         self.logical_chain(&Token::Or, Self::conjunction, Condition::Or)
     }
 
-    fn conjunction(&mut self) -> Result<Operand, Fault> {
+    fn conjunction(&mut self) -> Result<Operand, UnlocatedError> {
         self.logical_chain(&Token::And, Self::negation, Condition::And)
     }
 
@@ -98,7 +98,7 @@ impl<'t> Parser<'t> {
         operator: &Token,
         term: Rule<'t>,
         join: fn(Vec<Expression>) -> Condition,
-    ) -> Result<Operand, Fault> {
+    ) -> Result<Operand, UnlocatedError> {
         let first = term(self)?;
         if self.token != *operator {
             return Ok(first);
@@ -111,7 +111,7 @@ impl<'t> Parser<'t> {
         Ok(Operand { expression: join(terms).into(), offset })
     }
 
-    fn negation(&mut self) -> Result<Operand, Fault> {
+    fn negation(&mut self) -> Result<Operand, UnlocatedError> {
         if self.token != Token::Not {
             return self.predicate();
         }
@@ -120,7 +120,7 @@ impl<'t> Parser<'t> {
         Ok(Operand { expression: Condition::Not(term).into(), offset })
     }
 
-    fn predicate(&mut self) -> Result<Operand, Fault> {
+    fn predicate(&mut self) -> Result<Operand, UnlocatedError> {
         let subject = self.sum()?;
         let offset = subject.offset;
         let condition = match self.token {
@@ -139,7 +139,7 @@ impl<'t> Parser<'t> {
         Ok(Operand { expression: condition.into(), offset })
     }
 
-    fn keyword_test(&mut self, subject: Operand) -> Result<Condition, Fault> {
+    fn keyword_test(&mut self, subject: Operand) -> Result<Condition, UnlocatedError> {
         let is = self.accept(&Token::Is)?;
         let negated = self.accept(&Token::Not)?;
         if is {
@@ -160,7 +160,7 @@ impl<'t> Parser<'t> {
         }
     }
 
-    fn members(&mut self) -> Result<Vec<Box<str>>, Fault> {
+    fn members(&mut self) -> Result<Vec<Box<str>>, UnlocatedError> {
         self.expect(&Token::Open, "(")?;
         let mut members = vec![self.string()?];
         while self.accept(&Token::Comma)? {
@@ -171,27 +171,27 @@ impl<'t> Parser<'t> {
         Ok(members)
     }
 
-    fn pattern(&mut self) -> Result<Pattern, Fault> {
+    fn pattern(&mut self) -> Result<Pattern, UnlocatedError> {
         let offset = self.offset;
         let pattern = self.string()?;
         let escape = if self.accept(&Token::Escape)? { Some(self.escape_character()?) } else { None };
         Pattern::compile(&pattern, escape).map_err(|cause| cause.at(offset))
     }
 
-    fn escape_character(&mut self) -> Result<char, Fault> {
+    fn escape_character(&mut self) -> Result<char, UnlocatedError> {
         let offset = self.offset;
         self.string()?.parse().map_err(|_| Cause::EscapeLength.at(offset))
     }
 
-    fn sum(&mut self) -> Result<Operand, Fault> {
+    fn sum(&mut self) -> Result<Operand, UnlocatedError> {
         self.arithmetic_chain(&[Arithmetic::Add, Arithmetic::Subtract], Self::product)
     }
 
-    fn product(&mut self) -> Result<Operand, Fault> {
+    fn product(&mut self) -> Result<Operand, UnlocatedError> {
         self.arithmetic_chain(&[Arithmetic::Multiply, Arithmetic::Divide, Arithmetic::Remainder], Self::signed)
     }
 
-    fn arithmetic_chain(&mut self, operators: &[Arithmetic], term: Rule<'t>) -> Result<Operand, Fault> {
+    fn arithmetic_chain(&mut self, operators: &[Arithmetic], term: Rule<'t>) -> Result<Operand, UnlocatedError> {
         let first = term(self)?;
         let mut rest = Vec::new();
         while let Token::Arithmetic(operator) = self.token
@@ -207,7 +207,7 @@ impl<'t> Parser<'t> {
         Ok(Operand { expression: Expression::Arithmetic(Box::new(first.of_kind(Kind::Number)?), rest), offset })
     }
 
-    fn signed(&mut self) -> Result<Operand, Fault> {
+    fn signed(&mut self) -> Result<Operand, UnlocatedError> {
         let offset = self.offset;
         let expression = match self.token {
             Token::Arithmetic(Arithmetic::Add) => scaled(self.nested(Self::signed)?, 1)?,
@@ -222,15 +222,16 @@ impl<'t> Parser<'t> {
         Ok(Operand { expression, offset })
     }
 
-    /// The least long has no positive twin. It is its own negation, so it can stand in for 2^63 here.
-    fn after_minus(&mut self) -> Result<Operand, Fault> {
+    /// `i64::MIN` has no positive counterpart. It is its own negation in wrapping arithmetic, so it can stand in for
+    /// 2^63 here.
+    fn after_minus(&mut self) -> Result<Operand, UnlocatedError> {
         if self.token == Token::Integer(1 << 63) {
             self.token = Token::Integer(i64::MIN.into());
         }
         self.signed()
     }
 
-    fn atom(&mut self) -> Result<Expression, Fault> {
+    fn atom(&mut self) -> Result<Expression, UnlocatedError> {
         let expression = match &self.token {
             Token::Identifier(name) => Expression::Identifier(name.as_str().into()),
             Token::String(text) => Expression::Literal(Value::String(text.clone().into())),
@@ -248,7 +249,7 @@ impl<'t> Parser<'t> {
         Ok(expression)
     }
 
-    fn string(&mut self) -> Result<Box<str>, Fault> {
+    fn string(&mut self) -> Result<Box<str>, UnlocatedError> {
         let Token::String(text) = &self.token else {
             return Err(self.unexpected("a string"));
         };
@@ -258,7 +259,7 @@ impl<'t> Parser<'t> {
     }
 
     /// Takes the token that opens a level, and parses what follows it. All recursion passes through here.
-    fn nested(&mut self, rule: Rule<'t>) -> Result<Operand, Fault> {
+    fn nested(&mut self, rule: Rule<'t>) -> Result<Operand, UnlocatedError> {
         if self.depth == DEPTH_MAX {
             return Err(Cause::TooDeep.at(self.offset));
         }
@@ -269,12 +270,12 @@ impl<'t> Parser<'t> {
         operand
     }
 
-    fn advance(&mut self) -> Result<(), Fault> {
+    fn advance(&mut self) -> Result<(), UnlocatedError> {
         (self.token, self.offset) = self.lexer.next_token()?;
         Ok(())
     }
 
-    fn accept(&mut self, token: &Token) -> Result<bool, Fault> {
+    fn accept(&mut self, token: &Token) -> Result<bool, UnlocatedError> {
         let found = self.token == *token;
         if found {
             self.advance()?;
@@ -282,17 +283,17 @@ impl<'t> Parser<'t> {
         Ok(found)
     }
 
-    fn expect(&mut self, token: &Token, expected: &'static str) -> Result<(), Fault> {
+    fn expect(&mut self, token: &Token, expected: &'static str) -> Result<(), UnlocatedError> {
         if self.accept(token)? { Ok(()) } else { Err(self.unexpected(expected)) }
     }
 
-    fn unexpected(&self, expected: &'static str) -> Fault {
+    fn unexpected(&self, expected: &'static str) -> UnlocatedError {
         Cause::Expected { expected, found: self.token.description() }.at(self.offset)
     }
 }
 
 /// A sign is a multiplication by 1 or -1, which is exact for every type of number.
-fn scaled(operand: Operand, factor: i64) -> Result<Expression, Fault> {
+fn scaled(operand: Operand, factor: i64) -> Result<Expression, UnlocatedError> {
     let factor = Value::Long(factor);
     Ok(match operand.of_kind(Kind::Number)? {
         Expression::Literal(value) => Expression::Literal(Arithmetic::Multiply.apply(&value, &factor)),

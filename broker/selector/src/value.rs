@@ -96,7 +96,7 @@ impl Comparison {
 }
 
 impl Arithmetic {
-    /// Null unless both sides are numbers, and where Java would throw: an integer divided by zero.
+    /// The result is null if either side is not a number, or if an integer is divided by zero, where Java would throw.
     pub(crate) fn apply(self, left: &Value, right: &Value) -> Value<'static> {
         match promote(left, right) {
             Some(Promoted::Long(left, right)) => self.of_integers(left, right).map_or(Value::Null, Value::Long),
