@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::status::{BridgeStatus, DestinationStatus, ListenerStatus, MessageState, QuotaStatus};
 use crate::{Destination, DestinationKind, QualityOfService};
 
-/// On the control port, names the person for whom the token's holder acts.
+/// A header on the control port that names the person on whose behalf the token's holder acts.
 pub const ACTOR_HEADER: &str = "weir-actor";
-/// On the admin port of one of several members: in an answer, who gave it, and in a request, who alone may.
+/// A header on the admin port of a broker with several members. In a response it names the member that answered. In a
+/// request it names the only member that may answer.
 pub const MEMBER_HEADER: &str = "weir-member-index";
 /// The value of `Upgrade` for `GET /v1/amqp`.
 pub const AMQP_UPGRADE: &str = "amqp";
@@ -19,7 +20,7 @@ pub const AMQP_UPGRADE: &str = "amqp";
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Selection {
     pub address: String,
-    /// The retained destination at the address, not the one in service.
+    /// Selects the retained destination at the address, instead of the one in service.
     pub retained: bool,
     /// With `kind`, tells apart several retained destinations at one address.
     pub namespace: Option<String>,
@@ -29,15 +30,15 @@ pub struct Selection {
     pub selector: Option<String>,
     pub state: Option<MessageState>,
     pub sequences: Option<Vec<u64>>,
-    /// Deleting with none of the three filters above takes this.
+    /// Must be set to delete without any of the three filters above.
     pub all: bool,
     /// Leaves out the copies that this member has of the home member's messages.
     pub without_copies: bool,
-    /// Where a move goes.
+    /// The address that a move sends the messages to.
     pub target: Option<String>,
     /// The `next` of the previous step.
     pub after: u64,
-    /// The `until` of a count or of the first step, which leaves out what has arrived since.
+    /// The `until` that a count or the first step returned. Messages that have arrived since are left out.
     pub until: Option<u64>,
     pub limit: Option<u64>,
 }
@@ -60,7 +61,7 @@ pub struct Count {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
     pub done: u64,
-    /// Selected, but held by a consumer or a transaction, damaged, or with nowhere to go.
+    /// Messages that were selected but are held by a consumer or a transaction, are damaged, or have nowhere to go.
     pub skipped: u64,
     pub next: Option<u64>,
     pub until: u64,
@@ -126,9 +127,9 @@ pub struct Consumer {
     pub subscription: Option<String>,
     pub browser: bool,
     pub selector: Option<String>,
-    /// How many more messages it has asked for.
+    /// How many more messages the consumer has asked for.
     pub credit: u32,
-    /// Visible messages that it would take; absent while its selector is still scanning.
+    /// How many visible messages the consumer would take. Absent while its selector is still scanning.
     pub available: Option<u64>,
     pub delivered: u64,
     pub unacknowledged: u64,
@@ -156,7 +157,7 @@ pub struct Transaction {
     pub id: u64,
     #[serde(flatten)]
     pub client: Client,
-    /// Since its first send or acknowledgement.
+    /// The time since the transaction's first send or acknowledgement.
     pub age_ms: u64,
     pub sends: u64,
     pub receives: u64,
@@ -187,7 +188,7 @@ pub struct BridgeDetail {
 pub struct ListenerDetail {
     pub name: String,
     pub source: String,
-    /// Only its scheme and host, since the rest of a URL can be a secret.
+    /// Only the endpoint's scheme and host, since the rest of a URL can be a secret.
     pub endpoint: String,
     pub selector: String,
     pub max_sessions: u32,
@@ -201,7 +202,7 @@ pub struct ListenerDetail {
 pub struct Diagnosis {
     pub address: String,
     pub summary: String,
-    /// Problems first.
+    /// The findings, with those that are problems first.
     pub findings: Vec<Finding>,
 }
 
@@ -210,7 +211,7 @@ pub struct Diagnosis {
 pub struct Finding {
     /// One CamelCase word, such as `NoConsumer`.
     pub cause: String,
-    /// It is unlikely to pass by itself.
+    /// The cause is unlikely to go away by itself.
     pub problem: bool,
     pub subscription: Option<String>,
     pub message: String,

@@ -14,9 +14,10 @@ pub struct Bridge {
     pub selector: String,
     pub quality_of_service: QualityOfService,
     pub qos_degradation_allowed: bool,
-    /// The user's word that a foreign target drops repeats. It makes `ExactlyOnce` available toward that target.
+    /// The user's assurance that a foreign target drops repeats. It makes `ExactlyOnce` available toward that target.
     pub target_duplicate_detection: Option<DuplicateDetection>,
-    /// The user's word that no two of a foreign source's messages share an id. It makes `ExactlyOnce` available from it.
+    /// The user's assurance that no two of a foreign source's messages share an id. It makes `ExactlyOnce` available
+    /// from it.
     pub source_message_ids_unique: bool,
     /// Zero means no limit and no check.
     pub idle_time_maximum_ms: u64,

@@ -77,9 +77,14 @@ impl Configuration {
         uid.and_then(find).or_else(|| self.broker.default_factory.as_deref().and_then(find))
     }
 
-    /// Lets `change` alter every secret, and takes out whatever holds one for which it returns false.
+    /// Calls `change` on every secret, which it may alter. If it returns false, the user, bridge, listener or TLS
+    /// setting that has the secret is removed.
     pub fn retain_by_secrets(&mut self, mut change: impl FnMut(&mut Secret) -> bool) {
-        self.broker.tls.take_if(|tls| !change(&mut tls.key_pair.key));
+        if let Some(tls) = &mut self.broker.tls
+            && !change(&mut tls.key_pair.key)
+        {
+            self.broker.tls = None;
+        }
         self.users.retain_mut(|user| change(&mut user.verifier.stored_key) && change(&mut user.verifier.server_key));
         self.bridges.retain_mut(|bridge| {
             let remotes = [&mut bridge.source.remote, &mut bridge.target.remote];
@@ -94,7 +99,7 @@ impl Configuration {
         });
     }
 
-    /// Whether it is for a member other than the home one.
+    /// Whether this configuration is for a member other than the home member.
     pub fn is_away(&self) -> bool {
         self.members.as_ref().is_some_and(|members| members.index != HOME_MEMBER)
     }

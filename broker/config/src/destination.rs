@@ -65,7 +65,7 @@ impl Default for Destination {
 pub struct Limits {
     pub maximum: Option<u64>,
     pub thresholds: Option<Thresholds>,
-    /// Bodies leave memory while this measure is armed. Destinations only.
+    /// Message bodies are paged out of memory while this measure's threshold is armed. Applies to destinations only.
     pub paging_enabled: bool,
 }
 
@@ -91,7 +91,7 @@ pub struct Redelivery {
 
 impl Redelivery {
     pub const DEFAULT_MAXIMUM_DELAY_MS: u64 = 3_600_000;
-    /// With no delay set, this many failed deliveries come back at once, and in their place.
+    /// With no delay set, a message is redelivered at once and in its old position after this many failed deliveries.
     pub const IMMEDIATE_REDELIVERIES: u32 = 5;
     const FIRST_BACK_OFF_MS: u64 = 100;
     const BACK_OFF_MS_MAX: u64 = 30_000;
@@ -102,7 +102,8 @@ impl Redelivery {
         (grown_ms as u64).min(self.maximum_delay_ms.unwrap_or(Self::DEFAULT_MAXIMUM_DELAY_MS)).max(self.delay_ms)
     }
 
-    /// The same, but with no delay set a message that keeps failing backs off, so that others can pass it.
+    /// Like [`Self::delay_after_ms`], except that with no delay set a message that keeps failing backs off, so that
+    /// other messages can pass it.
     pub fn rest_after_ms(&self, earlier_failures: u32) -> u64 {
         if self.delay_ms > 0 {
             return self.delay_after_ms(earlier_failures);

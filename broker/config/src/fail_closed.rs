@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use crate::{Access, BrokerSettings, Configuration, ConnectionFactory, Quota, QuotaPolicy, ResourceId};
 
-/// Lets in only those whom both the kept settings and the faulty ones would.
+/// Restricts the kept settings, so that they admit only clients that the faulty settings would admit too.
 pub(crate) fn narrow(kept: &mut BrokerSettings, access: &Access) {
     kept.allow_anonymous &= access.allow_anonymous;
     kept.refuse_cleartext_passwords |= !access.allow_cleartext_passwords;
     if let Some(tls) = &mut kept.tls {
         tls.required |= access.require_tls;
-        tls.client_authority.take_if(|authority| Some(&*authority) != access.client_authority.as_ref());
+        if tls.client_authority != access.client_authority {
+            tls.client_authority = None;
+        }
     }
 }
 
@@ -20,19 +22,21 @@ pub(crate) fn keep_stopped(next: &mut Configuration, current: &Configuration, ui
         let mut bridge = bridge.clone();
         bridge.started = false;
         for remote in [&mut bridge.source.remote, &mut bridge.target.remote].into_iter().flatten() {
-            (remote.credentials, remote.tls.key_pair) = (None, None);
+            remote.credentials = None;
+            remote.tls.key_pair = None;
         }
         next.bridges.push(bridge);
     }
     for listener in current.listeners.iter().filter(|listener| uids.contains(&listener.id.uid)) {
         let mut listener = listener.clone();
-        (listener.started, listener.endpoint.tls.key_pair) = (false, None);
+        listener.started = false;
+        listener.endpoint.tls.key_pair = None;
         listener.endpoint.headers.clear();
         next.listeners.push(listener);
     }
 }
 
-/// Makes every reference to a quota or a factory lead to one.
+/// Makes every reference to a quota or a connection factory resolve, so that a faulty one never means no limit.
 pub(crate) fn keep_limits(next: &mut Configuration, current: &Configuration, unusable: &[ResourceId]) {
     let quotas = next.destinations.iter_mut().map(|destination| &mut destination.quota);
     bind(quotas.flatten(), &mut next.quotas, &current.quotas, unusable);
@@ -42,8 +46,8 @@ pub(crate) fn keep_limits(next: &mut Configuration, current: &Configuration, unu
     bind(factories.flatten(), &mut next.factories, &current.factories, unusable);
 }
 
-/// A reference to a limit that is not in `next` leads to the one of the same name: the present one, or else the last good
-/// one, or else one that admits nothing.
+/// Points each reference whose uid is not in `next` at a limit of the same name. That is the limit in `next` if there
+/// is one, or else the last good one in `current`, or else a new one that admits nothing.
 fn bind<'a, T: Limit>(
     references: impl Iterator<Item = &'a mut String>,
     next: &mut Vec<T>,
@@ -68,10 +72,11 @@ fn bind<'a, T: Limit>(
     }
 }
 
+/// A quota or a connection factory.
 trait Limit: Clone {
     fn id(&self) -> &ResourceId;
 
-    /// One that admits nothing.
+    /// A limit that admits nothing.
     fn closed(id: ResourceId) -> Self;
 }
 

@@ -11,9 +11,9 @@ use crate::{Configuration, Destination, Update};
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
 pub struct AddedSetting {
-    /// Its path in the resource.
+    /// The setting's path in the resource.
     pub field: &'static str,
-    /// The first format that has it.
+    /// The first format that has the setting.
     pub format: u32,
     is_set: fn(&Destination) -> bool,
 }
@@ -28,15 +28,15 @@ const ADDED_SETTINGS: [AddedSetting; 2] = [
 ];
 
 impl Destination {
-    /// A setting of it that a broker on this format cannot take.
+    /// A setting of this destination that a broker on `format` cannot accept, if there is one.
     pub fn setting_newer_than(&self, format: u32) -> Option<AddedSetting> {
         ADDED_SETTINGS.into_iter().find(|setting| setting.format > format && (setting.is_set)(self))
     }
 }
 
 impl Configuration {
-    /// Takes out the settings that no resource asks for by name. A broker on the first format goes without them, and so
-    /// behaves as its release did, instead of waiting for the upgrade.
+    /// Removes the newer settings that are set by default and not by any resource. A broker on the first format runs
+    /// without them, and so behaves as its release did, instead of waiting for the upgrade.
     pub fn drop_defaults_newer_than(&mut self, format: u32) {
         if format < 2 {
             self.lost_store = None;
@@ -57,7 +57,8 @@ impl Update {
         destinations.filter_map(move |it| Some((it.id.uid.as_str(), it.setting_newer_than(format)?)))
     }
 
-    /// Takes those resources out, so that the broker keeps what it has for them and gets all the others.
+    /// Removes the resources that [`Self::settings_newer_than`] lists. The broker keeps what it has for those, and gets
+    /// all the others.
     pub fn withhold_newer_than(&mut self, format: u32) {
         let withheld = self.configuration.destinations.extract_if(.., |it| it.setting_newer_than(format).is_some());
         self.keep.extend(withheld.map(|destination| destination.id.uid));
@@ -71,14 +72,14 @@ pub struct Upgrade {
     pub format: u32,
 }
 
-/// What a broker that names no format is on.
+/// The format of a broker that does not state one.
 pub(crate) fn unannounced() -> u32 {
     FIRST_FORMAT_VERSION
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
-    /// It leaves out the parser's own message, which can quote a value and so a secret.
+    /// The parser's own message is left out, because it can quote a value and so a secret.
     #[error("it is not valid, at line {line} column {column}")]
     Invalid { line: usize, column: usize },
     #[error("this release does not know the setting {0:?}")]
@@ -90,11 +91,13 @@ pub enum JsonError {
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
     let (mut parser, mut unknown) = (serde_json::Deserializer::from_slice(json), None);
     let parsed = serde_ignored::deserialize(&mut parser, |path| {
-        unknown.get_or_insert_with(|| path.to_string());
+        if unknown.is_none() {
+            unknown = Some(path.to_string());
+        }
     });
-    let value = parsed
-        .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| JsonError::Invalid { line: error.line(), column: error.column() })?;
+    let invalid = |error: serde_json::Error| JsonError::Invalid { line: error.line(), column: error.column() };
+    let value = parsed.map_err(invalid)?;
+    parser.end().map_err(invalid)?;
     match unknown {
         Some(path) => Err(JsonError::UnknownSetting(path)),
         None => Ok(value),

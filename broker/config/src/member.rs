@@ -11,9 +11,9 @@ pub const HOME_MEMBER: u32 = 0;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Members {
-    /// Of the member that this configuration is for.
+    /// The index of the member that this configuration is for.
     pub index: u32,
-    /// For each member, leaving ones too, `host:port` of each replica's control port.
+    /// The `host:port` of each replica's control port, for each member, including those that are leaving.
     pub addresses: Vec<Vec<String>>,
     /// Members from this index on are leaving.
     pub staying: u32,
@@ -52,9 +52,9 @@ impl Members {
 pub struct MemberStatus {
     pub index: u32,
     pub state: MemberState,
-    /// While it drains, what it waits for.
+    /// While the member drains, what it is waiting for.
     pub message: String,
-    /// While it drains, the messages that it still stores.
+    /// While the member drains, how many messages it still stores.
     pub remaining: u64,
     /// Messages that another member has, or may have, and that stay reserved here until it says what became of them.
     pub in_doubt: u64,
@@ -68,9 +68,9 @@ pub struct MemberStatus {
 pub enum MemberState {
     #[default]
     Serving,
-    /// It is leaving, and takes no clients.
+    /// The member is leaving, and accepts no clients.
     Draining,
-    /// It stores nothing, and no other member needs anything from it.
+    /// The member stores nothing, and no other member needs anything from it.
     Drained,
 }
 
@@ -79,6 +79,6 @@ pub enum MemberState {
 pub struct OtherMember {
     pub index: u32,
     pub reachable: bool,
-    /// Why it cannot be reached, or why it refuses messages.
+    /// Why the member cannot be reached, or why it refuses messages.
     pub fault: Option<String>,
 }

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// It was started without peers, and serves its own store.
+    /// The replica was started without peers, and serves its own store.
     #[default]
     Alone,
-    /// It serves clients, and a majority hears it.
+    /// The replica serves clients, and a majority answers it.
     Leader,
-    /// It votes, and carries its clients to the leader.
+    /// The replica votes, and forwards its clients' connections to the leader.
     Follower,
-    /// It does not vote: it waits to be added, is catching up, or has been removed.
+    /// The replica does not vote: it waits to be added, is catching up, or has been removed.
     Learner,
 }
 
@@ -29,24 +29,25 @@ pub struct ReplicaStatus {
     pub log_term: u64,
     /// That entry's index.
     pub log_index: u64,
-    /// The ordinals that vote, rising. During a change these are the old voters and the new.
+    /// The ordinals of the voters, in ascending order. During a change these are both the old voters and the new.
     pub voters: Vec<u8>,
-    /// Only the leader says: the voters that answer and keep up, itself among them.
+    /// The voters that answer and keep up, including the leader. Only the leader reports this.
     pub in_sync: Vec<u8>,
-    /// Since it started it has not yet had all that is committed, so another replica's absence could stall sends.
+    /// The replica has not had every committed entry at any time since it started, so another replica's absence could
+    /// stall sends.
     pub catching_up: bool,
     /// What keeps this replica, or one that it leads, out of the group until somebody acts.
     pub fault: Option<String>,
-    /// Names its group. Each founding and each recovery makes a new one.
+    /// The name of the replica's group. Each founding and each recovery makes a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// The group that it was in before it was recovered.
+    /// The group that the replica was in before it was recovered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub supersedes: Option<String>,
     /// The newest format version that its release reads.
     #[serde(default = "crate::format::unannounced")]
     pub newest_format: u32,
-    /// Since its process started.
+    /// The time since the replica's process started.
     pub uptime_ms: u64,
 }
 
@@ -59,11 +60,14 @@ pub struct Superseded {
 impl ReplicaStatus {
     /// What to tell this replica, if it still votes in a group that one of the others was recovered from.
     pub fn superseded_by<'a>(&self, mut others: impl Iterator<Item = &'a Self>) -> Option<Superseded> {
-        let group = self.group.clone().filter(|_| self.role != Role::Learner)?;
-        others.any(|other| other.supersedes.as_ref() == Some(&group)).then_some(Superseded { group })
+        if self.role == Role::Learner {
+            return None;
+        }
+        let group = self.group.clone()?;
+        if others.any(|other| other.supersedes.as_ref() == Some(&group)) { Some(Superseded { group }) } else { None }
     }
 
-    /// Whether it answers for the configuration and the messages.
+    /// Whether this replica is the one that holds the current configuration and serves the messages.
     pub fn serves(&self) -> bool {
         matches!(self.role, Role::Alone | Role::Leader)
     }

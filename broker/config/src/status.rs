@@ -18,7 +18,7 @@ pub struct Revision {
     /// Counts updates. Zero is a broker that was never configured.
     pub revision: u64,
     pub digest: String,
-    /// The format version that it stores and exchanges. A release that reads no newer one can still open its store.
+    /// The format version that the broker stores and exchanges. Any release that reads this version can open the store.
     #[serde(default = "crate::format::unannounced")]
     pub format: u32,
 }
@@ -123,11 +123,11 @@ pub struct StoreStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RetainedSubscription {
-    /// The topic's.
+    /// The topic's address.
     pub address: String,
-    /// Names it as `id:N`.
+    /// The number by which the admin API names the subscription, as `id:N`.
     pub id: u64,
-    /// The subscriber's.
+    /// The subscriber's namespace.
     pub namespace: String,
     pub client_id: String,
     pub messages: u64,
@@ -139,7 +139,7 @@ pub struct DestinationStatus {
     pub id: ResourceId,
     pub address: String,
     pub kind: DestinationKind,
-    /// Its resource is gone; its messages are kept, out of service.
+    /// The destination's resource has been deleted. Its messages are kept, out of service.
     pub retained: bool,
     pub temporary: bool,
     pub stored: Usage,
@@ -153,7 +153,7 @@ pub struct DestinationStatus {
     /// A topic counts a message once for each subscription that holds it.
     pub states: BTreeMap<MessageState, u64>,
     pub paged_messages: u64,
-    /// Of large messages that are still being sent, or wait for room.
+    /// The bytes of large messages that are still being sent, or that wait for room.
     #[serde(default)]
     pub arriving_bytes: u64,
     pub oldest_message_age_seconds: u64,
@@ -282,13 +282,13 @@ pub struct ListenerStatus {
     /// Since the broker started, like `failed`.
     pub delivered: u64,
     pub failed: u64,
-    /// While its last delivery has failed, the endpoint's status code, or `none`.
+    /// If the last delivery failed, the endpoint's status code, or `none` if the endpoint did not answer.
     pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ListenerState {
-    /// For a connection of its factory, or for its source.
+    /// Waiting for a connection from its factory, or for its source.
     #[default]
     Waiting,
     Running,

@@ -18,7 +18,8 @@ pub struct Update {
     pub configuration: Configuration,
     /// The Broker resource is faulty: keep the settings that the broker has.
     pub keep_settings: bool,
-    /// With `keep_settings`, who the faulty Broker would let in. Nobody else is, whatever the kept settings say.
+    /// With `keep_settings`, the access that the faulty Broker would allow. No other client is admitted, whatever the
+    /// kept settings say.
     pub access: Option<Access>,
     /// Uids of resources for which the broker keeps what it has: faulty ones that grant nothing, and paused ones.
     pub keep: BTreeSet<String>,

@@ -1,10 +1,16 @@
 //! Figures as people read them, in the broker's diagnoses and on the command line.
 
-/// With thousands set apart.
+/// Formats a number with commas between the thousands.
 pub fn number(value: u64) -> String {
     let digits = value.to_string();
-    let comma_before = |at: usize| (at > 0 && (digits.len() - at).is_multiple_of(3)).then_some(',');
-    digits.char_indices().flat_map(|(at, digit)| comma_before(at).into_iter().chain([digit])).collect()
+    let mut text = String::new();
+    for (at, digit) in digits.char_indices() {
+        if at > 0 && (digits.len() - at).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
 }
 
 /// `1 message`, `2,000 messages`.
@@ -20,7 +26,7 @@ pub fn bytes(value: u64) -> String {
     }
 }
 
-/// In its two largest units.
+/// Formats a duration in its two largest units.
 pub fn duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         0 => format!("{milliseconds}ms"),
@@ -31,7 +37,7 @@ pub fn duration(milliseconds: u64) -> String {
     }
 }
 
-/// As one word of a POSIX shell, so that a suggested command is safe to paste.
+/// Quotes text as one word of a POSIX shell, so that a suggested command is safe to paste.
 pub fn shell_word(text: &str) -> String {
     let plain = |character: char| character.is_ascii_alphanumeric() || "-_./:".contains(character);
     if !text.is_empty() && text.chars().all(plain) { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
