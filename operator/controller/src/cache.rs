@@ -1,4 +1,4 @@
-//! What the operator knows of the cluster. Of the objects that it makes it keeps a summary, not the object.
+//! The operator's cache of the cluster. For the objects that the operator creates, it keeps only a summary.
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use weir_api::{Broker, Key, Resources, Secrets, names};
 
 use crate::{
-    objects::{self, Owned, SHAPE_ANNOTATION, UPGRADE_ANNOTATION},
+    objects::{self, OwnedKind, SHAPE_ANNOTATION, UPGRADE_ANNOTATION},
     steps::{Claim, Member, Pod, Replica, Shape},
 };
 
@@ -15,31 +15,31 @@ use crate::{
 pub struct Cache {
     /// Workers take a snapshot by cloning the pointer.
     pub resources: Arc<Resources>,
-    /// Only those with the broker label. Workers watch any other that they need by name.
+    /// The Secrets that have the broker label. Workers watch any other Secret that they need by name.
     pub secrets: Secrets,
-    pub owned: HashMap<(Owned, Key), Seen>,
+    pub owned: HashMap<(OwnedKind, Key), ObjectSummary>,
     /// For each namespace served by name, how many of its watches have not had their first list.
     pub unlisted: HashMap<String, usize>,
 }
 
 impl Cache {
-    pub fn seen(&self, kind: Owned, namespace: &str, name: &str) -> Option<&Seen> {
+    pub fn summary(&self, kind: OwnedKind, namespace: &str, name: &str) -> Option<&ObjectSummary> {
         self.owned.get(&(kind, Key::new(namespace, name)))
     }
 
     pub fn rollout(&self, broker: &Key, member: u32) -> Option<&Rollout> {
-        self.seen(Owned::StatefulSet, &broker.namespace, &names::stateful_set(&broker.name, member))?.rollout()
+        self.summary(OwnedKind::StatefulSet, &broker.namespace, &names::stateful_set(&broker.name, member))?.rollout()
     }
 
-    /// The pod and the claim of one replica. It has not been asked for its report.
+    /// The pod and the claim of one replica. Its `report` is left empty, because only the pod itself can give that.
     pub fn replica(&self, broker: &Key, member: u32, ordinal: u8) -> Replica {
         let name = names::pod(&broker.name, member, ordinal);
-        let detail = |kind, name: &str| self.seen(kind, &broker.namespace, name).map(|seen| &seen.detail);
-        let pod = match detail(Owned::Pod, &name) {
+        let detail = |kind, name: &str| self.summary(kind, &broker.namespace, name).map(|summary| &summary.detail);
+        let pod = match detail(OwnedKind::Pod, &name) {
             Some(Detail::Pod(pod)) => Some(pod.clone()),
             _ => None,
         };
-        let claim = match detail(Owned::PersistentVolumeClaim, &names::volume_claim(&name)) {
+        let claim = match detail(OwnedKind::PersistentVolumeClaim, &names::volume_claim(&name)) {
             Some(Detail::Claim(claim)) => Some(*claim),
             _ => None,
         };
@@ -51,12 +51,13 @@ impl Cache {
         Member { index, name: names::stateful_set(&broker.name, index), shape, revision: None, replicas }
     }
 
-    /// A broker that was restarted for an upgrade of the operator, and is not back yet. Pausing it lets the others go on.
+    /// A broker that was restarted for an upgrade of the operator and is not back yet. A paused Broker does not count,
+    /// so pausing one lets the others go on.
     pub fn upgrading(&self) -> Option<Key> {
-        self.owned.iter().find_map(|((_, key), seen)| match &seen.detail {
+        self.owned.iter().find_map(|((_, key), summary)| match &summary.detail {
             Detail::Rollout(rollout) if rollout.is_upgrade && !rollout.finished => self
                 .resources
-                .live::<Broker>(&key.namespace, &seen.broker)
+                .live::<Broker>(&key.namespace, &summary.broker)
                 .filter(|it| !it.is_paused())
                 .map(|it| Key::of(&it.metadata)),
             _ => None,
@@ -64,10 +65,11 @@ impl Cache {
     }
 }
 
+/// What the cache keeps of an object that the operator created.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Seen {
+pub struct ObjectSummary {
     pub broker: String,
-    /// Changes with anything that the operator may have set.
+    /// A hash of everything that the operator may have set on the object.
     pub fingerprint: u64,
     pub detail: Detail,
 }
@@ -80,6 +82,7 @@ pub enum Detail {
     Rollout(Rollout),
 }
 
+/// The state of a member's StatefulSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rollout {
     pub generation: i64,
@@ -91,7 +94,7 @@ pub struct Rollout {
     pub finished: bool,
 }
 
-impl Seen {
+impl ObjectSummary {
     pub fn rollout(&self) -> Option<&Rollout> {
         match &self.detail {
             Detail::Rollout(rollout) => Some(rollout),
@@ -99,30 +102,31 @@ impl Seen {
         }
     }
 
-    pub fn of(kind: Owned, object: &DynamicObject) -> Self {
+    pub fn of(kind: OwnedKind, object: &DynamicObject) -> Self {
         let (metadata, spec, status) = (&object.metadata, &object.data["spec"], &object.data["status"]);
         let label = |name: &str| metadata.labels.as_ref().and_then(|all| all.get(name)).cloned().unwrap_or_default();
         let deleting = metadata.deletion_timestamp.is_some();
         let detail = match kind {
-            Owned::Pod => Detail::Pod(Pod {
+            OwnedKind::Pod => Detail::Pod(Pod {
                 uid: metadata.uid.clone().unwrap_or_default(),
                 address: pod_address(object),
-                running: text(&status["podIP"])
-                    .parse()
-                    .ok()
-                    .filter(|_| container(status)["state"]["running"].is_object()),
+                running: if container(status)["state"]["running"].is_object() {
+                    text(&status["podIP"]).parse().ok()
+                } else {
+                    None
+                },
                 stopping: deleting,
                 revision: label("controller-revision-hash"),
                 voters: objects::voters_asked(spec),
                 serving: label(names::SERVING_LABEL) == "true",
                 restarts: container(status)["restartCount"].as_u64().unwrap_or_default(),
             }),
-            Owned::PersistentVolumeClaim => Detail::Claim(Claim {
+            OwnedKind::PersistentVolumeClaim => Detail::Claim(Claim {
                 bound: !matches!(text(&status["phase"]), "" | "Pending"),
                 restored: ["dataSource", "dataSourceRef", "volumeName"].iter().any(|field| !spec[field].is_null()),
                 deleting,
             }),
-            Owned::StatefulSet => {
+            OwnedKind::StatefulSet => {
                 let generation = metadata.generation.unwrap_or_default();
                 let observed = status["observedGeneration"].as_i64().unwrap_or_default() >= generation;
                 let is_all = |count: &str| {
@@ -138,8 +142,8 @@ impl Seen {
             }
             _ => Detail::None,
         };
-        let marks = (&metadata.uid, &metadata.labels, &metadata.annotations, &metadata.owner_references, deleting);
-        let fingerprint = objects::fingerprint(&(marks, spec));
+        let identity = (&metadata.uid, &metadata.labels, &metadata.annotations, &metadata.owner_references, deleting);
+        let fingerprint = objects::fingerprint(&(identity, spec));
         Self { broker: label(names::BROKER_LABEL), fingerprint, detail }
     }
 }
@@ -162,7 +166,9 @@ fn pod_address(pod: &DynamicObject) -> Result<IpAddr, String> {
     if pod.metadata.deletion_timestamp.is_some() {
         return Err("is stopping".into());
     }
-    if let (true, Ok(address)) = (condition("Ready")["status"] == "True", text(&status["podIP"]).parse()) {
+    if condition("Ready")["status"] == "True"
+        && let Ok(address) = text(&status["podIP"]).parse()
+    {
         return Ok(address);
     }
     if condition("PodScheduled")["status"] == "False" {
@@ -172,11 +178,11 @@ fn pod_address(pod: &DynamicObject) -> Result<IpAddr, String> {
     let (waiting, ended) = (&container["state"]["waiting"], &container["lastState"]["terminated"]);
     Err(match text(&waiting["reason"]) {
         "CrashLoopBackOff" => {
-            let last_words = text(&ended["message"]).trim().lines().last().unwrap_or_default();
+            let last_line = text(&ended["message"]).trim().lines().last().unwrap_or_default();
             // Nobody can run a command in a pod that keeps stopping, but the annotation runs it as the pod starts.
             let annotation = format!("annotating the Broker with {}=WORD", names::SALVAGE_ANNOTATION);
-            let last_words = last_words.replace("`weir-broker salvage`", &annotation);
-            format!("keeps stopping ({}, exit code {}): {last_words}", text(&ended["reason"]), ended["exitCode"])
+            let last_line = last_line.replace("`weir-broker salvage`", &annotation);
+            format!("keeps stopping ({}, exit code {}): {last_line}", text(&ended["reason"]), ended["exitCode"])
         }
         "" | "ContainerCreating" | "PodInitializing" => Pod::STARTING.into(),
         reason => format!("cannot start: {reason}: {}", text(&waiting["message"])),

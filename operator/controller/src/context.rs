@@ -16,7 +16,7 @@ use crate::{
     worker::{Throttle, Workers},
 };
 
-/// Enough to keep an API server busy, and few enough to stay within one client's fair share of it.
+/// The most writes in flight: enough to keep an API server busy, and few enough to stay within one client's fair share.
 const WRITES_IN_FLIGHT_MAX: usize = 16;
 const FIGURE_WRITES_PER_SECOND: u32 = 20;
 const API_TIMEOUT: Duration = Duration::from_secs(30);
@@ -76,13 +76,13 @@ impl ApiError {
         matches!(self, Self::Refused(status) if matches!(status.code, 404 | 409))
     }
 
-    /// Whether the API server gave no answer about the object itself.
-    pub fn is_passing(&self) -> bool {
+    /// Whether the failure is likely to be temporary, because the API server gave no verdict on the object itself.
+    pub fn is_transient(&self) -> bool {
         !matches!(self, Self::Refused(status) if status.code < 500 && !matches!(status.code, 401 | 429))
     }
 }
 
-/// The client's own errors say little more than "connect".
+/// The innermost cause of an error. The Kubernetes client's own errors say little more than "connect".
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;

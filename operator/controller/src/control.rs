@@ -25,11 +25,11 @@ use weir_config::{
 
 use crate::{objects::entry, status::Observation};
 
-/// For a request that a healthy broker answers at once, connecting included.
+/// The timeout for a request that a healthy broker answers at once, including the time to connect.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Every pod is asked for its role before its leader is configured, so one that hangs delays each edit by this much.
 const REPLICA_TIMEOUT: Duration = Duration::from_secs(2);
-/// For one that moves megabytes or waits for a disk.
+/// The timeout for a request that moves megabytes or waits for a disk.
 const SLOW_TIMEOUT: Duration = Duration::from_secs(30);
 /// The status of the largest configuration is a few times its size.
 const REPLY_BYTES_MAX: usize = 4 * UPDATE_BYTES_MAX;
@@ -66,15 +66,16 @@ impl Credentials {
     }
 }
 
-pub struct Control {
+pub struct ControlClient {
     host: String,
     address: SocketAddr,
     credentials: Credentials,
-    /// Taken for each request, so that one which fails or is cancelled leaves no half-used connection.
+    /// The idle connection. Each request takes it out, so that a request which fails or is cancelled leaves no
+    /// half-used connection behind.
     idle: Option<SendRequest<Full<Bytes>>>,
 }
 
-impl Control {
+impl ControlClient {
     pub fn new(broker: &Key, address: SocketAddr, credentials: Credentials) -> Self {
         Self { host: names::host(broker), address, credentials, idle: None }
     }
@@ -100,7 +101,7 @@ impl Control {
         self.request(Method::GET, "/v1/status", Bytes::new(), SLOW_TIMEOUT).await
     }
 
-    /// The destinations, quotas, users and factories that it has.
+    /// The destinations, quotas, users and factories that the broker has.
     pub async fn shared_configuration(&mut self) -> Result<Configuration, ControlError> {
         self.request(Method::GET, "/v1/configuration/shared", Bytes::new(), SLOW_TIMEOUT).await
     }

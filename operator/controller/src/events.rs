@@ -1,4 +1,5 @@
-//! Kubernetes Events. They are written apart from all else, at a bounded rate, and dropped rather than waited for.
+//! Publishes Kubernetes Events. A separate task writes them at a bounded rate. When its queue is full, new Events are
+//! dropped instead of waited for.
 
 use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
 use kube::{Api, Client, api::PostParams};
@@ -20,7 +21,7 @@ pub struct Notice {
     pub warning: bool,
     pub reason: String,
     pub message: String,
-    /// Tells this occurrence from all others, so that it is not repeated by a new leader.
+    /// Identifies this occurrence, so that a new leader of the operator does not publish it again.
     pub occurrence: Option<String>,
 }
 

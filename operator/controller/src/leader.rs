@@ -10,10 +10,11 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::options::Options;
 
 const LEASE_SECONDS: u64 = 15;
-/// The Lease is renewed with this much of it left, which is room for two requests to time out.
+/// The Lease is renewed when this much of its duration is left, which is enough for two requests to time out.
 const GRACE_SECONDS: u64 = 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
-/// A manager sleeps until the Lease expires, so a candidate starts afresh this often to notice a resignation.
+/// A `LeaseManager` sleeps until the Lease expires. A candidate therefore makes a new one this often, to notice when
+/// the leader resigns.
 const CANDIDATE_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Election {
@@ -33,14 +34,14 @@ impl Election {
 
     pub async fn win(&mut self) {
         while self.won.is_none() {
-            if let Err(error) = self.stand().await {
+            if let Err(error) = self.campaign().await {
                 tracing::warn!("cannot stand for leader: {error}");
                 sleep(CANDIDATE_PERIOD).await;
             }
         }
     }
 
-    async fn stand(&mut self) -> kube_lease_manager::Result<()> {
+    async fn campaign(&mut self) -> kube_lease_manager::Result<()> {
         let manager = LeaseManagerBuilder::new(self.client.clone(), &self.options.lease)
             .with_namespace(&self.options.namespace)
             .with_identity(&self.options.identity)

@@ -31,7 +31,7 @@ pub struct Metrics {
     pub reconcile_seconds: Histogram,
     pushes: Family<Labels<1>, Counter>,
     writes: Family<Labels<2>, Counter>,
-    /// Whether it answers, its resources, and those of them that are not Ready.
+    /// For each broker: whether it answers, how many resources it has, and how many of those are not Ready.
     brokers: [Family<BrokerLabels, Gauge>; 3],
 }
 
@@ -79,7 +79,9 @@ impl Metrics {
     }
 
     pub fn forget_broker(&self, broker: &Key) {
-        self.brokers.iter().for_each(|family| _ = family.remove(&labels(broker)));
+        for family in &self.brokers {
+            family.remove(&labels(broker));
+        }
     }
 
     fn text(&self) -> String {
@@ -93,7 +95,7 @@ fn result(succeeded: bool) -> (&'static str, &'static str) {
     ("result", if succeeded { "success" } else { "error" })
 }
 
-/// Not `namespace`, which Prometheus sets to that of the operator's pod.
+/// The label is not called `namespace`, because Prometheus sets that one to the namespace of the operator's pod.
 fn labels(broker: &Key) -> BrokerLabels {
     [("broker_namespace", broker.namespace.clone()), ("broker", broker.name.clone())]
 }

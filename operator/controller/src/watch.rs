@@ -25,9 +25,9 @@ use weir_api::{
 };
 
 use crate::{
-    cache::Seen,
+    cache::ObjectSummary,
     context::{Context, root_cause},
-    objects::Owned,
+    objects::OwnedKind,
     worker::{Backoff, Wake},
 };
 
@@ -46,7 +46,7 @@ pub async fn start(context: &Arc<Context>) {
         watches.resources::<Broker>(|broker, _| vec![Key::of(&broker.metadata)]);
         watches
             .resources::<DestinationTemplate>(|template, all| admitting(all, &Key::of(&template.metadata).namespace));
-        // Any broker that it has ever named may keep a login for it.
+        // Any broker that the bridge has ever named may still have a login for it.
         watches.resources::<Bridge>(|bridge, resources| {
             let mut concerned = admitting(resources, &Key::of(&bridge.metadata).namespace);
             concerned.extend(bridge.other_brokers().chain([bridge.broker()]));
@@ -59,7 +59,9 @@ pub async fn start(context: &Arc<Context>) {
         watches.attached::<ConnectionFactory>();
         watches.attached::<Listener>();
         watches.secrets();
-        Owned::ALL.into_iter().for_each(|kind| watches.owned(kind));
+        for kind in OwnedKind::ALL {
+            watches.owned(kind);
+        }
     }
     futures::future::join_all(watches.first_lists).await;
     context.metrics.caches_synced.set(1);
@@ -70,14 +72,16 @@ fn admitting(resources: &Resources, namespace: &str) -> Vec<Key> {
     resources.brokers.iter().filter(|broker| broker.admits(namespace)).map(|broker| Key::of(&broker.metadata)).collect()
 }
 
-/// Has these brokers resolved again, and those that run a bridge to one of them.
+/// Wakes these brokers to resolve their resources again, and also every broker that runs a bridge to one of them.
 fn inputs_changed(context: &Arc<Context>, mut brokers: Vec<Key>) {
     let resources = context.cache().resources.clone();
     let bridges =
         resources.bridges.iter().filter(|bridge| bridge.other_brokers().any(|other| brokers.contains(&other)));
     let hosts: Vec<Key> = bridges.map(Attached::broker).collect();
     brokers.extend(hosts);
-    brokers.iter().for_each(|broker| context.workers.wake(context, broker, Wake::Inputs));
+    for broker in &brokers {
+        context.workers.wake(context, broker, Wake::Inputs);
+    }
 }
 
 struct Watches<'a> {
@@ -114,13 +118,22 @@ impl Watches<'_> {
         tokio::spawn(async move {
             let (mut listed, mut unlisted) = (Some(listed), namespace);
             let progress = |list| match (list, &unlisted) {
-                (List::Forbidden, None) => {}
-                // A served namespace that was deleted takes the operator's rights with it, and must not stop the others.
-                (List::Forbidden, Some(_)) => _ = listed.take().map(|listed| listed.send(())),
-                (List::Complete, _) => {
-                    listed.take().map(|listed| listed.send(()));
+                (ListOutcome::Forbidden, None) => {}
+                // Deleting a served namespace also deletes the operator's rights there. That must not keep the other
+                // namespaces from being served.
+                (ListOutcome::Forbidden, Some(_)) => {
+                    if let Some(listed) = listed.take() {
+                        _ = listed.send(());
+                    }
+                }
+                (ListOutcome::Complete, _) => {
+                    if let Some(listed) = listed.take() {
+                        _ = listed.send(());
+                    }
                     if let Some(namespace) = unlisted.take() {
-                        context.cache().unlisted.entry(namespace.clone()).and_modify(|left| *left -= 1);
+                        if let Some(left) = context.cache().unlisted.get_mut(&namespace) {
+                            *left -= 1;
+                        }
                         let concerned = admitting(&context.cache().resources, &namespace);
                         inputs_changed(&context, concerned);
                     }
@@ -160,7 +173,9 @@ impl Watches<'_> {
             let concerned: Vec<Key> = [old, new].into_iter().flatten().flat_map(|it| brokers(it, resources)).collect();
             drop(cache);
             if same_inputs {
-                concerned.iter().for_each(|broker| context.workers.wake(context, broker, Wake::Statuses));
+                for broker in &concerned {
+                    context.workers.wake(context, broker, Wake::Statuses);
+                }
             } else {
                 inputs_changed(context, concerned);
             }
@@ -180,27 +195,30 @@ impl Watches<'_> {
         });
     }
 
-    fn owned(&mut self, kind: Owned) {
+    fn owned(&mut self, kind: OwnedKind) {
         let client = self.context.client.clone();
         let api = match self.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &kind.resource()),
             None => Api::all_with(client, &kind.resource()),
         };
         self.spawn(api, true, move |context, key, object: Option<DynamicObject>| {
-            let (entry, new) = ((kind, key.clone()), object.map(|object| Seen::of(kind, &object)));
+            let (entry, new) = ((kind, key.clone()), object.map(|object| ObjectSummary::of(kind, &object)));
             let old = match new.clone() {
                 Some(new) => context.cache().owned.insert(entry, new),
                 None => context.cache().owned.remove(&entry),
             };
-            for seen in [&old, &new].into_iter().flatten().filter(|_| old != new) {
-                let wake = if kind == Owned::Pod { Wake::Pod } else { Wake::Objects };
-                context.workers.wake(context, &Key::new(&key.namespace, &seen.broker), wake);
+            if old == new {
+                return;
+            }
+            for summary in [&old, &new].into_iter().flatten() {
+                let wake = if kind == OwnedKind::Pod { Wake::Pod } else { Wake::Objects };
+                context.workers.wake(context, &Key::new(&key.namespace, &summary.broker), wake);
             }
         });
     }
 }
 
-/// What resolving depends on, beside the spec that the generation stands for.
+/// The metadata that resolving depends on. The generation stands for the spec.
 fn inputs(metadata: &ObjectMeta) -> impl PartialEq {
     (&metadata.uid, metadata.generation, &metadata.deletion_timestamp, &metadata.finalizers, &metadata.annotations)
 }
@@ -210,9 +228,13 @@ fn trim(metadata: &mut ObjectMeta) {
     const READ: [&str; 3] = [names::PAUSED_ANNOTATION, names::LOST_STORE_ANNOTATION, names::SALVAGE_ANNOTATION];
     if let Some(annotations) = &mut metadata.annotations {
         annotations.retain(|name, _| READ.contains(&name.as_str()));
+        if annotations.is_empty() {
+            metadata.annotations = None;
+        }
     }
-    metadata.annotations.take_if(|annotations| annotations.is_empty());
-    (metadata.managed_fields, metadata.labels, metadata.owner_references) = (None, None, None);
+    metadata.managed_fields = None;
+    metadata.labels = None;
+    metadata.owner_references = None;
 }
 
 /// Marks a trimmed Secret that somebody has applied a manifest of their own to.
@@ -230,7 +252,7 @@ pub fn trim_secret(mut secret: Secret) -> Arc<Secret> {
 }
 
 /// How an attempt to list ended.
-pub enum List {
+pub enum ListOutcome {
     Complete,
     Forbidden,
 }
@@ -241,7 +263,7 @@ pub async fn follow<K>(
     api: Api<K>,
     configuration: watcher::Config,
     mut known: HashSet<Key>,
-    mut progress: impl FnMut(List),
+    mut progress: impl FnMut(ListOutcome),
     mut handle: impl FnMut(&Key, Option<K>),
 ) where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
@@ -266,14 +288,16 @@ pub async fn follow<K>(
                 handle(&key, None);
             }
             Ok(Event::InitDone) => {
-                mem::take(&mut unconfirmed).iter().for_each(|key| handle(key, None));
-                progress(List::Complete);
+                for key in mem::take(&mut unconfirmed) {
+                    handle(&key, None);
+                }
+                progress(ListOutcome::Complete);
             }
             Err(error) => {
                 tracing::warn!("cannot watch {url}: {}", root_cause(&error));
                 context.metrics.watch_errors.inc();
                 if matches!(&error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 403) {
-                    progress(List::Forbidden);
+                    progress(ListOutcome::Forbidden);
                 }
                 if mem::replace(&mut last_failure, Instant::now()).elapsed() > HEALTHY_AFTER {
                     backoff = Backoff::default();

@@ -18,9 +18,11 @@ use super::{Entries, entries, entry};
 const BACKDATING: Duration = Duration::from_secs(3600);
 
 /// When the certificate is due for renewal: halfway through its own life, or through `lifetime` if that is shorter.
-/// `None` is a Secret that has to be written anew.
+/// `None` means that the Secret is incomplete and has to be written anew.
 pub fn renewal_time(secret: &Secret, lifetime: Duration) -> Option<Timestamp> {
-    ["ca.crt", "ca.key", "tls.crt", "tls.key"].into_iter().try_for_each(|key| entry(secret, key).map(drop))?;
+    for key in ["ca.crt", "ca.key", "tls.crt", "tls.key"] {
+        entry(secret, key)?;
+    }
     let time = |key| entry(secret, key)?.parse::<Timestamp>().ok();
     let (issued, expires) = (time("issued")?, time("expires")?);
     issued.checked_add(lifetime.min(expires.duration_since(issued).unsigned_abs()) / 2).ok()
@@ -44,7 +46,8 @@ pub fn certificate_entries(
     };
     let (key, mut parameters) = (KeyPair::generate()?, CertificateParams::new(host_names(broker))?);
     let issued = rcgen::date_time_ymd(1970, 1, 1) + now.as_duration().unsigned_abs();
-    (parameters.not_before, parameters.not_after) = (issued - BACKDATING, issued + lifetime);
+    parameters.not_before = issued - BACKDATING;
+    parameters.not_after = issued + lifetime;
     parameters.distinguished_name.push(DnType::CommonName, broker.name.as_str());
     parameters.is_ca = IsCa::ExplicitNoCa;
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -60,7 +63,7 @@ pub fn certificate_entries(
     ]))
 }
 
-/// These must never change, because a renewed certificate names its authority by them.
+/// The authority's parameters must never change, because a renewed certificate names its issuer by them.
 fn authority_parameters(broker: &Key) -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name.push(DnType::CommonName, "Weir authority");

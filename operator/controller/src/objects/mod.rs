@@ -1,4 +1,5 @@
-//! The Kubernetes objects of a broker, built by pure functions, and the marks by which the operator knows its own.
+//! The Kubernetes objects of a broker, built by pure functions, and the labels and owner references by which the
+//! operator recognises its own.
 
 mod certificate;
 mod pod;
@@ -32,7 +33,7 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// The kinds of which the cache keeps a summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Owned {
+pub enum OwnedKind {
     StatefulSet,
     Service,
     PersistentVolumeClaim,
@@ -41,7 +42,7 @@ pub enum Owned {
     Pod,
 }
 
-impl Owned {
+impl OwnedKind {
     pub const ALL: [Self; 6] = [
         Self::StatefulSet,
         Self::Service,
@@ -66,7 +67,7 @@ impl Owned {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ownership {
     Ours,
-    /// It belonged to an earlier resource of the same name, and Kubernetes is about to delete it.
+    /// The object is being deleted, or belonged to an earlier resource of the same name and is about to be.
     Leaving,
     Foreign,
 }
@@ -111,7 +112,7 @@ fn member_selector(broker: &str, member: u32) -> Value {
     selector
 }
 
-/// The user's labels, and over them the operator's. None names a version, so an upgrade changes no label.
+/// The user's labels, overridden by the operator's. None of them names a version, so an upgrade changes no label.
 fn labels(broker: &str, extra: Option<&BTreeMap<String, String>>) -> Value {
     let mut labels = json!(extra.unwrap_or(&BTreeMap::new()));
     labels["app.kubernetes.io/name"] = "weir-broker".into();
@@ -127,7 +128,7 @@ fn owner_references<T: Stored>(owner: &T) -> Value {
 }
 
 /// An object of this broker, with `spec`.
-fn object(kind: Owned, broker: &Broker, name: &str, spec: Value) -> Value {
+fn object(kind: OwnedKind, broker: &Broker, name: &str, spec: Value) -> Value {
     let (resource, key) = (kind.resource(), Key::of(broker.meta()));
     let labels = labels(&key.name, None);
     let metadata = json!({"namespace": key.namespace, "name": name, "labels": labels, "ownerReferences": owner_references(broker)});

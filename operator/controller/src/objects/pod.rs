@@ -17,13 +17,14 @@ const VOTERS_FLAG: &str = "--replicas";
 const USER: u32 = 65532;
 /// A pod goes on serving for this long after it is deleted, so that the Services have dropped it before it stops
 /// listening. A client that dialled a pod which is gone would wait for its whole connect timeout.
-const LEAVING_SECONDS: u32 = 2;
+const PRE_STOP_SECONDS: u32 = 2;
 
 pub(super) fn pod_template(broker: &Broker, options: &Options, member: u32, shape: Shape) -> Value {
     let pod = &broker.spec.pod;
     let mut labels = labels(&broker.name_any(), pod.labels.as_ref());
     labels[names::MEMBER_LABEL] = member.to_string().into();
-    // A pod that is made again must get clients with no operator. It is on the pods themselves that this is turned off.
+    // A pod that is recreated must get clients even while the operator is down. So the template always has this label,
+    // and the operator turns it off on the pods themselves.
     labels[names::SERVING_LABEL] = "true".into();
     json!({"metadata": {"labels": labels, "annotations": pod.annotations}, "spec": pod_spec(broker, options, member, shape)})
 }
@@ -77,15 +78,15 @@ fn container(broker: &Broker, options: &Options, member: u32, shape: Shape) -> V
     let given = broker.spec.pod.env.iter().flatten();
     let own = json!({"name": "WEIR_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
     let environment: Value = given.map(|(name, value)| json!({"name": name, "value": value})).chain([own]).collect();
-    let has_time_to_leave = grace_seconds(broker) >= 2 * i64::from(LEAVING_SECONDS);
-    let lifecycle = json!({"preStop": {"sleep": {"seconds": LEAVING_SECONDS}}});
+    let has_time_for_pre_stop = grace_seconds(broker) >= 2 * i64::from(PRE_STOP_SECONDS);
+    let lifecycle = json!({"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}});
     json!({
         "name": CONTAINER,
         "image": broker.spec.image.as_ref().unwrap_or(&options.broker_image),
         "imagePullPolicy": options.broker_image_pull_policy,
         "command": ["weir-broker"],
         "args": arguments(broker, options, member, shape),
-        "lifecycle": if has_time_to_leave { lifecycle } else { Value::Null },
+        "lifecycle": if has_time_for_pre_stop { lifecycle } else { Value::Null },
         "env": environment,
         "ports": ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})),
         "resources": broker.spec.resources,
@@ -102,8 +103,8 @@ fn container(broker: &Broker, options: &Options, member: u32, shape: Shape) -> V
     })
 }
 
-/// Spreading is a preference, so that one node is enough. A spread constraint by zone would not do: the scheduler
-/// ignores all of them on nodes that have no zone.
+/// Spreading is a preference, so that one node is enough. A spread constraint by zone would not do, because the
+/// scheduler ignores all spread constraints on nodes that have no zone.
 fn affinity(broker: &Broker, member: u32) -> Value {
     const NODE: &str = "kubernetes.io/hostname";
     const ZONE: &str = "topology.kubernetes.io/zone";
@@ -129,7 +130,7 @@ fn arguments(broker: &Broker, options: &Options, member: u32, shape: Shape) -> V
         ("--control-secret", CONTROL_FOLDER.into()),
     ];
     if let Some(word) = annotation(&broker.metadata, names::SALVAGE_ANNOTATION) {
-        // As a hash, the user's word can be taken neither for a flag nor for a variable.
+        // The user's value is passed as a hash, so that it cannot be mistaken for a flag or a variable reference.
         flags.push(("--salvage", format!("{:016x}", fingerprint(&word))));
     }
     if shape.pods > 1 {
@@ -144,7 +145,7 @@ fn arguments(broker: &Broker, options: &Options, member: u32, shape: Shape) -> V
     flags.into_iter().flat_map(|(flag, value)| [flag.into(), value]).collect()
 }
 
-/// How many voters a pod with this spec wants when it leads. `None` is one that was started without peers.
+/// How many voters a pod with this spec wants when it leads. `None` means that the pod was started without peers.
 pub fn voters_asked(pod_spec: &Value) -> Option<u8> {
     let container = pod_spec["containers"].as_array()?.iter().find(|it| it["name"] == CONTAINER)?;
     container["args"].as_array()?.iter().skip_while(|word| *word != VOTERS_FLAG).nth(1)?.as_str()?.parse().ok()

@@ -4,11 +4,12 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use weir_api::{Attached, Broker, Key, Resources, names};
 
-use super::{MANAGER, Owned, member_selector, object, selector};
+use super::{MANAGER, OwnedKind, member_selector, object, selector};
 
 const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// One for each member. A node may hold a pod of each, and none of those may have anywhere else to go.
+/// The PodDisruptionBudget of one member. Each member has its own, because a node may hold a pod of every member, and
+/// those pods may have nowhere else to go.
 pub fn disruption_budget(broker: &Broker, member: u32) -> Value {
     let name = broker.name_any();
     let max_unavailable = broker.spec.disruption_budget.max_unavailable;
@@ -17,10 +18,10 @@ pub fn disruption_budget(broker: &Broker, member: u32) -> Value {
         "maxUnavailable": max_unavailable,
         "unhealthyPodEvictionPolicy": if max_unavailable == 0 { "IfHealthyBudget" } else { "AlwaysAllow" },
     });
-    object(Owned::PodDisruptionBudget, broker, &names::stateful_set(&name, member), spec)
+    object(OwnedKind::PodDisruptionBudget, broker, &names::stateful_set(&name, member), spec)
 }
 
-/// `None` unless the Broker asks for one. It limits only incoming connections.
+/// The broker's NetworkPolicy, or `None` unless the Broker asks for one. It limits only incoming connections.
 pub fn network_policy(broker: &Broker, resources: &Resources, operator_namespace: &str) -> Option<Value> {
     let (key, settings) = (Key::of(&broker.metadata), &broker.spec.network_policy);
     if !settings.enabled {
@@ -50,7 +51,7 @@ pub fn network_policy(broker: &Broker, resources: &Resources, operator_namespace
     let ingress: Value = rules.collect();
     let spec =
         json!({"podSelector": {"matchLabels": selector(&key.name)}, "policyTypes": ["Ingress"], "ingress": ingress});
-    Some(object(Owned::NetworkPolicy, broker, &key.name, spec))
+    Some(object(OwnedKind::NetworkPolicy, broker, &key.name, spec))
 }
 
 #[cfg(test)]

@@ -53,7 +53,8 @@ pub fn user_entries(user: &User, broker: &Broker, password: &str, tls: bool) -> 
 /// The keys of [`trust_entries`].
 pub const TRUST_KEYS: [&str; 2] = ["ca.crt", "truststore.jks"];
 
-/// What a client needs to trust the certificate in a broker's Secret. One from a public authority needs nothing.
+/// What a client needs to trust the certificate in a broker's Secret. A certificate from a public authority needs no
+/// entries.
 pub fn trust_entries(served: &Secret) -> Entries {
     let Some(authority) = entry(served, "ca.crt") else { return Entries::new() };
     let values = [authority.as_bytes().to_vec(), java_trust_store(authority)];

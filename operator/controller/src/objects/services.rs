@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use weir_api::{Broker, ServiceType, names};
 use weir_config::HOME_MEMBER;
 
-use super::{Owned, labels, member_selector, object, selector, without_nulls};
+use super::{OwnedKind, labels, member_selector, object, selector, without_nulls};
 
 fn ports(broker: &Broker, internal: bool) -> Vec<Value> {
     let ports = [
@@ -22,13 +22,14 @@ pub fn client_service(broker: &Broker) -> Value {
     let balanced = settings.type_ == ServiceType::LoadBalancer;
     let mut serving = selector(&name);
     serving[names::SERVING_LABEL] = "true".into();
+    let source_ranges = if balanced { settings.load_balancer_source_ranges.as_ref() } else { None };
     let spec = json!({
         "type": settings.type_,
         "selector": serving,
         "ports": ports(broker, settings.type_ == ServiceType::ClusterIp),
-        "loadBalancerSourceRanges": settings.load_balancer_source_ranges.as_ref().filter(|_| balanced),
+        "loadBalancerSourceRanges": source_ranges,
     });
-    let mut service = object(Owned::Service, broker, &name, spec);
+    let mut service = object(OwnedKind::Service, broker, &name, spec);
     service["metadata"]["labels"] = labels(&name, settings.labels.as_ref());
     service["metadata"]["annotations"] = json!(settings.annotations);
     without_nulls(service)
@@ -40,14 +41,15 @@ pub fn home_service(broker: &Broker) -> Value {
     let mut serving = member_selector(&name, HOME_MEMBER);
     serving[names::SERVING_LABEL] = "true".into();
     let spec = json!({"selector": serving, "ports": ports(broker, true)});
-    object(Owned::Service, broker, &names::home_service(&name), spec)
+    object(OwnedKind::Service, broker, &names::home_service(&name), spec)
 }
 
-/// The Service that gives pods their DNS names. Replicas need them to become ready, so it lists those that are not.
+/// The Service that gives pods their DNS names. Replicas need those names in order to become ready, so it also lists
+/// pods that are not ready.
 pub fn headless_service(broker: &Broker) -> Value {
     let name = broker.name_any();
     let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector(&name), "ports": ports(broker, true)});
-    object(Owned::Service, broker, &names::headless_service(&name), spec)
+    object(OwnedKind::Service, broker, &names::headless_service(&name), spec)
 }
 
 #[cfg(test)]

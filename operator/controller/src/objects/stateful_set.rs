@@ -4,19 +4,21 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 use weir_api::{Broker, DeletionPolicy, Quantity, names};
 
-use super::{Owned, annotation, fingerprint, labels, member_selector, object, pod_template};
+use super::{OwnedKind, annotation, fingerprint, labels, member_selector, object, pod_template};
 use crate::{options::Options, steps::Shape};
 
-/// How far the member has come toward the Broker's spec. It is the only memory that the steps have.
+/// Holds the member's [`Shape`]: how far it has come toward the Broker's spec. This is the only state that `steps`
+/// relies on.
 pub const SHAPE_ANNOTATION: &str = "weir.dev/shape";
-/// The StatefulSet's generation that an upgrade of the operator made, until its pods are back from it.
+/// Holds the generation of the StatefulSet that an upgrade of the operator produced, until the pods are ready again.
 pub const UPGRADE_ANNOTATION: &str = "weir.dev/upgrade";
 /// A hash of the whole pod template.
 const TEMPLATE_ANNOTATION: &str = "weir.dev/pod-template";
-/// A hash of the Broker's share in it.
+/// A hash of the Broker's settings that go into the pod template.
 const SETTINGS_ANNOTATION: &str = "weir.dev/pod-settings";
 
-/// Kubernetes replaces the pod of a broker that has `one_pod`. Of several, the operator chooses which goes when.
+/// A member's StatefulSet. If the broker has only `one_pod`, Kubernetes replaces that pod on a change. Otherwise the
+/// operator chooses which pod to replace when.
 pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shape, one_pod: bool) -> Value {
     let (name, spec) = (broker.name_any(), &broker.spec);
     let claim = json!({
@@ -40,7 +42,7 @@ pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shap
         "template": pod_template(broker, options, member, shape),
         "volumeClaimTemplates": [claim],
     });
-    let mut set = object(Owned::StatefulSet, broker, &names::stateful_set(&name, member), set_spec);
+    let mut set = object(OwnedKind::StatefulSet, broker, &names::stateful_set(&name, member), set_spec);
     let mut settings = super::without_nulls(json!([spec.image, spec.resources, spec.pod, shape.pods, shape.voters]));
     if let Some(word) = annotation(&broker.metadata, names::SALVAGE_ANNOTATION) {
         settings = json!([settings, word]);
@@ -53,7 +55,8 @@ pub fn stateful_set(broker: &Broker, options: &Options, member: u32, shape: Shap
     set
 }
 
-/// Argo CD takes whatever has the instance label for part of the application of that name, and prunes it.
+/// The labels of a claim. The instance label is left out, because Argo CD regards any object with that label as part of
+/// the application of that name, and prunes it.
 fn claim_labels(broker: &str) -> Value {
     let mut labels = labels(broker, None);
     labels["app.kubernetes.io/instance"] = Value::Null;
@@ -69,38 +72,44 @@ fn is_same(wanted: &Value, live: &DynamicObject, name: &str) -> bool {
     wanted["metadata"]["annotations"][name].as_str() == annotation(&live.metadata, name)
 }
 
-/// Fits `wanted` to the StatefulSet that exists. `takes_turn` marks it as the upgrade that others wait for, and
-/// `keeps_turn` leaves such a mark.
+/// Adapts `wanted` to the StatefulSet that exists. `takes_turn` marks it as the upgrade that other brokers wait for,
+/// and `keeps_turn` preserves an existing mark.
 pub fn fit(wanted: &mut Value, live: &DynamicObject, takes_turn: bool, keeps_turn: bool) {
-    // They are immutable. The volume grows through its claim.
+    // These fields are immutable. A volume grows through its claim instead.
     for field in ["selector", "volumeClaimTemplates"] {
         wanted["spec"][field] = live.data["spec"][field].clone();
     }
-    let next_generation = (live.metadata.generation.unwrap_or_default() + 1).to_string();
-    let kept = annotation(&live.metadata, UPGRADE_ANNOTATION).filter(|_| keeps_turn);
-    if let Some(generation) = takes_turn.then_some(&*next_generation).or(kept) {
+    if takes_turn {
+        let next_generation = live.metadata.generation.unwrap_or_default() + 1;
+        wanted["metadata"]["annotations"][UPGRADE_ANNOTATION] = next_generation.to_string().into();
+    } else if keeps_turn && let Some(generation) = annotation(&live.metadata, UPGRADE_ANNOTATION) {
         wanted["metadata"]["annotations"][UPGRADE_ANNOTATION] = generation.into();
     }
 }
 
-/// The operator's share in the claim that the StatefulSet made: its owner, and a size that never falls.
+/// The fields that the operator sets on a claim that the StatefulSet made: its owner, and a size that never falls.
+/// Returns two versions to apply in order, the first with the present size and the second with the wanted one.
 pub fn volume_claim(broker: &Broker, live: &DynamicObject) -> [Value; 2] {
     let storage = &broker.spec.storage;
     let requested = &live.data["spec"]["resources"]["requests"]["storage"];
     let current = serde_json::from_value::<Quantity>(requested.clone()).ok().and_then(|size| size.whole().ok());
     let grows = current.zip(storage.size.bytes().ok()).is_some_and(|(current, wanted)| wanted > current);
     let grown = if grows { storage.size.0.to_string().into() } else { requested.clone() };
-    // The owner goes first and alone, so that a class which refuses growth cannot leave the wrong deletion policy.
+    // The owner is applied first and alone, so that a storage class which refuses growth cannot leave the wrong
+    // deletion policy in place.
     [requested, &grown].map(|size| {
         let spec = json!({"resources": {"requests": {"storage": size}}});
-        let mut claim = object(Owned::PersistentVolumeClaim, broker, &live.name_any(), spec);
+        let mut claim = object(OwnedKind::PersistentVolumeClaim, broker, &live.name_any(), spec);
         claim["metadata"]["labels"] = claim_labels(&broker.name_any());
-        // These protect a claim that has the instance label from the StatefulSet of an earlier release.
+        // A StatefulSet of an earlier release gives its claims the instance label. These annotations keep Argo CD from
+        // pruning such a claim.
         claim["metadata"]["annotations"] = json!({
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
             "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
         });
-        if let (DeletionPolicy::Retain, Some(metadata)) = (storage.deletion_policy, claim["metadata"].as_object_mut()) {
+        if storage.deletion_policy == DeletionPolicy::Retain
+            && let Some(metadata) = claim["metadata"].as_object_mut()
+        {
             metadata.remove("ownerReferences");
         }
         claim

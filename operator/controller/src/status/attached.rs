@@ -12,7 +12,7 @@ use weir_config::{
     status::{self as reported, BridgeState, ListenerState},
 };
 
-use super::{Observation, Planner, Standing, Subject, Trouble, observation::Destination};
+use super::{ConfigurationState, Observation, Planner, Problem, Subject, observation::Destination};
 
 /// What the broker reports, by uid.
 #[derive(Default)]
@@ -78,7 +78,7 @@ fn was_ready(subject: Subject, old: Option<&Conditions>) -> bool {
 }
 
 /// The name that the admin API gives a state.
-fn word(state: impl Serialize) -> Option<String> {
+fn state_name(state: impl Serialize) -> Option<String> {
     serde_json::to_value(state).ok()?.as_str().map(Into::into)
 }
 
@@ -87,23 +87,23 @@ fn unless_empty(text: &str) -> Option<String> {
 }
 
 impl Planner<'_> {
-    /// `refusal` is what the broker itself has against the resource.
-    fn conditions(&mut self, subject: Subject, old: Option<&Conditions>, refusal: Option<Trouble>) -> Conditions {
-        let broker = self.situation.broker;
+    /// The conditions of a resource. `refusal` is the broker's own reason for not running the resource, if it has one.
+    fn conditions(&mut self, subject: Subject, old: Option<&Conditions>, refusal: Option<Problem>) -> Conditions {
+        let broker = self.inputs.broker;
         let runs_at_home = matches!(subject.verdict.kind, Kind::Bridge | Kind::Listener);
-        let is_stopped = runs_at_home && self.situation.members.first().is_some_and(|home| !home.answers());
+        let is_stopped = runs_at_home && self.inputs.members.first().is_some_and(|home| !home.answers());
         // These messages leave the cause to the Broker's status, so that a new cause does not rewrite every queue.
-        let trouble = match (&subject.verdict.fault, self.situation.standing) {
+        let problem = match (&subject.verdict.fault, self.inputs.configuration_state) {
             (Some(fault), _) => Some(fault.into()),
-            (None, Standing::Absent | Standing::Unavailable(_)) => {
-                Some(Trouble::new("BrokerUnavailable", format!("Broker {broker} is not serving; its status says why")))
+            (None, ConfigurationState::Absent | ConfigurationState::Unavailable(_)) => {
+                Some(Problem::new("BrokerUnavailable", format!("Broker {broker} is not serving; its status says why")))
             }
-            (None, _) if is_stopped => Some(Trouble::new(
+            (None, _) if is_stopped => Some(Problem::new(
                 "BrokerUnavailable",
                 format!("member 0 of Broker {broker}, where it runs, is not serving; the Broker's status says why"),
             )),
             (None, _) if let Some(AddedSetting { field, format, .. }) = self.setting_too_new(subject) => {
-                Some(Trouble::new(
+                Some(Problem::new(
                     "SettingTooNew",
                     format!(
                         "{field}: it needs format {format}, and Broker {broker} is on an earlier one, so the broker keeps \
@@ -111,39 +111,39 @@ impl Planner<'_> {
                     ),
                 ))
             }
-            (None, Standing::Held(trouble, _)) if !was_ready(subject, old) => Some(Trouble::new(
-                &trouble.reason,
+            (None, ConfigurationState::Held(problem, _)) if !was_ready(subject, old) => Some(Problem::new(
+                &problem.reason,
                 format!("Broker {broker} has not confirmed it; its status says why"),
             )),
-            (None, Standing::Confirmed(_))
+            (None, ConfigurationState::Confirmed(_))
                 if subject.verdict.needs.as_deref().is_some_and(|uid| !self.limits_in_force.contains(uid)) =>
             {
                 let kind =
                     if subject.verdict.effective.is_some() { Kind::MessageQuota } else { Kind::ConnectionFactory };
-                Some(Trouble::new(
+                Some(Problem::new(
                     "LimitNotInForce",
                     format!(
                         "its {kind} is not Ready, so the last good one of that name binds it, or with none it admits nothing"
                     ),
                 ))
             }
-            (None, Standing::Held(..) | Standing::Confirmed(_)) => refusal,
+            (None, ConfigurationState::Held(..) | ConfigurationState::Confirmed(_)) => refusal,
         };
-        self.ready(subject, old, trouble)
+        self.ready(subject, old, problem)
     }
 
     fn setting_too_new(&self, subject: Subject) -> Option<AddedSetting> {
-        self.situation.standing.observation()?.too_new.get(&subject.verdict.id.uid).copied()
+        self.inputs.configuration_state.observation()?.too_new.get(&subject.verdict.id.uid).copied()
     }
 
     fn destination(&mut self, subject: Subject, old: Option<&DestinationStatus>, figures: Option<&Destination>) {
         let last_good = || old.and_then(|old| old.effective.clone());
-        let (address, effective) = match (self.situation.standing, figures) {
-            (Standing::Confirmed(_), Some(it)) if self.setting_too_new(subject).is_none() => {
+        let (address, effective) = match (self.inputs.configuration_state, figures) {
+            (ConfigurationState::Confirmed(_), Some(it)) if self.setting_too_new(subject).is_none() => {
                 (Some(it.address.clone()), subject.verdict.effective.clone().or_else(last_good))
             }
             (_, Some(it)) => (Some(it.address.clone()), last_good()),
-            (Standing::Absent | Standing::Unavailable(_), None) => {
+            (ConfigurationState::Absent | ConfigurationState::Unavailable(_), None) => {
                 (old.and_then(|old| old.address.clone()), last_good())
             }
             (_, None) => (None, None),
@@ -153,9 +153,9 @@ impl Planner<'_> {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
             address,
             effective,
-            depth: self.if_whole(figures).map(|it| it.stored.messages),
-            bytes: self.if_whole(figures).map(|it| it.stored.bytes),
-            pending: self.if_whole(figures).map(|it| it.pending),
+            depth: self.if_complete(figures).map(|it| it.stored.messages),
+            bytes: self.if_complete(figures).map(|it| it.stored.bytes),
+            pending: self.if_complete(figures).map(|it| it.pending),
             consumers: figures.map(|it| it.consumers),
             armed: figures.map(|it| it.armed),
         };
@@ -165,8 +165,8 @@ impl Planner<'_> {
     fn quota(&mut self, subject: Subject, old: Option<&MessageQuotaStatus>, figures: Option<&reported::QuotaStatus>) {
         let status = MessageQuotaStatus {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
-            messages: self.if_whole(figures).map(|it| it.used.messages),
-            bytes: self.if_whole(figures).map(|it| it.used.bytes),
+            messages: self.if_complete(figures).map(|it| it.used.messages),
+            bytes: self.if_complete(figures).map(|it| it.used.bytes),
             destinations: figures.map(|it| it.destinations),
             waiting_sends: figures.map(|it| it.waiting_sends),
         };
@@ -192,7 +192,7 @@ impl Planner<'_> {
         let old = user.status.as_ref();
         let status = UserStatus {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
-            login: user.login(self.situation.broker),
+            login: user.login(self.inputs.broker),
             secret_name: user.secret().name,
         };
         self.propose(subject, old, &status, |it| &it.conditions, true);
@@ -204,7 +204,7 @@ impl Planner<'_> {
             Some(it) if it.state == BridgeState::Refused => Some(refusal(&it.reason, &it.message)),
             // Whether the ends can give the quality asked for is known only once they have answered.
             Some(it) if it.state == BridgeState::Connecting && !was_ready(subject, old_conditions) => {
-                Some(Trouble::new("Connecting", "its ends have not answered yet"))
+                Some(Problem::new("Connecting", "its ends have not answered yet"))
             }
             Some(it)
                 if it.state == BridgeState::Retrying
@@ -217,11 +217,11 @@ impl Planner<'_> {
         };
         let status = BridgeStatus {
             conditions: self.conditions(subject, old_conditions, refusal),
-            state: figures.and_then(|it| word(it.state)),
+            state: figures.and_then(|it| state_name(it.state)),
             reason: figures.and_then(|it| unless_empty(&it.reason)),
             message: figures.and_then(|it| unless_empty(&it.message)),
-            effective_quality_of_service: figures.and_then(|it| word(it.effective_quality_of_service)),
-            effective_mode: figures.and_then(|it| word(it.effective_mode)),
+            effective_quality_of_service: figures.and_then(|it| state_name(it.effective_quality_of_service)),
+            effective_mode: figures.and_then(|it| state_name(it.effective_mode)),
             degraded: figures.map(|it| it.degraded),
             forwarded: figures.map(|it| it.forwarded),
             lag: figures.map(|it| it.lag),
@@ -233,11 +233,11 @@ impl Planner<'_> {
         let halted = figures.filter(|it| it.state == ListenerState::Halted).map(|it| refusal(&it.reason, &it.message));
         let status = ListenerStatus {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), halted),
-            state: figures.and_then(|it| word(it.state)),
+            state: figures.and_then(|it| state_name(it.state)),
             reason: figures.and_then(|it| unless_empty(&it.reason)),
             message: figures.and_then(|it| unless_empty(&it.message)),
             active_sessions: figures.map(|it| it.active_sessions.into()),
-            limited_by: figures.and_then(|it| word(it.limited_by)),
+            limited_by: figures.and_then(|it| state_name(it.limited_by)),
             delivered: figures.map(|it| it.delivered),
             failed: figures.map(|it| it.failed),
         };
@@ -245,6 +245,6 @@ impl Planner<'_> {
     }
 }
 
-fn refusal(reason: &str, message: &str) -> Trouble {
-    Trouble::new(if reason.is_empty() { "Refused" } else { reason }, message)
+fn refusal(reason: &str, message: &str) -> Problem {
+    Problem::new(if reason.is_empty() { "Refused" } else { reason }, message)
 }

@@ -2,39 +2,41 @@
 
 use weir_api::{Broker, BrokerStatus, MemberStatus, RetainedDestination, Verdict, names};
 
-use super::{Observation, Planner, Standing, Trouble, Workload, members};
+use super::{ConfigurationState, Observation, Planner, Problem, Workload, members};
 use crate::objects::annotation;
 
-/// Keeps the status small, however many there are.
+/// The most retained destinations that a status lists, which keeps the status small.
 const RETAINED_LISTED_MAX: usize = 100;
 
 pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Option<()> {
     let (broker, subject) = planner.open::<Broker>(verdict)?;
-    let (standing, workload) = (planner.situation.standing, planner.situation.workload);
-    let views = planner.situation.members;
-    let trouble = match (&verdict.fault, workload, standing) {
+    let (configuration_state, workload) = (planner.inputs.configuration_state, planner.inputs.workload);
+    let views = planner.inputs.members;
+    let problem = match (&verdict.fault, workload, configuration_state) {
         (Some(fault), ..) => Some(fault.into()),
-        (_, Workload::Troubled(trouble), _) => Some(trouble.clone()),
-        (_, _, Standing::Unavailable(trouble) | Standing::Held(trouble, _)) => Some(trouble.clone()),
-        // It is a matter of milliseconds, and Ready should not flicker at every edit.
-        (_, Workload::Pending, _) | (_, _, Standing::Absent) => return None,
-        (_, Workload::Changing(why), _) => Some(members::with_remains(why, views)),
-        (_, Workload::Current | Workload::AwaitingUpgrade(_), Standing::Confirmed(_)) => None,
+        (_, Workload::Failed(problem), _) => Some(problem.clone()),
+        (_, _, ConfigurationState::Unavailable(problem) | ConfigurationState::Held(problem, _)) => {
+            Some(problem.clone())
+        }
+        // This lasts only milliseconds, so nothing is written. Ready should not flicker at every edit.
+        (_, Workload::Pending, _) | (_, _, ConfigurationState::Absent) => return None,
+        (_, Workload::Changing(why), _) => Some(members::with_drain_progress(why, views)),
+        (_, Workload::Current | Workload::AwaitingUpgrade(_), ConfigurationState::Confirmed(_)) => None,
     };
 
     let old = broker.status.as_ref();
     let old_conditions = old.map(|old| &old.conditions);
-    let mut conditions = planner.ready(subject, old_conditions, trouble);
+    let mut conditions = planner.ready(subject, old_conditions, problem);
     let up_to_date = match workload {
         Workload::Current => Some(Ok("PodCurrent")),
         Workload::Changing(why) => Some(Err(why.clone())),
-        Workload::AwaitingUpgrade(other) => Some(Err(Trouble::new(
+        Workload::AwaitingUpgrade(other) => Some(Err(Problem::new(
             "AwaitingUpgrade",
             format!("it is upgraded once Broker {other} is back from its upgrade"),
         ))),
-        Workload::Pending | Workload::Troubled(_) => None,
+        Workload::Pending | Workload::Failed(_) => None,
     };
-    let observation = standing.observation();
+    let observation = configuration_state.observation();
     let acknowledged = annotation(&broker.metadata, names::LOST_STORE_ANNOTATION);
     let known = |index: usize| old?.members.get(index);
     let members: Vec<_> =
@@ -47,7 +49,9 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         ("StoreHealthy", healthy),
         ("InSync", members::in_sync(views)),
     ] {
-        conditions.conditions.extend(outcome.map(|outcome| planner.condition(subject, old_conditions, type_, outcome)));
+        if let Some(outcome) = outcome {
+            conditions.conditions.push(planner.condition(subject, old_conditions, type_, outcome));
+        }
     }
 
     let mut retained = observation.map(retained).unwrap_or_default();
@@ -58,12 +62,12 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         views.iter().zip(&members).map(|(view, it)| it.voters.len().max(view.member.shape.voters.into())).sum();
     let status = BrokerStatus {
         conditions,
-        host: names::host(planner.situation.broker),
+        host: names::host(planner.inputs.broker),
         version: observation.map(|it| it.version.clone()),
         format: observation.map(|it| it.revision.format).or_else(|| old?.format),
         store_id: members.first().and_then(|home| home.store_id.clone()).or_else(|| old?.store_id.clone()),
-        messages: planner.if_whole(observation).map(|it| it.stored.messages),
-        bytes: planner.if_whole(observation).map(|it| it.stored.bytes),
+        messages: planner.if_complete(observation).map(|it| it.stored.messages),
+        bytes: planner.if_complete(observation).map(|it| it.stored.bytes),
         connections: observation.map(|it| it.connections),
         armed: observation.map(|it| it.armed.any()),
         retained_count,
@@ -99,8 +103,8 @@ fn retained(observation: &Observation) -> Vec<RetainedDestination> {
     all
 }
 
-/// Messages at an address that is in service, which belong to a namespace that has no place on this broker.
-fn stranded(broker: &Broker, observation: &Observation) -> Option<Trouble> {
+/// Finds retained messages at an address that is in service, whose namespace this broker does not admit.
+fn stranded(broker: &Broker, observation: &Observation) -> Option<Problem> {
     let all = || observation.destinations.iter();
     let mut foreign = all().filter(|it| it.retained && it.stored.messages > 0 && !broker.admits(&it.id.namespace));
     let found = foreign.find(|it| all().any(|other| !other.retained && other.address == it.address))?;
@@ -109,24 +113,24 @@ fn stranded(broker: &Broker, observation: &Observation) -> Option<Trouble> {
         "the messages at {address:?} belong to namespace {owner}, as they do when a volume comes from there; \
          `weir why` shows how to move or drop them"
     );
-    Some(Trouble::new("MessagesStranded", message))
+    Some(Problem::new("MessagesStranded", message))
 }
 
-fn store_health(broker: &Broker, observation: &Observation, members: &[MemberStatus]) -> Result<&'static str, Trouble> {
+fn store_health(broker: &Broker, observation: &Observation, members: &[MemberStatus]) -> Result<&'static str, Problem> {
     let store = &observation.store;
     if !store.damaged_files.is_empty() {
-        Err(Trouble::new("FilesDamaged", format!("a checksum failed in {}", store.damaged_files.join(", "))))
+        Err(Problem::new("FilesDamaged", format!("a checksum failed in {}", store.damaged_files.join(", "))))
     } else if store.full {
-        Err(Trouble::new("VolumeFull", "sends are refused until messages are consumed or spec.storage.size is raised"))
+        Err(Problem::new("VolumeFull", "sends are refused until messages are consumed or spec.storage.size is raised"))
     } else if let Some((name, lost)) = members.iter().find_map(|it| Some((&it.name, it.lost_store_id.as_ref()?))) {
         let message = format!(
             "{name} came back without its data, so the messages that it had are not there; restore its volume, or \
              acknowledge the loss with the annotation {}={lost}",
             names::LOST_STORE_ANNOTATION
         );
-        Err(Trouble::new("StoreReplaced", message))
-    } else if let Some(trouble) = stranded(broker, observation) {
-        Err(trouble)
+        Err(Problem::new("StoreReplaced", message))
+    } else if let Some(problem) = stranded(broker, observation) {
+        Err(problem)
     } else {
         Ok("Healthy")
     }

@@ -19,32 +19,32 @@ use weir_api::{
 use weir_config::ResourceId;
 
 pub use self::{
-    members::{MemberView, unite},
+    members::{MemberView, combine_members},
     observation::Observation,
 };
 use crate::events::Notice;
 
 /// How long a deletion waits for a broker that does not answer, before it goes ahead and the messages stay.
-const DESTROY_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+const DESTROY_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 /// How long a deleted bridge keeps its login on the Broker that it reads from, so that it can unsubscribe there.
-const GUEST_GRACE: SignedDuration = SignedDuration::from_secs(15);
+const REMOTE_LOGIN_GRACE: SignedDuration = SignedDuration::from_secs(15);
 /// The most that an Event's note may hold.
 const MESSAGE_BYTES_MAX: usize = 1024;
 
-/// Why something is not Ready.
+/// Why a condition is false: a Kubernetes reason and message.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trouble {
+pub struct Problem {
     pub reason: String,
     pub message: String,
 }
 
-impl Trouble {
+impl Problem {
     pub fn new(reason: &str, message: impl AsRef<str>) -> Self {
         Self { reason: reason.into(), message: shorten(message.as_ref()) }
     }
 }
 
-impl From<&Fault> for Trouble {
+impl From<&Fault> for Problem {
     fn from(fault: &Fault) -> Self {
         Self::new(fault.reason, fault.to_string())
     }
@@ -54,18 +54,19 @@ pub fn shorten(message: &str) -> String {
     message[..message.floor_char_boundary(MESSAGE_BYTES_MAX)].into()
 }
 
-/// How the running broker stands to the resources as they were last resolved.
+/// Whether the running broker has the configuration that was last resolved from its resources.
 #[derive(Debug)]
-pub enum Standing {
+pub enum ConfigurationState {
     /// There is no Broker.
     Absent,
-    Unavailable(Trouble),
-    /// It serves an earlier configuration: it is paused, refused this one, or has a member that does not answer.
-    Held(Trouble, Box<Observation>),
+    Unavailable(Problem),
+    /// The broker serves an earlier configuration, because it is paused, has refused this one, or has a member that
+    /// does not answer.
+    Held(Problem, Box<Observation>),
     Confirmed(Box<Observation>),
 }
 
-impl Standing {
+impl ConfigurationState {
     pub fn observation(&self) -> Option<&Observation> {
         match self {
             Self::Held(_, observation) | Self::Confirmed(observation) => Some(observation),
@@ -81,14 +82,14 @@ impl Standing {
     }
 }
 
-/// How a Broker's Kubernetes objects stand to its spec.
+/// Whether a Broker's Kubernetes objects match its spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Workload {
     /// This generation has not been applied yet.
     Pending,
-    Troubled(Trouble),
+    Failed(Problem),
     /// The pods are not yet those that the spec describes, for this reason.
-    Changing(Trouble),
+    Changing(Problem),
     /// The pods stay as they are until this other broker is back from its upgrade.
     AwaitingUpgrade(Key),
     Current,
@@ -102,7 +103,7 @@ pub enum Change {
     Figures,
 }
 
-/// One request. It fails unless the resource is still at `resource_version`.
+/// One write to the API server. It fails unless the resource is still at `resource_version`.
 #[derive(Debug)]
 pub struct Write {
     pub kind: Kind,
@@ -110,32 +111,32 @@ pub struct Write {
     pub resource_version: String,
     pub change: Change,
     pub body: Vec<u8>,
-    /// To publish once the write has succeeded.
+    /// An Event to publish once the write has succeeded.
     pub notice: Option<Box<Notice>>,
 }
 
-pub struct Situation<'a> {
+pub struct StatusInputs<'a> {
     pub broker: &'a Key,
     pub resources: &'a Resources,
-    pub standing: &'a Standing,
+    pub configuration_state: &'a ConfigurationState,
     pub members: &'a [MemberView],
     pub workload: &'a Workload,
     pub now: Timestamp,
 }
 
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct StatusPlan {
     pub writes: Vec<Write>,
     pub not_ready: usize,
 }
 
-pub fn plan(situation: &Situation, verdicts: &[Verdict]) -> Plan {
-    let observed = situation.standing.observation().into_iter();
+pub fn plan(inputs: &StatusInputs, verdicts: &[Verdict]) -> StatusPlan {
+    let observed = inputs.configuration_state.observation().into_iter();
     let limits =
         observed.flat_map(|all| all.quotas.iter().map(|it| &it.id).chain(all.factories.iter().map(|it| &it.id)));
     let mut planner =
-        Planner { situation, limits_in_force: limits.map(|id| &*id.uid).collect(), plan: Plan::default() };
-    let figures = attached::Figures::new(situation.standing.observation());
+        Planner { inputs, limits_in_force: limits.map(|id| &*id.uid).collect(), plan: StatusPlan::default() };
+    let figures = attached::Figures::new(inputs.configuration_state.observation());
     for verdict in verdicts {
         match verdict.kind {
             Kind::Broker => broker::plan(&mut planner, verdict),
@@ -146,10 +147,10 @@ pub fn plan(situation: &Situation, verdicts: &[Verdict]) -> Plan {
 }
 
 struct Planner<'a> {
-    situation: &'a Situation<'a>,
+    inputs: &'a StatusInputs<'a>,
     /// The uids of the quotas and factories that the broker has.
     limits_in_force: HashSet<&'a str>,
-    plan: Plan,
+    plan: StatusPlan,
 }
 
 /// The resource being planned for.
@@ -160,35 +161,46 @@ struct Subject<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// Figures of what is stored, unless a member's are missing from them. Too low a depth could pass for an empty queue.
-    fn if_whole<T>(&self, figures: Option<T>) -> Option<T> {
-        figures.filter(|_| !self.situation.members.iter().any(MemberView::hides_messages))
+    /// Returns figures about stored messages, unless a member's share is missing from them. A depth that is too low
+    /// could be mistaken for an empty queue.
+    fn if_complete<T>(&self, figures: Option<T>) -> Option<T> {
+        if self.inputs.members.iter().any(MemberView::hides_messages) { None } else { figures }
     }
 
-    /// The resource, unless it has changed since its verdict, or its finalizers are to be written before its status.
+    /// Returns the resource whose status is to be planned. Returns `None` if the resource has changed since its
+    /// verdict, is being deleted, or needs its finalizers written first.
     fn open<T: Stored>(&mut self, verdict: &'a Verdict) -> Option<(&'a T, Subject<'a>)> {
-        let object = T::table(self.situation.resources).get(&verdict.id.namespace, &verdict.id.name)?;
+        let object = T::table(self.inputs.resources).get(&verdict.id.namespace, &verdict.id.name)?;
         let subject = Subject { verdict, metadata: object.meta() };
         let current = subject.metadata.uid.as_ref() == Some(&verdict.id.uid)
             && subject.metadata.generation.unwrap_or_default() == verdict.generation;
-        (current && !self.plan_finalizer(subject) && subject.metadata.deletion_timestamp.is_none())
-            .then_some((object, subject))
+        if !current {
+            return None;
+        }
+        let writes_finalizers = self.plan_finalizer(subject);
+        if writes_finalizers || subject.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        Some((object, subject))
     }
 
-    /// Only a resource whose deletion destroys messages has a finalizer, and only while that can still be done.
+    /// Plans to add or remove the finalizer, and returns whether a write was planned. Only a resource whose deletion
+    /// destroys messages has a finalizer, and only while the messages can still be destroyed.
     fn plan_finalizer(&mut self, subject: Subject) -> bool {
         let Subject { verdict, metadata } = subject;
         let present = metadata.finalizers.iter().flatten().any(|it| it == names::FINALIZER);
         let mut notice = None;
         let wanted = verdict.deletion == Deletion::Destroys
-            && match (&metadata.deletion_timestamp, self.situation.standing) {
+            && match (&metadata.deletion_timestamp, self.inputs.configuration_state) {
                 (None, _) => true,
-                (Some(since), Standing::Confirmed(_)) => {
-                    present && self.is_guest(verdict) && self.situation.now.duration_since(since.0) < GUEST_GRACE
+                (Some(since), ConfigurationState::Confirmed(_)) => {
+                    present
+                        && self.reads_from_other_broker(verdict)
+                        && self.inputs.now.duration_since(since.0) < REMOTE_LOGIN_GRACE
                 }
-                (Some(since), _) if self.situation.now.duration_since(since.0) < DESTROY_PATIENCE => present,
+                (Some(since), _) if self.inputs.now.duration_since(since.0) < DESTROY_TIMEOUT => present,
                 (Some(_), _) => {
-                    let message = if self.situation.members.len() > 1 {
+                    let message = if self.inputs.members.len() > 1 {
                         "not every member confirmed the deletion in time, and those that did not keep their messages"
                     } else {
                         "the broker did not confirm the deletion in time, so its messages are kept"
@@ -199,15 +211,18 @@ impl<'a> Planner<'a> {
             };
         if wanted != present {
             let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|it| *it != names::FINALIZER);
-            let finalizers: Vec<&str> = others.chain(wanted.then_some(names::FINALIZER)).collect();
+            let mut finalizers: Vec<&str> = others.collect();
+            if wanted {
+                finalizers.push(names::FINALIZER);
+            }
             let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
             self.push(subject, Change::Finalizers, &patch, notice);
         }
         wanted != present
     }
 
-    fn is_guest(&self, verdict: &Verdict) -> bool {
-        let bridge = self.situation.resources.bridges.get(&verdict.id.namespace, &verdict.id.name);
+    fn reads_from_other_broker(&self, verdict: &Verdict) -> bool {
+        let bridge = self.inputs.resources.bridges.get(&verdict.id.namespace, &verdict.id.name);
         verdict.kind == Kind::Bridge && bridge.is_some_and(|bridge| bridge.other_broker(&bridge.spec.source).is_some())
     }
 
@@ -217,27 +232,27 @@ impl<'a> Planner<'a> {
         subject: Subject,
         old: Option<&Conditions>,
         type_: &str,
-        outcome: Result<&str, Trouble>,
+        outcome: Result<&str, Problem>,
     ) -> Condition {
-        let (status, Trouble { reason, message }) = match outcome {
-            Ok(reason) => (ConditionStatus::True, Trouble::new(reason, "")),
-            Err(trouble) => (ConditionStatus::False, trouble),
+        let (status, Problem { reason, message }) = match outcome {
+            Ok(reason) => (ConditionStatus::True, Problem::new(reason, "")),
+            Err(problem) => (ConditionStatus::False, problem),
         };
         let last_transition_time = match old.and_then(|old| old.get(type_)) {
             Some(old) if old.status == status => old.last_transition_time.clone(),
-            _ => format!("{:.0}", self.situation.now),
+            _ => format!("{:.0}", self.inputs.now),
         };
         let observed_generation = subject.verdict.generation;
         Condition { type_: type_.into(), status, reason, message, last_transition_time, observed_generation }
     }
 
-    fn ready(&mut self, subject: Subject, old: Option<&Conditions>, trouble: Option<Trouble>) -> Conditions {
-        self.plan.not_ready += usize::from(trouble.is_some());
-        let ready = self.condition(subject, old, READY, trouble.map_or(Ok("Confirmed"), Err));
+    fn ready(&mut self, subject: Subject, old: Option<&Conditions>, problem: Option<Problem>) -> Conditions {
+        self.plan.not_ready += usize::from(problem.is_some());
+        let ready = self.condition(subject, old, READY, problem.map_or(Ok("Confirmed"), Err));
         Conditions { observed_generation: subject.verdict.generation, conditions: vec![ready] }
     }
 
-    /// Plans a status write if anything differs. It is urgent if the conditions do, or if `urgent` says so.
+    /// Plans a status write if anything differs. The write is urgent if the conditions differ, or if `urgent` is set.
     fn propose<S: Serialize + PartialEq>(
         &mut self,
         subject: Subject,
@@ -277,8 +292,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// A Broker tells of each change in its readiness. Others tell only of their own faults, so that one restart does not
-/// make thousands of Events.
+/// The Event for a change of the Ready condition. A Broker gets one for each change. Other resources get one only for
+/// their own faults, so that one restart does not cause thousands of Events.
 fn notice(subject: Subject, old: Option<&Condition>, new: &Condition) -> Option<Notice> {
     let Verdict { kind, id, fault, .. } = subject.verdict;
     if old.is_some_and(|old| old.reason == new.reason) {
@@ -293,6 +308,7 @@ fn notice(subject: Subject, old: Option<&Condition>, new: &Condition) -> Option<
                 old.is_none() && fault.is_none() || matches!(reason, "Updating" | "Resizing" | "Draining" | "Paused");
             Some(Notice::new(*kind, id, !expected, reason, &new.message))
         }
-        (_, _, reason) => fault.as_ref().map(|_| Notice::new(*kind, id, true, reason, &new.message)),
+        (_, _, reason) if fault.is_some() => Some(Notice::new(*kind, id, true, reason, &new.message)),
+        _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! A broker's status, less what the operator has no use for. With thousands of queues that is most of it.
+//! The part of a broker's status that the operator uses. With thousands of queues, the rest is most of its size.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use weir_config::{
     },
 };
 
-use super::Trouble;
+use super::Problem;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -32,16 +32,17 @@ pub struct Observation {
     pub retained_subscriptions: Vec<RetainedSubscription>,
     pub member: Option<MemberStatus>,
     pub events: Vec<Event>,
-    /// By uid, the resources that it was not sent, because its format lacks one of their settings.
+    /// The resources that were withheld from the broker because its format lacks one of their settings, by uid.
     #[serde(skip)]
     pub too_new: HashMap<String, AddedSetting>,
     /// The condition `UpgradeFinal`.
     #[serde(skip)]
-    pub upgrade: Option<Result<&'static str, Trouble>>,
+    pub upgrade: Option<Result<&'static str, Problem>>,
 }
 
 impl Observation {
-    /// Adds the figures of a later member. Bridges and listeners run on the first, so theirs stay as they are.
+    /// Adds the figures of a later member. Bridges and listeners run only on the first member, so their figures stay as
+    /// they are.
     pub fn add(&mut self, other: Self) {
         self.revision.format = self.revision.format.max(other.revision.format);
         self.too_new.extend(other.too_new);
@@ -95,10 +96,10 @@ fn combine<T, K: std::hash::Hash + Eq>(
     key: impl Fn(&T) -> K,
     add: impl Fn(&mut T, T),
 ) {
-    let places: HashMap<K, usize> = sums.iter().enumerate().map(|(place, it)| (key(it), place)).collect();
+    let positions: HashMap<K, usize> = sums.iter().enumerate().map(|(position, it)| (key(it), position)).collect();
     for part in parts {
-        match places.get(&key(&part)) {
-            Some(place) => add(&mut sums[*place], part),
+        match positions.get(&key(&part)) {
+            Some(position) => add(&mut sums[*position], part),
             None => sums.push(part),
         }
     }

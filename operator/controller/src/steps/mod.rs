@@ -18,7 +18,7 @@ use weir_config::replica::ReplicaStatus;
 
 pub use self::member::{Claim, Member, Pod, Replica, Shape, Stage};
 use self::restart::Restart;
-use crate::status::Trouble;
+use crate::status::Problem;
 
 pub const DRAINING: &str = "Draining";
 
@@ -28,13 +28,13 @@ pub struct Wanted {
     pub members: u32,
 }
 
-/// What a member has said since the shapes last changed.
+/// What a member has confirmed since the shapes last changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Heard {
+pub enum Confirmation {
     #[default]
     Nothing,
     Configured,
-    /// And every other member knows that it is leaving.
+    /// The member has drained, and every other member knows that it is leaving.
     Drained,
 }
 
@@ -49,12 +49,13 @@ pub enum Action {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Plan {
-    /// At most one for each member, and at most one in all that stops a pod which is in sync.
+pub struct StepPlan {
+    /// The actions, by member index. There is at most one for each member, and at most one in all that stops a pod
+    /// which is in sync.
     pub actions: Vec<(u32, Action)>,
     /// What is under way or awaited, unless all is as the spec says.
-    pub work: Option<Trouble>,
-    /// The first member's reason for not being whole.
+    pub work: Option<Problem>,
+    /// Why the first member with a replica out of sync has one.
     pub lag: Option<String>,
 }
 
@@ -66,30 +67,36 @@ pub fn first_shape(index: u32, claims: &[Option<Claim>], wanted: Wanted) -> Opti
     match found.map(|last| covering(last).unwrap_or(REPLICAS_MAX)) {
         Some(pods) => Some(Shape::of(pods, if index < wanted.members { Stage::Serving } else { Stage::Leaving })),
         None if index == 0 => Some(Shape::of(wanted.replicas, Stage::Serving)),
-        None => (index < wanted.members).then(|| Shape::of(wanted.replicas, Stage::Joining)),
+        None if index < wanted.members => Some(Shape::of(wanted.replicas, Stage::Joining)),
+        None => None,
     }
 }
 
-pub fn plan(members: &[Member], heard: &[Heard], wanted: Wanted) -> Plan {
-    let mut plan = Plan::default();
+pub fn plan(members: &[Member], confirmations: &[Confirmation], wanted: Wanted) -> StepPlan {
+    let mut plan = StepPlan::default();
     // Members are restarted in order, so a release that does not start stops at the first.
     let mut has_turn = true;
     let mut stages = None;
-    for (place, member) in members.iter().enumerate() {
-        let (heard, is_last) = (heard.get(place).copied().unwrap_or_default(), place + 1 == members.len());
+    for (position, member) in members.iter().enumerate() {
+        let confirmation = confirmations.get(position).copied().unwrap_or_default();
+        let is_last = position + 1 == members.len();
         let is_out_of_the_way =
             |it: &Member| it.index == member.index || it.shape.stage == Stage::Joining || it.is_steady();
-        let step = change_stage(member, heard, is_last, wanted).or_else(|| resize(member, wanted));
+        let step = change_stage(member, confirmation, is_last, wanted).or_else(|| resize(member, wanted));
         let step = step.or_else(|| restart(member, has_turn && members.iter().all(is_out_of_the_way)));
         has_turn &= step.is_none();
         plan.lag = plan.lag.or_else(|| member.lag());
-        if let Some(Step(action, why)) = step {
-            plan.actions.extend(action.map(|action| (member.index, action)));
-            plan.work.get_or_insert(why);
+        if let Some(MemberStep(action, why)) = step {
+            if let Some(action) = action {
+                plan.actions.push((member.index, action));
+            }
+            if plan.work.is_none() {
+                plan.work = Some(why);
+            }
         }
         match member.shape.stage {
-            Stage::Joining => stages = Some(Trouble::new("Resizing", format!("member {} is joining", member.index))),
-            Stage::Leaving => stages = Some(Trouble::new(DRAINING, format!("member {} is leaving", member.index))),
+            Stage::Joining => stages = Some(Problem::new("Resizing", format!("member {} is joining", member.index))),
+            Stage::Leaving => stages = Some(Problem::new(DRAINING, format!("member {} is leaving", member.index))),
             Stage::Serving => {}
         }
     }
@@ -97,59 +104,62 @@ pub fn plan(members: &[Member], heard: &[Heard], wanted: Wanted) -> Plan {
     plan
 }
 
-/// Something to do, or with no action to wait for.
-struct Step(Option<Action>, Trouble);
+/// A member's next step and the reason for it. With no action, the member is waiting for something.
+struct MemberStep(Option<Action>, Problem);
 
-fn resizing(action: Option<Action>, message: String) -> Option<Step> {
-    Some(Step(action, Trouble::new("Resizing", message)))
+fn resizing(action: Option<Action>, message: String) -> Option<MemberStep> {
+    Some(MemberStep(action, Problem::new("Resizing", message)))
 }
 
-fn change_stage(member: &Member, heard: Heard, is_last: bool, wanted: Wanted) -> Option<Step> {
+fn change_stage(member: &Member, confirmation: Confirmation, is_last: bool, wanted: Wanted) -> Option<MemberStep> {
     let Member { index, shape, .. } = *member;
     let enter = |stage| Some(Action::Reshape(Shape { stage, ..shape }));
     let retire = Some(Action::Reshape(Shape { pods: 0, voters: 0, stage: Stage::Leaving, ..shape }));
     let removing = || format!("member {index} is being removed");
     match (shape.stage, index < wanted.members) {
-        _ if shape.pods == 0 => resizing(clear(member, Action::Remove), removing()),
-        (Stage::Joining, true) if heard != Heard::Nothing => {
+        _ if shape.pods == 0 => resizing(delete_claims(member, Action::Remove), removing()),
+        (Stage::Joining, true) if confirmation != Confirmation::Nothing => {
             resizing(enter(Stage::Serving), format!("member {index} is joining"))
         }
         (Stage::Leaving, true) => resizing(enter(Stage::Serving), format!("member {index} stays after all")),
-        // It could never say that it has drained. Until it is known to be empty it stays a joiner, which holds up nobody.
+        // A joining member with no leader could never report that it has drained. Until it is known to be empty it
+        // stays `Joining`, which holds up no other member.
         (Stage::Joining, false) if member.leader().is_none() => {
-            resizing(retire.filter(|_| is_last && never_began(member)), removing())
+            resizing(if is_last && is_unfounded(member) { retire } else { None }, removing())
         }
         (Stage::Joining | Stage::Serving, false) => {
-            Some(Step(enter(Stage::Leaving), Trouble::new(DRAINING, format!("member {index} is leaving"))))
+            Some(MemberStep(enter(Stage::Leaving), Problem::new(DRAINING, format!("member {index} is leaving"))))
         }
         // Members know each other by their place in a list, so only the last can go.
-        (Stage::Leaving, false) if heard == Heard::Drained && is_last => resizing(retire, removing()),
+        (Stage::Leaving, false) if confirmation == Confirmation::Drained && is_last => resizing(retire, removing()),
         _ => None,
     }
 }
 
 /// Deletes the claims of removed replicas, each once its pod is gone, and goes on to `then` once they all are.
-fn clear(member: &Member, then: Action) -> Option<Action> {
+fn delete_claims(member: &Member, then: Action) -> Option<Action> {
     let removed = &member.replicas[member.shape.pods.into()..];
-    let unused = removed.iter().find(|it| it.pod.is_none() && it.claim.is_some_and(|claim| !claim.deleting));
-    let gone = removed.iter().all(|it| it.pod.is_none() && it.claim.is_none());
-    unused.map(|it| Action::DeleteClaim(it.ordinal)).or(gone.then_some(then))
+    if let Some(unused) = removed.iter().find(|it| it.pod.is_none() && it.claim.is_some_and(|claim| !claim.deleting)) {
+        return Some(Action::DeleteClaim(unused.ordinal));
+    }
+    let all_gone = removed.iter().all(|it| it.pod.is_none() && it.claim.is_none());
+    if all_gone { Some(then) } else { None }
 }
 
-fn resize(member: &Member, wanted: Wanted) -> Option<Step> {
+fn resize(member: &Member, wanted: Wanted) -> Option<MemberStep> {
     let Member { shape, name, .. } = member;
     let replicas = if shape.stage == Stage::Leaving { shape.voters } else { wanted.replicas };
     let next = if member.loses_volume() && shape.voters < shape.volumes && replicas == shape.voters {
-        // No other copy is given up until that one has been rebuilt.
+        // No other volume is given up until the replica that is losing its own has been rebuilt.
         return None;
     } else if shape.volumes > shape.pods {
-        let action = clear(member, Action::Reshape(Shape { volumes: shape.pods, ..*shape }));
+        let action = delete_claims(member, Action::Reshape(Shape { volumes: shape.pods, ..*shape }));
         return resizing(action, format!("the pods and volumes that {name} no longer needs are being deleted"));
     } else if replicas > shape.pods {
         Shape::of(replicas, shape.stage)
     } else if replicas != shape.voters {
         Shape { voters: replicas, ..*shape }
-    } else if shape.voters < shape.pods && (has_shrunk(member) || never_began(member)) {
+    } else if shape.voters < shape.pods && (has_shrunk(member) || is_unfounded(member)) {
         Shape { pods: shape.voters, ..*shape }
     } else {
         return None;
@@ -170,22 +180,23 @@ fn has_shrunk(member: &Member) -> bool {
 }
 
 /// Whether the group still waits to be founded, so that no replica holds anything.
-fn never_began(member: &Member) -> bool {
-    // One that is still reading its log gives its term and nothing else.
+fn is_unfounded(member: &Member) -> bool {
+    // A replica that is still reading its log reports its term and nothing else.
     let is_empty = |report: &ReplicaStatus| report.voters.is_empty() && report.applied == 0 && report.term == 0;
     let waits = |it: &Replica| it.report.as_ref().is_some_and(is_empty);
     member.replicas.iter().all(|it| waits(it) || it.is_blank())
 }
 
-fn restart(member: &Member, has_turn: bool) -> Option<Step> {
+fn restart(member: &Member, has_turn: bool) -> Option<MemberStep> {
     let Member { shape, name, .. } = member;
-    let updating = |action, message: String| Some(Step(action, Trouble::new("Updating", message)));
+    let updating = |action, message: String| Some(MemberStep(action, Problem::new("Updating", message)));
     let replace =
         |it: &Replica| updating(Some(Action::Restart(it.ordinal)), format!("pod {} is being replaced", it.name));
     let Some(revision) = &member.revision else { return updating(None, format!("StatefulSet {name} has changed")) };
     match restart::next(member, revision) {
         Some(Restart::Free(replica)) => replace(replica),
-        // Or two members could each wait for the other's replica that is behind.
+        // A replica that is behind does not wait for its turn. Otherwise two members could each wait for the other's
+        // lagging replica.
         Some(Restart::Safe(replica)) if has_turn || replica.lag(member.leader()).is_some() => replace(replica),
         Some(Restart::Safe(replica)) => updating(None, format!("pod {} waits for the other members", replica.name)),
         Some(Restart::Blocked(replica, why)) => {

@@ -3,19 +3,21 @@
 use super::member::{Leader, Member, Replica};
 
 pub enum Restart<'a> {
-    /// It is of no use as it is, so nothing is lost by stopping it.
+    /// The replica is of no use as it is, so nothing is lost by stopping it.
     Free(&'a Replica),
-    /// Every other voter is in sync.
+    /// The replica can be stopped, because every other voter is in sync.
     Safe(&'a Replica),
     Blocked(&'a Replica, String),
 }
 
-/// Followers go first, from the last, and the leader after them. It hands over as it stops.
+/// Followers are replaced first, from the highest ordinal down. The leader is replaced last, and hands over as it
+/// stops.
 pub fn next<'a>(member: &'a Member, revision: &str) -> Option<Restart<'a>> {
     let leader = member.leader();
     let is_due = |it: &&Replica| {
         let is_removed = it.ordinal >= member.shape.voters && leader.is_some_and(|leader| !votes(it, leader));
-        // Kubernetes makes a claim along with a pod, and may take minutes to miss that of one which waits for a node.
+        // Kubernetes creates a claim only along with a pod. It may take minutes to notice that an unscheduled pod's
+        // claim is gone, so such a pod is replaced too.
         let rebuilds = member.shape.pods > 1 && (it.loses_volume() || (it.claim.is_none() && !it.is_running()));
         !is_removed && it.pod.as_ref().is_some_and(|pod| !pod.stopping && (pod.revision != revision || rebuilds))
     };
@@ -25,12 +27,12 @@ pub fn next<'a>(member: &'a Member, revision: &str) -> Option<Restart<'a>> {
     }
     let Some(leader) = leader else { return Some(Restart::Blocked(due.first()?, "there is no leader".into())) };
     let (last, followers): (Vec<_>, Vec<_>) = due.into_iter().partition(|it| it.ordinal == leader.replica.ordinal);
-    let judged =
+    let candidates =
         if followers.is_empty() { last } else { followers }.into_iter().map(|it| match obstacle(member, leader, it) {
             Some(why) => Restart::Blocked(it, why),
             None => Restart::Safe(it),
         });
-    judged.min_by_key(|it| matches!(it, Restart::Blocked(..)))
+    candidates.min_by_key(|it| matches!(it, Restart::Blocked(..)))
 }
 
 fn votes(replica: &Replica, leader: Leader) -> bool {
@@ -43,7 +45,7 @@ fn is_useless(replica: &Replica, leader: Option<Leader>) -> bool {
         // Its volume may be the best that is left, or the one that makes a majority.
         _ if replica.loses_volume() => false,
         Some(leader) => !replica.is_ready() && !leader.report.in_sync.contains(&replica.ordinal),
-        // A pod stays ready through an election, so this is none that is about to end.
+        // A pod stays ready during an election, so a pod that is not ready is not just waiting for one to end.
         None => !replica.is_ready(),
     }
 }
@@ -57,9 +59,10 @@ fn obstacle(member: &Member, leader: Leader, replica: &Replica) -> Option<String
     let in_sync = others().filter(|it| it.lag(Some(leader)).is_none()).count();
     let has_spare = in_sync > leader.report.voters.len() / 2;
     let is_awaited = |it: &&Replica| match it.ordinal < member.shape.voters {
-        // A template that does not start shows on the new pods, before an old one is given up for it.
+        // New pods must be running before an old one is stopped, so that a template which cannot start is noticed
+        // first.
         true => is_needed(it) || !it.is_running(),
-        // Its failure may be why it is being removed, and then a majority without it is enough.
+        // A surplus replica may be being removed because it has failed. A majority without it is then enough.
         false => is_needed(it) && !(has_spare && it.cannot_start()),
     };
     others().filter(is_awaited).find_map(|it| it.lag(Some(leader)))

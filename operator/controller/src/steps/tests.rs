@@ -34,7 +34,7 @@ impl World {
                 assert!(replica.ordinal >= self.voters, "a voter was removed");
                 replica.pod = None;
             } else if replica.pod.is_none() {
-                let (address, voters) = ([10, 0, 0, 1].into(), Some(shape.voters).filter(|_| shape.pods > 1));
+                let (address, voters) = ([10, 0, 0, 1].into(), (shape.pods > 1).then_some(shape.voters));
                 let (uid, revision) = (String::new(), revision.clone());
                 let (address, running) = (Ok(address), Some(address));
                 replica.pod =
@@ -59,7 +59,7 @@ impl World {
         self.member.revision = Some(revision);
     }
 
-    fn plan(&self, replicas: u8) -> Plan {
+    fn plan(&self, replicas: u8) -> StepPlan {
         plan(std::slice::from_ref(&self.member), &[], Wanted { replicas, members: 1 })
     }
 
@@ -112,7 +112,9 @@ impl World {
     fn crash(&mut self, ordinal: u8) {
         let replica = self.replica(ordinal);
         let pod = replica.pod.as_mut().unwrap();
-        (pod.address, pod.running, replica.report) = (Err("keeps stopping".into()), None, None);
+        pod.address = Err("keeps stopping".into());
+        pod.running = None;
+        replica.report = None;
     }
 
     fn leaders_report(&mut self) -> &mut ReplicaStatus {
@@ -135,7 +137,7 @@ fn growing_restarts_the_old_pods_and_shrinking_deletes_volumes_last() {
         world.run(1, 99),
         "515 restart-4 restart-3 restart-2 restart-0 restart-1 115 delete-1 delete-2 delete-3 delete-4 111 restart-0"
     );
-    assert_eq!(world.plan(1), Plan::default());
+    assert_eq!(world.plan(1), StepPlan::default());
 }
 
 #[test]
@@ -148,7 +150,11 @@ fn change_of_mind_at_any_step_ends_as_wanted_and_removes_no_voter() {
             world.run(first, steps);
             world.run(second, 99);
             let outcome = (world.member.shape, world.voters, world.plan(second));
-            assert_eq!(outcome, (Shape::of(second, Stage::Serving), second, Plan::default()), "{from} {first} {steps}");
+            assert_eq!(
+                outcome,
+                (Shape::of(second, Stage::Serving), second, StepPlan::default()),
+                "{from} {first} {steps}"
+            );
         }
     }
 }
@@ -163,10 +169,12 @@ fn several_members_reach_any_number_of_replicas_even_after_a_change_of_mind() {
             for replicas in std::iter::repeat_n(first, steps).chain([second; 60]) {
                 let all: Vec<_> = (0..).zip(&worlds).map(|(index, it)| Member { index, ..it.member.clone() }).collect();
                 let actions = plan(&all, &[], Wanted { replicas, members: 3 }).actions;
-                actions.into_iter().for_each(|(index, action)| _ = worlds[index as usize].take(action));
+                for (index, action) in actions {
+                    worlds[index as usize].take(action);
+                }
             }
             for world in worlds {
-                assert_eq!((world.voters, world.plan(second)), (second, Plan::default()), "{from} {first} {steps}");
+                assert_eq!((world.voters, world.plan(second)), (second, StepPlan::default()), "{from} {first} {steps}");
             }
         }
     }
@@ -205,7 +213,8 @@ fn next_restart_waits_until_both_sides_say_that_the_last_is_in_sync() {
     assert_eq!(world.waits_for(3), "pod m-1 is replaced next, but pod m-2 keeps stopping");
     // It is being rebuilt, so the leader does not count it among the voters.
     let mut world = restarted();
-    (world.leaders_report().voters, world.leaders_report().in_sync) = (vec![0, 1], vec![0, 1]);
+    world.leaders_report().voters = vec![0, 1];
+    world.leaders_report().in_sync = vec![0, 1];
     assert!(world.waits_for(3).contains("m-2"));
 }
 
@@ -238,14 +247,16 @@ fn old_pod_is_not_given_up_for_new_ones_that_do_not_start_and_the_growth_can_be_
 fn deleted_claim_is_released_only_while_the_others_have_its_messages() {
     let deleting = Some(Claim { deleting: true, ..BOUND });
     let mut world = World::new(3);
-    world.member.replicas.iter_mut().for_each(|replica| replica.claim = deleting);
+    for replica in &mut world.member.replicas {
+        replica.claim = deleting;
+    }
     assert_eq!(world.run(3, 1), "restart-2");
     world.crash(2);
     assert!(world.waits_for(3).contains("m-2 keeps stopping"));
 
     let mut world = World::new(1);
     world.replica(0).claim = deleting;
-    assert_eq!(world.plan(1), Plan::default());
+    assert_eq!(world.plan(1), StepPlan::default());
     assert_eq!(world.run(3, 99), "333");
     assert!(world.waits_for(3).contains("too few others"));
 }
@@ -320,15 +331,15 @@ fn members(stages: &[Stage]) -> Vec<Member> {
     (0..).zip(stages).map(member).collect()
 }
 
-fn actions(members: &[Member], heard: &[Heard], wanted: u32) -> Vec<(u32, Action)> {
-    plan(members, heard, Wanted { replicas: 1, members: wanted }).actions
+fn actions(members: &[Member], confirmations: &[Confirmation], wanted: u32) -> Vec<(u32, Action)> {
+    plan(members, confirmations, Wanted { replicas: 1, members: wanted }).actions
 }
 
 #[test]
 fn member_gets_clients_once_it_is_configured() {
     let all = members(&[Stage::Serving, Stage::Joining]);
-    assert_eq!(actions(&all, &[Heard::Configured, Heard::Nothing], 2), []);
-    assert_eq!(actions(&all, &[Heard::Configured; 2], 2), [(1, Action::Reshape(Shape::of(1, Stage::Serving)))]);
+    assert_eq!(actions(&all, &[Confirmation::Configured, Confirmation::Nothing], 2), []);
+    assert_eq!(actions(&all, &[Confirmation::Configured; 2], 2), [(1, Action::Reshape(Shape::of(1, Stage::Serving)))]);
 }
 
 #[test]
@@ -336,14 +347,17 @@ fn only_the_last_member_is_removed_and_only_once_it_has_drained() {
     let leave = Action::Reshape(Shape::of(1, Stage::Leaving));
     assert_eq!(actions(&members(&[Stage::Serving; 3]), &[], 1), [(1, leave), (2, leave)]);
     let mut all = members(&[Stage::Serving, Stage::Leaving, Stage::Leaving]);
-    assert_eq!(actions(&all, &[Heard::Configured, Heard::Drained, Heard::Configured], 1), []);
-    let (drained, retired) =
-        ([Heard::Configured, Heard::Drained, Heard::Drained], Shape { pods: 0, voters: 0, ..all[2].shape });
+    assert_eq!(actions(&all, &[Confirmation::Configured, Confirmation::Drained, Confirmation::Configured], 1), []);
+    let (drained, retired) = (
+        [Confirmation::Configured, Confirmation::Drained, Confirmation::Drained],
+        Shape { pods: 0, voters: 0, ..all[2].shape },
+    );
     assert_eq!(actions(&all, &drained, 1), [(2, Action::Reshape(retired))]);
     assert_eq!(actions(&all, &drained, 3)[1], (2, Action::Reshape(Shape::of(1, Stage::Serving))));
 
     // From here on it goes, even if it is wanted again.
-    (all[1].shape.stage, all[2].shape) = (Stage::Serving, retired);
+    all[1].shape.stage = Stage::Serving;
+    all[2].shape = retired;
     assert_eq!(actions(&all, &[], 3), []);
     all[2].replicas[0].pod = None;
     assert_eq!(actions(&all, &[], 3), [(2, Action::DeleteClaim(0))]);
@@ -354,7 +368,9 @@ fn only_the_last_member_is_removed_and_only_once_it_has_drained() {
 #[test]
 fn members_are_restarted_one_at_a_time_and_a_bad_release_stops_at_the_first() {
     let mut all = members(&[Stage::Serving; 3]);
-    all.iter_mut().for_each(|member| member.revision = Some("new".into()));
+    for member in &mut all {
+        member.revision = Some("new".into());
+    }
     assert_eq!(actions(&all, &[], 3), [(0, Action::Restart(0))]);
     let mut first = World::new(1);
     first.crash(0);
@@ -379,7 +395,9 @@ fn members_that_each_have_a_stuck_replica_both_replace_it() {
 fn member_that_could_only_partly_start_is_taken_back_once_it_is_known_to_be_empty() {
     let mut joiner = World::new(3);
     joiner.member.shape.stage = Stage::Joining;
-    (1..3).for_each(|ordinal| joiner.crash(ordinal));
+    for ordinal in 1..3 {
+        joiner.crash(ordinal);
+    }
     joiner.replica(0).report = Some(ReplicaStatus { role: Role::Learner, ..ReplicaStatus::default() });
     joiner.replica(2).claim = Some(Claim { bound: false, ..BOUND });
     let planned = |joiner: &World| {
@@ -431,7 +449,7 @@ fn replica_with_the_newest_log_is_the_one_to_recover_from() {
         ("has more", report(Role::Learner, 5, 10, (5, 91)), "m-2"),
     ] {
         world.replica(2).report = other;
-        assert_eq!(world.member.furthest_on(), Some(best), "{case}");
+        assert_eq!(world.member.most_up_to_date(), Some(best), "{case}");
     }
 }
 
@@ -440,7 +458,8 @@ fn upgrade_becomes_final_only_once_every_pod_has_served_on_the_new_release_for_l
     let obstacle = |edit: fn(&mut Replica)| {
         let mut members = [World::new(1).member, World::new(3).member];
         for report in members.iter_mut().flat_map(|it| &mut it.replicas).flat_map(|it| &mut it.report) {
-            (report.newest_format, report.uptime_ms) = (weir_format::FORMAT_VERSION, 1000);
+            report.newest_format = weir_format::FORMAT_VERSION;
+            report.uptime_ms = 1000;
         }
         edit(&mut members[1].replicas[2]);
         upgrade::obstacle(&members, 1000)

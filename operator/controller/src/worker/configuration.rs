@@ -7,24 +7,24 @@ use tokio::time::{Instant, sleep_until};
 use weir_api::{Broker, Resolution, Verifiers, names};
 
 use super::{
-    Due, Wake, Worker,
-    contact::{Contact, Errand},
-    pace::{Backoff, Duty},
-    secrets::SecretKeeper,
+    PendingWork, Wake, Worker,
+    contact::{BrokerClient, DesiredConfiguration},
+    rate_limit::{Backoff, DutyCycle},
+    secrets::SecretProvider,
     workload,
 };
 use crate::{
     cache::Cache,
     context::lock,
     control::Credentials,
-    status::{self, MemberView, Situation, Standing, Trouble, Workload},
+    status::{self, ConfigurationState, MemberView, Problem, StatusInputs, Workload},
 };
 
 /// Bridges and listeners settle just after a push, so the broker is asked again after this, then twice this, and so on.
 const FOLLOW_UP: Duration = Duration::from_millis(200);
 /// While a member elects a leader, joins or drains, it is asked at least this often.
 const CHANGE_POLL: Duration = Duration::from_millis(500);
-/// Planning again only because statuses changed takes at most one part in this many of the time.
+/// Planning again only because statuses changed may take at most the reciprocal of this as its share of the time.
 const REPORT_SHARE: u32 = 20;
 const REPORT_GAP_MIN: Duration = Duration::from_millis(50);
 /// A renewal that the API server has refused is tried again after this.
@@ -32,18 +32,18 @@ const RENEWAL_GAP_MIN: Duration = Duration::from_secs(1);
 
 struct Resolved {
     resolution: Resolution,
-    credentials: Result<Credentials, Trouble>,
-    hold: Option<Trouble>,
+    credentials: Result<Credentials, Problem>,
+    hold: Option<Problem>,
     finalize_after_ms: Option<u64>,
 }
 
-struct Loop<'a> {
+struct ConfigurationLoop<'a> {
     worker: &'a Arc<Worker>,
-    secrets: SecretKeeper,
+    secrets: SecretProvider,
     verifiers: Verifiers,
-    contact: Contact,
-    /// How the broker stands to the latest resolution, once that is known.
-    standing: Option<Standing>,
+    contact: BrokerClient,
+    /// Whether the broker has the latest resolution, once that is known.
+    configuration_state: Option<ConfigurationState>,
     members: Vec<MemberView>,
     contact_backoff: Backoff,
     secrets_backoff: Backoff,
@@ -54,12 +54,12 @@ struct Loop<'a> {
 
 /// Returns once neither the Broker nor any resource of it exists.
 pub async fn run(worker: &Arc<Worker>) {
-    let mut this = Loop {
+    let mut this = ConfigurationLoop {
         worker,
-        secrets: SecretKeeper::default(),
+        secrets: SecretProvider::default(),
         verifiers: Verifiers::default(),
-        contact: Contact::default(),
-        standing: None,
+        contact: BrokerClient::default(),
+        configuration_state: None,
         members: Vec::new(),
         contact_backoff: Backoff::default(),
         secrets_backoff: Backoff::default(),
@@ -67,20 +67,24 @@ pub async fn run(worker: &Arc<Worker>) {
         next_poll: Instant::now(),
         next_secrets_retry: None,
     };
-    let mut duty = Duty::new(Instant::now());
+    let mut duty_cycle = DutyCycle::new(Instant::now());
     let (mut resolve_from, mut report_from) = (Instant::now(), Instant::now());
-    let (mut due, mut last) = (Due { resolve: true, contact: true, report: true }, None);
+    let (mut due, mut last) = (PendingWork { resolve: true, contact: true, report: true }, None);
     loop {
         let started = Instant::now();
-        let resolved = match last.take().filter(|_| !due.resolve) {
+        if due.resolve {
+            last = None;
+        }
+        let resolved = match last.take() {
             Some(resolved) => resolved,
             None => this.resolve().await,
         };
         if resolved.resolution.verdicts.is_empty() && worker.context.workers.retire(worker) {
             return;
         }
-        // An edit does not hurry a broker that is failing to answer; a change in its pod does.
-        if due.contact || (due.resolve && (this.standing.is_none() || this.contact_backoff.failures() == 0)) {
+        // An edit does not cut short the back-off from a broker that fails to answer. A change in its pod does.
+        if due.contact || (due.resolve && (this.configuration_state.is_none() || this.contact_backoff.failures() == 0))
+        {
             this.contact(&resolved).await;
         }
         let reporting = Instant::now();
@@ -89,7 +93,7 @@ pub async fn run(worker: &Arc<Worker>) {
         report_from = report_from.max(now + REPORT_GAP_MIN.max((now - reporting) * REPORT_SHARE));
         if due.resolve {
             worker.context.metrics.reconcile_seconds.observe((now - started).as_secs_f64());
-            resolve_from = duty.spend(started, now);
+            resolve_from = duty_cycle.spend(started, now);
         }
         last = Some(resolved);
         due = this.wait(resolve_from, report_from).await;
@@ -97,9 +101,9 @@ pub async fn run(worker: &Arc<Worker>) {
 }
 
 /// Why the broker's configuration must stay as it is, if it must.
-fn hold(broker: &Broker, cache: &Cache) -> Option<Trouble> {
+fn hold(broker: &Broker, cache: &Cache) -> Option<Problem> {
     if broker.is_paused() {
-        return Some(Trouble::new(
+        return Some(Problem::new(
             "Paused",
             format!("{} is true, so the operator changes nothing", names::PAUSED_ANNOTATION),
         ));
@@ -108,22 +112,25 @@ fn hold(broker: &Broker, cache: &Cache) -> Option<Trouble> {
         cache.unlisted.iter().filter(|(namespace, left)| **left > 0 && broker.admits(namespace)).min()?;
     let message =
         format!("the operator may not read namespace {namespace}; restore its rights there, or stop allowing it");
-    Some(Trouble::new("NamespaceUnreadable", message))
+    Some(Problem::new("NamespaceUnreadable", message))
 }
 
-impl Loop<'_> {
+impl ConfigurationLoop<'_> {
     /// Waits until some work is both asked for and allowed.
-    async fn wait(&mut self, resolve_from: Instant, report_from: Instant) -> Due {
+    async fn wait(&mut self, resolve_from: Instant, report_from: Instant) -> PendingWork {
         loop {
             let now = Instant::now();
             let next = {
                 let mut due = lock(&self.worker.due);
-                due.resolve |= self.next_secrets_retry.take_if(|at| *at <= now).is_some();
-                // While a resolution is owed nothing else runs, because it would only push or report what is stale.
+                if self.next_secrets_retry.is_some_and(|at| at <= now) {
+                    self.next_secrets_retry = None;
+                    due.resolve = true;
+                }
+                // While a resolution is pending nothing else runs, because it would only push or report stale data.
                 let next = match *due {
-                    Due { resolve: true, .. } => resolve_from,
-                    Due { contact: true, .. } => now,
-                    Due { report: true, .. } => report_from.min(self.next_poll),
+                    PendingWork { resolve: true, .. } => resolve_from,
+                    PendingWork { contact: true, .. } => now,
+                    PendingWork { report: true, .. } => report_from.min(self.next_poll),
                     _ => self.next_poll,
                 };
                 if next <= now {
@@ -162,17 +169,19 @@ impl Loop<'_> {
         });
         let (resolution, verifiers) = task.await.expect("resolving does not panic");
         self.verifiers = verifiers;
-        // The objects and the generated Secrets follow a new version of the Broker only once it is known to be sound.
-        let judged = broker
+        // The objects and the generated Secrets follow a new version of the Broker only once it is known to be valid.
+        let validated = broker
             .as_ref()
             .zip(resolution.update.as_ref())
             .map(|(it, update)| (workload::version(it), !update.keep_settings));
-        if mem::replace(&mut *lock(&self.worker.judged), judged.clone()) != judged {
+        if mem::replace(&mut *lock(&self.worker.validated), validated.clone()) != validated {
             self.worker.wake(Wake::Inputs);
         }
         // An edit may have lengthened `finalizeUpgradeAfter`, or begun a rollback.
-        self.contact.judge_upgrade_anew();
-        self.standing.take_if(|standing| !matches!(standing, Standing::Unavailable(_)) || broker.is_none());
+        self.contact.reconsider_upgrade();
+        if broker.is_none() || !matches!(self.configuration_state, Some(ConfigurationState::Unavailable(_))) {
+            self.configuration_state = None;
+        }
         let finalize_after_ms = broker.and_then(|broker| broker.spec.finalize_upgrade_after.milliseconds().ok());
         Resolved { resolution, credentials: gathered.credentials, hold, finalize_after_ms }
     }
@@ -180,15 +189,21 @@ impl Loop<'_> {
     async fn contact(&mut self, resolved: &Resolved) {
         let (worker, interval) = (self.worker, self.worker.context.options.status_interval);
         let Some(update) = &resolved.resolution.update else {
-            (self.standing, self.next_poll) = (Some(Standing::Absent), Instant::now() + interval);
+            self.configuration_state = Some(ConfigurationState::Absent);
+            self.next_poll = Instant::now() + interval;
             return;
         };
         let is_settled = resolved.hold.is_none() && workload::state(worker) == Workload::Current;
-        let finalize_after_ms = resolved.finalize_after_ms.filter(|_| is_settled && !update.keep_settings);
-        let errand =
-            Errand { worker, update, hold: &resolved.hold, verdicts: &resolved.resolution.verdicts, finalize_after_ms };
+        let finalize_after_ms = if is_settled && !update.keep_settings { resolved.finalize_after_ms } else { None };
+        let desired = DesiredConfiguration {
+            worker,
+            update,
+            hold: &resolved.hold,
+            verdicts: &resolved.resolution.verdicts,
+            finalize_after_ms,
+        };
         let outcome = tokio::select! {
-            outcome = self.contact.exchange(errand, &resolved.credentials) => outcome,
+            outcome = self.contact.exchange(desired, &resolved.credentials) => outcome,
             () = worker.pod_changed.notified() => return,
         };
         let Some(outcome) = outcome else {
@@ -199,7 +214,7 @@ impl Loop<'_> {
             self.contact_backoff.fail()
         } else {
             let settling = !update.configuration.bridges.is_empty() || !update.configuration.listeners.is_empty();
-            let returned = matches!(self.standing, Some(Standing::Unavailable(_)));
+            let returned = matches!(self.configuration_state, Some(ConfigurationState::Unavailable(_)));
             self.poll_gap =
                 if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
             self.contact_backoff = Backoff::default();
@@ -210,26 +225,27 @@ impl Loop<'_> {
         self.next_poll = Instant::now() + gap;
         // One failure may be no more than a connection that went stale, and an election should not rewrite every status.
         if !outcome.electing && self.contact_backoff.failures() != 1 {
-            (self.standing, self.members) = (Some(outcome.standing), outcome.members);
+            self.configuration_state = Some(outcome.configuration_state);
+            self.members = outcome.members;
         }
     }
 
     fn report(&self, resolved: &Resolved) {
         let (worker, verdicts) = (self.worker, &resolved.resolution.verdicts);
-        let Some(standing) = &self.standing else { return };
+        let Some(configuration_state) = &self.configuration_state else { return };
         let (workload, resources) = (workload::state(worker), worker.context.cache().resources.clone());
-        let situation = Situation {
+        let inputs = StatusInputs {
             broker: &worker.key,
             resources: &resources,
-            standing,
+            configuration_state,
             members: &self.members,
             workload: &workload,
             now: Timestamp::now(),
         };
-        let plan = status::plan(&situation, verdicts);
+        let plan = status::plan(&inputs, verdicts);
         worker.context.metrics.show_broker(
             &worker.key,
-            standing.observation().is_some() && self.members.iter().all(|member| member.answers()),
+            configuration_state.observation().is_some() && self.members.iter().all(|member| member.answers()),
             verdicts.len(),
             plan.not_ready,
         );

@@ -10,56 +10,60 @@ use weir_api::{Kind, Verdict};
 use weir_config::{Configuration, HOME_MEMBER, MemberState, Members, Update, format::AddedSetting, status::Revision};
 use weir_format::FORMAT_VERSION;
 
-use super::{Worker, roster, survey::Survey};
+use super::{Worker, member_list, replica_clients::ReplicaClients};
 use crate::{
     context::lock,
-    control::{Control, ControlError, Credentials},
+    control::{ControlClient, ControlError, Credentials},
     events::Notice,
     objects,
-    status::{self, MemberView, Observation, Standing, Trouble},
-    steps::{Heard, Member, Shape, Stage, upgrade},
+    status::{self, ConfigurationState, MemberView, Observation, Problem},
+    steps::{Confirmation, Member, Shape, Stage, upgrade},
 };
 
-/// A broker's events that are older than this were repeated by an earlier leader, or are stale news.
+/// A broker's events that are older than this are not published. Either an earlier leader of the operator has published
+/// them, or they are stale.
 const EVENT_AGE_MAX_MS: u64 = 10 * 60 * 1000;
 /// A member that has had no leader for this long is not merely failing over.
-const ELECTION_PATIENCE: Duration = Duration::from_secs(8);
+const ELECTION_TIME_MAX: Duration = Duration::from_secs(8);
 
+/// What the operator keeps about one broker from one exchange to the next.
 #[derive(Default)]
-pub struct Contact {
-    lines: Vec<Line>,
+pub struct BrokerClient {
+    members: Vec<MemberClient>,
     /// The last exchange found nothing in the way of making the upgrade final.
     may_finalize: bool,
 }
 
 /// The home member's configuration, for a member that joins.
-type Seed = Result<Configuration, Trouble>;
+type Seed = Result<Configuration, Problem>;
 
-/// What is kept about one member.
+/// What the operator keeps about one member from one exchange to the next.
 #[derive(Default)]
-struct Line {
-    survey: Survey,
-    /// `Some(None)` while it has a leader, then when that was first missed.
+struct MemberClient {
+    replicas: ReplicaClients,
+    /// `None` until the member first has a leader, `Some(None)` while it has one, and then the time at which the leader
+    /// was first found missing.
     leaderless_since: Option<Option<Instant>>,
-    /// The boot and the number of the last event that was repeated.
-    repeated: (String, Option<u64>),
-    /// The format that it was last on.
+    /// The boot id and the number of the last event that was published as a Kubernetes Event.
+    last_published: (String, Option<u64>),
+    /// The format that the member last reported.
     format: Option<u32>,
 }
 
+/// The configuration that an exchange should bring the broker to.
 #[derive(Clone, Copy)]
-pub struct Errand<'a> {
+pub struct DesiredConfiguration<'a> {
     pub worker: &'a Worker,
     pub update: &'a Update,
-    /// Why nothing may be pushed.
-    pub hold: &'a Option<Trouble>,
+    /// If set, nothing may be pushed, for this reason.
+    pub hold: &'a Option<Problem>,
     pub verdicts: &'a [Verdict],
     /// How long every pod must have served before an upgrade is final. `None` while the pods are not as the spec says.
     pub finalize_after_ms: Option<u64>,
 }
 
-pub struct Outcome {
-    pub standing: Standing,
+pub struct ExchangeOutcome {
+    pub configuration_state: ConfigurationState,
     pub members: Vec<MemberView>,
     pub pushed: bool,
     /// A leader that should have answered did not.
@@ -70,95 +74,118 @@ pub struct Outcome {
     pub finalizing: bool,
 }
 
-impl Outcome {
-    fn of(standing: Standing) -> Self {
-        Self { standing, members: Vec::new(), pushed: false, failed: false, electing: false, finalizing: false }
+impl ExchangeOutcome {
+    fn of(configuration_state: ConfigurationState) -> Self {
+        Self {
+            configuration_state,
+            members: Vec::new(),
+            pushed: false,
+            failed: false,
+            electing: false,
+            finalizing: false,
+        }
     }
 }
 
-impl Contact {
-    pub fn judge_upgrade_anew(&mut self) {
+impl BrokerClient {
+    pub fn reconsider_upgrade(&mut self) {
         self.may_finalize = false;
     }
 
-    /// `None` until it is known which members there are.
+    /// Exchanges with every member. Returns `None` until it is known which members there are.
     pub async fn exchange(
         &mut self,
-        errand: Errand<'_>,
-        credentials: &Result<Credentials, Trouble>,
-    ) -> Option<Outcome> {
-        let (worker, shapes) = (errand.worker, lock(&errand.worker.roster).shapes()?);
+        desired: DesiredConfiguration<'_>,
+        credentials: &Result<Credentials, Problem>,
+    ) -> Option<ExchangeOutcome> {
+        let (worker, shapes) = (desired.worker, lock(&desired.worker.member_list).shapes()?);
         let (credentials, shapes) = match (credentials.clone(), shapes) {
             (Ok(credentials), Ok(shapes)) => (credentials, shapes),
-            (Err(trouble), _) | (_, Err(trouble)) => return Some(Outcome::of(Standing::Unavailable(trouble))),
+            (Err(problem), _) | (_, Err(problem)) => {
+                return Some(ExchangeOutcome::of(ConfigurationState::Unavailable(problem)));
+            }
         };
-        self.lines.resize_with(shapes.len(), Line::default);
-        // What is kept of a faulty resource exists only in the members that had it, so a new one gets it from home.
-        let home_format = self.lines.first().and_then(|home| home.format);
-        let is_withheld = home_format.is_some_and(|format| errand.update.settings_newer_than(format).next().is_some());
-        let lacks_kept = (is_withheld || !errand.update.keep.is_empty() || !errand.update.unusable_limits.is_empty())
+        self.members.resize_with(shapes.len(), MemberClient::default);
+        // The last good version of a faulty resource exists only in the members that had it, so a new member gets it
+        // from the home member.
+        let home_format = self.members.first().and_then(|home| home.format);
+        let is_withheld = home_format.is_some_and(|format| desired.update.settings_newer_than(format).next().is_some());
+        let lacks_kept = (is_withheld || !desired.update.keep.is_empty() || !desired.update.unusable_limits.is_empty())
             && shapes.iter().any(|shape| shape.stage == Stage::Joining);
-        let seed = if lacks_kept { Some(self.lines[0].seed(worker, &credentials, shapes[0]).await) } else { None };
-        let is_due = self.may_finalize && errand.finalize_after_ms.is_some();
-        let exchanges = self.lines.iter_mut().zip(0..).map(|(line, index)| {
-            // Every other member follows member 0, so one that joins leaves a rollback as possible as it was.
-            let format = if is_due { Some(FORMAT_VERSION) } else { home_format.filter(|_| index != HOME_MEMBER) };
-            line.exchange(errand, &credentials, &shapes, index, seed.as_ref(), format)
+        let seed = if lacks_kept { Some(self.members[0].seed(worker, &credentials, shapes[0]).await) } else { None };
+        let is_due = self.may_finalize && desired.finalize_after_ms.is_some();
+        let exchanges = self.members.iter_mut().zip(0..).map(|(member_client, index)| {
+            // Every other member takes the format of member 0, so a joining member does not rule out a rollback.
+            let format = if is_due {
+                Some(FORMAT_VERSION)
+            } else if index == HOME_MEMBER {
+                None
+            } else {
+                home_format
+            };
+            member_client.exchange(desired, &credentials, &shapes, index, seed.as_ref(), format)
         });
         let parts = join_all(exchanges).await;
 
-        let all_confirm = parts.iter().all(|part| matches!(part.standing, Standing::Confirmed(_)));
+        let all_confirm = parts.iter().all(|part| matches!(part.configuration_state, ConfigurationState::Confirmed(_)));
         let is_drained = |it: &Observation| it.member.as_ref().is_some_and(|it| it.state == MemberState::Drained);
-        let heard = parts.iter().map(|part| match &part.standing {
-            Standing::Confirmed(observation) if all_confirm && is_drained(observation) => Heard::Drained,
-            Standing::Confirmed(_) => Heard::Configured,
-            _ => Heard::Nothing,
+        let confirmations = parts.iter().map(|part| match &part.configuration_state {
+            ConfigurationState::Confirmed(observation) if all_confirm && is_drained(observation) => {
+                Confirmation::Drained
+            }
+            ConfigurationState::Confirmed(_) => Confirmation::Configured,
+            _ => Confirmation::Nothing,
         });
-        if lock(&worker.roster).hear(&shapes, heard.collect()) {
+        if lock(&worker.member_list).record_confirmations(&shapes, confirmations.collect()) {
             worker.workload_woken.notify_one();
         }
 
-        let (mut whole, mut standings) = (Outcome::of(Standing::Absent), Vec::new());
+        let (mut whole, mut states) = (ExchangeOutcome::of(ConfigurationState::Absent), Vec::new());
         for part in parts {
             whole.pushed |= part.pushed;
             whole.failed |= part.failed;
             whole.electing |= part.electing;
             whole.members.extend(part.members);
-            standings.push(part.standing);
+            states.push(part.configuration_state);
         }
-        let mut standing = status::unite(standings);
-        let obstacle = match errand.finalize_after_ms {
+        let mut configuration_state = status::combine_members(states);
+        let obstacle = match desired.finalize_after_ms {
             Some(after_ms) => upgrade::obstacle(whole.members.iter().map(|view| &view.member), after_ms),
             None => Some("the Broker is paused, faulty or being changed".into()),
         };
-        let formats = || self.lines.iter().filter_map(|line| line.format);
+        let formats = || self.members.iter().filter_map(|member_client| member_client.format);
         self.may_finalize = obstacle.is_none() && formats().any(|format| format < FORMAT_VERSION);
         if let (Some(observation), Some(newest), Some(oldest)) =
-            (standing.observation_mut(), formats().max(), formats().min())
+            (configuration_state.observation_mut(), formats().max(), formats().min())
         {
             observation.upgrade = Some(upgrade::condition(newest, oldest, obstacle.as_deref()));
             whole.finalizing = self.may_finalize || newest > oldest;
         }
-        Some(Outcome { standing, ..whole })
+        Some(ExchangeOutcome { configuration_state, ..whole })
     }
 }
 
-fn leaderless(member: &Member) -> Trouble {
+fn leaderless(member: &Member) -> Problem {
     let lag = member.lag().unwrap_or_default();
-    if let Some(best) = member.furthest_on() {
-        Trouble::new(
+    if let Some(best) = member.most_up_to_date() {
+        Problem::new(
             "NoLeader",
             format!("no majority has elected a leader; of the pods that answer, {best} is furthest on: {lag}"),
         )
     } else if member.replicas.iter().any(|it| it.pod.as_ref().is_some_and(|pod| pod.address.is_ok())) {
-        Trouble::new("Unreachable", format!("its control ports do not answer: {lag}"))
+        Problem::new("Unreachable", format!("its control ports do not answer: {lag}"))
     } else {
-        Trouble::new("PodNotReady", lag)
+        Problem::new("PodNotReady", lag)
     }
 }
 
-/// Brings a member to `format` if it can be, and says where it then stands. A new broker takes the newest at once.
-async fn raise_format(control: &mut Control, format: Option<u32>, is_home: bool) -> Result<Revision, ControlError> {
+/// Raises a member to `format` if it can be raised, and returns its revision afterwards. A new broker takes the newest
+/// format at once.
+async fn raise_format(
+    control: &mut ControlClient,
+    format: Option<u32>,
+    is_home: bool,
+) -> Result<Revision, ControlError> {
     let current = control.revision().await?;
     let wanted = if is_home && current.revision == 0 { Some(FORMAT_VERSION) } else { format };
     let Some(wanted) = wanted.filter(|wanted| *wanted > current.format) else { return Ok(current) };
@@ -182,13 +209,13 @@ fn lost_store(worker: &Worker, member: u32) -> Option<String> {
 }
 
 async fn configure(
-    errand: Errand<'_>,
-    control: &mut Control,
+    desired: DesiredConfiguration<'_>,
+    control: &mut ControlClient,
     members: Option<Members>,
     seed: Option<&Seed>,
     format: Option<u32>,
-) -> Result<Outcome, ControlError> {
-    let Errand { worker, update, hold, .. } = errand;
+) -> Result<ExchangeOutcome, ControlError> {
+    let DesiredConfiguration { worker, update, hold, .. } = desired;
     let is_home = members.as_ref().is_none_or(|members| members.index == HOME_MEMBER);
     let current =
         if hold.is_some() { control.revision().await? } else { raise_format(control, format, is_home).await? };
@@ -198,7 +225,8 @@ async fn configure(
         Some(members) => format!("{}-{:016x}", update.digest, objects::fingerprint(members)),
         None => update.digest.clone(),
     };
-    // An earlier format takes less of the same update, and stores its secrets unsealed.
+    // A broker on an earlier format gets only part of the update, and stores its secrets unsealed. The digest therefore
+    // includes the format, so that the update is pushed again after an upgrade.
     if current.format < FORMAT_VERSION {
         digest = format!("{digest}-format-{}", current.format);
     }
@@ -211,9 +239,11 @@ async fn configure(
         hold.clone()
     } else if current.revision == 0 && update.keep_settings {
         // With no good settings to keep it would serve under the defaults, which may let in more than was meant.
-        Some(Trouble::new("InvalidSpec", "it has no earlier settings to keep"))
-    } else if let Some(Err(trouble)) = seed.filter(|_| current.revision == 0) {
-        Some(trouble.clone())
+        Some(Problem::new("InvalidSpec", "it has no earlier settings to keep"))
+    } else if let Some(Err(problem)) = seed
+        && current.revision == 0
+    {
+        Some(problem.clone())
     } else if current.digest != digest {
         let mut own = Update {
             expected_revision: Some(current.revision),
@@ -223,7 +253,9 @@ async fn configure(
         };
         own.configuration.lost_store = lost_store;
         own.withhold_newer_than(current.format);
-        if let Some(Ok(home)) = seed.filter(|_| current.revision == 0) {
+        if let Some(Ok(home)) = seed
+            && current.revision == 0
+        {
             // An update that cannot be resolved is refused by the member too, which then says why.
             own.configuration = own.resolve(home).unwrap_or(own.configuration);
         }
@@ -233,7 +265,7 @@ async fn configure(
         pushed = outcome.is_ok();
         match outcome {
             Ok(_) => None,
-            Err(error @ ControlError::Refused(_)) => Some(Trouble::new("ConfigurationRefused", error.to_string())),
+            Err(error @ ControlError::Refused(_)) => Some(Problem::new("ConfigurationRefused", error.to_string())),
             Err(error) => return Err(error),
         }
     } else {
@@ -241,22 +273,22 @@ async fn configure(
     };
 
     let observation = Box::new(Observation { too_new, ..control.status().await? });
-    let standing = match held {
-        Some(trouble) if observation.revision.revision == 0 => Standing::Unavailable(trouble),
-        Some(trouble) => Standing::Held(trouble, observation),
-        None if observation.revision.digest == digest => Standing::Confirmed(observation),
+    let configuration_state = match held {
+        Some(problem) if observation.revision.revision == 0 => ConfigurationState::Unavailable(problem),
+        Some(problem) => ConfigurationState::Held(problem, observation),
+        None if observation.revision.digest == digest => ConfigurationState::Confirmed(observation),
         None => return Err(ControlError::Conflict),
     };
-    Ok(Outcome { pushed, ..Outcome::of(standing) })
+    Ok(ExchangeOutcome { pushed, ..ExchangeOutcome::of(configuration_state) })
 }
 
-impl Line {
+impl MemberClient {
     async fn seed(&mut self, worker: &Worker, credentials: &Credentials, shape: Shape) -> Seed {
         let mut member = worker.context.cache().member(&worker.key, HOME_MEMBER, shape);
-        self.survey.ask(&worker.key, credentials, &mut member).await;
-        let control = member.leader().and_then(|leader| self.survey.control(leader.replica.ordinal));
+        self.replicas.fetch_reports(&worker.key, credentials, &mut member).await;
+        let control = member.leader().and_then(|leader| self.replicas.control(leader.replica.ordinal));
         let waits = |cause: String| {
-            Trouble::new("Unreachable", format!("it needs what member 0 keeps of faulty resources: {cause}"))
+            Problem::new("Unreachable", format!("it needs what member 0 keeps of faulty resources: {cause}"))
         };
         let control = control.ok_or_else(|| waits(leaderless(&member).message))?;
         control.shared_configuration().await.map_err(|error| waits(error.to_string()))
@@ -264,74 +296,88 @@ impl Line {
 
     async fn exchange(
         &mut self,
-        errand: Errand<'_>,
+        desired: DesiredConfiguration<'_>,
         credentials: &Credentials,
         shapes: &[Shape],
         index: u32,
         seed: Option<&Seed>,
         format: Option<u32>,
-    ) -> Outcome {
-        let key = &errand.worker.key;
-        let mut member = errand.worker.context.cache().member(key, index, shapes[index as usize]);
-        self.survey.ask(key, credentials, &mut member).await;
+    ) -> ExchangeOutcome {
+        let key = &desired.worker.key;
+        let mut member = desired.worker.context.cache().member(key, index, shapes[index as usize]);
+        self.replicas.fetch_reports(key, credentials, &mut member).await;
         if self.format < Some(FORMAT_VERSION) {
-            self.survey.ask_lone_pod(&mut member).await;
+            self.replicas.fetch_lone_report(&mut member).await;
         }
-        let mut outcome = match member.leader().and_then(|leader| self.survey.control(leader.replica.ordinal)) {
+        let mut outcome = match member.leader().and_then(|leader| self.replicas.control(leader.replica.ordinal)) {
             Some(control) => {
                 self.leaderless_since = Some(None);
-                let seed = seed.filter(|_| member.shape.stage == Stage::Joining);
-                configure(errand, control, roster::members(key, shapes, index), seed, format).await.unwrap_or_else(
-                    |error| {
+                let seed = if member.shape.stage == Stage::Joining { seed } else { None };
+                configure(desired, control, member_list::members(key, shapes, index), seed, format)
+                    .await
+                    .unwrap_or_else(|error| {
                         tracing::warn!("Broker {key}, member {index}: {error}");
-                        let trouble = Trouble::new("Unreachable", format!("its control port does not answer: {error}"));
-                        Outcome { failed: true, ..Outcome::of(Standing::Unavailable(trouble)) }
-                    },
-                )
+                        let problem = Problem::new("Unreachable", format!("its control port does not answer: {error}"));
+                        ExchangeOutcome {
+                            failed: true,
+                            ..ExchangeOutcome::of(ConfigurationState::Unavailable(problem))
+                        }
+                    })
             }
             None => {
                 let since = self.leaderless_since.as_mut().map(|since| *since.get_or_insert_with(Instant::now));
-                let electing = member.shape.pods > 1 && since.is_some_and(|since| since.elapsed() < ELECTION_PATIENCE);
-                Outcome { electing, ..Outcome::of(Standing::Unavailable(leaderless(&member))) }
+                let electing = member.shape.pods > 1 && since.is_some_and(|since| since.elapsed() < ELECTION_TIME_MAX);
+                ExchangeOutcome {
+                    electing,
+                    ..ExchangeOutcome::of(ConfigurationState::Unavailable(leaderless(&member)))
+                }
             }
         };
-        if let Some(observation) = outcome.standing.observation() {
+        if let Some(observation) = outcome.configuration_state.observation() {
             self.format = Some(observation.revision.format);
-            let place = if shapes.len() > 1 { format!("member {index}: ") } else { String::new() };
-            self.repeat_events(errand, index, &place, observation);
+            let prefix = if shapes.len() > 1 { format!("member {index}: ") } else { String::new() };
+            self.publish_events(desired, index, &prefix, observation);
         }
-        outcome.members.push(MemberView::new(member, &outcome.standing));
+        outcome.members.push(MemberView::new(member, &outcome.configuration_state));
         outcome
     }
 
-    /// Repeats the member's new events as Kubernetes Events, and warns if its data is not what it was.
-    fn repeat_events(&mut self, errand: Errand<'_>, index: u32, place: &str, observation: &Observation) {
-        let Errand { worker, verdicts, .. } = errand;
+    /// Publishes the member's new events as Kubernetes Events, and warns if the member's store has been replaced.
+    fn publish_events(
+        &mut self,
+        desired: DesiredConfiguration<'_>,
+        index: u32,
+        prefix: &str,
+        observation: &Observation,
+    ) {
+        let DesiredConfiguration { worker, verdicts, .. } = desired;
         let Some(own) = verdicts.first() else { return };
         let (boot, store) = (&observation.revision.boot_id, &observation.revision.store_id);
-        if self.repeated.0 != *boot {
-            self.repeated = (boot.clone(), None);
+        if self.last_published.0 != *boot {
+            self.last_published = (boot.clone(), None);
             let resources = worker.context.cache().resources.clone();
             let broker = resources.brokers.get(&worker.key.namespace, &worker.key.name);
             let known = broker.and_then(|it| it.status.as_ref()?.members.get(index as usize)?.store_id.as_ref());
             if known.is_some_and(|known| known != store) {
                 let message = format!(
-                    "{place}the broker started with another volume's data or none; the messages it had are not there"
+                    "{prefix}the broker started with another volume's data or none; the messages it had are not there"
                 );
                 let notice = Notice::new(Kind::Broker, &own.id, true, "StoreReplaced", &message);
                 worker.context.events.publish(Notice { occurrence: Some(store.clone()), ..notice });
             }
         }
         let oldest_ms = (Timestamp::now().as_millisecond() as u64).saturating_sub(EVENT_AGE_MAX_MS);
-        for event in
-            observation.events.iter().filter(|event| Some(event.number) > self.repeated.1 && event.at_ms >= oldest_ms)
+        for event in observation
+            .events
+            .iter()
+            .filter(|event| Some(event.number) > self.last_published.1 && event.at_ms >= oldest_ms)
         {
             let about = event.resource.as_ref().map_or(Some(own), |id| verdicts.iter().find(|it| it.id.uid == id.uid));
             let Some(about) = about else { continue };
             let notice =
-                Notice::new(about.kind, &about.id, event.warning, &event.reason, &format!("{place}{}", event.message));
+                Notice::new(about.kind, &about.id, event.warning, &event.reason, &format!("{prefix}{}", event.message));
             worker.context.events.publish(Notice { occurrence: Some(format!("{boot}/{}", event.number)), ..notice });
         }
-        self.repeated.1 = self.repeated.1.max(observation.events.last().map(|event| event.number));
+        self.last_published.1 = self.last_published.1.max(observation.events.last().map(|event| event.number));
     }
 }

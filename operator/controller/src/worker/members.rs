@@ -9,29 +9,29 @@ use weir_config::MEMBERS_MAX;
 
 use super::{
     Wake,
-    apply::Target,
-    pass::Pass,
-    survey::Survey,
+    apply::ManagedObject,
+    pass::WorkloadPass,
+    replica_clients::ReplicaClients,
     workload::{PASS_GAP, Progress},
 };
 use crate::{
-    cache::{Rollout, Seen},
+    cache::{ObjectSummary, Rollout},
     context::lock,
-    objects::{self, Owned},
-    status::Trouble,
-    steps::{self, Action, Member, Plan, Shape, Stage, Wanted},
+    objects::{self, OwnedKind},
+    status::Problem,
+    steps::{self, Action, Member, Shape, Stage, StepPlan, Wanted},
 };
 
-enum Written {
-    /// Its pods' revision is still the one that was planned with.
+enum StatefulSetOutcome {
+    /// The StatefulSet's pod revision is still the one that the plan was based on.
     Same,
     Changed,
     AwaitingUpgrade(Key),
 }
 
-impl<'a> Pass<'a> {
-    fn set(&self, member: u32) -> Target<'a> {
-        self.target(Owned::StatefulSet, names::stateful_set(&self.worker.key.name, member))
+impl<'a> WorkloadPass<'a> {
+    fn set(&self, member: u32) -> ManagedObject<'a> {
+        self.target(OwnedKind::StatefulSet, names::stateful_set(&self.worker.key.name, member))
     }
 
     fn wanted(&self) -> Wanted {
@@ -41,45 +41,47 @@ impl<'a> Pass<'a> {
     }
 
     /// A member's StatefulSet, from the cache unless that may lag behind the last write.
-    async fn rollout(&self, member: u32) -> Result<Option<Rollout>, Trouble> {
+    async fn rollout(&self, member: u32) -> Result<Option<Rollout>, Problem> {
         let (target, cached) =
             (self.set(member), self.worker.context.cache().rollout(&self.worker.key, member).cloned());
-        let settled = self.memory.settled.get(&(target.kind, target.name.clone()));
+        let settled = self.state.settled.get(&(target.kind, target.name.clone()));
         let generation = cached.as_ref().map_or(0, |it| it.generation);
         if settled.is_some_and(|it| it.fingerprint == target.cached_fingerprint() && it.generation <= generation) {
             return Ok(cached);
         }
-        Ok(target.read().await?.and_then(|live| Seen::of(target.kind, &live).rollout().cloned()))
+        Ok(target.read().await?.and_then(|live| ObjectSummary::of(target.kind, &live).rollout().cloned()))
     }
 
     /// The members that exist and those that are to be made now. The configuration loop is told of them.
-    pub async fn find_members(&mut self) -> Result<Vec<Member>, Trouble> {
-        let found = self.look().await;
+    pub async fn find_members(&mut self) -> Result<Vec<Member>, Problem> {
+        let found = self.read_members().await;
         self.publish(found.as_deref());
         found
     }
 
-    fn publish(&self, members: Result<&[Member], &Trouble>) {
+    fn publish(&self, members: Result<&[Member], &Problem>) {
         let shapes = members.map(|all| all.iter().map(|member| member.shape).collect()).map_err(Clone::clone);
-        if lock(&self.worker.roster).publish(shapes) {
+        if lock(&self.worker.member_list).publish(shapes) {
             self.worker.wake(Wake::Pod);
         }
     }
 
-    async fn look(&mut self) -> Result<Vec<Member>, Trouble> {
+    async fn read_members(&mut self) -> Result<Vec<Member>, Problem> {
         let (context, key, wanted) = (&self.worker.context, &self.worker.key, self.wanted());
-        let may_add = self.sound && !self.broker.is_paused();
+        let may_add = self.valid && !self.broker.is_paused();
         let mut shapes: Vec<Option<(Shape, Option<String>)>> = Vec::new();
         for index in 0..MEMBERS_MAX as u32 {
             let claims: Vec<_> =
                 (0..REPLICAS_MAX).map(|ordinal| context.cache().replica(key, index, ordinal).claim).collect();
             let is_new = index > 0 && claims.iter().all(Option::is_none);
-            // One at a time, because a member that cannot start could not be taken back from before one that did.
+            // Members are added one at a time. Only the last can be removed, so a member that cannot start must not be
+            // followed by one that did.
             let is_next = matches!(shapes.last(), Some(Some((before, _))) if before.stage != Stage::Joining);
-            let first = steps::first_shape(index, &claims, wanted).filter(|_| !is_new || (may_add && is_next));
+            let first = if !is_new || (may_add && is_next) { steps::first_shape(index, &claims, wanted) } else { None };
             let is_known =
-                (index as usize) < self.memory.surveys.len() || context.cache().rollout(key, index).is_some();
-            shapes.push(match if is_known || first.is_some() { self.rollout(index).await? } else { None } {
+                (index as usize) < self.state.replica_clients.len() || context.cache().rollout(key, index).is_some();
+            let rollout = if is_known || first.is_some() { self.rollout(index).await? } else { None };
+            shapes.push(match rollout {
                 Some(set) => {
                     Some((set.shape.or(first).unwrap_or(Shape::of(wanted.replicas, Stage::Serving)), set.revision))
                 }
@@ -89,75 +91,95 @@ impl<'a> Pass<'a> {
         // Nothing is added behind a member that is being removed, and no gap is left before one that exists.
         let retired = shapes.iter().position(|it| it.as_ref().is_some_and(|(shape, _)| shape.pods == 0));
         shapes.truncate(retired.or(shapes.iter().rposition(Option::is_some)).map_or(0, |last| last + 1));
-        self.memory.surveys.resize_with(shapes.len(), Survey::default);
+        self.state.replica_clients.resize_with(shapes.len(), ReplicaClients::default);
         let members = shapes.into_iter().zip(0..).map(|(found, index)| {
             let (shape, revision) = found.unwrap_or((Shape::of(wanted.replicas, Stage::Joining), None));
             let mut member = Member { revision, ..context.cache().member(key, index, shape) };
             let pods = member.replicas.iter_mut().filter_map(|replica| replica.pod.as_mut());
-            pods.filter(|pod| self.memory.deleted.get(&index) == Some(&pod.uid)).for_each(|pod| pod.stopping = true);
+            for pod in pods {
+                if self.state.deleted.get(&index) == Some(&pod.uid) {
+                    pod.stopping = true;
+                }
+            }
             member
         });
         Ok(members.collect())
     }
 
-    /// The pods are asked only while there is something to do.
-    async fn plan(&mut self, members: &mut [Member]) -> Plan {
-        let (key, wanted, heard) = (&self.worker.key, self.wanted(), lock(&self.worker.roster).heard());
-        if !self.sound || (!self.memory.changing && steps::plan(members, &heard, wanted).work.is_none()) {
-            return Plan::default();
+    /// Plans the next steps. The pods are asked for their reports only while there is something to do.
+    async fn plan(&mut self, members: &mut [Member]) -> StepPlan {
+        let (key, wanted, confirmations) =
+            (&self.worker.key, self.wanted(), lock(&self.worker.member_list).confirmations());
+        if !self.valid || (!self.state.changing && steps::plan(members, &confirmations, wanted).work.is_none()) {
+            return StepPlan::default();
         }
         let Some(credentials) = lock(&self.worker.credentials).clone() else {
-            return Plan { work: Some(Trouble::new("Updating", "its pods cannot be asked")), ..Plan::default() };
+            return StepPlan {
+                work: Some(Problem::new("Updating", "its pods cannot be asked")),
+                ..StepPlan::default()
+            };
         };
         join_all(
-            members.iter_mut().zip(&mut self.memory.surveys).map(|(member, it)| it.ask(key, &credentials, member)),
+            members
+                .iter_mut()
+                .zip(&mut self.state.replica_clients)
+                .map(|(member, it)| it.fetch_reports(key, &credentials, member)),
         )
         .await;
-        steps::plan(members, &heard, wanted)
+        steps::plan(members, &confirmations, wanted)
     }
 
-    pub async fn advance(&mut self, mut members: Vec<Member>) -> Result<Progress, Trouble> {
-        let Plan { actions, mut work, lag } = self.plan(&mut members).await;
+    pub async fn advance(&mut self, mut members: Vec<Member>) -> Result<Progress, Problem> {
+        let StepPlan { actions, mut work, lag } = self.plan(&mut members).await;
         let action_for = |index| actions.iter().find(|(member, _)| *member == index).map(|(_, action)| *action);
         let (count, mut awaited, mut outcome) = (members.len(), None, Ok(()));
         // One member's failure does not keep the others from their steps.
         for member in &mut members {
             let action = action_for(member.index);
             match self.step(member, action, count == 1).await {
-                Ok(Written::Same) => {}
-                Ok(Written::Changed) => {
-                    work.get_or_insert_with(|| {
-                        Trouble::new("Updating", format!("StatefulSet {} has changed", member.name))
-                    });
+                Ok(StatefulSetOutcome::Same) => {}
+                Ok(StatefulSetOutcome::Changed) => {
+                    if work.is_none() {
+                        work = Some(Problem::new("Updating", format!("StatefulSet {} has changed", member.name)));
+                    }
                 }
-                Ok(Written::AwaitingUpgrade(other)) => awaited = Some(other),
-                Err(trouble) => outcome = outcome.and(Err(trouble)),
+                Ok(StatefulSetOutcome::AwaitingUpgrade(other)) => awaited = Some(other),
+                Err(problem) => outcome = outcome.and(Err(problem)),
             }
             outcome = outcome.and(self.route_clients(member).await);
         }
         self.publish(Ok(&members));
-        let work = work.or(lag.filter(|_| self.memory.changing).map(|lag| Trouble::new("Updating", lag)));
-        self.memory.changing = work.is_some();
-        self.memory.is_several = members.iter().map(|member| member.shape.pods).sum::<u8>() > 1;
-        outcome.map(|()| match (work, awaited) {
-            _ if !self.sound => Progress::Held,
+        if work.is_none() && self.state.changing {
+            work = lag.map(|lag| Problem::new("Updating", lag));
+        }
+        self.state.changing = work.is_some();
+        self.state.has_several_pods = members.iter().map(|member| member.shape.pods).sum::<u8>() > 1;
+        outcome?;
+        Ok(match (work, awaited) {
+            _ if !self.valid => Progress::Held,
             (Some(why), _) => Progress::Changing(why),
             (None, Some(other)) => Progress::AwaitingUpgrade(other),
             (None, None) => Progress::Current,
         })
     }
 
-    async fn step(&mut self, member: &mut Member, action: Option<Action>, is_only: bool) -> Result<Written, Trouble> {
+    async fn step(
+        &mut self,
+        member: &mut Member,
+        action: Option<Action>,
+        is_only: bool,
+    ) -> Result<StatefulSetOutcome, Problem> {
         if action == Some(Action::Remove) {
             let target = self.set(member.index);
-            self.memory.settled.remove(&(target.kind, target.name.clone()));
-            return target.remove().await.map(|()| Written::Changed);
+            self.state.settled.remove(&(target.kind, target.name.clone()));
+            target.remove().await?;
+            return Ok(StatefulSetOutcome::Changed);
         }
         let shape = if let Some(Action::Reshape(shape)) = action { shape } else { member.shape };
         // Kubernetes would replace a lone pod even if its claim, and so the only copy, went with it.
         let written = self.stateful_set(member, shape, is_only && shape.pods == 1 && !member.loses_volume()).await?;
         match (action, &written) {
-            (_, Written::Changed) | (Some(Action::Reshape(_)), _) => member.shape = shape,
+            (_, StatefulSetOutcome::Changed) | (Some(Action::Reshape(_)), _) => member.shape = shape,
             (Some(Action::Restart(ordinal)), _) => self.restart(member, ordinal).await?,
             (Some(Action::DeleteClaim(ordinal)), _) => {
                 self.claim(&member.replicas[usize::from(ordinal)].name).remove().await?
@@ -167,32 +189,34 @@ impl<'a> Pass<'a> {
         Ok(written)
     }
 
-    async fn restart(&mut self, member: &Member, ordinal: u8) -> Result<(), Trouble> {
+    async fn restart(&mut self, member: &Member, ordinal: u8) -> Result<(), Problem> {
         let (replica, target) = (&member.replicas[usize::from(ordinal)], self.set(member.index));
-        // The watch of pods can be ahead of that of StatefulSets, and then a new pod looks like an old one.
-        let live = target.read().await?.map(|live| Seen::of(target.kind, &live));
-        let is_current = live.as_ref().and_then(Seen::rollout).is_some_and(|it| it.revision == member.revision);
-        if let Some(pod) = replica.pod.as_ref().filter(|_| is_current) {
-            // Likewise it can be ahead of that of claims, and then a new pod looks like one whose claim is gone.
+        // The watch of pods can be ahead of the watch of StatefulSets, and then a new pod looks outdated.
+        let live = target.read().await?.map(|live| ObjectSummary::of(target.kind, &live));
+        let is_current =
+            live.as_ref().and_then(ObjectSummary::rollout).is_some_and(|it| it.revision == member.revision);
+        if is_current && let Some(pod) = &replica.pod {
+            // The watch of pods can also be ahead of the watch of claims, and then a new pod seems to have lost its
+            // claim.
             let is_for_claim = replica.claim.is_none() && member.revision.as_ref() == Some(&pod.revision);
             if is_for_claim && self.claim(&replica.name).read().await?.is_some() {
                 return Ok(());
             }
-            self.target(Owned::Pod, replica.name.clone()).delete(&pod.uid).await?;
-            self.memory.deleted.insert(member.index, pod.uid.clone());
+            self.target(OwnedKind::Pod, replica.name.clone()).delete(&pod.uid).await?;
+            self.state.deleted.insert(member.index, pod.uid.clone());
         }
         Ok(())
     }
 
-    /// Has the Service select a member's pods only while it takes clients.
-    async fn route_clients(&self, member: &Member) -> Result<(), Trouble> {
+    /// Labels a member's pods so that the Service selects them only while the member accepts clients.
+    async fn route_clients(&self, member: &Member) -> Result<(), Problem> {
         let serving = member.shape.stage == Stage::Serving;
         for replica in &member.replicas {
             let Some(pod) = &replica.pod else { continue };
             // A Service that has no other pod would go on using one that is stopping, until it has gone.
             let serving = serving && !pod.stopping;
             if pod.serving != serving {
-                self.target(Owned::Pod, replica.name.clone())
+                self.target(OwnedKind::Pod, replica.name.clone())
                     .label(&pod.uid, names::SERVING_LABEL, &serving.to_string())
                     .await?;
             }
@@ -200,45 +224,54 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    async fn stateful_set(&mut self, member: &Member, shape: Shape, one_pod: bool) -> Result<Written, Trouble> {
+    async fn stateful_set(
+        &mut self,
+        member: &Member,
+        shape: Shape,
+        one_pod: bool,
+    ) -> Result<StatefulSetOutcome, Problem> {
         let (context, key, target) = (&self.worker.context, &self.worker.key, self.set(member.index));
         if self.is_held(&target) {
-            return Ok(Written::Same);
+            return Ok(StatefulSetOutcome::Same);
         }
         let mut wanted = objects::stateful_set(self.broker, &context.options, member.index, shape, one_pod);
         let hash = objects::fingerprint(&wanted);
         let ends_turn = context.cache().rollout(key, member.index).is_some_and(|it| it.is_upgrade && it.finished);
         if self.still_settled(&target, hash) && !ends_turn {
-            return Ok(Written::Same);
+            return Ok(StatefulSetOutcome::Same);
         }
         // If a write's outcome stays unknown, the next pass must not trust the cache.
-        self.memory.settled.remove(&(target.kind, target.name.clone()));
+        self.state.settled.remove(&(target.kind, target.name.clone()));
         let live = target.read().await?;
         // A new pod would mount whatever claim has its name: someone else's, or one that is about to be deleted.
-        for ordinal in if live.is_some() { member.shape.pods } else { 0 }..shape.pods {
+        let existing_pods = if live.is_some() { member.shape.pods } else { 0 };
+        for ordinal in existing_pods..shape.pods {
             self.claim(&names::pod(&key.name, member.index, ordinal)).read().await?;
         }
         let Some(live) = live else {
             let created = target.apply(&wanted, None).await?;
             self.settle(target, hash, Some(&created));
-            return Ok(Written::Changed);
+            return Ok(StatefulSetOutcome::Changed);
         };
 
         // A new release reaches the serving brokers one at a time, so one that does not start stops only the first.
         let serving = member.replicas.iter().flat_map(|it| &it.pod).any(|pod| pod.address.is_ok());
-        // One that a bad release stopped keeps its turn, so that it also tries the next release first.
+        // A broker that a bad release has stopped keeps its turn, so that it also tries the next release first.
         let holds_turn = context.cache().upgrading().as_ref() == Some(key);
         let in_line = (serving || holds_turn) && objects::is_upgrade(&wanted, &live);
         let turn = if in_line { Some(context.upgrade_turn.lock().await) } else { None };
         let upgrading = context.cache().upgrading();
-        if let Some(other) = upgrading.filter(|other| turn.is_some() && other != key) {
+        if turn.is_some()
+            && let Some(other) = upgrading
+            && other != *key
+        {
             // Steps that leave the pods as they are do not wait.
             if shape != member.shape {
                 target.annotate(objects::SHAPE_ANNOTATION, &serde_json::json!(shape).to_string()).await?;
             }
-            return Ok(Written::AwaitingUpgrade(other));
+            return Ok(StatefulSetOutcome::AwaitingUpgrade(other));
         }
-        let keeps_turn = Seen::of(target.kind, &live).rollout().is_some_and(|it| !it.finished);
+        let keeps_turn = ObjectSummary::of(target.kind, &live).rollout().is_some_and(|it| !it.finished);
         objects::fit(&mut wanted, &live, turn.is_some(), keeps_turn);
         let applied = target.apply(&wanted, Some(&live)).await?;
         let generation = self.settle(target, hash, Some(&applied));
@@ -252,6 +285,10 @@ impl<'a> Pass<'a> {
             };
             _ = timeout(Duration::from_secs(30), caught_up).await;
         }
-        Ok(if live.metadata.generation == Some(generation) { Written::Same } else { Written::Changed })
+        Ok(if live.metadata.generation == Some(generation) {
+            StatefulSetOutcome::Same
+        } else {
+            StatefulSetOutcome::Changed
+        })
     }
 }

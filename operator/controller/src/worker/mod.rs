@@ -6,13 +6,13 @@
 mod apply;
 mod configuration;
 mod contact;
-mod generated;
+mod generated_secrets;
+mod member_list;
 mod members;
-mod pace;
 mod pass;
-mod roster;
+mod rate_limit;
+mod replica_clients;
 mod secrets;
-mod survey;
 mod workload;
 mod writer;
 
@@ -25,7 +25,7 @@ use std::{
 use tokio::{sync::Notify, task::AbortHandle};
 use weir_api::{Broker, Key};
 
-pub use self::pace::{Backoff, Throttle};
+pub use self::rate_limit::{Backoff, Throttle};
 use crate::{
     context::{Context, lock},
     control::Credentials,
@@ -38,7 +38,7 @@ pub enum Wake {
     Inputs,
     /// A status, by the operator's own write or by hand.
     Statuses,
-    /// One of the broker's pods, or which it should have.
+    /// One of the broker's pods, or the set of pods that it should have.
     Pod,
     /// Another of its Kubernetes objects.
     Objects,
@@ -48,7 +48,7 @@ pub enum Wake {
 pub struct Workers(Mutex<State>);
 
 enum State {
-    /// Not the leader yet. These brokers get a worker once it is.
+    /// This replica of the operator is not the leader yet. These brokers get a worker once it is.
     Standby(HashSet<Key>),
     Leading(HashMap<Key, (Arc<Worker>, AbortHandle)>),
     Stopped,
@@ -64,19 +64,25 @@ impl Workers {
     pub fn start(&self, context: &Arc<Context>) {
         let state = mem::replace(&mut *lock(&self.0), State::Leading(HashMap::new()));
         if let State::Standby(brokers) = state {
-            brokers.iter().for_each(|broker| self.wake(context, broker, Wake::Inputs));
+            for broker in &brokers {
+                self.wake(context, broker, Wake::Inputs);
+            }
         }
     }
 
     pub fn stop(&self) {
         if let State::Leading(workers) = mem::replace(&mut *lock(&self.0), State::Stopped) {
-            workers.values().for_each(|(_, task)| task.abort());
+            for (_, task) in workers.values() {
+                task.abort();
+            }
         }
     }
 
     pub fn wake(&self, context: &Arc<Context>, broker: &Key, wake: Wake) {
         match &mut *lock(&self.0) {
-            State::Standby(brokers) if wake == Wake::Inputs => _ = brokers.insert(broker.clone()),
+            State::Standby(brokers) if wake == Wake::Inputs => {
+                brokers.insert(broker.clone());
+            }
             State::Leading(workers) => match workers.get(broker) {
                 Some((worker, _)) => worker.wake(wake),
                 None if wake == Wake::Inputs => {
@@ -93,7 +99,7 @@ impl Workers {
     fn retire(&self, worker: &Worker) -> bool {
         let mut state = lock(&self.0);
         let idle = !lock(&worker.due).resolve;
-        if let (true, State::Leading(workers)) = (idle, &mut *state) {
+        if idle && let State::Leading(workers) = &mut *state {
             workers.remove(&worker.key);
         }
         idle
@@ -104,23 +110,23 @@ impl Workers {
 struct Worker {
     context: Arc<Context>,
     key: Key,
-    due: Mutex<Due>,
+    due: Mutex<PendingWork>,
     configuration_woken: Notify,
     /// Cuts short a request to a pod that has gone.
     pod_changed: Notify,
     workload_woken: Notify,
     applied: Mutex<Option<workload::Applied>>,
     /// The version of the Broker that was last resolved, and whether it was free of faults.
-    judged: Mutex<Option<(workload::Version, bool)>>,
-    /// For the control ports, as they were last resolved.
+    validated: Mutex<Option<(workload::Version, bool)>>,
+    /// The credentials for the control ports, as they were last resolved.
     credentials: Mutex<Option<Credentials>>,
-    roster: Mutex<roster::Roster>,
+    member_list: Mutex<member_list::MemberList>,
     writer: writer::Writer,
 }
 
 /// The work that the configuration loop has been asked for.
 #[derive(Clone, Copy, Default)]
-struct Due {
+struct PendingWork {
     resolve: bool,
     contact: bool,
     report: bool,
@@ -136,19 +142,19 @@ impl Worker {
             pod_changed: Notify::new(),
             workload_woken: Notify::new(),
             applied: Mutex::default(),
-            judged: Mutex::default(),
+            validated: Mutex::default(),
             credentials: Mutex::default(),
-            roster: Mutex::default(),
+            member_list: Mutex::default(),
             writer: writer::Writer::default(),
         }
     }
 
     /// Whether this version of the Broker is free of faults, once that is known.
-    fn is_sound(&self, broker: &Broker) -> Option<bool> {
-        lock(&self.judged)
+    fn is_valid(&self, broker: &Broker) -> Option<bool> {
+        lock(&self.validated)
             .as_ref()
             .filter(|(version, _)| *version == workload::version(broker))
-            .map(|(_, sound)| *sound)
+            .map(|(_, valid)| *valid)
     }
 
     fn wake(&self, wake: Wake) {

@@ -19,19 +19,19 @@ use kube::{
 use tokio::task::AbortHandle;
 use weir_api::{Broker, Key, Resources, Secrets, User, names};
 
-use super::{Wake, Worker, generated::Owner};
+use super::{Wake, Worker, generated_secrets::Owner};
 use crate::{
     context::{ApiError, call, lock},
     control::Credentials,
     objects::{self, MANAGER, Ownership},
-    status::Trouble,
+    status::Problem,
     watch::{follow, trim_secret},
 };
 
 const REQUESTS_IN_FLIGHT_MAX: usize = 8;
 
 #[derive(Default)]
-pub struct SecretKeeper {
+pub struct SecretProvider {
     watched: HashMap<Key, Watched>,
 }
 
@@ -48,21 +48,21 @@ impl Drop for Watched {
 
 pub struct Gathered {
     pub secrets: Secrets,
-    pub credentials: Result<Credentials, Trouble>,
+    pub credentials: Result<Credentials, Problem>,
     /// A request failed, so it is worth trying again.
     pub incomplete: bool,
     /// A Secret may exist that could not be read. Resolving without it would lock its User out.
-    pub unread: Option<Trouble>,
+    pub unread: Option<Problem>,
     /// How soon the issued certificate is due for renewal.
     pub renewal_in: Option<Duration>,
 }
 
-impl SecretKeeper {
+impl SecretProvider {
     pub async fn gather(&mut self, worker: &Arc<Worker>, resources: &Resources) -> Gathered {
         let needed = weir_api::secrets_needed(&worker.key, resources);
         self.watched.retain(|key, _| needed.contains(key));
         let control = names::control_secret(&worker.key);
-        let absent = Trouble::new("ControlSecretUnusable", format!("Secret {} is missing or damaged", control.name));
+        let absent = Problem::new("ControlSecretUnusable", format!("Secret {} is missing or damaged", control.name));
         let mut gathered = Gathered {
             secrets: Secrets::new(),
             credentials: Err(absent),
@@ -72,7 +72,7 @@ impl SecretKeeper {
         };
         let Some(broker) = resources.live::<Broker>(&worker.key.namespace, &worker.key.name) else { return gathered };
 
-        // The broker's own come first, because those of its users say what to trust.
+        // The broker's own Secrets come first, because its users' Secrets include the authority of its certificate.
         let mut owners = HashMap::from([(control.clone(), Owner::Control(broker))]);
         if broker.has_issued_certificate() {
             owners.insert(broker.tls_secret(), Owner::Certificate(broker));
@@ -127,17 +127,19 @@ impl SecretKeeper {
                     let owner = owner_of(&key);
                     let usable =
                         secret.filter(|secret| owner.is_none_or(|owner| owner.ownership(secret) != Ownership::Leaving));
-                    gathered.secrets.extend(usable.map(|secret| (key, secret)));
+                    if let Some(secret) = usable {
+                        gathered.secrets.insert(key, secret);
+                    }
                 }
                 Err(error) => {
                     tracing::warn!("cannot provide Secret {key}: {error}");
                     gathered.incomplete = true;
-                    let trouble = |reason| Trouble::new(reason, format!("Secret {key}: {error}"));
+                    let problem = |reason| Problem::new(reason, format!("Secret {key}: {error}"));
                     if matches!(owner_of(&key), Some(Owner::Control(_) | Owner::Certificate(_))) {
-                        gathered.credentials = Err(trouble("ObjectRefused"));
-                        gathered.unread = Some(trouble("ObjectRefused"));
-                    } else if error.is_passing() {
-                        gathered.unread = Some(trouble("SecretUnreadable"));
+                        gathered.credentials = Err(problem("ObjectRefused"));
+                        gathered.unread = Some(problem("ObjectRefused"));
+                    } else if error.is_transient() {
+                        gathered.unread = Some(problem("SecretUnreadable"));
                     }
                 }
             }
@@ -172,7 +174,7 @@ fn api(worker: &Worker, key: &Key) -> Api<Secret> {
     Api::namespaced(worker.context.client.clone(), &key.namespace)
 }
 
-/// The Secret, read if it is not `known`, and made or mended if it has an owner.
+/// Returns a Secret, reading it unless it is `known`. If it has an owner, it is first created or brought up to date.
 async fn find(
     worker: &Worker,
     key: &Key,
@@ -200,7 +202,7 @@ async fn find(
     match written {
         Ok(secret) => Ok(Some(trim_secret(secret))),
         Err(error) if error.is_stale() => Ok(call(api.get_opt(&key.name)).await?.map(trim_secret)),
-        // The password in it is still good, even if the entries around it could not be brought up to date.
+        // The Secret's password is still good, even if its other entries could not be brought up to date.
         Err(error) if found.is_some() => {
             tracing::warn!("cannot update Secret {key}: {error}");
             Ok(found)

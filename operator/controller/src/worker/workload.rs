@@ -7,15 +7,15 @@ use weir_api::{Broker, Key};
 
 use super::{
     Wake, Worker,
-    pace::Backoff,
-    pass::{Memory, Pass},
+    pass::{PassState, WorkloadPass},
+    rate_limit::Backoff,
 };
 use crate::{
     context::lock,
-    status::{Trouble, Workload},
+    status::{Problem, Workload},
 };
 
-/// How often a broker looks again while it waits for its replicas, or for another's upgrade. No watch tells of those.
+/// How often a broker looks again while it waits for its replicas, or for another's upgrade. No watch reports either.
 const POLL: Duration = Duration::from_millis(500);
 /// Keeps a fight with another controller over one object from becoming a flood.
 pub const PASS_GAP: Duration = Duration::from_millis(100);
@@ -27,26 +27,26 @@ pub type Version = (Option<String>, Option<i64>);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Applied {
     of: Version,
-    outcome: Result<Progress, Trouble>,
+    outcome: Result<Progress, Problem>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Progress {
     Current,
-    Changing(Trouble),
+    Changing(Problem),
     AwaitingUpgrade(Key),
     /// The Broker is paused or faulty, so its objects were left as they are.
     Held,
 }
 
-/// How the objects stand to the Broker as it is now.
+/// Whether the objects match the current version of the Broker.
 pub fn state(worker: &Worker) -> Workload {
     let (cache, key) = (worker.context.cache(), &worker.key);
     let Some(broker) = cache.resources.live::<Broker>(&key.namespace, &key.name) else { return Workload::Pending };
     let applied = lock(&worker.applied).clone().filter(|applied| applied.of == version(broker) && !broker.is_paused());
     match applied.map(|applied| applied.outcome) {
         None | Some(Ok(Progress::Held)) => Workload::Pending,
-        Some(Err(trouble)) => Workload::Troubled(trouble),
+        Some(Err(problem)) => Workload::Failed(problem),
         Some(Ok(Progress::AwaitingUpgrade(other))) => Workload::AwaitingUpgrade(other),
         Some(Ok(Progress::Changing(why))) => Workload::Changing(why),
         Some(Ok(Progress::Current)) => Workload::Current,
@@ -58,26 +58,27 @@ pub fn version(broker: &Broker) -> Version {
 }
 
 pub async fn run(worker: &Worker) {
-    let (mut memory, mut backoff) = (Memory::default(), Backoff::default());
+    let (mut state, mut backoff) = (PassState::default(), Backoff::default());
     loop {
         let broker = worker.context.cache().resources.live::<Broker>(&worker.key.namespace, &worker.key.name).cloned();
         let mut retry = None;
-        if let Some((sound, broker)) = broker.and_then(|broker| Some((worker.is_sound(&broker)?, broker))) {
-            let outcome = Pass { worker, broker: &broker, sound, memory: &mut memory }.all().await;
+        if let Some((valid, broker)) = broker.and_then(|broker| Some((worker.is_valid(&broker)?, broker))) {
+            let outcome = WorkloadPass { worker, broker: &broker, valid, state: &mut state }.all().await;
             match &outcome {
                 Ok(Progress::Current | Progress::Held) => backoff = Backoff::default(),
                 Ok(Progress::Changing(_) | Progress::AwaitingUpgrade(_)) => {
-                    (backoff, retry) = (Backoff::default(), Some(POLL))
+                    backoff = Backoff::default();
+                    retry = Some(POLL);
                 }
-                Err(trouble) => {
-                    tracing::warn!("Broker {}: {}", worker.key, trouble.message);
+                Err(problem) => {
+                    tracing::warn!("Broker {}: {}", worker.key, problem.message);
                     retry = Some(backoff.fail());
                 }
             }
             let applied = Applied { of: version(&broker), outcome };
             if lock(&worker.applied).replace(applied.clone()) != Some(applied) {
                 // The members' roles in the status should be no older than the progress beside them.
-                lock(&worker.due).contact |= memory.is_several;
+                lock(&worker.due).contact |= state.has_several_pods;
                 worker.wake(Wake::Statuses);
             }
         }

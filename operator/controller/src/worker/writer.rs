@@ -1,4 +1,4 @@
-//! Writes one broker's statuses and finalizers. Each plan replaces the last, so only the latest word is ever written.
+//! Writes one broker's statuses and finalizers. Each plan replaces the last, so only the latest status is ever written.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -20,10 +20,10 @@ use crate::{
     status::{Change, Write},
 };
 
-/// Half of the operator's, so that one broker cannot take them all.
+/// Half of the operator's limit on writes in flight, so that one broker cannot use all of it.
 const IN_FLIGHT_MAX: usize = 8;
 /// How long the cache may lag behind a write before the write is made again.
-const ECHO_PATIENCE: Duration = Duration::from_secs(5);
+const CACHE_LAG_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Writer {
@@ -35,14 +35,15 @@ pub struct Writer {
 struct Queues {
     urgent: VecDeque<Write>,
     figures: VecDeque<Write>,
-    /// By uid, the resource version that the last write was based on. Another on the same one could only conflict.
+    /// By uid, the resource version that the last write was based on. Another write based on the same version could
+    /// only conflict.
     sent: HashMap<String, (String, Instant)>,
 }
 
 impl Writer {
     pub fn submit(&self, writes: Vec<Write>) {
         let queues = &mut *lock(&self.queues);
-        queues.sent.retain(|_, (_, at)| at.elapsed() < ECHO_PATIENCE);
+        queues.sent.retain(|_, (_, at)| at.elapsed() < CACHE_LAG_MAX);
         let fresh = |write: &Write| {
             queues.sent.get(&write.id.uid).is_none_or(|(version, _)| *version != write.resource_version)
         };
@@ -52,7 +53,8 @@ impl Writer {
         let places: HashMap<&str, usize> =
             queues.figures.iter().enumerate().map(|(place, it)| (&*it.id.uid, place)).collect();
         figures.sort_by_cached_key(|write| places.get(&*write.id.uid).copied().unwrap_or(usize::MAX));
-        (queues.urgent, queues.figures) = (urgent.into(), figures.into());
+        queues.urgent = urgent.into();
+        queues.figures = figures.into();
         self.woken.notify_one();
     }
 
@@ -81,7 +83,9 @@ impl Writer {
                 () = self.woken.notified() => {}
                 () = sleep_until(figure_turn.unwrap_or_else(Instant::now)), if figure_turn.is_some() && has_room => {
                     figure_turn = None;
-                    in_flight.extend(self.take(|queues| &mut queues.figures).map(|write| send(context, write)));
+                    if let Some(write) = self.take(|queues| &mut queues.figures) {
+                        in_flight.push(send(context, write));
+                    }
                 }
             }
         }
@@ -103,7 +107,11 @@ async fn send(context: &Context, write: Write) {
     let outcome = call(async { context.client.request_text(request.map_err(kube::Error::HttpError)?).await }).await;
     context.metrics.count_write(what, outcome.is_ok());
     match outcome {
-        Ok(_) => notice.into_iter().for_each(|notice| context.events.publish(*notice)),
+        Ok(_) => {
+            if let Some(notice) = notice {
+                context.events.publish(*notice);
+            }
+        }
         Err(error) if error.is_stale() => {}
         Err(error) => tracing::warn!("cannot write the {what} of {kind} {id}: {error}"),
     }

@@ -17,7 +17,7 @@ impl Throttle {
         Self { gap: Duration::from_secs(1) / count, next: Mutex::new(Instant::now()) }
     }
 
-    /// Books the next free moment.
+    /// Reserves the next free slot, and returns its time.
     pub fn reserve(&self) -> Instant {
         let mut next = lock(&self.next);
         let turn = Instant::now().max(*next);
@@ -52,15 +52,15 @@ impl Backoff {
 
 /// Lets work start at once after a quiet spell, and holds a stream of it to a share of the time. A lone edit is pushed
 /// immediately, while thousands of new queues go in a few large configurations.
-pub struct Duty {
-    /// When the work done so far will have been made up for.
+pub struct DutyCycle {
+    /// The time at which the pauses owed for the work so far will have been served.
     rested_at: Instant,
 }
 
-impl Duty {
-    /// Each second of work takes this many to make up for.
+impl DutyCycle {
+    /// Each second of work uses up this many seconds of the time budget.
     const FACTOR: u32 = 8;
-    /// Work starts while no more than this is owed, which is half a second of it.
+    /// Work may start while no more than this much time is owed, which corresponds to half a second of work.
     const CREDIT: Duration = Duration::from_secs(4);
     const WAIT_MAX: Duration = Duration::from_secs(2);
 
@@ -68,7 +68,7 @@ impl Duty {
         Self { rested_at: now }
     }
 
-    /// Records work, and gives the earliest start of the next.
+    /// Records a piece of work, and returns the earliest time at which the next may start.
     pub fn spend(&mut self, started: Instant, now: Instant) -> Instant {
         let owed = self.rested_at.max(started) + (now - started) * Self::FACTOR;
         self.rested_at = owed.min(now + Self::CREDIT + Self::WAIT_MAX);
@@ -83,11 +83,11 @@ mod tests {
     #[test]
     fn lone_work_starts_at_once_and_a_stream_is_held_to_its_share() {
         let (mut now, cost) = (Instant::now(), Duration::from_millis(100));
-        let mut duty = Duty::new(now);
-        assert_eq!(duty.spend(now, now + cost), now + cost);
+        let mut duty_cycle = DutyCycle::new(now);
+        assert_eq!(duty_cycle.spend(now, now + cost), now + cost);
         for _ in 0..20 {
-            now = duty.spend(now, now + cost);
+            now = duty_cycle.spend(now, now + cost);
         }
-        assert_eq!(duty.spend(now, now + cost), now + cost * Duty::FACTOR);
+        assert_eq!(duty_cycle.spend(now, now + cost), now + cost * DutyCycle::FACTOR);
     }
 }

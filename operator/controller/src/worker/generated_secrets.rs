@@ -26,21 +26,23 @@ pub enum Owner<'a> {
 }
 
 #[derive(Default)]
-pub struct Change {
+pub struct SecretChange {
     pub entries: Entries,
     removed: Vec<&'static str>,
-    /// Somebody has declared the Secret as theirs, so it must outlive its User.
-    gives_up: bool,
+    /// Somebody has applied their own manifest to the Secret. The operator gives up owning it, so that it outlives its
+    /// User.
+    disowns: bool,
 }
 
-impl Change {
-    /// The version keeps this from undoing a change of password that the cache has not seen yet.
+impl SecretChange {
+    /// The merge patch for this change. Its resource version keeps it from undoing a change of password that the cache
+    /// has not seen yet.
     pub fn patch(self, found: &Secret) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": found.metadata.resource_version}, "data": self.entries});
         for key in self.removed {
             patch["data"][key] = Value::Null;
         }
-        if self.gives_up {
+        if self.disowns {
             patch["metadata"]["ownerReferences"] = Value::Null;
         }
         patch
@@ -71,7 +73,7 @@ impl<'a> Owner<'a> {
     }
 
     /// What to write, if anything.
-    pub fn change(self, worker: &Worker, found: Option<&Secret>) -> Option<Change> {
+    pub fn change(self, worker: &Worker, found: Option<&Secret>) -> Option<SecretChange> {
         if found.is_some_and(|secret| self.ownership(secret) != Ownership::Ours) {
             return None;
         }
@@ -84,51 +86,57 @@ impl<'a> Owner<'a> {
             }
             Self::Certificate(_) => objects::certificate_entries(&worker.key, found, now, lifetime),
             Self::User { broker, user, trust } => {
-                return user_change(broker, user, trust, found, worker.is_sound(broker) == Some(true));
+                return user_change(broker, user, trust, found, worker.is_valid(broker) == Some(true));
             }
         };
-        let entries = made.inspect_err(|error| tracing::error!("cannot make a certificate: {error}")).ok()?;
-        Some(Change { entries, ..Change::default() })
+        match made {
+            Ok(entries) => Some(SecretChange { entries, ..SecretChange::default() }),
+            Err(error) => {
+                tracing::error!("cannot make a certificate: {error}");
+                None
+            }
+        }
     }
 }
 
-/// An existing Secret follows a Broker's TLS settings only once those are known to be sound.
+/// An existing Secret follows a Broker's TLS settings only once those are known to be valid.
 fn user_change(
     broker: &Broker,
     user: &User,
     trust: Option<&Entries>,
     found: Option<&Secret>,
-    is_sound: bool,
-) -> Option<Change> {
+    is_valid: bool,
+) -> Option<SecretChange> {
     let Some(found) = found else {
         if !user.wants_generated_secret() {
             return None;
         }
         let mut entries = objects::user_entries(user, broker, &weir_api::new_password(), true);
         entries.extend(trust.cloned().unwrap_or_default());
-        return Some(Change { entries, ..Change::default() });
+        return Some(SecretChange { entries, ..SecretChange::default() });
     };
     let data = found.data.clone().unwrap_or_default();
     let password = match data.get("password") {
         Some(password) => String::from_utf8(password.0.clone()).ok()?,
         None => weir_api::new_password(),
     };
-    // A program may join the port to a scheme of its own, so a Secret leaves the plain port only when that closes.
+    // A client may combine the port with a scheme of its own, so a Secret moves off the plain port only when that port
+    // closes.
     let is_plain = objects::entry(found, "port") == Some(&names::AMQP_PORT.to_string());
-    let uses_tls = !is_plain || (is_sound && broker.requires_tls());
-    let mut change = Change {
+    let uses_tls = !is_plain || (is_valid && broker.requires_tls());
+    let mut change = SecretChange {
         entries: objects::user_entries(user, broker, &password, uses_tls),
         removed: Vec::new(),
-        gives_up: found.annotations().contains_key(DECLARED) && !found.owner_references().is_empty(),
+        disowns: found.annotations().contains_key(DECLARED) && !found.owner_references().is_empty(),
     };
-    if is_sound && let Some(trust) = trust {
+    if is_valid && let Some(trust) = trust {
         change.entries.extend(trust.clone());
         change
             .removed
             .extend(TRUST_KEYS.into_iter().filter(|key| data.contains_key(*key) && !trust.contains_key(*key)));
     }
     let is_current = change.entries.iter().all(|(key, value)| data.get(key) == Some(value));
-    if is_current && change.removed.is_empty() && !change.gives_up { None } else { Some(change) }
+    if is_current && change.removed.is_empty() && !change.disowns { None } else { Some(change) }
 }
 
 #[cfg(test)]
