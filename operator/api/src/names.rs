@@ -14,7 +14,7 @@ pub const SERVING_LABEL: &str = "weir.dev/serving";
 pub const PAUSED_ANNOTATION: &str = "weir.dev/paused";
 /// On a Broker, the id of a lost store whose messages somebody knows to be gone.
 pub const LOST_STORE_ANNOTATION: &str = "weir.dev/lost-store";
-/// On a Broker, any word. Its pods restart, and salvage their stores once for each new word.
+/// On a Broker, with any value. The pods restart, and salvage their stores once for each new value.
 pub const SALVAGE_ANNOTATION: &str = "weir.dev/salvage";
 /// Holds a resource with `deletionPolicy: Delete` until the broker has destroyed its messages.
 pub const FINALIZER: &str = "weir.dev/destroy";

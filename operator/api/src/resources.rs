@@ -66,8 +66,8 @@ impl<T> Table<T> {
         self.arrivals().map(|(_, object)| object)
     }
 
-    /// Each resource with a number that orders it among all by when it was first seen. Creation times count whole
-    /// seconds, which cannot tell apart two resources that were applied together.
+    /// Each resource with a number that rises in the order in which resources were first seen. Creation times count
+    /// whole seconds, which cannot tell apart two resources that were applied together.
     pub(crate) fn arrivals(&self) -> impl Iterator<Item = (u64, &T)> {
         self.0.values().flat_map(BTreeMap::values).map(|row| (row.arrival, &*row.object))
     }

@@ -58,7 +58,11 @@ fn visit(schema: &mut Value, action: &mut dyn FnMut(&mut Map<String, Value>)) {
     action(node);
     for (key, child) in node {
         match (key.as_str(), child) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| visit(field, action)),
+            ("properties", Value::Object(fields)) => {
+                for field in fields.values_mut() {
+                    visit(field, action);
+                }
+            }
             ("items" | "additionalProperties", child) => visit(child, action),
             _ => {}
         }
@@ -125,10 +129,14 @@ pub(crate) fn ordered_limits(quantities: bool) -> impl FnMut(&mut Schema) {
 /// Drops the descriptions inside a type that Kubernetes documents itself. They would triple the definition's size.
 pub(crate) fn borrowed(schema: &mut Schema) {
     let mut value = schema.as_value().clone();
-    visit(&mut value, &mut |node| drop(node.remove("description")));
+    visit(&mut value, &mut |node| {
+        node.remove("description");
+    });
     let own = schema.remove("description");
     if let Value::Object(mut stripped) = value {
-        stripped.extend(own.map(|text| ("description".into(), text)));
+        if let Some(text) = own {
+            stripped.insert("description".into(), text);
+        }
         *schema = stripped.into();
     }
 }

@@ -1,7 +1,7 @@
-//! Bridges, and the logins that they get on the other Brokers that they name.
+//! Bridges, and the *guest* users that they log in as on the other Brokers that they name.
 //!
-//! Such a guest's password is derived from the other broker's control token. So both brokers' configurations come to
-//! the same one separately, and nothing more is stored.
+//! A guest's password is derived from the other broker's control token. So both brokers' configurations arrive at the
+//! same password independently, and nothing more is stored.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,7 @@ impl<'a> End<'a> {
         ResourceId { uid: format!("{}/{}", id.uid, self.name()), ..id }
     }
 
-    /// No User's login has a colon, so this one is free.
+    /// No User's login has a colon, so a guest's login cannot collide with one.
     fn guest_credentials(self, token: &[u8]) -> config::Credentials {
         let id = self.guest_id();
         let password = values::hex(sign(token, &format!("weir bridge {}", id.uid)).as_ref());
@@ -114,23 +114,24 @@ pub(super) fn resolve(scope: &Scope, bridge: &Bridge) -> Result<(config::Bridge,
     Ok((resolved, source_missing.or(target_missing)))
 }
 
-/// Whether two ends are one, as far as their spelling shows. A URL with the name of a Broker's Service is that Broker.
+/// Whether the two ends are the same destination, as far as their spelling shows. A URL with the name of a Broker's
+/// Service counts as that Broker.
 fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEnd, target: &config::BridgeEnd) -> bool {
-    let place = |end: &config::BridgeEnd, spec| {
+    let location = |end: &config::BridgeEnd, spec| {
         if let Some(other) = bridge.other_broker(spec) {
             return names::host(&other);
         }
         let Some(remote) = &end.remote else { return names::host(scope.key) };
         let url = remote.url.to_ascii_lowercase();
-        let place = url.split_once("://").map_or(&*url, |(_, rest)| rest).trim_end_matches('/');
-        let host = place.strip_suffix(":5672").or(place.strip_suffix(":5671")).unwrap_or(place);
+        let location = url.split_once("://").map_or(&*url, |(_, rest)| rest).trim_end_matches('/');
+        let host = location.strip_suffix(":5672").or(location.strip_suffix(":5671")).unwrap_or(location);
         let host = host.trim_end_matches('.').trim_end_matches(".cluster.local");
         named_broker(scope, host).map_or(host.into(), |broker| names::host(&broker))
     };
     // A foreign broker may have a queue and a topic of one name.
     let foreign = bridge.spec.source.url.is_some() && bridge.spec.target.url.is_some();
     source.address == target.address
-        && place(source, &bridge.spec.source) == place(target, &bridge.spec.target)
+        && location(source, &bridge.spec.source) == location(target, &bridge.spec.target)
         && (!foreign || source.kind == target.kind)
 }
 
@@ -211,21 +212,25 @@ fn remote_broker(scope: &Scope, end: End, other: &Broker, key: &Key) -> Result<c
     };
 
     let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), true, &end.field("tls"))?;
-    tls.server_name.get_or_insert_with(|| names::host(key));
-    // Only its authority's certificate is taken from that Secret, and that is public.
+    if tls.server_name.is_none() {
+        tls.server_name = Some(names::host(key));
+    }
+    // Only the authority's certificate is taken from the other broker's Secret, and that certificate is public.
     if tls.authority.is_none()
         && let Ok(secret) = scope.secret(&key.namespace, &other.tls_secret().name, &end.field("brokerRef"))
         && secret.has("ca.crt")
     {
         tls.authority = Some(secret.authority()?);
     }
-    // Only the home member serves bridges. A broker of one is reached the same way, because to a bridge a new URL is a new end.
+    // Only the home member serves bridges. A broker with one member is reached through the same Service, because a
+    // bridge treats a new URL as a new end, and adding members must not cause that.
     let host = names::host(&Key::new(&key.namespace, &names::home_service(&key.name)));
     let url = format!("amqps://{host}:{}", names::AMQPS_PORT);
     Ok(config::Remote { url, credentials: Some(credentials), tls, refuse_cleartext_password: true })
 }
 
-/// The users that bridges on other brokers need on this one. Guests to leave as they are go into `keep`.
+/// The guest users that bridges on other brokers need on this one. The uids of guests that the broker should leave
+/// unchanged are added to `keep`.
 pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeSet<String>) -> Vec<config::User> {
     let mut guests = Vec::new();
     for end in scope.resources.bridges.iter().flat_map(End::both) {
@@ -239,8 +244,10 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
             && !is_paused(&end.bridge.metadata)
             && !spec.address.contains('*')
             && scope.destination(scope.broker, end.namespace(), &spec.address, "").is_ok();
-        let Some(token) = scope.token(scope.key).filter(|_| usable) else {
-            // After an edit the bridge asks its old ends once more. Only its own broker knows this login.
+        let token = if usable { scope.token(scope.key) } else { None };
+        let Some(token) = token else {
+            // The login is kept because, after an edit, the bridge connects to its old ends once more. Only the
+            // bridge's own broker knows the password.
             keep.insert(id.uid);
             continue;
         };

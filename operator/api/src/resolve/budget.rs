@@ -1,4 +1,5 @@
-//! Bridges and listeners carry the contents of Secrets, so one tenant's could fill the configuration that all share.
+//! Limits each namespace's share of the configuration. Bridges and listeners carry the contents of Secrets, so one
+//! tenant could otherwise fill the configuration that all tenants share.
 
 use std::collections::HashMap;
 
@@ -10,27 +11,27 @@ use super::Fault;
 use crate::resources::namespace_of;
 
 const TENANT_BYTES_MAX: usize = UPDATE_BYTES_MAX / 16;
-const HOME_BYTES_MAX: usize = UPDATE_BYTES_MAX / 2;
+const BROKER_NAMESPACE_BYTES_MAX: usize = UPDATE_BYTES_MAX / 2;
 
 pub(super) struct Budget<'a> {
-    home: &'a str,
+    broker_namespace: &'a str,
     spent_bytes: HashMap<&'a str, usize>,
 }
 
 impl<'a> Budget<'a> {
-    pub fn new(home: &'a str) -> Self {
-        Self { home, spent_bytes: HashMap::new() }
+    pub fn new(broker_namespace: &'a str) -> Self {
+        Self { broker_namespace, spent_bytes: HashMap::new() }
     }
 
     /// Passes on a resolved bridge or listener, if its namespace has room for it.
     pub fn charge<T: Serialize, U>(&mut self, metadata: &'a ObjectMeta, resolved: (T, U)) -> Result<(T, U), Fault> {
         let namespace = namespace_of(metadata);
-        let most = if namespace == self.home { HOME_BYTES_MAX } else { TENANT_BYTES_MAX };
+        let bytes_max = if namespace == self.broker_namespace { BROKER_NAMESPACE_BYTES_MAX } else { TENANT_BYTES_MAX };
         let bytes = serde_json::to_vec(&resolved.0).expect("a configuration is plain JSON").len();
         let spent = self.spent_bytes.entry(namespace).or_default();
-        if *spent + bytes > most {
+        if *spent + bytes > bytes_max {
             let message =
-                format!("with their Secrets, the Bridges and Listeners of {namespace} take over {most} bytes");
+                format!("with their Secrets, the Bridges and Listeners of {namespace} take over {bytes_max} bytes");
             return Err(Fault::new("TooLarge", "spec", message));
         }
         *spent += bytes;

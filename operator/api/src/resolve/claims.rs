@@ -1,4 +1,4 @@
-//! Queues and Topics seen alike, and which of them holds each address.
+//! A common view of Queues and Topics, and which of them holds each address.
 
 use std::collections::HashMap;
 
@@ -46,7 +46,8 @@ impl Declared<'_> {
         match (self.settings.deletion_policy, self.template(resources)) {
             (Some(own), _) => own.into(),
             (None, Ok(template)) => template.and_then(|it| it.settings.deletion_policy).unwrap_or_default().into(),
-            // A template is often deleted along with its queues. The finalizer records what it last said.
+            // A template is often deleted along with its queues. The finalizer then shows which policy the template
+            // last had.
             (None, Err(_)) if self.metadata.finalizers.iter().flatten().any(|it| it == names::FINALIZER) => {
                 Deletion::Destroys
             }
@@ -56,7 +57,7 @@ impl Declared<'_> {
 }
 
 pub(super) struct Claims<'a> {
-    /// Every Queue and Topic that names the broker, whether it may or not.
+    /// Every Queue and Topic that names the broker, including those in namespaces that the broker does not admit.
     pub declared: Vec<Declared<'a>>,
     holders: HashMap<&'a str, usize>,
 }
@@ -88,7 +89,8 @@ impl<'a> Claims<'a> {
         });
         let declared: Vec<_> = queues.chain(topics).collect();
 
-        // The older wins. Within one second, one that already holds the address is the older.
+        // The older resource wins. Creation times count whole seconds, and on a tie the one that already holds the
+        // address wins.
         let age = |index: usize| {
             let it = &declared[index];
             let holds = it.status.is_some_and(|status| status.address.is_some());
@@ -96,7 +98,8 @@ impl<'a> Claims<'a> {
         };
         let mut holders = HashMap::with_capacity(declared.len());
         for (index, it) in declared.iter().enumerate() {
-            // One that is being destroyed holds on until it is gone, so that its successor cannot inherit its messages.
+            // A resource whose messages are being destroyed keeps its address until it is gone, so that its successor
+            // cannot inherit the messages.
             let leaving = it.metadata.deletion_timestamp.is_some() && it.deletion(resources) == Deletion::Retains;
             if !leaving && broker.admits(namespace_of(it.metadata)) {
                 let holder = holders.entry(it.address).or_insert(index);

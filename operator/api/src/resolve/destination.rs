@@ -40,7 +40,8 @@ pub(super) fn resolve_all(scope: &Scope, output: &mut Output) -> Vec<config::Des
         let deletion = declared.deletion(scope.resources);
         let judged = output.judge(declared.resource_kind(), declared.metadata, deletion, || result);
         if let (Some((destination, effective)), Some(verdict)) = (judged, output.verdicts.last_mut()) {
-            (verdict.effective, verdict.needs) = (Some(effective), destination.quota.clone());
+            verdict.effective = Some(effective);
+            verdict.needs = destination.quota.clone();
             destinations.push(destination);
         }
     }
@@ -116,8 +117,9 @@ fn merge(
     let expiration_policy = layers.leaf(|it| &it.expiration_policy).unwrap_or_default();
     if let Some(address) = &error_destination {
         const FIELD: &str = "spec.errorDestination";
-        let found = scope.destination(scope.broker, namespace, address, FIELD)?;
-        found.ok_or_else(|| destination_not_found(FIELD, scope.broker, address))?;
+        if scope.destination(scope.broker, namespace, address, FIELD)?.is_none() {
+            return Err(destination_not_found(FIELD, scope.broker, address));
+        }
     } else if expiration_policy == ExpirationPolicy::Redirect {
         return Err(Fault::invalid("spec.expirationPolicy", "Redirect needs an errorDestination"));
     }
@@ -174,7 +176,7 @@ fn limits<M: Measure>(
     read: fn(&M) -> Result<i64, String>,
     write: fn(i64) -> M,
 ) -> Result<(config::Limits, DestinationLimits<M>), Fault> {
-    // An explicit -1 is a value for the maximum, and no value for a threshold.
+    // For the maximum, an explicit -1 overrides the template. For a threshold it counts as unset.
     let first = |leaf: Layers<M>, name: &str, lowest: i64| {
         for value in leaf.0.into_iter().flatten() {
             let value = read(value).map_err(|cause| Fault::invalid(format!("{field}.{name}"), cause))?;

@@ -1,4 +1,5 @@
-//! What the broker is told of a faulty resource. It keeps the last good limit, and never the last good permission.
+//! What the broker is told of a faulty resource. The broker keeps the last good limit, and never the last good
+//! permission.
 //!
 //! The other half is in [`Update::resolve`], which the broker applies to the configuration that it has.
 
@@ -10,18 +11,23 @@ use crate::Kind;
 /// Adds a faulty resource to an update.
 pub fn resource(update: &mut Update, kind: Kind, id: &ResourceId) {
     match kind {
-        Kind::Queue | Kind::Topic => _ = update.keep.insert(id.uid.clone()),
+        Kind::Queue | Kind::Topic => {
+            update.keep.insert(id.uid.clone());
+        }
         Kind::MessageQuota | Kind::ConnectionFactory => {
             update.keep.insert(id.uid.clone());
             update.unusable_limits.push(id.clone());
         }
-        Kind::Bridge | Kind::Listener => _ = update.stop.insert(id.uid.clone()),
-        // A user that is left out cannot log in. A broker has no such things as the other two.
+        Kind::Bridge | Kind::Listener => {
+            update.stop.insert(id.uid.clone());
+        }
+        // A faulty user is left out, and so cannot log in. The other two kinds have no entries in a configuration.
         Kind::User | Kind::Broker | Kind::DestinationTemplate => {}
     }
 }
 
-/// The broker keeps its settings, but lets in only those whom the faulty Broker would too.
+/// Adds a faulty Broker to an update. The broker keeps its settings, but admits only clients that the faulty Broker
+/// would admit too.
 pub(super) fn broker(update: &mut Update, scope: &Scope) {
     let spec = &scope.broker.spec;
     update.keep_settings = true;

@@ -6,13 +6,13 @@ use weir_config as config;
 use super::{
     Fault,
     scope::{Scope, destination_not_found},
-    secrets::Named,
+    secrets::NamedSecret,
     values,
     verdict::id_of,
 };
 use crate::{ConnectionFactory, Listener};
 
-/// What common HTTP servers take for all headers together.
+/// The total size of headers that common HTTP servers accept.
 const HEADER_BYTES_MAX: usize = 16 << 10;
 /// Headers that frame the request or describe the message. Those that start with `ce-` are the broker's too.
 const RESERVED_HEADERS: [&str; 8] =
@@ -59,7 +59,7 @@ pub(super) fn resolve(scope: &Scope, listener: &Listener) -> Result<(config::Lis
     Ok((resolved, source.is_none().then(|| destination_not_found(SOURCE, scope.broker, address))))
 }
 
-fn headers(secret: &Named) -> Result<BTreeMap<String, config::Secret>, Fault> {
+fn headers(secret: &NamedSecret) -> Result<BTreeMap<String, config::Secret>, Fault> {
     let (mut headers, mut total_bytes) = (BTreeMap::new(), 0);
     for key in secret.keys() {
         let name = HeaderName::try_from(key).map_err(|_| secret.fault(format_args!("{key:?} is not a header name")))?;

@@ -1,4 +1,4 @@
-//! Resources in; one broker's configuration, and a verdict for each of its resources, out.
+//! Turns resources into one broker's configuration, and a verdict for each of the broker's resources.
 //!
 //! A fault stays with its resource: that one fails closed, and the broker gets all the others.
 
@@ -39,7 +39,7 @@ use crate::{
 pub struct Resolution {
     /// `None` where the Broker does not exist.
     pub update: Option<Update>,
-    /// The Broker's, if it exists, then one for each resource that names it.
+    /// The Broker's own verdict, if the Broker exists, and then one for each resource that names it.
     pub verdicts: Vec<Verdict>,
 }
 
@@ -69,12 +69,15 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     output.update.configuration.destinations = destination::resolve_all(&scope, &mut output);
     let retains = Deletion::Retains;
     for quota in resources.attached::<MessageQuota>(key) {
-        let quota = output.judge(Kind::MessageQuota, &quota.metadata, retains, || settings::quota(quota));
-        output.update.configuration.quotas.extend(quota);
+        if let Some(quota) = output.judge(Kind::MessageQuota, &quota.metadata, retains, || settings::quota(quota)) {
+            output.update.configuration.quotas.push(quota);
+        }
     }
     for factory in resources.attached::<ConnectionFactory>(key) {
         let factory = output.judge(Kind::ConnectionFactory, &factory.metadata, retains, || settings::factory(factory));
-        output.update.configuration.factories.extend(factory);
+        if let Some(factory) = factory {
+            output.update.configuration.factories.push(factory);
+        }
     }
     for user in resources.attached::<User>(key) {
         let mut judged = output.judge(Kind::User, &user.metadata, retains, || user::resolve(&scope, user, verifiers));
@@ -84,7 +87,9 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         }
         let user = output.note_missing(judged);
         output.note_need(user.as_ref().and_then(|user| user.factory.clone()));
-        output.update.configuration.users.extend(user);
+        if let Some(user) = user {
+            output.update.configuration.users.push(user);
+        }
     }
     output.update.configuration.users.extend(bridge::guests(&scope, verifiers, &mut output.update.keep));
     verifiers.forget_unused();
@@ -94,8 +99,9 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || {
             budget.charge(&bridge.metadata, bridge::resolve(&scope, bridge)?)
         });
-        let bridge = output.note_missing(judged);
-        output.update.configuration.bridges.extend(bridge);
+        if let Some(bridge) = output.note_missing(judged) {
+            output.update.configuration.bridges.push(bridge);
+        }
     }
     for listener in resources.attached::<Listener>(key) {
         let deletion = listener.spec.deletion_policy.into();
@@ -104,7 +110,9 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         });
         let listener = output.note_missing(judged);
         output.note_need(listener.as_ref().and_then(|listener| listener.factory.clone()));
-        output.update.configuration.listeners.extend(listener);
+        if let Some(listener) = listener {
+            output.update.configuration.listeners.push(listener);
+        }
     }
 
     let Output { mut update, verdicts, .. } = output;
@@ -135,7 +143,7 @@ impl Output<'_> {
             }
             Err(Fault::new("Deleting", "metadata.deletionTimestamp", "it is being deleted"))
         } else if !self.broker.admits(namespace) {
-            // Not kept: taking a namespace off the list must take its resources out of service.
+            // The resource is not kept, because taking a namespace off the list must take its resources out of service.
             Err(scope::not_admitted("spec.brokerRef", self.broker, namespace))
         } else if is_paused(metadata) {
             self.update.keep.insert(verdict.id.uid.clone());
@@ -144,13 +152,24 @@ impl Output<'_> {
             }
             Err(paused())
         } else {
-            resolve().inspect_err(|_| fail_closed::resource(&mut self.update, kind, &verdict.id))
+            let outcome = resolve();
+            if outcome.is_err() {
+                fail_closed::resource(&mut self.update, kind, &verdict.id);
+            }
+            outcome
         };
-        let resolved = outcome.map_err(|fault| verdict.fault = Some(fault)).ok();
+        let resolved = match outcome {
+            Ok(resolved) => Some(resolved),
+            Err(fault) => {
+                verdict.fault = Some(fault);
+                None
+            }
+        };
         self.verdicts.push(verdict);
         resolved
     }
 
+    /// Records, in the last verdict, the uid of the quota or factory that the resource depends on.
     fn note_need(&mut self, uid: Option<String>) {
         if let Some(verdict) = self.verdicts.last_mut() {
             verdict.needs = uid;
@@ -208,7 +227,7 @@ fn orphans(key: &Key, resources: &Resources) -> Vec<Verdict> {
     kinds.into_iter().flat_map(|of| of(key, resources)).collect()
 }
 
-/// Keyed, because the broker shows the digest to its users and the update holds passwords.
+/// The update's digest. It is an HMAC, because the broker shows the digest to its users and the update holds passwords.
 fn digest(update: &Update, key: &[u8]) -> String {
     struct Signer(hmac::Context);
     impl io::Write for Signer {

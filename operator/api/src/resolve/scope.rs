@@ -46,15 +46,17 @@ impl<'a> Scope<'a> {
         Err(Fault::new("Forbidden", field, message))
     }
 
-    /// A URL of a resource in the namespace `from`, as the broker's pod must spell it. That pod would look a bare name
-    /// up in its own namespace. A server's certificate is still checked for the name as it was written.
+    /// Qualifies the host in a URL of a resource in the namespace `from`. The broker's pod would otherwise look a bare
+    /// name up in its own namespace. The server's certificate is still checked against the name as it was written.
     pub fn qualify(&self, from: &str, url: &str, tls: &mut ClientTls) -> String {
         let parsed: Uri = url.parse().unwrap_or_default();
         let host = parsed.host().unwrap_or_default();
         if from == self.key.namespace || host.contains(['.', ':']) || is_loopback_host(host) {
             return url.into();
         }
-        tls.server_name.get_or_insert_with(|| host.into());
+        if tls.server_name.is_none() {
+            tls.server_name = Some(host.into());
+        }
         url.replacen(&format!("://{host}"), &format!("://{host}.{from}.svc"), 1)
     }
 

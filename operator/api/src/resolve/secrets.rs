@@ -17,11 +17,11 @@ use weir_config as config;
 use super::{Fault, scope::Scope};
 use crate::{Attached, Bridge, Broker, ClientTls, Key, Listener, Resources, User, names, resources::namespace_of};
 
-/// Room for a full bundle of public authorities.
+/// The largest value in a Secret that is read. It is enough for a full bundle of public authorities.
 const VALUE_BYTES_MAX: usize = 256 << 10;
 const CREDENTIAL_BYTES_MAX: usize = 1024;
 
-/// The reason of a fault that an operator mends by itself.
+/// The reason of a fault that a running operator resolves by itself, by issuing the certificate.
 pub const CERTIFICATE_NOT_ISSUED: &str = "CertificateNotIssued";
 
 pub type Secrets = BTreeMap<Key, Arc<Secret>>;
@@ -33,7 +33,9 @@ pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
     needed.insert(names::control_secret(key));
     needed.insert(broker.tls_secret());
     let client_authority = broker.spec.tls.as_ref().and_then(|tls| tls.client_authority_secret_name.as_ref());
-    needed.extend(client_authority.map(|name| Key::new(&key.namespace, name)));
+    if let Some(name) = client_authority {
+        needed.insert(Key::new(&key.namespace, name));
+    }
 
     fn admitted<'a, T: Attached>(key: &'a Key, broker: &'a Broker, all: &'a Resources) -> impl Iterator<Item = &'a T> {
         all.attached::<T>(key).filter(|it| broker.admits(namespace_of(it.meta())))
@@ -65,15 +67,15 @@ fn tls_secret(tls: &Option<ClientTls>) -> Option<&String> {
 }
 
 /// A Secret that a field names.
-pub(super) struct Named<'a> {
+pub(super) struct NamedSecret<'a> {
     secret: &'a Secret,
     field: String,
 }
 
 impl<'a> Scope<'a> {
-    pub fn secret(&self, namespace: &str, name: &str, field: &str) -> Result<Named<'a>, Fault> {
+    pub fn secret(&self, namespace: &str, name: &str, field: &str) -> Result<NamedSecret<'a>, Fault> {
         match self.secrets.get(&Key::new(namespace, name)) {
-            Some(secret) => Ok(Named { secret, field: field.into() }),
+            Some(secret) => Ok(NamedSecret { secret, field: field.into() }),
             None => Err(Fault::new(
                 "SecretNotFound",
                 field,
@@ -140,7 +142,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-impl<'a> Named<'a> {
+impl<'a> NamedSecret<'a> {
     pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
         let name = self.secret.metadata.name.as_deref().unwrap_or_default();
         Fault::new("InvalidSecret", &self.field, format!("in Secret {name:?}, {cause}"))

@@ -48,7 +48,7 @@ pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
             "spec.defaultConnectionFactoryRef",
         )?,
         transaction_timeout_ms: positive_milliseconds(&spec.transaction_timeout, "spec.transactionTimeout")?,
-        // It comes last, because `weir check` overlooks a certificate that only an operator could issue.
+        // TLS is resolved last, because `weir check` overlooks a certificate that only an operator could issue.
         tls: scope.server_tls()?,
     })
 }

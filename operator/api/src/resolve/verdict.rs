@@ -49,9 +49,10 @@ pub struct Verdict {
     pub generation: i64,
     pub fault: Option<Fault>,
     pub deletion: Deletion,
-    /// For a destination without a fault.
+    /// The settings in effect. Only a destination without a fault has them.
     pub effective: Option<Arc<Effective>>,
-    /// The uid of its quota or factory. The broker lacks that one if it has been faulty from the start.
+    /// The uid of the resource's quota or factory. The broker lacks that quota or factory if it has been faulty from
+    /// the start.
     pub needs: Option<String>,
 }
 

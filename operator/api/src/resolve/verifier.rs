@@ -12,7 +12,8 @@ use weir_config::{Secret, Verifier};
 
 use super::values::hex;
 
-/// The least that RFC 7677 allows. A broker pays it for each PLAIN login, and generated passwords need no stretching.
+/// The fewest iterations that RFC 7677 allows. A broker repeats them for each PLAIN login, and generated passwords need
+/// no stretching.
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).expect("not zero");
 
 /// 192 random bits, in characters that need no escaping anywhere.

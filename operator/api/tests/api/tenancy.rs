@@ -104,7 +104,9 @@ fn tenant_cannot_fill_the_configuration_that_all_share() {
     let spec = "source: {address: q}, endpoint: {url: 'https://a', headersSecretRef: {name: h}}";
     let mut world = World::new();
     world.add(Queue, "red/q", "").secret("red/h", &[("a", &"x".repeat(16_000))]).secret("h", &[("a", "x")]);
-    (100..200).for_each(|number| _ = world.add(Listener, &format!("red/l{number}"), spec));
+    for number in 100..200 {
+        world.add(Listener, &format!("red/l{number}"), spec);
+    }
     world.add(Listener, "own", spec);
     assert_eq!(["red/l100", "red/l199", "own"].map(|name| world.outcome(name)), ["ok", "TooLarge spec", "ok"]);
 }
