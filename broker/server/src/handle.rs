@@ -11,8 +11,9 @@ use weir_config::{Configuration, ResourceId, Update, UpdateError};
 use weir_engine::{Job, JobReport, Notice};
 use weir_format::FORMAT_VERSION;
 use weir_replica::Replica;
+use weir_session::PoolWaiter;
 
-use crate::core::{Core, Pending};
+use crate::core::Core;
 use crate::replica::Carrier;
 use crate::security::{Principal, digest};
 use crate::services;
@@ -84,7 +85,25 @@ impl Drop for ConnectionPermit {
         self.factory
             .take()
             .into_iter()
-            .for_each(|factory| self.mailbox.tell(move |core| core.hub.pools.give_back(&factory)));
+            .for_each(|factory| self.mailbox.tell(move |core| core.frontend.give_back_to_pool(&factory)));
+    }
+}
+
+struct PermitRequest {
+    reply: oneshot::Sender<ConnectionPermit>,
+    mailbox: Mailbox,
+    /// The uid of the factory.
+    uid: String,
+}
+
+impl PoolWaiter for PermitRequest {
+    fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
+
+    /// If nobody is left to receive the permit, it is dropped here, which gives the connection back.
+    fn grant(self: Box<Self>) {
+        _ = self.reply.send(ConnectionPermit { mailbox: self.mailbox, factory: Some(self.uid) });
     }
 }
 
@@ -152,15 +171,11 @@ impl Handle {
 
     /// Returns once all that has been proposed is applied and on the disk.
     pub(crate) async fn barrier(&self) -> Result<(), Stopped> {
-        self.ask(|core, reply| core.hub.barrier(Pending::Reply(reply), true)).await
+        self.ask(|core, reply| core.frontend.after_sync(|| _ = reply.send(()))).await
     }
 
     pub(crate) async fn run_job(&self, job: Job) -> Result<JobReport, Stopped> {
-        self.ask(|core, reply| {
-            let ticket = core.hub.ticket(Pending::Job(reply));
-            core.hub.engine.start_job(ticket, job);
-        })
-        .await
+        self.ask(|core, reply| core.frontend.start_job(job, |report| _ = reply.send(report))).await
     }
 
     /// An AMQP connection to this broker, which logs in with ANONYMOUS and may do all that `namespace` reaches.
@@ -177,12 +192,9 @@ impl Handle {
     pub(crate) async fn take_connection(&self, factory: Option<String>) -> Result<ConnectionPermit, Stopped> {
         let mailbox = self.mailbox.clone();
         self.ask(move |core, reply| {
-            let factory = core.hub.engine.configuration().factory(factory.as_deref()).map(|found| found.id.uid.clone());
+            let factory = core.engine().configuration().factory(factory.as_deref()).map(|found| found.id.uid.clone());
             match factory {
-                Some(uid) => core
-                    .hub
-                    .pools
-                    .wait_with(&uid.clone(), reply, move || ConnectionPermit { mailbox, factory: Some(uid) }),
+                Some(uid) => core.frontend.wait_for_pool(&uid.clone(), Box::new(PermitRequest { reply, mailbox, uid })),
                 None => _ = reply.send(ConnectionPermit { mailbox, factory: None }),
             }
         })
@@ -198,7 +210,7 @@ impl Handle {
     /// Frees what the bridge that attached as `identity` has left in doubt on this broker.
     pub(crate) fn release_bridge(&self, identity: &str) {
         let bridge = digest(identity.as_bytes());
-        self.tell(move |core| core.hub.engine.release_bridge(bridge));
+        self.tell(move |core| core.engine_mut().release_bridge(bridge));
     }
 
     async fn ask<T: Send + 'static>(

@@ -1,7 +1,8 @@
 //! The running broker: its threads, sockets and ports.
 //!
-//! One thread, the *core*, owns the engine and every AMQP connection, so no message crosses a lock. Three more do what
-//! blocks on the disk, and one runs HTTP, bridges and listeners, which reach the core through a [`Handle`].
+//! One thread, the *core*, owns every AMQP socket and the `weir_session::Frontend`, which holds the engine and the
+//! connections, so no message crosses a lock. Three more do what blocks
+//! on the disk, and one runs HTTP, bridges and listeners, which reach the core through a [`Handle`].
 //! A replica has two more, for Raft and for carrying clients to the leader. The crate knows nothing of Kubernetes.
 
 mod broker;
@@ -11,15 +12,12 @@ mod disk;
 mod format;
 mod handle;
 mod http;
-mod peer;
+#[cfg(feature = "fuzzing")]
+pub mod parsers;
 mod replica;
-#[cfg(any(test, feature = "rig"))]
-pub mod rig;
 mod salvage;
 mod security;
 mod services;
-#[cfg(test)]
-mod tests;
 mod upgrade;
 
 pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, Replication, StartError};

@@ -42,7 +42,7 @@ impl Handle {
     }
 
     async fn announced_formats(&self) -> Result<Vec<(String, Option<u32>)>, Stopped> {
-        let members = self.call(|core| core.hub.members.announced_formats()).await?;
+        let members = self.call(|core| core.frontend.members().announced_formats()).await?;
         let mut all: Vec<_> = members.into_iter().map(|(index, format)| (format!("member {index}"), format)).collect();
         if let Some((replica, _)) = &self.replica {
             let replicas = replica.announced_formats().await;

@@ -4,8 +4,8 @@ use weir_amqp::codec::{Encoded, Writer};
 use weir_amqp::frame::{Outcome, Sasl};
 use weir_amqp::message::{Head, Property, section};
 use weir_config::Action;
-use weir_server::content;
-use weir_server::rig::{AMQP_HEADER, PASSWORD, Rig, SASL_HEADER, message, parsers, queue, text, topic, user};
+use weir_server::{content, parsers};
+use weir_session::rig::{self, AMQP_HEADER, PASSWORD, Rig, SASL_HEADER, message, queue, text, topic, user};
 
 /// The client's two messages in the example of RFC 7677, on a line each.
 pub const EXAMPLE_SCRAM: &str = "n,,n=user,r=rOprNGfwEbeRWgbNEkqO\n\
@@ -88,7 +88,7 @@ pub fn example_login() -> Vec<u8> {
 
 pub fn scram(input: &[u8]) {
     let mut lines = input.splitn(2, |byte| *byte == b'\n');
-    let is_in = parsers::scram(lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+    let is_in = rig::parsers::scram(lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
     assert_eq!(is_in, input == EXAMPLE_SCRAM.as_bytes(), "only the right proof logs in");
 }
 
@@ -103,7 +103,11 @@ pub fn query(input: &[u8]) {
 }
 
 pub fn token(input: &[u8]) {
-    assert!(!parsers::session_token(&guarded_broker(), &String::from_utf8_lossy(input)), "no token can be guessed");
+    let token = String::from_utf8_lossy(input);
+    assert!(
+        !guarded_broker().with_frontend(|frontend| parsers::session_token(frontend, &token)),
+        "no token can be guessed"
+    );
 }
 
 /// A message as the admin API and the command line show it.

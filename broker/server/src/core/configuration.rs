@@ -7,7 +7,6 @@ use weir_engine::Notice;
 
 use super::Core;
 use crate::handle::InForce;
-use crate::peer::Peer;
 use crate::security::tls;
 use crate::services::notes;
 
@@ -20,21 +19,21 @@ impl Core {
             tls::server(&settings.key_pair, settings.client_authority.as_deref()).map_err(UpdateError::Refused)?;
             self.ports.open_tls(self.poll.registry()).map_err(UpdateError::Refused)?;
         }
-        let stored = self.hub.engine.configuration().clone();
+        let stored = self.frontend.engine().configuration().clone();
         let (current, _) = self.keyring.open(&stored);
         if update.keep_settings && current.broker.tls.is_none() && stored.broker.tls.is_some() {
             return Err(UpdateError::Refused("the settings to keep were stored under another control Secret".into()));
         }
         let mut next = update.resolve(&current)?;
         // The first format has no way to say that a secret is sealed.
-        if self.hub.engine.format() >= 2 {
+        if self.frontend.engine().format() >= 2 {
             self.keyring.seal(&mut next).map_err(UpdateError::Refused)?;
         }
         let (expected_revision, digest, destroy) =
             (update.expected_revision, update.digest.clone(), update.destroy.clone());
         let resolved = Update { configuration: next, expected_revision, digest, destroy, ..Update::default() };
-        self.hub.engine.configure(&resolved)?;
-        notes::follow_update(&mut self.hub.engine, &stored, &resolved);
+        self.frontend.engine_mut().configure(&resolved)?;
+        notes::follow_update(self.frontend.engine_mut(), &stored, &resolved);
         let configuration = &update.configuration;
         let declared = |uid: &String| {
             configuration.bridges.iter().any(|bridge| bridge.id.uid == *uid)
@@ -47,18 +46,17 @@ impl Core {
     }
 
     pub(crate) fn upgrade(&mut self, format: u32) {
-        self.hub.engine.upgrade(&self.disk.volume, format);
+        self.frontend.engine_mut().upgrade(&self.disk.volume, format);
     }
 
     pub(super) fn configured(&mut self) {
-        let (configuration, is_whole) = self.keyring.open(self.hub.engine.configuration());
+        let (configuration, is_whole) = self.keyring.open(self.frontend.engine().configuration());
         let configuration = Arc::new(configuration);
-        if !is_whole && !self.hub.lacks_secrets {
+        if !is_whole && !self.in_force.borrow().lacks_secrets {
             tracing::info!(
                 "the stored keys and credentials cannot be opened, so the broker waits for its configuration"
             );
         }
-        self.hub.lacks_secrets = !is_whole;
         let InForce { configuration: previous, mut https, reign, .. } = self.in_force.borrow().clone();
         if configuration.broker.tls != previous.broker.tls {
             let settings = configuration.broker.tls.as_ref();
@@ -74,10 +72,7 @@ impl Core {
                 }
             }
         }
-        self.hub.members.configure(&mut self.hub.engine, self.hub.now_ms);
-        self.hub.directory.configure(&configuration);
-        self.hub.pools.configure(&configuration);
-        self.with_every_peer(Peer::reconfigure);
+        self.frontend.handle_configured(&configuration, !is_whole);
         self.in_force.send_replace(InForce {
             configuration,
             destroyed: Arc::new(self.destroyed.clone()),

@@ -6,18 +6,16 @@ use std::sync::Arc;
 
 use mio::net::{TcpListener, TcpStream, UnixStream};
 use mio::{Interest, Registry, Token};
+use weir_session::Origin;
 
 use super::Core;
+use super::transport::Transport;
 use crate::broker::bind;
 use crate::format::Door;
-use crate::peer::{Peer, PeerId, Transport};
 use crate::security::Principal;
 
 pub(super) const AMQP: Token = Token(1);
 pub(super) const AMQPS: Token = Token(2);
-pub(super) const FIRST_PEER: usize = 16;
-/// Past this many connections that have not logged in, a new one displaces the oldest.
-const STRANGERS_MAX: usize = 4096;
 const TURN_ACCEPTS_MAX: usize = 64;
 
 pub(crate) struct Ports {
@@ -40,12 +38,6 @@ impl Ports {
             connections_max,
             knocking: true,
         }
-    }
-
-    #[cfg(any(test, feature = "rig"))]
-    pub(super) fn closed() -> Self {
-        let amqps_address = (std::net::Ipv4Addr::LOCALHOST, 0).into();
-        Self { amqp: None, amqps: None, amqps_address, tls: None, connections_max: usize::MAX, knocking: false }
     }
 
     pub(super) fn register(&mut self, registry: &Registry) -> io::Result<()> {
@@ -93,7 +85,9 @@ impl Core {
                     Some(Ok((stream, address))) => match self.replicated.as_ref().filter(|_| self.reign().is_none()) {
                         Some(replicated) => {
                             let carried = replicated.carrier.send(stream.into(), door, address);
-                            self.hub.counters.refused_connections += u64::from(!carried);
+                            if !carried {
+                                self.frontend.count_refused_connection();
+                            }
                         }
                         None => {
                             _ = Transport::tcp(stream).and_then(|transport| self.add_client(transport, door, address))
@@ -112,8 +106,8 @@ impl Core {
     }
 
     pub(crate) fn add_client(&mut self, mut transport: Transport, door: Door, address: SocketAddr) -> io::Result<()> {
-        if self.peers.len() >= self.ports.connections_max || self.stopping.is_some() {
-            self.hub.counters.refused_connections += 1;
+        if self.frontend.connection_count() >= self.ports.connections_max || self.stopping.is_some() {
+            self.frontend.count_refused_connection();
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         // A port that takes both families shows an IPv4 client as an IPv6 one.
@@ -121,25 +115,16 @@ impl Core {
         if door == Door::Amqps {
             transport.start_tls(self.ports.tls.clone().ok_or(io::ErrorKind::ConnectionRefused)?)?;
         }
-        self.add_peer(transport, Some(address), None);
+        self.add_connection(transport, Some(address), None);
         Ok(())
     }
 
     pub(crate) fn add_internal(&mut self, stream: std::os::unix::net::UnixStream, principal: Principal) {
-        self.add_peer(Transport::internal(UnixStream::from_std(stream)), None, Some(principal));
+        self.add_connection(Transport::internal(UnixStream::from_std(stream)), None, Some(principal));
     }
 
-    fn add_peer(&mut self, mut transport: Transport, address: Option<SocketAddr>, principal: Option<Principal>) {
-        if let Some(&oldest) = self.hub.strangers.first().filter(|_| self.hub.strangers.len() >= STRANGERS_MAX) {
-            self.hub.counters.refused_connections += 1;
-            self.remove_peer(oldest);
-        }
-        self.last_peer += 1;
-        let id = PeerId(self.last_peer);
-        if transport.register(self.poll.registry(), Token(id.0)).is_ok() {
-            self.hub.counters.accepted_connections += 1;
-            self.peers.insert(id, Box::new(Peer::new(id, transport, address, principal, &mut self.hub)));
-            self.with_peer(id, |_, _| ());
-        }
+    fn add_connection(&mut self, transport: Transport, address: Option<SocketAddr>, principal: Option<Principal>) {
+        let origin = Origin { address, is_tls: transport.is_secure(), principal };
+        self.sockets.add(&mut self.frontend, self.poll.registry(), transport, origin);
     }
 }

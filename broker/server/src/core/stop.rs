@@ -44,8 +44,8 @@ impl Stopping {
 impl Core {
     pub(crate) fn begin_stop(&mut self, farewell: mpsc::Sender<()>) {
         self.ports.close();
-        self.with_every_peer(|peer, _| peer.stop_reading());
-        let give_up_ms = self.hub.now_ms + STOP_MS_MAX;
+        self.frontend.stop_reading();
+        let give_up_ms = self.frontend.now_ms() + STOP_MS_MAX;
         self.stopping = Some(Stopping { step: Step::Answering, give_up_ms, farewell: Some(farewell) });
     }
 
@@ -55,32 +55,31 @@ impl Core {
     }
 
     pub(super) fn stop_deadline(&self) -> Option<u64> {
-        self.stopping.as_ref().map(|_| self.hub.now_ms + 5)
+        self.stopping.as_ref().map(|_| self.frontend.now_ms() + 5)
     }
 
     /// Once it is over, says whether a checkpoint covers the whole log.
     pub(super) fn continue_stop(&mut self) -> Option<bool> {
         let Stopping { step, give_up_ms, .. } = *self.stopping.as_ref()?;
-        let now_ms = self.hub.now_ms;
-        let alone = self.hub.members.stop(&mut self.hub.engine, now_ms + STOP_MS_MAX > give_up_ms + FAREWELL_MS);
-        let idle = alone && self.hub.engine.is_idle();
+        let now_ms = self.frontend.now_ms();
+        let (members, engine) = self.frontend.members_and_engine();
+        let alone = members.stop(engine, now_ms + STOP_MS_MAX > give_up_ms + FAREWELL_MS);
+        let idle = alone && self.frontend.engine().is_idle();
         let step = match step {
-            Step::Done { sealed } => return Some(sealed && self.hub.engine.is_checkpointed()),
+            Step::Done { sealed } => return Some(sealed && self.frontend.engine().is_checkpointed()),
             _ if now_ms > give_up_ms => {
                 tracing::error!("the disk did not finish in time, so the next start will recover from the log");
                 std::process::exit(crate::EXIT_STORE_FAILED);
             }
             Step::Answering if idle => {
                 let error = Error::new(condition::CONNECTION_FORCED, "the broker is stopping");
-                self.with_every_peer(|peer, hub| peer.expel(hub, &error));
+                self.frontend.close_all(&error);
                 Step::Closing { until_ms: now_ms + FAREWELL_MS }
             }
-            Step::Closing { until_ms }
-                if idle && (self.peers.values().all(|peer| peer.has_said_all()) || now_ms > until_ms) =>
-            {
+            Step::Closing { until_ms } if idle && (self.frontend.has_written_all() || now_ms > until_ms) => {
                 self.follow();
                 self.stopping.as_mut()?.farewell = None;
-                match self.replicated.is_none().then(|| self.hub.engine.force_checkpoint()) {
+                match self.replicated.is_none().then(|| self.frontend.engine_mut().force_checkpoint()) {
                     None => Step::HandingOver,
                     Some(None) => step,
                     Some(Some(snapshot)) => {

@@ -134,8 +134,8 @@ impl Shared {
             self.commit_when_there_is_room(&mut log, &mut group)?;
             if let Some(index) = group.last().map(|(entry, _)| entry.index) {
                 core.tell(move |core| {
-                    core.hub.engine.handle_written(index);
-                    group.into_iter().for_each(|(entry, _)| core.hub.engine.recycle(entry));
+                    core.engine_mut().handle_written(index);
+                    group.into_iter().for_each(|(entry, _)| core.engine_mut().recycle(entry));
                 });
             }
             if sync {

@@ -56,7 +56,7 @@ impl Disk {
                     if let Some(too_new @ StoreError::TooNew { .. }) = result.error() {
                         exit_store_failed(&too_new.to_string());
                     }
-                    for_reads.tell(|core| core.hub.engine.handle_read(result));
+                    for_reads.tell(|core| core.engine_mut().handle_read(result));
                 }
             })?,
             spawn("checkpoints", move || or_exit(keep_up(checkpointer, &upkeep_volume, &upkeep_work, &for_upkeep)))?,
@@ -140,7 +140,7 @@ fn keep_up(
         scrubber.step_if_due(&checkpointer, core);
         let room = volume.room()?;
         if last_room.replace(room) != Some(room) {
-            core.tell(move |core| core.hub.engine.handle_room(room));
+            core.tell(move |core| core.engine_mut().handle_room(room));
         }
     }
 }

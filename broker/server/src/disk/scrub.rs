@@ -31,7 +31,7 @@ impl Scrubber {
         let scrubbed = self.scrub.step(checkpointer, STEP_BYTES);
         for error in scrubbed.damage {
             if matches!(error, StoreError::Damaged { .. }) {
-                core.tell(move |core| core.hub.engine.report_damage(&error));
+                core.tell(move |core| core.engine_mut().report_damage(&error));
             } else {
                 tracing::error!(%error, "the scrub cannot read a segment");
             }

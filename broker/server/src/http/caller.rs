@@ -10,11 +10,12 @@ use ring::hmac;
 use serde_json::json;
 use weir_config::admin::ACTOR_HEADER;
 use weir_config::{Configuration, User};
+use weir_session::Frontend;
 
 use super::browser;
 use super::reply::{self, Failure, Response};
 use crate::Handle;
-use crate::core::{Core, Hub};
+use crate::core::Core;
 use crate::security::{LoginError, Principal, random_bytes};
 
 /// One shift.
@@ -64,17 +65,14 @@ pub(super) async fn authenticate(handle: &Handle, headers: &HeaderMap) -> Result
     };
     let header = header.to_str().unwrap_or_default();
     if let Some(token) = header.strip_prefix("Bearer ").map(str::to_owned) {
-        let user = handle.call(move |core| resume_session(&core.hub, &token)).await?;
+        let user = handle.call(move |core| resume_session(&core.frontend, &token)).await?;
         return user.map(Principal::User).ok_or_else(|| unauthorized("the session has ended; log in again"));
     }
     let decoded =
         header.strip_prefix("Basic ").and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
     let checked = handle.call(move |core| {
         let (login, password) = decoded.as_deref().and_then(|text| text.split_once(':')).ok_or(LoginError::Wrong)?;
-        core.hub
-            .directory
-            .check_password(login, password.as_bytes(), core.hub.now_ms)
-            .inspect_err(|_| core.hub.counters.failed_logins += 1)
+        core.frontend.check_password(login, password.as_bytes())
     });
     checked.await?.map(Principal::User).map_err(|error| match error {
         LoginError::Wrong => unauthorized("the user name or password is wrong"),
@@ -100,10 +98,10 @@ pub(super) fn start_session(caller: &Caller, headers: &HeaderMap) -> Result<Resp
     Ok(reply::json(&json!({ "token": token, "expiresAtMs": until_ms })))
 }
 
-pub(crate) fn resume_session(hub: &Hub, token: &str) -> Option<Arc<User>> {
+pub(crate) fn resume_session(frontend: &Frontend, token: &str) -> Option<Arc<User>> {
     let [login, until_ms, signature] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    let user = hub.directory.user(str::from_utf8(&BASE64_URL_SAFE_NO_PAD.decode(login).ok()?).ok()?)?;
-    let until_ms = until_ms.parse().ok().filter(|until_ms| *until_ms > hub.now_ms)?;
+    let user = frontend.user(str::from_utf8(&BASE64_URL_SAFE_NO_PAD.decode(login).ok()?).ok()?)?;
+    let until_ms = until_ms.parse().ok().filter(|until_ms| *until_ms > frontend.now_ms())?;
     hmac::verify(&SESSION_KEY, &claim(&user, until_ms), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
     Some(user)
 }

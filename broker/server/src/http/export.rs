@@ -60,7 +60,7 @@ pub(super) async fn chunk(caller: &Caller, blob: BlobId, position: u64) -> Resul
 async fn read(caller: &Caller, blob: BlobId, position: u64) -> Result<Chunk, Failure> {
     let began = Instant::now();
     loop {
-        match caller.handle.call(move |core| core.hub.engine.browse_chunk(blob, position)).await? {
+        match caller.handle.call(move |core| core.engine_mut().browse_chunk(blob, position)).await? {
             Chunk::Reading if began.elapsed() < READ_TIMEOUT => sleep(began.elapsed() / 4).await,
             Chunk::Reading => return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the disk does not answer")),
             other => return Ok(other),

@@ -4,6 +4,7 @@ use weir_config::admin::{BridgeDetail, DestinationDetail, ListenerDetail, Page, 
 use weir_config::status::Status;
 use weir_config::{Action, BridgeEnd};
 use weir_engine::CursorReport;
+use weir_session::Frontend;
 
 use super::caller::Caller;
 use super::reply::{Failure, Response, json};
@@ -55,10 +56,11 @@ pub(super) fn detail(
     principal: &Principal,
     selection: &Selection,
 ) -> Result<DestinationDetail, Failure> {
-    let engine = &mut core.hub.engine;
+    let engine = core.engine_mut();
     let id = find(engine, principal, selection, Action::Browse)?.destination;
     let mut status = engine.destination_status(id).ok_or_else(|| Failure::not_found("the destination is gone"))?;
-    status.producers = core.peers.values().flat_map(|peer| peer.producers()).filter(|to| *to == id).count() as u64;
+    status.producers = core.frontend.producer_count(id);
+    let engine = core.engine_mut();
     Ok(DestinationDetail {
         settings: engine.place(id).map(|place| (*place.settings).clone()),
         quota: status.quota.as_ref().and_then(|uid| engine.quota_statuses().into_iter().find(|it| it.id.uid == *uid)),
@@ -87,17 +89,17 @@ pub(super) async fn subscriptions(caller: &Caller, selection: Selection) -> Resu
 }
 
 pub(super) async fn consumers(caller: &Caller, selection: Selection) -> Result<Response, Failure> {
-    each_cursor(caller, selection, Core::consumers).await
+    each_cursor(caller, selection, Frontend::consumers).await
 }
 
 /// Of the selected destination, or with no address, of all.
 async fn each_cursor<T: serde::Serialize + Send + 'static>(
     caller: &Caller,
     selection: Selection,
-    describe: fn(&Core, &Principal, &str, &CursorReport) -> Vec<T>,
+    describe: fn(&Frontend, &Principal, &str, &CursorReport) -> Vec<T>,
 ) -> Result<Response, Failure> {
     let (destinations, only) = if selection.address.is_empty() {
-        (caller.call(|core, principal| Ok(core.inspectable(principal))).await?, None)
+        (caller.call(|core, principal| Ok(core.frontend.inspectable(principal))).await?, None)
     } else {
         let found = selection::locate(caller, &selection, Action::Browse).await?;
         (vec![(found.destination, selection.address)], found.cursor)
@@ -107,9 +109,9 @@ async fn each_cursor<T: serde::Serialize + Send + 'static>(
         let described = caller.call(move |core, principal| {
             let mut items = Vec::new();
             for (id, address) in batch {
-                let cursors = core.hub.engine.cursors(id);
+                let cursors = core.engine_mut().cursors(id);
                 let wanted = cursors.iter().filter(|cursor| only.is_none_or(|only| only == cursor.cursor));
-                items.extend(wanted.flat_map(|cursor| describe(core, principal, &address, cursor)));
+                items.extend(wanted.flat_map(|cursor| describe(&core.frontend, principal, &address, cursor)));
             }
             Ok(items)
         });
@@ -119,14 +121,13 @@ async fn each_cursor<T: serde::Serialize + Send + 'static>(
 }
 
 pub(super) async fn connections(caller: &Caller, from: u64) -> Result<Response, Failure> {
-    Ok(json(&caller.call(move |core, principal| Ok(core.connections(principal, from))).await?))
+    Ok(json(&caller.call(move |core, principal| Ok(core.frontend.connections(principal, from))).await?))
 }
 
 pub(super) async fn transactions(caller: &Caller, selection: Selection) -> Result<Response, Failure> {
     let listed = caller.call(move |core, principal| {
-        let only =
-            (!selection.address.is_empty()).then(|| find(&core.hub.engine, principal, &selection, Action::Browse));
-        Ok(core.transactions(principal, only.transpose()?.map(|found| found.destination)))
+        let only = (!selection.address.is_empty()).then(|| find(core.engine(), principal, &selection, Action::Browse));
+        Ok(core.frontend.transactions(principal, only.transpose()?.map(|found| found.destination)))
     });
     Ok(whole(listed.await?))
 }

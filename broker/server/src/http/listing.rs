@@ -58,13 +58,13 @@ pub(super) async fn count(caller: &Caller, mut selection: Selection) -> Result<R
     let whole = selection.selector.is_none() && selection.sequences.is_none();
     let (destination, without_copies) = (found.destination, selection.without_copies);
     let whole =
-        whole && !(without_copies && caller.call(move |core, _| Ok(core.hub.engine.has_copies(destination))).await?);
+        whole && !(without_copies && caller.call(move |core, _| Ok(core.engine().has_copies(destination))).await?);
     let one_cursor = found.kind == DestinationKind::Queue || found.cursor.is_some();
     if whole && one_cursor && selection.after == 0 && selection.until.is_none() {
         let (state, nothing) = (selection.state, Selection { sequences: Some(Vec::new()), ..selection });
         let until = found.run(caller, &nothing, LIST, 1).await?.until;
         let count = caller.call(move |core, _| {
-            let cursors = core.hub.engine.cursors(found.destination);
+            let cursors = core.engine_mut().cursors(found.destination);
             let cursor = cursors.iter().find(|each| found.cursor.is_none_or(|only| only == each.cursor));
             Ok(cursor
                 .and_then(|cursor| state.map_or(Some(cursor.messages), |state| cursor.states.get(&state).copied())))

@@ -78,7 +78,7 @@ async fn keep_link(handle: Handle, secret: ControlSecret, member: u32) {
             }
         }
         if !faults.is_empty() {
-            handle.tell(move |core| core.hub.lose_member(member, None, faults.join("; ")));
+            handle.tell(move |core| core.lose_member(member, None, faults.join("; ")));
         }
         sleep(DIAL_PAUSE).await;
     }
@@ -118,18 +118,21 @@ async fn dial(
 
 async fn converse(handle: &Handle, other: Introduction, socket: Upgraded) {
     let (sender, outgoing) = mpsc::unbounded_channel();
-    let Ok(Ok(link)) = handle.call(move |core| core.hub.link_member(other, sender)).await else { return };
-    let deliver = |frames| async move { handle.call(move |core| core.hub.hear_member(link, frames)).await == Ok(true) };
+    let Ok(Ok(link)) = handle.call(move |core| core.link_member(other, sender)).await else { return };
+    let deliver = |frames| async move {
+        handle.call(move |core| core.frontend.handle_member_frames(link, frames)).await == Ok(true)
+    };
     let fault = match wire::carry(TokioIo::new(socket), outgoing, deliver).await {
         Err(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.to_string(),
         _ => "the connection was closed".into(),
     };
-    handle.tell(move |core| core.hub.lose_member(other.member, Some(link), fault));
+    handle.tell(move |core| core.lose_member(other.member, Some(link), fault));
 }
 
 /// What this member says of itself to `other`, if it is to have a link to that one.
 async fn introduction(handle: &Handle, other: u32) -> Result<Introduction, String> {
-    let own = handle.call(move |core| (core.hub.members.check_other(other), core.hub.store_id.clone()));
+    let own =
+        handle.call(move |core| (core.frontend.members().check_other(other), core.frontend.store_id().to_owned()));
     let (member, store) = own.await.map_err(|stopped| stopped.to_string())?;
     let store = u128::from_str_radix(&store, 16).expect("a store's id is hexadecimal");
     Ok(Introduction { member: member?, store, newest_format: FORMAT_VERSION })

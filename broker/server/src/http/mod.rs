@@ -34,7 +34,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use weir_replica::Socket;
 
-#[cfg(any(test, feature = "rig"))]
+#[cfg(feature = "fuzzing")]
 pub(crate) use self::caller::resume_session;
 use self::reply::{Failure, Response};
 use crate::Handle;
@@ -50,7 +50,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
-#[cfg(any(test, feature = "rig"))]
+#[cfg(feature = "fuzzing")]
 pub(crate) fn has_valid_query(uri: &http::Uri) -> bool {
     input::Query::new(uri).selection().is_ok()
 }

@@ -5,12 +5,12 @@ use serde_json::json;
 use weir_config::Action;
 use weir_config::admin::{Id, Selection, Step};
 use weir_engine::{JobAction, ORIGINAL_DESTINATION};
+use weir_session::Denied;
 
 use super::audit::audited;
 use super::caller::Caller;
 use super::reply::{Failure, Response};
 use super::selection::{self, find};
-use crate::core::Denied;
 
 const STEP_DEFAULT: u64 = 10_000;
 const STEP_MAX: u64 = 100_000;
@@ -88,7 +88,7 @@ fn without_forbidden_origins(caller: &Caller, selection: &Selection) -> Result<O
 pub(super) async fn close(caller: Caller, Id { id }: Id) -> Result<Response, Failure> {
     audited(caller, "close", json!({ "connection": id }), |caller| async move {
         let close = caller.call(move |core, principal| {
-            core.close_connection(principal, id).map_err(|denied| denial(denied, "connection", id))
+            core.frontend.close_connection(principal, id).map_err(|denied| denial(denied, "connection", id))
         });
         stored(&caller, close.await?).await
     })
@@ -98,7 +98,7 @@ pub(super) async fn close(caller: Caller, Id { id }: Id) -> Result<Response, Fai
 pub(super) async fn roll_back(caller: Caller, Id { id }: Id) -> Result<Response, Failure> {
     audited(caller, "rollback", json!({ "transaction": id }), |caller| async move {
         let roll_back = caller.call(move |core, principal| {
-            core.roll_back(principal, id).map_err(|denied| denial(denied, "transaction", id))
+            core.frontend.roll_back(principal, id).map_err(|denied| denial(denied, "transaction", id))
         });
         stored(&caller, roll_back.await?).await
     })
@@ -109,7 +109,7 @@ pub(super) async fn unsubscribe(caller: Caller, selection: Selection) -> Result<
     audited(caller, "unsubscribe", json!(selection), |caller| async move {
         refuse_filters(&selection)?;
         let dropped = caller.call(move |core, principal| {
-            let engine = &mut core.hub.engine;
+            let engine = core.engine_mut();
             let found = find(engine, principal, &selection, Action::Manage)?;
             let cursor = engine.cursors(found.destination).into_iter().find(|each| Some(each.cursor) == found.cursor);
             let named = cursor.and_then(|cursor| Some((cursor.subscription?.key, cursor.messages)));
@@ -127,7 +127,7 @@ pub(super) async fn drop_retained(caller: Caller, selection: Selection) -> Resul
     audited(caller, "drop", json!(selection), |caller| async move {
         refuse_filters(&selection)?;
         let dropped = caller.call(move |core, principal| {
-            let engine = &mut core.hub.engine;
+            let engine = core.engine_mut();
             let found = find(engine, principal, &selection, Action::Manage)?;
             if found.cursor.is_some() {
                 return Err(Failure::bad_request("a destination is dropped with all its subscriptions"));

@@ -82,7 +82,7 @@ fn subscription(engine: &Engine, topic: DestinationId, address: &str, name: &str
 
 pub(super) async fn locate(caller: &Caller, selection: &Selection, needed: Action) -> Result<Found, Failure> {
     let selection = selection.clone();
-    caller.call(move |core, principal| find(&core.hub.engine, principal, &selection, needed)).await
+    caller.call(move |core, principal| find(core.engine(), principal, &selection, needed)).await
 }
 
 pub(super) fn parse_selector(text: Option<&str>) -> Result<Option<Selector>, Failure> {

@@ -18,8 +18,8 @@ use tokio::time::{sleep, timeout};
 use weir_replica::{Route, Socket};
 
 use super::port::{Dialer, Stranger, read_short, write_short};
+use crate::core::Transport;
 use crate::format::{CLIENT, Door, Label};
-use crate::peer::Transport;
 use crate::{Handle, http};
 
 /// Carried by one replica, or to one leader. Each takes up to three files.

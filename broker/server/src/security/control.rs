@@ -10,8 +10,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use weir_config::{KeyPair, Secret};
+use weir_session::security::same_secret;
 
-use super::{same_secret, tls};
+use super::tls;
 
 /// A folder with `tls.crt`, `tls.key` and `token`.
 #[derive(Clone, Debug)]

@@ -27,14 +27,14 @@ impl weir_client::Host for Home {
 
     fn read_note(&self, key: String) -> Pin<Box<dyn Future<Output = Option<Vec<u8>>> + Send + '_>> {
         Box::pin(async {
-            let read = self.handle.call(move |core| core.hub.engine.service_notes().get(&key).cloned());
+            let read = self.handle.call(move |core| core.engine().service_notes().get(&key).cloned());
             read.await.ok().flatten().map(Vec::from)
         })
     }
 
     fn write_note(&self, key: String, value: Option<Vec<u8>>) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
         Box::pin(async {
-            let proposed = self.handle.call(move |core| core.hub.engine.note_service(key, value.map(Into::into)));
+            let proposed = self.handle.call(move |core| core.engine_mut().note_service(key, value.map(Into::into)));
             proposed.await == Ok(true) && self.handle.barrier().await.is_ok()
         })
     }

@@ -33,8 +33,8 @@ impl Reports {
             status.bridges = services.bridges.status();
             services.listeners.complete(&mut status);
         }
-        lag::measure(&core.hub.engine, &status.revision.store_id, &mut status.bridges);
-        status.retained_subscriptions = retained::subscriptions(&core.hub.engine, &status.revision.store_id);
+        lag::measure(core.engine(), &status.revision.store_id, &mut status.bridges);
+        status.retained_subscriptions = retained::subscriptions(core.engine(), &status.revision.store_id);
         status
     }
 

@@ -43,7 +43,7 @@ pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update:
 /// The bridges and listeners whose destruction an earlier process did not finish, all stopped, and their uids.
 pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<String>) {
     let (mut all, mut uids) = (Configuration::default(), Vec::new());
-    let notes = core.hub.engine.service_notes().iter();
+    let notes = core.engine().service_notes().iter();
     let notes: Vec<_> =
         notes.filter_map(|(key, json)| Some((key.strip_prefix(DESTROYED)?.to_owned(), json.clone()))).collect();
     for (uid, json) in notes {
@@ -55,7 +55,7 @@ pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<St
             }
             _ => {
                 tracing::warn!(uid, "cannot finish destroying a subscription without the credentials that were stored");
-                core.hub.engine.note_service(format!("{DESTROYED}{uid}"), None);
+                core.engine_mut().note_service(format!("{DESTROYED}{uid}"), None);
             }
         }
     }

@@ -48,7 +48,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
         found = selection::locate(caller, &selection, Action::Browse).await.or(found);
     }
     let found = found?;
-    let before = caller.call(move |core, _| Ok(core.hub.engine.destination_status(found.destination))).await?;
+    let before = caller.call(move |core, _| Ok(core.engine_mut().destination_status(found.destination))).await?;
     let before = before.unwrap_or_default();
     if before.stored.messages > 0 && before.consumers > 0 {
         tokio::time::sleep(WATCH).await;
@@ -62,19 +62,19 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
     let (broker, configuration) = (inventory::status(caller).await?, caller.configuration());
     let evidence = caller.call(move |core, principal| {
         let detail = inventory::detail(core, principal, &selection)?;
-        let cursors = core.hub.engine.cursors(found.destination).into_iter();
+        let cursors = core.engine_mut().cursors(found.destination).into_iter();
         let cursors = cursors.filter(|each| found.cursor.is_none_or(|only| only == each.cursor)).map(|cursor| {
-            let mut consumers = core.consumers(principal, &selection.address, &cursor);
+            let mut consumers = core.frontend.consumers(principal, &selection.address, &cursor);
             consumers.retain(|consumer| !consumer.browser);
             (cursor, consumers)
         });
         Ok(Evidence {
             cursors: cursors.collect(),
-            transactions: core.transactions(principal, Some(found.destination)),
-            refusal: core.hub.engine.standing_refusal(found.destination),
-            next_due_in_ms: next_due_ms.and_then(|due_ms| due_ms.checked_sub(core.hub.now_ms)),
+            transactions: core.frontend.transactions(principal, Some(found.destination)),
+            refusal: core.engine().standing_refusal(found.destination),
+            next_due_in_ms: next_due_ms.and_then(|due_ms| due_ms.checked_sub(core.frontend.now_ms())),
             consumed_while_watched: consumed(&detail.status).saturating_sub(consumed(&before)),
-            wanted_by: core.hub.members.wanted_by(&core.hub.engine, found.destination),
+            wanted_by: core.frontend.members().wanted_by(core.engine(), found.destination),
             detail,
             broker,
             configuration,

@@ -1,0 +1,168 @@
+//! A connection's socket, with or without TLS.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mio::event::{Event, Source};
+use mio::net::{TcpStream, UnixStream};
+use mio::{Interest, Registry, Token};
+use rustls::ServerConnection;
+
+use crate::security::tls::common_name;
+
+trait Stream: Read + Write + Source + Send {
+    fn shut_writing(&self);
+}
+
+impl Stream for TcpStream {
+    fn shut_writing(&self) {
+        _ = self.shutdown(Shutdown::Write);
+    }
+}
+
+impl Stream for UnixStream {
+    fn shut_writing(&self) {
+        _ = self.shutdown(Shutdown::Write);
+    }
+}
+
+/// Readiness is edge-triggered, so it is remembered here until a call finds it used up.
+pub(crate) struct Transport {
+    socket: Box<dyn Stream>,
+    tls: Option<Box<ServerConnection>>,
+    readable: bool,
+    writable: bool,
+    /// The peer has sent its last byte, and no further event will say so.
+    ending: bool,
+    /// For a client that another replica carries: whether that replica was lost, as opposed to the client.
+    carrier_lost: Option<Arc<AtomicBool>>,
+}
+
+impl Transport {
+    pub(crate) fn tcp(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        Ok(Self::over(Box::new(stream)))
+    }
+
+    pub(crate) fn start_tls(&mut self, tls: Arc<rustls::ServerConfig>) -> io::Result<()> {
+        self.tls = Some(Box::new(ServerConnection::new(tls).map_err(io::Error::other)?));
+        Ok(())
+    }
+
+    pub(crate) fn internal(stream: UnixStream) -> Self {
+        Self::over(Box::new(stream))
+    }
+
+    pub(crate) fn carried(stream: UnixStream, carrier_lost: Arc<AtomicBool>) -> Self {
+        Self { carrier_lost: Some(carrier_lost), ..Self::internal(stream) }
+    }
+
+    pub(crate) fn has_lost_its_carrier(&self) -> bool {
+        self.carrier_lost.as_ref().is_some_and(|lost| lost.load(Ordering::Acquire))
+    }
+
+    /// A write has failed, so what is left is to read the socket to its end.
+    pub(crate) fn give_up_writing(&mut self) {
+        (self.readable, self.writable, self.ending) = (true, false, true);
+    }
+
+    fn over(socket: Box<dyn Stream>) -> Self {
+        Self { socket, tls: None, readable: false, writable: true, ending: false, carrier_lost: None }
+    }
+
+    pub(crate) fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.socket.register(registry, token, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    pub(crate) fn handle_readiness(&mut self, event: &Event) {
+        self.ending |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.ending;
+        self.writable |= event.is_writable() || event.is_error();
+    }
+
+    pub(crate) fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    pub(crate) fn is_secure(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The common name of the client's certificate, which the handshake has verified.
+    pub(crate) fn certified_name(&self) -> Option<String> {
+        common_name(self.tls.as_ref()?.peer_certificates()?.first()?)
+    }
+
+    /// Reads what there is, which may be nothing. The end of the stream is an error.
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while self.readable && filled < buffer.len() {
+            match self.read_once(&mut buffer[filled..]) {
+                Ok(0) if filled == 0 => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(0) => break,
+                Ok(length) => {
+                    filled += length;
+                    // A short read has emptied a plain socket, which saves the call that would say so.
+                    self.readable = self.tls.is_some() || self.ending || filled == buffer.len();
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(_) if filled > 0 => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+
+    fn read_once(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(tls) = &mut self.tls else { return self.socket.read(buffer) };
+        loop {
+            match tls.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => _ = tls.read_tls(&mut self.socket)?,
+                result => return result,
+            }
+            if let Err(error) = tls.process_new_packets() {
+                _ = tls.write_tls(&mut self.socket);
+                return Err(io::Error::other(error));
+            }
+        }
+    }
+
+    /// Writes what the socket takes, and returns how much of `bytes` that was.
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut taken = 0;
+        while self.writable {
+            let result = match &mut self.tls {
+                Some(tls) if tls.wants_write() => tls.write_tls(&mut self.socket).map(|_| 0),
+                _ if taken == bytes.len() => break,
+                Some(tls) if tls.is_handshaking() => break,
+                Some(tls) => tls.writer().write(&bytes[taken..]),
+                None => self.socket.write(&bytes[taken..]),
+            };
+            match result {
+                Ok(length) => taken += length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(taken)
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
+    }
+
+    /// Tells the peer that nothing follows. Dropping the socket instead could reset it before the last frames are read.
+    pub(crate) fn finish(&mut self) {
+        self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
+        _ = self.write(&[]);
+        self.socket.shut_writing();
+    }
+}
