@@ -1,12 +1,15 @@
-//! Passes the engine's events to those who wait for them.
+//! Routes the engine's events to the connections and links that wait for them.
 
 use weir_amqp::frame::DeliveryState;
 use weir_amqp::{Error, condition};
-use weir_engine::{Abort, ConsumerId, Event as EngineEvent, Notice, Refusal, Ticket};
+use weir_engine::{ConsumerId, Event as EngineEvent, Notice, Refusal};
 use weir_member::SYNC_TICKET;
 
-use super::{Frontend, Hub, Pending};
-use crate::peer::{Peer, deleted_error, displaced_error};
+use super::Frontend;
+use crate::connection::Connection;
+use crate::errors::{deleted_error, displaced_error, refusal_error};
+use crate::links::Links;
+use crate::pending::Pending;
 
 /// What the caller has to act on.
 pub enum Event {
@@ -17,121 +20,128 @@ pub enum Event {
 }
 
 impl Frontend {
+    /// Whether one connection has left work for another, which [`Self::poll_event`] does. If so, the caller must not
+    /// sleep before its next turn.
     pub fn has_events(&self) -> bool {
-        !self.hub.pools.admitted.is_empty() || !self.hub.unseated.is_empty() || !self.hub.silent_holders.is_empty()
+        let (admission, registry) = (&self.shared.admission, &self.shared.registry);
+        admission.pools.has_admitted() || admission.client_ids.has_evicted() || registry.bridge_locks.has_displaced()
     }
 
+    /// Hands every waiting event to its connection, until it meets one that is for the caller.
     pub fn poll_event(&mut self) -> Option<Event> {
-        for (peer, link) in std::mem::take(&mut self.hub.unseated) {
-            let error = Error::new(condition::LINK_STOLEN, "the same bridge has attached again");
-            self.with_connection(peer, |peer, hub| peer.expel_link(hub, link, error));
-        }
-        for peer in std::mem::take(&mut self.hub.silent_holders) {
-            self.with_connection(peer, Peer::give_way);
-        }
-        for peer in std::mem::take(&mut self.hub.pools.admitted) {
-            self.with_connection(peer, Peer::admit);
-        }
-        if let Some(notice) = self.handle_member_events() {
+        self.pass_between_connections();
+        if let Some(notice) = self.route_member_events() {
             return Some(Event::Notice(Box::new(notice)));
         }
-        while let Some(event) = self.hub.engine.poll_event() {
-            match event {
-                EngineEvent::Done(SYNC_TICKET) => self.hub.members.handle_synced(),
-                EngineEvent::Done(ticket) => self.hub.redeem(ticket).into_iter().for_each(|pending| self.done(pending)),
-                EngineEvent::Deliver(delivery) => match self.hub.consumers.get(&delivery.consumer) {
-                    Some(&(peer, link)) => self.with_connection(peer, |peer, hub| peer.deliver(hub, link, delivery)),
-                    None => self.hub.members.handle_delivery(delivery),
-                },
-                EngineEvent::Refused(ticket, refusal) => self.refused(ticket, &refusal),
-                EngineEvent::Aborted(ticket, abort) => self.aborted(ticket, abort),
-                EngineEvent::Drained(consumer) if !self.hub.consumers.contains_key(&consumer) => {
-                    self.hub.members.handle_drained(consumer)
-                }
-                EngineEvent::Drained(consumer) => self.with_consumer(consumer, Peer::drained),
-                EngineEvent::Cancelled(consumer) | EngineEvent::Displaced(consumer)
-                    if !self.hub.consumers.contains_key(&consumer) =>
-                {
-                    self.hub.members.handle_cancelled(&mut self.hub.engine, consumer)
-                }
-                EngineEvent::Cancelled(consumer) => {
-                    self.with_consumer(consumer, |peer, hub, link| peer.expel_link(hub, link, deleted_error()))
-                }
-                EngineEvent::Displaced(consumer) => {
-                    self.with_consumer(consumer, |peer, hub, link| peer.expel_link(hub, link, displaced_error()))
-                }
-                EngineEvent::ChunksRead => {
-                    for (peer, link) in std::mem::take(&mut self.hub.awaiting_chunks) {
-                        self.with_connection(peer, |peer, _| peer.chunks_read(link));
-                    }
-                }
-                EngineEvent::Finished(ticket, report) => {
-                    if let Some(Pending::Job(reply)) = self.hub.redeem(ticket) {
-                        reply(report);
-                    }
-                }
-                EngineEvent::Configured => return Some(Event::Configured),
-                EngineEvent::ArmedChanged => self.must_pace_producers = true,
-                EngineEvent::Notice(notice) => return Some(Event::Notice(notice)),
+        while let Some(event) = self.shared.backend.engine.poll_event() {
+            if let Some(for_caller) = self.route_engine_event(event) {
+                return Some(for_caller);
             }
         }
-        if std::mem::take(&mut self.must_pace_producers) {
-            self.with_every_connection(Peer::pace_producers);
+        if self.have_thresholds_changed {
+            self.have_thresholds_changed = false;
+            self.with_every_connection(|connection, shared| {
+                connection.with_links(shared, Links::handle_thresholds_changed)
+            });
         }
         None
     }
 
-    fn with_consumer(
-        &mut self,
-        consumer: ConsumerId,
-        act: impl FnOnce(&mut Peer, &mut Hub, weir_amqp::connection::LinkId),
-    ) {
-        if let Some(&(peer, link)) = self.hub.consumers.get(&consumer) {
-            self.with_connection(peer, |peer, hub| act(peer, hub, link));
+    fn pass_between_connections(&mut self) {
+        for link in self.shared.registry.bridge_locks.take_displaced() {
+            let error = Error::new(condition::LINK_STOLEN, "the same bridge has attached again");
+            self.with_link(link, |links, cx, id| links.expel(cx, id, error));
+        }
+        for id in self.shared.admission.client_ids.take_evicted() {
+            self.with_connection(id, Connection::evict);
+        }
+        for id in self.shared.admission.pools.take_admitted() {
+            self.with_connection(id, |connection, shared| connection.admit(&shared.backend));
         }
     }
 
-    pub(super) fn done(&mut self, pending: Pending) {
+    /// A consumer that no link has is one through which another member takes messages.
+    fn route_engine_event(&mut self, event: EngineEvent) -> Option<Event> {
+        let (backend, consumers) = (&mut self.shared.backend, &mut self.shared.registry.consumers);
+        match event {
+            EngineEvent::Done(SYNC_TICKET) => backend.members.handle_synced(),
+            EngineEvent::Done(ticket) => {
+                if let Some(pending) = backend.redeem(ticket) {
+                    self.complete(pending);
+                }
+            }
+            EngineEvent::Deliver(delivery) => match consumers.link_of(delivery.consumer) {
+                Some(link) => self.with_link(link, |links, cx, id| links.handle_delivery(cx, id, delivery)),
+                None => backend.members.handle_delivery(delivery),
+            },
+            EngineEvent::Refused(ticket, refusal) => {
+                if let Some(Pending::Send { link, receipt }) = backend.redeem(ticket) {
+                    self.with_link(link, |links, cx, id| {
+                        links.handle_send_refused(cx, id, receipt, refusal_error(&refusal))
+                    });
+                }
+            }
+            EngineEvent::Aborted(ticket, abort) => {
+                if let Some(Pending::Discharge { link, delivery }) = backend.redeem(ticket) {
+                    let error = refusal_error(&Refusal::Aborted(abort));
+                    self.with_link(link, |links, cx, id| links.reject_control(cx, id, delivery, error));
+                }
+            }
+            EngineEvent::Drained(consumer) => match consumers.link_of(consumer) {
+                Some(link) => self.with_link(link, |links, _, id| links.handle_drained(id)),
+                None => backend.members.handle_drained(consumer),
+            },
+            EngineEvent::Cancelled(consumer) => self.close_consumer(consumer, deleted_error()),
+            EngineEvent::Displaced(consumer) => self.close_consumer(consumer, displaced_error()),
+            EngineEvent::ChunksRead => {
+                for link in consumers.take_awaiting_chunks() {
+                    self.with_link(link, |links, _, id| links.handle_chunk_read(id));
+                }
+            }
+            EngineEvent::Finished(ticket, report) => {
+                if let Some(Pending::Job(done)) = backend.redeem(ticket) {
+                    done(report);
+                }
+            }
+            EngineEvent::ArmedChanged => self.have_thresholds_changed = true,
+            EngineEvent::Configured => return Some(Event::Configured),
+            EngineEvent::Notice(notice) => return Some(Event::Notice(notice)),
+        }
+        None
+    }
+
+    fn close_consumer(&mut self, consumer: ConsumerId, error: Error) {
+        let backend = &mut self.shared.backend;
+        match self.shared.registry.consumers.link_of(consumer) {
+            Some(link) => self.with_link(link, |links, cx, id| links.expel(cx, id, error)),
+            None => backend.members.handle_cancelled(&mut backend.engine, consumer),
+        }
+    }
+
+    /// What a request was waiting for has succeeded.
+    pub(super) fn complete(&mut self, pending: Pending) {
         match pending {
-            Pending::Send { peer, link, receipt } => {
-                self.with_connection(peer, |peer, hub| peer.answer(hub, link, receipt, Ok(())))
+            Pending::Send { link, receipt } => {
+                self.with_link(link, |links, cx, id| links.handle_send_accepted(cx, id, receipt))
             }
-            Pending::Discharge { peer, delivery, .. } => {
-                self.with_connection(peer, |peer, _| peer.amqp.settle(delivery, DeliveryState::ACCEPTED))
-            }
-            Pending::Confirm { peer, accepted } => self.with_connection(peer, |peer, _| {
+            Pending::Discharge { link, delivery } => self.with_connection(link.connection, |connection, _| {
+                connection.amqp().settle(delivery, DeliveryState::ACCEPTED);
+            }),
+            Pending::Confirm { connection, accepted } => self.with_connection(connection, |connection, _| {
                 for delivery in accepted {
-                    peer.amqp.confirm(delivery, Some(&DeliveryState::ACCEPTED));
+                    connection.amqp().confirm(delivery, Some(&DeliveryState::ACCEPTED));
                 }
             }),
-            Pending::Attach { peer, link } => self.with_connection(peer, |peer, hub| {
-                peer.deferred_links -= 1;
-                peer.continue_attach(hub, link);
-            }),
-            Pending::Detach { peer, link, closed, error } => {
-                self.with_connection(peer, |peer, _| {
-                    peer.deferred_links -= 1;
-                    peer.amqp.detach(link, closed, error.map(|error| *error));
-                });
+            Pending::Attach { link } => self.with_link(link, Links::resume_attach),
+            Pending::Detach { link, closed, error } => {
+                self.with_link(link, |links, cx, id| links.answer_detach(cx, id, closed, error.map(|error| *error)));
             }
-            Pending::Close { peer } => self.with_connection(peer, |peer, _| peer.amqp.close(None)),
+            Pending::Close { connection } => {
+                self.with_connection(connection, |connection, _| connection.amqp().close(None))
+            }
             Pending::Callback(done) => done(),
+            // These are answered by events of their own, which carry a result.
             Pending::Job(_) | Pending::Open { .. } => {}
-        }
-    }
-
-    fn refused(&mut self, ticket: Ticket, refusal: &Refusal) {
-        if let Some(Pending::Send { peer, link, receipt }) = self.hub.redeem(ticket) {
-            self.with_connection(peer, |peer, hub| {
-                peer.answer(hub, link, receipt, Err(crate::peer::refusal_error(refusal)))
-            });
-        }
-    }
-
-    fn aborted(&mut self, ticket: Ticket, abort: Abort) {
-        if let Some(Pending::Discharge { peer, link, delivery }) = self.hub.redeem(ticket) {
-            let error = crate::peer::refusal_error(&Refusal::Aborted(abort));
-            self.with_connection(peer, |peer, hub| peer.refuse_control(hub, link, delivery, error));
         }
     }
 }

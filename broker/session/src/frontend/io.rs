@@ -1,26 +1,28 @@
 //! Connections come and go, and their bytes go in and out.
 
 use super::Frontend;
+use crate::connection::Connection;
 use crate::ids::ConnectionId;
-use crate::peer::Peer as Connection;
 use crate::transport::{Origin, ReadOutcome, WriteOutcome};
 
 impl Frontend {
     /// Adds a connection. If too many have not logged in, the oldest of those is removed and returned, and the caller
     /// must drop its socket.
     pub fn handle_accept(&mut self, id: ConnectionId, origin: Origin) -> Option<ConnectionId> {
-        let displaced = self.hub.count_accepted();
+        self.shared.admission.counters.accepted_connections += 1;
+        let displaced = self.shared.admission.unauthenticated.insert(id);
         if let Some(oldest) = displaced {
+            self.count_refused_connection();
             self.remove_connection(oldest);
         }
-        self.connections.insert(id, Connection::new(id, origin, &mut self.hub));
+        self.connections.insert(id, Connection::new(id, origin, &self.shared.backend));
         displaced
     }
 
     /// Forgets a connection at once, without a word to its client.
     pub fn remove_connection(&mut self, id: ConnectionId) {
         if let Some(mut connection) = self.connections.remove(id) {
-            connection.lose(&mut self.hub);
+            connection.lose(&mut self.shared);
         }
     }
 
@@ -81,7 +83,7 @@ impl Frontend {
     /// Acts on every whole frame that has been read into [`Self::input_buffer`].
     pub fn handle_input(&mut self, id: ConnectionId, outcome: ReadOutcome) {
         if let Some(connection) = self.connections.touch(id) {
-            connection.handle_input(&mut self.hub, &self.input, outcome);
+            connection.handle_input(&mut self.shared, &self.input, outcome);
         }
     }
 
@@ -102,13 +104,13 @@ impl Frontend {
             self.finish_write(id, false);
             return None;
         }
-        Some(self.connections.touch(id)?.poll_output(&mut self.hub))
+        Some(self.connections.touch(id)?.poll_output(&mut self.shared))
     }
 
     /// Returns true if those were the connection's last bytes, and the caller should shut the socket for writing.
     pub fn handle_write(&mut self, id: ConnectionId, outcome: WriteOutcome) -> bool {
         let Some(connection) = self.connections.touch(id) else { return false };
-        let has_more = connection.handle_write(&mut self.hub, outcome);
+        let has_more = connection.handle_write(&mut self.shared, outcome);
         let should_shut = connection.has_written_all() && !connection.is_finished();
         self.finish_write(id, has_more);
         should_shut

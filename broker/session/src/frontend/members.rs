@@ -1,115 +1,122 @@
-//! Joins the members' logic to the engine and to the connections that wait for it.
+//! Joins the other members to the connections that wait for them.
 
-use weir_engine::{Engine, Notice};
-use weir_member::{Event, Frame, Holder, LinkId, Members, Question, Reply};
+use weir_amqp::{Error, condition};
+use weir_engine::{CursorId, Engine, Notice};
+use weir_member::{Denial, Event, Frame, Holder, LinkId, Members, Reply};
 
-use super::{Frontend, Holding, Hub, Pending};
-use crate::peer::denial_error;
-
-impl Hub {
-    /// Does the work that is due, in the engine and then toward other members.
-    pub(super) fn advance(&mut self) {
-        self.engine.advance();
-        self.members.advance(&mut self.engine, self.now_ms);
-    }
-
-    /// Does `pending` once the other members have answered.
-    pub(crate) fn ask(&mut self, pending: Pending, question: Question) {
-        let ticket = self.ticket(pending);
-        self.members.ask(ticket, question, self.now_ms);
-    }
-}
+use super::Frontend;
+use crate::admission::Availability;
+use crate::errors::denial_error;
+use crate::links::Links;
+use crate::pending::Pending;
 
 impl Frontend {
     pub fn members(&self) -> &Members {
-        &self.hub.members
+        &self.shared.backend.members
     }
 
     /// For the caller's dealings with other members, whose methods need the engine too.
     pub fn members_and_engine(&mut self) -> (&mut Members, &mut Engine) {
-        (&mut self.hub.members, &mut self.hub.engine)
+        (&mut self.shared.backend.members, &mut self.shared.backend.engine)
     }
 
-    /// Returns false if the link is no longer in use.
+    /// Returns whether the link to that member is still wanted.
     pub fn handle_member_frames(&mut self, link: LinkId, frames: Vec<Frame>) -> bool {
-        let hub = &mut self.hub;
-        let in_use = |namespace: &str, id: &str, sole: bool| {
-            // A silent holder is ended when the other member announces its rival.
-            let holding = hub.containers.holding(namespace, id, sole, hub.now_ms, hub.now_ms);
-            matches!(holding, Holding::InUse | Holding::Unheard)
+        let (backend, client_ids) = (&mut self.shared.backend, &self.shared.admission.client_ids);
+        let now_ms = backend.now_ms();
+        // An abandoned id counts as free. Its holder is closed when the other member announces the new one.
+        let is_in_use = |namespace: &str, id: &str, is_sole: bool| {
+            let availability = client_ids.availability(namespace, id, is_sole, now_ms, now_ms);
+            matches!(availability, Availability::InUse | Availability::Undecided)
         };
-        hub.members.handle_frames(&mut hub.engine, (link, hub.now_ms), frames, &in_use)
+        backend.members.handle_frames(&mut backend.engine, (link, now_ms), frames, &is_in_use)
     }
 
-    pub(super) fn handle_member_events(&mut self) -> Option<Notice> {
-        while let Some(event) = self.hub.members.poll_event() {
+    /// Stops at an event that an administrator should hear of, and returns that.
+    pub(super) fn route_member_events(&mut self) -> Option<Notice> {
+        while let Some(event) = self.shared.backend.members.poll_event() {
             match event {
                 Event::Answered(ticket, reply) => {
-                    self.hub.redeem(ticket).into_iter().zip([reply]).for_each(|(it, reply)| self.answered(it, reply))
-                }
-                Event::Unseated(mirror, denial) => {
-                    if let Some(&(peer, link)) = self.hub.mirrors.get(&mirror) {
-                        self.with_connection(peer, |peer, hub| peer.unseat(hub, link, denial));
+                    if let Some(pending) = self.shared.backend.redeem(ticket) {
+                        self.handle_member_reply(pending, reply);
                     }
                 }
+                Event::Unseated(mirror, denial) => self.handle_subscription_lost(mirror, denial),
                 Event::Toured(tour) => {
-                    if let Some(&(peer, link)) = self.hub.tours.get(&tour) {
-                        self.with_connection(peer, |peer, _| peer.chunks_read(link));
+                    if let Some(link) = self.shared.registry.consumers.link_of_tour(tour) {
+                        self.with_link(link, |links, _, id| links.handle_chunk_read(id));
                     }
                 }
                 Event::Held(member, holder) => {
                     self.record_remote_client_id(member, &holder.namespace, &holder.container);
-                    self.end_older_holders(member, &holder);
+                    self.close_older_holders(member, &holder);
                 }
-                Event::Reach(member, fault) => {
-                    if fault.is_none() {
-                        self.announce_holders(member);
-                    } else {
-                        self.hub.sightings.lose(member);
-                    }
-                    let (warning, reason, message) = match fault {
-                        None => (false, "MemberReached", format!("member {member} is connected")),
-                        Some(fault) => (true, "MemberLost", format!("the link to member {member} has ended: {fault}")),
-                    };
-                    return Some(Notice { resource: None, warning, reason, message });
+                Event::Reach(member, None) => {
+                    self.announce_holders(member);
+                    let message = format!("member {member} is connected");
+                    return Some(Notice { resource: None, warning: false, reason: "MemberReached", message });
+                }
+                Event::Reach(member, Some(fault)) => {
+                    self.shared.backend.remote_client_ids.count_loss(member);
+                    let message = format!("the link to member {member} has ended: {fault}");
+                    return Some(Notice { resource: None, warning: true, reason: "MemberLost", message });
                 }
             }
         }
         None
     }
 
-    pub(crate) fn record_remote_client_id(&mut self, member: u32, namespace: &str, id: &str) {
-        self.hub.sightings.record(member, namespace, id);
-    }
-
-    fn announce_holders(&mut self, member: u32) {
-        let now_ms = self.hub.now_ms;
-        for holder in self.connections.iter().filter_map(|peer| peer.holder(now_ms)) {
-            self.hub.members.announce(&holder, Some(member));
-        }
-    }
-
-    /// Members that could not ask each other may both have given out an id.
-    fn end_older_holders(&mut self, member: u32, rival: &Holder) {
-        let holding = self.hub.containers.holding(&rival.namespace, &rival.container, rival.sole, 0, self.hub.now_ms);
-        if !matches!(holding, Holding::Free) {
-            let same = self.connections.iter().filter(|peer| *peer.container == rival.container);
-            for id in same.map(|peer| peer.id).collect::<Vec<_>>() {
-                self.with_connection(id, |peer, hub| peer.yield_id(hub, member, rival));
-            }
-        }
-    }
-
-    fn answered(&mut self, pending: Pending, reply: Reply) {
+    fn handle_member_reply(&mut self, pending: Pending, reply: Reply) {
         match (pending, reply) {
-            (Pending::Open { peer }, reply) => self.with_connection(peer, |peer, hub| peer.claimed(hub, &reply)),
-            (Pending::Attach { peer, link }, reply) => {
-                self.with_connection(peer, |peer, hub| peer.told(hub, link, reply))
+            (Pending::Open { connection }, reply) => {
+                self.with_connection(connection, |connection, shared| connection.handle_claim_reply(shared, &reply));
             }
-            (Pending::Detach { peer, link, closed, .. }, Reply::Denied(denial)) => {
-                self.done(Pending::Detach { peer, link, closed, error: Some(Box::new(denial_error(denial))) })
+            (Pending::Attach { link }, reply) => {
+                self.with_link(link, |links, cx, id| links.handle_member_reply(cx, id, reply))
             }
-            (pending, _) => self.done(pending),
+            (Pending::Detach { link, closed, .. }, Reply::Denied(denial)) => {
+                self.complete(Pending::Detach { link, closed, error: Some(Box::new(denial_error(denial))) });
+            }
+            (pending, _) => self.complete(pending),
+        }
+    }
+
+    fn handle_subscription_lost(&mut self, mirror: CursorId, denial: Denial) {
+        let Some(link) = self.shared.registry.link_of_mirror(mirror) else { return };
+        if denial == Denial::HomeUnreachable {
+            // A client's failover restores its consumers only after the loss of its whole connection.
+            let description = "the home member, which keeps this connection's subscriptions, was lost; connect again";
+            let error = Error::new(condition::CONNECTION_FORCED, description);
+            self.with_connection(link.connection, |connection, shared| connection.expel(shared, &error));
+        } else {
+            self.with_link(link, Links::handle_subscription_lost);
+        }
+    }
+
+    pub(crate) fn record_remote_client_id(&mut self, member: u32, namespace: &str, id: &str) {
+        self.shared.backend.remote_client_ids.record(member, namespace, id);
+    }
+
+    /// Tells a member that has just come within reach of every client id that is held here.
+    fn announce_holders(&mut self, member: u32) {
+        let now_ms = self.now_ms();
+        for holder in self.connections.iter().filter_map(|connection| connection.holder(now_ms)) {
+            self.shared.backend.members.announce(&holder, Some(member));
+        }
+    }
+
+    /// Two members that could not ask each other may both have given out an id.
+    fn close_older_holders(&mut self, member: u32, other: &Holder) {
+        let client_ids = &self.shared.admission.client_ids;
+        let availability = client_ids.availability(&other.namespace, &other.container, other.sole, 0, self.now_ms());
+        if matches!(availability, Availability::Free) {
+            return;
+        }
+        let clients = self.connections.iter().map(|connection| connection.client());
+        let ids: Vec<_> =
+            clients.filter(|client| *client.id == other.container).map(|client| client.connection).collect();
+        for id in ids {
+            self.with_connection(id, |connection, shared| connection.handle_duplicate_id(shared, member, other));
         }
     }
 }

@@ -8,12 +8,12 @@ use super::Frontend;
 
 impl Frontend {
     pub fn counters(&self) -> Counters {
-        self.hub.counters
+        self.shared.admission.counters
     }
 
     /// How many producers are attached to a destination.
     pub fn producer_count(&self, destination: DestinationId) -> u64 {
-        let targets = self.connections.iter().flat_map(|connection| connection.producer_targets());
+        let targets = self.connections.iter().flat_map(|connection| connection.links().producers().targets());
         targets.filter(|target| *target == destination).count() as u64
     }
 
@@ -23,7 +23,7 @@ impl Frontend {
         let mut producers = FxHashMap::<DestinationId, u64>::default();
         let mut sessions = FxHashMap::<&str, u32>::default();
         for connection in self.connections.iter() {
-            for destination in connection.producer_targets() {
+            for destination in connection.links().producers().targets() {
                 *producers.entry(destination).or_default() += 1;
             }
             if let Some(factory) = connection.pool() {
@@ -37,7 +37,7 @@ impl Frontend {
         let configuration = self.engine().configuration();
         status.store.lost_store.clone_from(&configuration.lost_store);
         let factories = configuration.factories.iter().map(|factory| {
-            let (connections, waiting) = self.hub.pools.usage(&factory.id.uid);
+            let (connections, waiting) = self.shared.admission.pools.usage(&factory.id.uid);
             let sessions = sessions.get(factory.id.uid.as_str()).copied().unwrap_or(0);
             FactoryStatus { id: factory.id.clone(), connections, waiting, sessions }
         });

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use crate::connection::Connection;
 use crate::ids::ConnectionId;
-use crate::peer::Peer as Connection;
 
 struct Entry {
     connection: Connection,

@@ -189,7 +189,7 @@ impl Client {
         match &frame {
             Frame::Transfer { handle, more, .. } => {
                 self.sessions.entry(channel).or_default().transfers_received += 1;
-                if let Some(link) = self.links.get_mut(*handle as usize).filter(|_| !more) {
+                if !more && let Some(link) = self.links.get_mut(*handle as usize) {
                     link.delivery_count += 1;
                 }
             }

@@ -152,7 +152,9 @@ impl Client {
         let (mut id, count) = (0, message.len().div_ceil(PAYLOAD_BYTES_MAX));
         for (index, payload) in message.chunks(PAYLOAD_BYTES_MAX).enumerate() {
             id = self.transfer(handle, payload, |transfer| {
-                transfer.delivery_id = transfer.delivery_id.filter(|_| index == 0);
+                if index > 0 {
+                    transfer.delivery_id = None;
+                }
                 transfer.more = index + 1 < count;
                 edit(transfer);
             });

@@ -10,8 +10,8 @@ use weir_config::{Configuration, User, Verifier};
 use super::crypto::random_bytes;
 use super::scram;
 
-/// Checking a password takes the core about a millisecond, so it spends at most a quarter of its time on that. A
-/// password that has been right before costs nothing.
+/// Checking a password takes about a millisecond, during which no client is served. This keeps that to a quarter of the
+/// time. A password that has been right before is recognised at once, and does not count.
 const CHECKS_PER_SECOND_MAX: u32 = 250;
 /// What a login that does not exist appears to use.
 const USUAL_ITERATIONS: u32 = 4096;
@@ -25,19 +25,26 @@ pub enum LoginError {
 
 struct Account {
     user: Arc<User>,
-    /// A keyed hash of the password, once it has been given.
+    /// A keyed hash of the password, once that has been given rightly. It makes the next check quick.
     proven: Option<hmac::Tag>,
 }
 
 pub(crate) struct Directory {
     accounts: HashMap<String, Account>,
     key: hmac::Key,
-    checks: (u64, u32),
+    /// The second in which a password was last checked, and how many were checked in it.
+    checked_second: u64,
+    checks: u32,
 }
 
 impl Directory {
     pub(crate) fn new() -> Self {
-        Self { accounts: HashMap::new(), key: hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()), checks: (0, 0) }
+        Self {
+            accounts: HashMap::new(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()),
+            checked_second: 0,
+            checks: 0,
+        }
     }
 
     pub(crate) fn configure(&mut self, configuration: &Configuration) {
@@ -73,12 +80,17 @@ impl Directory {
             return Ok(account.user.clone());
         }
         let second = now_ms / 1000;
-        self.checks = (second, if self.checks.0 == second { self.checks.1.saturating_add(1) } else { 1 });
-        if self.checks.1 > CHECKS_PER_SECOND_MAX {
+        if self.checked_second != second {
+            (self.checked_second, self.checks) = (second, 0);
+        }
+        self.checks = self.checks.saturating_add(1);
+        if self.checks > CHECKS_PER_SECOND_MAX {
             return Err(LoginError::Busy);
         }
-        let right = scram::is_password(&self.verifier(login), password);
-        let account = self.accounts.get_mut(login).filter(|_| right).ok_or(LoginError::Wrong)?;
+        if !scram::is_password(&self.verifier(login), password) {
+            return Err(LoginError::Wrong);
+        }
+        let account = self.accounts.get_mut(login).ok_or(LoginError::Wrong)?;
         account.proven = Some(hmac::sign(&self.key, password));
         Ok(account.user.clone())
     }

@@ -1,3 +1,5 @@
+//! Who has logged in, and what that allows.
+
 use std::sync::Arc;
 
 use weir_config::{Action, BrokerSettings, Destination, User};
@@ -37,7 +39,7 @@ impl Principal {
         broker.reaches(self.namespace(broker), namespace)
     }
 
-    /// Whether its permissions allow it. That says nothing of what it reaches.
+    /// Whether its permissions allow the action. It must also [reach](Self::reaches) the destination's namespace.
     pub fn is_allowed(&self, action: Action, address: &str) -> bool {
         match self {
             Self::User(user) => user.may(action, address),

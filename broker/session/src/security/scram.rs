@@ -49,7 +49,11 @@ impl Scram {
         let proof = BASE64_STANDARD.decode(proof).ok().filter(|proof| proof.len() == signature.as_ref().len())?;
         let client_key: Vec<u8> = proof.iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
         let ours = sign(&decode(&self.verifier.server_key), transcript.as_bytes());
-        is_client_key(&self.verifier, &client_key).then(|| format!("v={}", BASE64_STANDARD.encode(ours)))
+        if is_client_key(&self.verifier, &client_key) {
+            Some(format!("v={}", BASE64_STANDARD.encode(ours)))
+        } else {
+            None
+        }
     }
 }
 

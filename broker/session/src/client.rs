@@ -1,0 +1,134 @@
+//! Who is at the other end of a connection, and which destinations it may use.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use weir_amqp::connection::LinkId;
+use weir_amqp::frame::Attach;
+use weir_amqp::{Error, condition};
+use weir_config::{Action, ConnectionFactory};
+use weir_engine::{Engine, Place};
+
+use crate::ids::{ConnectionId, LinkKey};
+use crate::remote_client_ids::PreviousMember;
+use crate::security::{Principal, digest};
+use crate::transport::Origin;
+
+/// Client ids and link names become the names of subscriptions, which are stored.
+pub(crate) const NAME_BYTES_MAX: usize = 1024;
+
+/// The connection fills this in while it opens. Its links only read it.
+pub(crate) struct Client {
+    pub connection: ConnectionId,
+    pub address: Option<SocketAddr>,
+    pub is_tls: bool,
+    /// `None` until it has logged in.
+    pub principal: Option<Principal>,
+    /// The namespace of the principal. Client ids and subscriptions are kept apart by it.
+    pub namespace: String,
+    /// What JMS calls the client id, and AMQP the container id.
+    pub id: Arc<str>,
+    /// When it was given its id, which is after the other members have been asked.
+    pub id_granted_ms: Option<u64>,
+    pub previous_member: Option<PreviousMember>,
+    /// It is Qpid JMS, whose habits the broker must know. For example, it opens a hidden first session, and leaves what
+    /// it has prefetched unsettled.
+    pub is_jms: bool,
+    /// It is a bridge or a listener, of this broker or another, so it has no application that could have failed.
+    pub is_weir: bool,
+    pub factory: Arc<ConnectionFactory>,
+}
+
+impl Client {
+    pub(crate) fn new(connection: ConnectionId, origin: Origin) -> Self {
+        Self {
+            connection,
+            address: origin.address,
+            is_tls: origin.is_tls,
+            principal: origin.principal,
+            namespace: String::new(),
+            id: "".into(),
+            id_granted_ms: None,
+            previous_member: None,
+            is_jms: false,
+            is_weir: false,
+            factory: Arc::default(),
+        }
+    }
+
+    pub(crate) fn link_key(&self, link: LinkId) -> LinkKey {
+        LinkKey { connection: self.connection, link }
+    }
+
+    /// Whether it is one of this broker's own bridges and listeners, to which the limits on clients do not apply.
+    pub(crate) fn is_internal(&self) -> bool {
+        matches!(self.principal, Some(Principal::Internal { .. }))
+    }
+
+    /// The login of its User, if it has logged in as one.
+    pub(crate) fn login(&self) -> Option<String> {
+        match &self.principal {
+            Some(Principal::User(user)) => Some(user.login.clone()),
+            _ => None,
+        }
+    }
+
+    /// The destination at an address, unless that belongs to a namespace which the client cannot reach.
+    pub(crate) fn find_visible(&self, engine: &Engine, address: &str) -> Option<Place> {
+        let broker = &engine.configuration().broker;
+        let is_visible =
+            |place: &Place| place.temporary || broker.reaches(&self.namespace, &place.settings.id.namespace);
+        engine.find_for_client(address).filter(is_visible)
+    }
+
+    pub(crate) fn find(&self, engine: &Engine, address: &str) -> Result<Place, Error> {
+        self.find_visible(engine, address)
+            .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
+    }
+
+    /// Anyone who knows the address of a temporary destination may send to it.
+    pub(crate) fn authorize_send(&self, engine: &Engine, place: &Place) -> Result<(), Error> {
+        if place.temporary { Ok(()) } else { self.check_permission(engine, place, Action::Send) }
+    }
+
+    /// `action` is to receive or to browse. Only `creator`, the connection that made a temporary destination, may do
+    /// either there.
+    pub(crate) fn authorize_receive(
+        &self,
+        engine: &Engine,
+        place: &Place,
+        action: Action,
+        creator: Option<ConnectionId>,
+    ) -> Result<(), Error> {
+        if !place.temporary {
+            return self.check_permission(engine, place, action);
+        }
+        if creator == Some(self.connection) {
+            return Ok(());
+        }
+        let description = format!("only the connection that made {:?} may receive from it", place.settings.address);
+        Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
+    }
+
+    fn check_permission(&self, engine: &Engine, place: &Place, action: Action) -> Result<(), Error> {
+        let principal = self.principal.as_ref();
+        if principal.is_some_and(|principal| principal.may(&engine.configuration().broker, action, &place.settings)) {
+            return Ok(());
+        }
+        let (name, address) = (principal.map_or("", Principal::name), &place.settings.address);
+        let description = format!("user {name:?} lacks the permission {action:?} on {address:?}");
+        Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
+    }
+
+    /// The key under which the engine keeps a note of this link, so that the link is recognised after a failover.
+    ///
+    /// Only a link that Qpid JMS has named gets one, because such a name is unique to one session of one connection and
+    /// is used again after a failover. The key covers the user, so that no user can touch another's notes.
+    pub(crate) fn note_key(&self, attach: &Attach) -> Option<u128> {
+        let user = self.principal.as_ref()?.name();
+        if !self.is_jms || !attach.name.starts_with("qpid-jms:") {
+            return None;
+        }
+        Some(digest(format!("{user}\0{}\0{}", self.id, attach.name).as_bytes()))
+    }
+}

@@ -1,0 +1,168 @@
+//! One message on its way into a connection's output. A large one is read from the store chunk by chunk.
+
+use weir_amqp::codec::Map;
+use weir_amqp::connection::{Connection as Amqp, LinkId, Outgoing};
+use weir_amqp::message::{Head, Header};
+use weir_engine::{Blob, Chunk, CursorId, Delivery, Facts, Message};
+use weir_member::TourId;
+
+use crate::backend::Backend;
+
+/// No message is added to a connection's output once that holds this much.
+pub(super) const OUTPUT_BYTES_HIGH: usize = 256 << 10;
+
+pub(super) struct Outbound {
+    sequence: u64,
+    /// Given for a bridge, whose deliveries are numbered.
+    number: Option<u64>,
+    /// Tells the message from an earlier one with the same sequence. See `Engine::stamp`.
+    stamp: u64,
+    /// Sent in place of the stored header, and perhaps the annotations, if those differ for this delivery.
+    header: Vec<u8>,
+    /// What is being sent, and how many of its bytes have gone. It is first the message, and then each chunk in turn.
+    piece: Option<(Message, usize)>,
+    /// The part of a large body that is still in the store, and the position of its next chunk.
+    blob: Option<(Blob, u64)>,
+    /// Given for a message that a browser is shown from another member, where its chunks come from too.
+    tour: Option<TourId>,
+    has_started: bool,
+    queued_bytes: usize,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Progress {
+    Sent,
+    /// It waits for credit, for the session's window or for the socket.
+    Blocked,
+    /// It waits for its next chunk.
+    Reading,
+    /// A chunk cannot be read, so the delivery has been aborted.
+    Lost,
+}
+
+impl Outbound {
+    /// `annotations` are merged into the message's own, for this delivery.
+    pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, backend: &Backend) -> Self {
+        let Delivery { sequence, number, message, delivery_count, .. } = delivery;
+        let stamp = backend.engine.stamp(message.facts());
+        Self { sequence, number, stamp, ..Self::of(message, delivery_count, annotations, backend.now_ms()) }
+    }
+
+    pub(super) fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// What it counts for toward the limit on all queued messages.
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
+    /// A bridge's deliveries are numbered, and must keep their order. So they are never given back to be sent later.
+    pub(super) fn is_numbered(&self) -> bool {
+        self.number.is_some()
+    }
+
+    pub(super) fn has_started(&self) -> bool {
+        self.has_started
+    }
+
+    /// The delivery's tag, and how many of its bytes count. Unless it is a bridge's number, it is the same at every
+    /// delivery of the message, and no other message of the store ever has it.
+    pub(super) fn tag(&self, cursor: CursorId) -> ([u8; 16], usize) {
+        // An odd factor maps every stamp to another number, and spreads them away from the cursors' small ones.
+        let source = cursor.0.wrapping_add(self.stamp.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let tag = u128::from(self.number.unwrap_or(source)) << 64 | u128::from(self.sequence);
+        (tag.to_be_bytes(), if self.number.is_some() { 8 } else { 16 })
+    }
+
+    /// A message of another member, for a browser.
+    pub(super) fn from_other_member(
+        tour: TourId,
+        message: Message,
+        delivery_count: u32,
+        annotations: Option<&Map>,
+        now_ms: u64,
+    ) -> Self {
+        Self { tour: Some(tour), ..Self::of(message, delivery_count, annotations, now_ms) }
+    }
+
+    fn of(message: Message, delivery_count: u32, annotations: Option<&Map>, now_ms: u64) -> Self {
+        let (sections, mut header) = (message.sections(), Vec::new());
+        let mut skipped = 0;
+        if let Ok((stored, rest)) = Header::split(sections) {
+            let ttl_ms = stored.ttl_ms.map(|ttl_ms| remaining_ttl_ms(ttl_ms, message.facts(), now_ms));
+            // A released message leaves no trace, so no link can be promised that it is the first to acquire one.
+            let current = Header { delivery_count, ttl_ms, first_acquirer: false, ..stored };
+            if current != stored || annotations.is_some() {
+                current.encode(&mut header);
+                skipped = sections.len() - rest.len();
+            }
+            if let Some(annotations) = annotations
+                && let Ok(head) = Head::parse(sections)
+            {
+                skipped = head.annotate(annotations, &mut header);
+            }
+        }
+        let blob = message.facts().blob.map(|blob| (blob, 0));
+        let (queued_bytes, piece) = (sections.len(), Some((message, skipped)));
+        Self { queued_bytes, sequence: 0, number: None, stamp: 0, header, piece, blob, tour: None, has_started: false }
+    }
+
+    /// How many bytes are still to be sent.
+    pub(super) fn length(&self) -> u64 {
+        let in_piece = self.piece.as_ref().map_or(0, |(piece, offset)| piece.sections().len() - offset);
+        (self.header.len() + in_piece) as u64 + self.blob.map_or(0, |(blob, _)| blob.bytes)
+    }
+
+    pub(super) fn write(
+        &mut self,
+        backend: &mut Backend,
+        amqp: &mut Amqp,
+        link: LinkId,
+        outgoing: Outgoing<'_>,
+    ) -> Progress {
+        while amqp.can_transfer(link) && amqp.output_length() < OUTPUT_BYTES_HIGH {
+            if let (None, Some((blob, position))) = (&self.piece, &mut self.blob) {
+                let chunk = match self.tour {
+                    Some(tour) => backend.members.next_chunk(tour),
+                    None => backend.engine.chunk(blob.id, *position),
+                };
+                match chunk {
+                    Chunk::Ready(chunk, next) => {
+                        (blob.bytes, *position) = (blob.bytes.saturating_sub(chunk.body().len() as u64), next);
+                        self.piece = Some((chunk, 0));
+                    }
+                    Chunk::Reading => return Progress::Reading,
+                    Chunk::End | Chunk::Lost => {
+                        return if amqp.abort(link) { Progress::Lost } else { Progress::Blocked };
+                    }
+                }
+            }
+            let Some((piece, offset)) = &mut self.piece else { return Progress::Sent };
+            let (rest, ends) = (&piece.sections()[*offset..], self.blob.is_none_or(|(blob, _)| blob.bytes == 0));
+            let whole = self.header.len() + rest.len();
+            let sent = amqp.transfer(link, outgoing, [&self.header, rest], ends);
+            let from_header = sent.min(self.header.len());
+            self.header.drain(..from_header);
+            *offset += sent - from_header;
+            self.has_started |= sent > 0;
+            match (sent == whole, ends) {
+                (true, true) => return Progress::Sent,
+                (true, false) => self.piece = None,
+                (false, _) => {}
+            }
+        }
+        Progress::Blocked
+    }
+}
+
+/// The next hop counts the time to live from its own arrival, so the time spent here is taken off. Zero stays zero and
+/// nothing else reaches it, because several clients read zero as "never".
+fn remaining_ttl_ms(ttl_ms: u32, facts: &Facts, now_ms: u64) -> u32 {
+    if ttl_ms == 0 {
+        return 0;
+    }
+    let waited_ms = now_ms.saturating_sub(facts.stored_at_ms);
+    let left_ms = facts.expires_at_ms.map_or(u64::MAX, |expiry_ms| expiry_ms.saturating_sub(now_ms));
+    u64::from(ttl_ms).saturating_sub(waited_ms).min(left_ms).max(1) as u32
+}

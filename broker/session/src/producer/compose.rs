@@ -1,0 +1,121 @@
+//! From the bytes that a producer has sent to a message for the engine: where it goes, and whether it is allowed.
+
+use weir_amqp::codec::{DecodeError, Item};
+use weir_amqp::message::{BodyMeter, Head, Property, jms, section};
+use weir_amqp::{Error, condition};
+use weir_config::{Action, DestinationKind};
+use weir_engine::{Blob, Engine, Limit, Message, Place, Refusal};
+
+use super::directives::check_directives;
+use crate::backend::Backend;
+use crate::client::Client;
+use crate::errors::refusal_error;
+use crate::terminus::check_kind;
+
+const APPLICATION_PROPERTIES_BYTES_MAX: usize = 256 << 10;
+/// For the header, annotations, properties and footer together.
+const OTHER_SECTIONS_BYTES_MAX: u64 = 64 << 10;
+
+/// A whole message as it came from the wire.
+pub(super) struct Received<'a> {
+    pub tag: &'a [u8],
+    pub format: u32,
+    /// All of the message, or only its head if the body is in `stored_body`.
+    pub bytes: &'a [u8],
+    /// The body of a large message, which went to the log as it came.
+    pub stored_body: Option<(Blob, &'a BodyMeter)>,
+}
+
+/// `target` is the destination that the producer is attached to, if it has one.
+pub(super) fn compose(
+    backend: &mut Backend,
+    client: &Client,
+    target: Option<&Place>,
+    received: &Received<'_>,
+) -> Result<(Place, Message), Error> {
+    let Received { format, bytes, stored_body, .. } = *received;
+    if format != 0 {
+        return Err(Error::new(condition::NOT_IMPLEMENTED, format!("message format {format} is not supported")));
+    }
+    if bytes.is_empty() && stored_body.is_none() {
+        return Err(DecodeError::Expected("a message with at least one section").into());
+    }
+    let head = Head::parse(bytes)?;
+    let place = route(&backend.engine, client, target, &head)?;
+    let (blob, mut meter) = match stored_body {
+        Some((blob, meter)) => (Some(blob), meter.clone()),
+        None => (None, BodyMeter::default()),
+    };
+    meter.feed(&bytes[head.length()..])?;
+    meter.finish()?;
+    let size = measure(&place, &head, &meter).map_err(|refusal| refuse(&mut backend.engine, &place, &refusal))?;
+    let message = Message::compose(&head, bytes, blob, size, &place.settings.overrides, backend.now_ms());
+    Ok((place, message))
+}
+
+/// Where the message goes, if the client may send it there.
+pub(super) fn route(engine: &Engine, client: &Client, target: Option<&Place>, head: &Head<'_>) -> Result<Place, Error> {
+    head.validate()?;
+    check_directives(head)?;
+    let place = match target {
+        Some(place) => place.clone(),
+        None => route_by_address(engine, client, head)?,
+    };
+    if let (Item::Binary(claimed @ [_, ..]), Some(principal)) = (head.property(Property::UserId), &client.principal)
+        && claimed != principal.name().as_bytes()
+        && !principal.is_allowed(Action::Impersonate, &place.settings.address)
+    {
+        let description = format!(
+            "user {:?} lacks the permission Impersonate, which sending another's user id takes",
+            principal.name()
+        );
+        return Err(Error::new(condition::UNAUTHORIZED_ACCESS, description));
+    }
+    Ok(place)
+}
+
+/// A producer that is attached to the anonymous terminus names a destination in each message.
+fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result<Place, Error> {
+    let Some(address) = head.property(Property::To).text() else {
+        return Err(Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`"));
+    };
+    let place = client.find(engine, address).or_else(|error| Place::ended(address).ok_or(error))?;
+    // Qpid JMS writes this annotation for each send. From another client it is left over from an earlier hop.
+    if client.is_jms
+        && let Some(kind) = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer)
+    {
+        check_kind(&place, Some(if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }))?;
+    }
+    client.authorize_send(engine, &place)?;
+    Ok(place)
+}
+
+/// The message's size so far, if all its parts are within their limits.
+pub(super) fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
+    let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &place.settings);
+    if size > settings.maximum_message_size {
+        return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
+    }
+    let properties_bytes = head.section(section::APPLICATION_PROPERTIES).len();
+    let head_bytes = (head.length() - properties_bytes) as u64;
+    // A body that is streamed as many data sections needs a few bytes to frame each, and those are not held against it.
+    let other_bytes = head_bytes + body.other_bytes().saturating_sub(body.payload_bytes() / 64);
+    if properties_bytes > APPLICATION_PROPERTIES_BYTES_MAX || other_bytes > OTHER_SECTIONS_BYTES_MAX {
+        return Err(sections_too_large());
+    }
+    Ok(size)
+}
+
+pub(super) fn sections_too_large() -> Refusal {
+    let description = format!(
+        "a message's sections are too large: application properties may take {APPLICATION_PROPERTIES_BYTES_MAX} bytes, \
+         and header, annotations, properties and footer {OTHER_SECTIONS_BYTES_MAX} together"
+    );
+    Refusal::Limit { limit: Limit::Sections, retryable: false, description }
+}
+
+/// Counts a refusal in the destination's statistics, and returns the error for the producer.
+pub(super) fn refuse(engine: &mut Engine, place: &Place, refusal: &Refusal) -> Error {
+    engine.count_refusal(place.id, refusal);
+    refusal_error(refusal)
+}
