@@ -1,28 +1,23 @@
 //! Starting and stopping.
 
-use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 use weir_engine::{Engine, Notice};
 use weir_format::FORMAT_VERSION;
 use weir_store::disk::RealDisk;
-use weir_store::{Store, StoreError, Volume};
+use weir_store::{Store, Volume};
 
 use crate::core::{Clock, Core, Ports};
-use crate::disk::Parts;
+use crate::disk::StoreParts;
+use crate::handle::Handle;
 use crate::security::{ControlSecret, Keyring, random_bytes, random_seed};
-use crate::{Handle, http, replica, salvage, services};
-
-/// The process exits with this when the disk can no longer be trusted.
-pub const EXIT_STORE_FAILED: i32 = 74;
-const CONNECTIONS_MAX: u64 = 50_000;
-/// Kept back from clients for the store, HTTP, bridges and listeners.
-const FILES_RESERVED: u64 = 512;
+use crate::start_error::StartError;
+use crate::system::{bind, connections_max, spawn};
+use crate::{http, replica, salvage, services};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -35,7 +30,7 @@ pub struct Options {
     pub control: Option<Control>,
     /// Moves the store to the newest format at once, where no operator is to decide when.
     pub newest_format: bool,
-    /// Salvages the store first, unless that has been done for this word before.
+    /// Any word asks for the store to be salvaged first. Each word works once, so that a restart does not salvage again.
     pub salvage: Option<String>,
 }
 
@@ -45,13 +40,13 @@ pub struct Control {
     pub address: SocketAddr,
     /// A folder with `tls.crt`, `tls.key` and `token`.
     pub secret: PathBuf,
-    /// Replicas know each other by that secret.
+    /// It is here because replicas prove themselves to each other with the same secret.
     pub replication: Option<Replication>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Replication {
-    /// Of the peer port.
+    /// Where to listen for other replicas.
     pub address: SocketAddr,
     pub settings: weir_replica::Settings,
 }
@@ -63,24 +58,12 @@ pub struct Addresses {
     pub metrics: SocketAddr,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Founding(#[from] weir_replica::FoundingError),
-    #[error("cannot listen on {address}: {cause}")]
-    Bind { address: SocketAddr, cause: io::Error },
-    #[error("cannot start: {0}")]
-    Io(#[from] io::Error),
-}
-
 pub struct Broker {
     addresses: Addresses,
     handle: Handle,
     core: JoinHandle<()>,
     services: (oneshot::Sender<()>, JoinHandle<()>),
-    replica: Option<replica::Running>,
+    replica: Option<replica::RunningReplica>,
 }
 
 impl Broker {
@@ -95,7 +78,7 @@ impl Broker {
         let replication = options.control.as_ref().and_then(|control| Some((control, control.replication.clone()?)));
         let (opened, engine, store) = match replication {
             Some((control, Replication { address, settings })) => {
-                let (opened, engine, store) = replica::Opened::new(&volume, settings, secret(control), &clock)?;
+                let (opened, engine, store) = replica::OpenedReplica::new(&volume, settings, secret(control), &clock)?;
                 (Some((opened, bind(address)?)), engine, store)
             }
             None => {
@@ -115,15 +98,17 @@ impl Broker {
         };
 
         let Store { id, log, checkpointer, segments, last_term, has_cut, .. } = store;
+        // A replica's log is written by Raft, and not by the core.
         let (log, replica_log) = if opened.is_some() { (None, Some(log)) } else { (Some(log), None) };
-        let parts = Parts { id, volume: volume.clone(), checkpointer, segments, log };
+        let parts = StoreParts { id, volume: volume.clone(), checkpointer, segments, log };
         let (ports, replicated) =
             (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
         let keyring = match &options.control {
             Some(control) => Keyring::of(secret(control)),
             None => Keyring::with_key(random_bytes()),
         };
-        let (mut core, mut handle) = Core::new(engine, parts, replicated, ports, clock, keyring)?;
+        let mut core = Core::new(engine, parts, replicated, ports, clock, keyring)?;
+        let mut handle = Handle::new(&core);
         if let Some(message) = salvaged {
             core.record(Notice { resource: None, warning: true, reason: "Salvaged", message });
         }
@@ -136,10 +121,12 @@ impl Broker {
         }
         core.run_until_idle();
         let core = spawn("core", move || core.run())?;
-        let replica = opened.zip(replica_log).map(|((opened, port), log)| {
-            opened.start((volume, log, last_term), port, &mut handle, runtime.handle().clone())
-        });
-        let replica = replica.transpose()?;
+        let replica = match opened.zip(replica_log) {
+            Some(((opened, port), log)) => {
+                Some(opened.start((volume, log, last_term), port, &mut handle, runtime.handle().clone())?)
+            }
+            None => None,
+        };
 
         let ((stop, stopping), for_services) = (oneshot::channel(), handle.clone());
         let services = spawn("services", move || {
@@ -165,43 +152,21 @@ impl Broker {
     /// Answers what has been accepted and closes every connection. Then it seals the store, or as a replica hands its
     /// lead over. It blocks until that is done.
     pub fn stop(self) {
-        self.replica.iter().for_each(|running| running.replica.begin_stop());
+        if let Some(running) = &self.replica {
+            running.replica.begin_stop();
+        }
         let (stop, services) = self.services;
         drop(stop);
         _ = services.join();
-        let (farewell, said) = mpsc::channel();
-        self.handle.tell(|core| core.begin_stop(farewell));
+        let (clients_gone, wait_for_clients) = mpsc::channel();
+        self.handle.tell(|core| core.begin_stop(clients_gone));
         if let Some(replica) = self.replica {
-            _ = said.recv();
+            // This returns when the core drops the sender.
+            _ = wait_for_clients.recv();
             replica.stop();
             self.handle.tell(Core::end_replica);
         }
         _ = self.core.join();
         tracing::info!("the broker has stopped");
     }
-}
-
-pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener, StartError> {
-    let listen = || {
-        let listener = TcpListener::bind(address)?;
-        // Thousands of clients come back at once after a restart, and the usual backlog is 128.
-        rustix::net::listen(&listener, 4096)?;
-        listener.set_nonblocking(true).map(|()| listener)
-    };
-    listen().map_err(|cause| StartError::Bind { address, cause })
-}
-
-/// A broker with a thread missing would hang its clients, where a dead one is restarted.
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(|| {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| std::process::abort());
-    })
-}
-
-/// Raises the limit on open files as far as it goes, and returns how many clients that leaves room for.
-pub(crate) fn connections_max() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    (files - FILES_RESERVED.min(files / 2)).min(CONNECTIONS_MAX) as usize
 }

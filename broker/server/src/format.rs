@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) const RAFT: u8 = b'R';
 pub(crate) const CLIENT: u8 = b'C';
 
-/// The port that a client came to.
+/// The port that a client came to. Here and in [`Label`], the format keeps the name that it was released with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Door {
+#[serde(rename = "Door")]
+pub(crate) enum PortKind {
     Amqp,
     Amqps,
     Admin,
@@ -21,7 +22,8 @@ pub(crate) enum Door {
 pub(crate) struct Label {
     pub group: Option<u64>,
     pub carrier: u8,
-    pub door: Door,
+    #[serde(rename = "door")]
+    pub port: PortKind,
     pub client: SocketAddr,
 }
 
@@ -33,7 +35,11 @@ mod tests {
 
     #[test]
     fn layouts_are_those_of_the_golden_files() {
-        let label = Label { group: Some(1), carrier: 2, door: Door::Amqp, client: ([127, 0, 0, 1], 3).into() };
-        Layouts::new("server", Encoding::Json).sample(&label).of::<Door>().example("purposes", &[RAFT, CLIENT]).check();
+        let label = Label { group: Some(1), carrier: 2, port: PortKind::Amqp, client: ([127, 0, 0, 1], 3).into() };
+        Layouts::new("server", Encoding::Json)
+            .sample(&label)
+            .of::<PortKind>()
+            .example("purposes", &[RAFT, CLIENT])
+            .check();
     }
 }

@@ -1,69 +1,25 @@
 //! How other threads reach the core.
 
 use std::io;
-use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use tokio::sync::{oneshot, watch};
 use weir_config::replica::ReplicaStatus;
 use weir_config::status::{Revision, Status};
-use weir_config::{Configuration, ResourceId, Update, UpdateError};
+use weir_config::{ResourceId, Update, UpdateError};
 use weir_engine::{Job, JobReport, Notice};
 use weir_format::FORMAT_VERSION;
 use weir_replica::Replica;
 use weir_session::PoolWaiter;
 
-use crate::core::Core;
+use crate::core::{Core, InForce, Mailbox};
 use crate::replica::Carrier;
 use crate::security::{Principal, digest};
 use crate::services;
 
-pub(crate) type Errand = Box<dyn FnOnce(&mut Core) + Send>;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the broker has stopped, or this replica does not lead")]
 pub struct Stopped;
-
-/// The configuration in force.
-#[derive(Clone, Default)]
-pub(crate) struct InForce {
-    pub configuration: Arc<Configuration>,
-    /// The uids of resources that the last few updates destroyed.
-    pub destroyed: Arc<Vec<String>>,
-    /// For the admin port, which asks for no client certificate.
-    pub https: Option<Arc<rustls::ServerConfig>>,
-    /// Whatever holds a secret that could not be opened is missing from `configuration`.
-    pub lacks_secrets: bool,
-    /// Numbers each spell of serving. A replica that does not lead has none.
-    pub reign: Option<u64>,
-}
-
-/// Sends work to the core. Each sender waits for its last errand or has few in flight, which bounds the channel.
-#[derive(Clone)]
-pub(crate) struct Mailbox {
-    errands: mpsc::Sender<Errand>,
-    waker: Arc<mio::Waker>,
-    /// If it has one, errands are dropped once that reign is over.
-    reign: Option<u64>,
-}
-
-impl Mailbox {
-    pub(crate) fn new(errands: mpsc::Sender<Errand>, waker: mio::Waker) -> Self {
-        Self { errands, waker: Arc::new(waker), reign: None }
-    }
-
-    pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {
-        let reign = self.reign;
-        let checked = move |core: &mut Core| {
-            if reign.is_none() || core.reign() == reign {
-                errand(core);
-            }
-        };
-        if self.errands.send(Box::new(checked)).is_ok() {
-            _ = self.waker.wake();
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct Handle {
@@ -82,10 +38,9 @@ pub(crate) struct ConnectionPermit {
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.factory
-            .take()
-            .into_iter()
-            .for_each(|factory| self.mailbox.tell(move |core| core.frontend.give_back_to_pool(&factory)));
+        if let Some(factory) = self.factory.take() {
+            self.mailbox.tell(move |core| core.frontend.give_back_to_pool(&factory));
+        }
     }
 }
 
@@ -108,11 +63,17 @@ impl PoolWaiter for PermitRequest {
 }
 
 impl Handle {
+    pub(crate) fn new(core: &Core) -> Self {
+        let (mailbox, in_force) = (core.mailbox(), core.watch_in_force());
+        Self { mailbox, in_force, services: Default::default(), replica: None, started: Instant::now() }
+    }
+
     /// Returns once the configuration is stored and in force.
     pub async fn configure(&self, update: Update) -> Result<Revision, UpdateError> {
         let stopped = |stopped: Stopped| UpdateError::Refused(stopped.to_string());
         if !update.keep_format && self.revision().await.map_err(stopped)?.revision == 0 {
-            // Beside a replica of an earlier release it stays on the format that both read.
+            // A new store starts on the newest format. That fails beside a replica of an earlier release, and then the
+            // store rightly stays on the format that both read.
             _ = self.upgrade(FORMAT_VERSION).await;
         }
         self.call(move |core| core.configure(&update)).await.map_err(stopped)??;
@@ -135,30 +96,37 @@ impl Handle {
         ReplicaStatus { newest_format: FORMAT_VERSION, uptime_ms: self.started.elapsed().as_millis() as u64, ..status }
     }
 
-    /// A handle that works for as long as the broker goes on serving, and never again after that. Whatever acts for a
-    /// client needs one, since a follower's engine must not be asked, and a later reign knows nothing of this one's ids.
+    /// A handle that works for as long as this leadership lasts, and never again after that. Whatever acts for a client
+    /// needs one, because a follower's engine must not be asked, and the ids of one leadership mean nothing in the next.
     pub(crate) fn while_serving(&self) -> Result<Self, Stopped> {
-        let reign = self.mailbox.reign.or(self.in_force.borrow().reign).ok_or(Stopped)?;
-        Ok(Self { mailbox: Mailbox { reign: Some(reign), ..self.mailbox.clone() }, ..self.clone() })
+        let leadership = self.mailbox.leadership().or(self.in_force.borrow().leadership).ok_or(Stopped)?;
+        Ok(Self { mailbox: self.mailbox.during(leadership), ..self.clone() })
     }
 
-    /// Waits for the broker to serve, and gives a handle for that while.
-    pub(crate) async fn next_reign(&self) -> Result<Self, Stopped> {
-        let reign = self.in_force.clone().wait_for(|now| now.reign.is_some()).await.map_err(|_| Stopped)?.reign;
-        Ok(Self { mailbox: Mailbox { reign, ..self.mailbox.clone() }, ..self.clone() })
+    /// Waits for the broker to serve, and gives a handle that works until it no longer does.
+    pub(crate) async fn next_leadership(&self) -> Result<Self, Stopped> {
+        let leadership = self
+            .in_force
+            .clone()
+            .wait_for(|now| now.leadership.is_some())
+            .await
+            .map_err(|_| Stopped)?
+            .leadership
+            .ok_or(Stopped)?;
+        Ok(Self { mailbox: self.mailbox.during(leadership), ..self.clone() })
     }
 
-    pub(crate) fn is_deposed(&self) -> bool {
-        self.in_force.borrow().reign != self.mailbox.reign
+    pub(crate) fn has_lost_leadership(&self) -> bool {
+        self.in_force.borrow().leadership != self.mailbox.leadership()
     }
 
     /// Ends when a handle from [`Self::while_serving`] no longer works.
-    pub(crate) async fn deposed(&self) {
-        _ = self.in_force.clone().wait_for(|now| now.reign != self.mailbox.reign).await;
+    pub(crate) async fn leadership_lost(&self) {
+        _ = self.in_force.clone().wait_for(|now| now.leadership != self.mailbox.leadership()).await;
     }
 
-    pub(crate) fn tell(&self, errand: impl FnOnce(&mut Core) + Send + 'static) {
-        self.mailbox.tell(errand);
+    pub(crate) fn tell(&self, task: impl FnOnce(&mut Core) + Send + 'static) {
+        self.mailbox.tell(task);
     }
 
     /// Runs `work` on the core's thread. Every client waits meanwhile, so it must be short.
@@ -201,7 +169,7 @@ impl Handle {
         .await
     }
 
-    /// Logs it, and keeps it for the operator to repeat as a Kubernetes Event.
+    /// Logs a notice, and keeps it for the operator to repeat as a Kubernetes Event.
     pub(crate) fn notify(&self, resource: &ResourceId, warning: bool, reason: &'static str, message: String) {
         let notice = Notice { resource: Some(resource.clone()), warning, reason, message };
         self.tell(|core| core.record(notice));

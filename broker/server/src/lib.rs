@@ -1,9 +1,9 @@
 //! The running broker: its threads, sockets and ports.
 //!
 //! One thread, the *core*, owns every AMQP socket and the `weir_session::Frontend`, which holds the engine and the
-//! connections, so no message crosses a lock. Three more do what blocks
-//! on the disk, and one runs HTTP, bridges and listeners, which reach the core through a [`Handle`].
-//! A replica has two more, for Raft and for carrying clients to the leader. The crate knows nothing of Kubernetes.
+//! connections. So no message crosses a lock. Three more threads do what blocks on the disk, and one runs HTTP, bridges
+//! and listeners, which reach the core through a [`Handle`]. A replica has two more, for Raft and for carrying clients to
+//! the leader. The crate knows nothing of Kubernetes.
 
 mod broker;
 pub mod content;
@@ -18,7 +18,11 @@ mod replica;
 mod salvage;
 mod security;
 mod services;
+mod start_error;
+mod system;
 mod upgrade;
 
-pub use broker::{Addresses, Broker, Control, EXIT_STORE_FAILED, Options, Replication, StartError};
+pub use broker::{Addresses, Broker, Control, Options, Replication};
 pub use handle::{Handle, Stopped};
+pub use start_error::StartError;
+pub use system::EXIT_STORE_FAILED;

@@ -1,9 +1,13 @@
+//! The time of day, as the core tells it to the engine and the connections.
+
 use std::time::{Duration, Instant, SystemTime};
 
-/// Wall time that advances steadily, and follows the system's clock only when that is set by more than this.
+/// The system's clock is followed only when it has been set by more than this.
 const DRIFT_MS_MAX: u64 = 1000;
 
+/// It advances with the monotonic clock, so that small corrections of the system's clock never make time go back.
 pub(crate) struct Clock {
+    /// One moment, by the monotonic clock and in milliseconds since 1970.
     anchor: (Instant, u64),
     last_ms: u64,
 }

@@ -2,20 +2,37 @@
 
 use std::sync::Arc;
 
-use weir_config::{Update, UpdateError};
+use weir_config::{Configuration, Update, UpdateError};
 use weir_engine::Notice;
 
 use super::Core;
-use crate::handle::InForce;
 use crate::security::tls;
 use crate::services::notes;
 
 /// Services may miss an update, so the uids that updates destroyed are kept for a while.
 const DESTROYED_MAX: usize = 1024;
 
+/// What other threads may know of the core without asking it.
+#[derive(Clone, Default)]
+pub(crate) struct InForce {
+    /// With its secrets decrypted.
+    pub configuration: Arc<Configuration>,
+    /// The uids of resources that the last few updates destroyed.
+    pub destroyed: Arc<Vec<String>>,
+    /// TLS for the admin port. Unlike that for AMQP, it asks for no client certificate.
+    pub https: Option<Arc<rustls::ServerConfig>>,
+    /// Some secrets could not be decrypted, and the resources that hold them are missing from `configuration`.
+    pub lacks_secrets: bool,
+    /// Numbers the periods in which this broker has served. It is `None` while a replica does not lead.
+    pub leadership: Option<u64>,
+}
+
 impl Core {
+    /// Checks an update and proposes it. It comes into force in [`Self::configured`], once the log has applied it.
     pub(crate) fn configure(&mut self, update: &Update) -> Result<(), UpdateError> {
-        if let Some(settings) = update.configuration.broker.tls.as_ref().filter(|_| !update.keep_settings) {
+        if !update.keep_settings
+            && let Some(settings) = &update.configuration.broker.tls
+        {
             tls::server(&settings.key_pair, settings.client_authority.as_deref()).map_err(UpdateError::Refused)?;
             self.ports.open_tls(self.poll.registry()).map_err(UpdateError::Refused)?;
         }
@@ -57,15 +74,18 @@ impl Core {
                 "the stored keys and credentials cannot be opened, so the broker waits for its configuration"
             );
         }
-        let InForce { configuration: previous, mut https, reign, .. } = self.in_force.borrow().clone();
+        let InForce { configuration: previous, mut https, leadership, .. } = self.in_force.borrow().clone();
         if configuration.broker.tls != previous.broker.tls {
             let settings = configuration.broker.tls.as_ref();
-            let amqps = settings.map(|settings| {
-                self.ports.open_tls(self.poll.registry())?;
-                tls::server(&settings.key_pair, settings.client_authority.as_deref())
-            });
             https = settings.and_then(|settings| tls::server(&settings.key_pair, None).ok());
-            match amqps.transpose() {
+            let amqps = match settings {
+                Some(settings) => self
+                    .ports
+                    .open_tls(self.poll.registry())
+                    .and_then(|()| tls::server(&settings.key_pair, settings.client_authority.as_deref()).map(Some)),
+                None => Ok(None),
+            };
+            match amqps {
                 Ok(amqps) => self.ports.set_tls(amqps),
                 Err(message) => {
                     self.record(Notice { resource: None, warning: true, reason: "TlsUnavailable", message })
@@ -78,7 +98,7 @@ impl Core {
             destroyed: Arc::new(self.destroyed.clone()),
             https,
             lacks_secrets: !is_whole,
-            reign,
+            leadership,
         });
     }
 }

@@ -1,5 +1,7 @@
-//! Serving and not serving. A broker without replicas serves from its start to its stop, and a replica while it leads.
+//! A *leadership* is a period in which the broker serves clients. A broker without replicas has one, from its start to its
+//! stop. A replica has one each time that it leads.
 
+use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -10,34 +12,38 @@ use weir_replica::StoreState;
 use weir_store::{Import, Logged, Manifest};
 
 use super::Core;
-use crate::disk::exit_store_failed;
-use crate::replica::Carrier;
+use crate::format::PortKind;
 use crate::security::random_name;
+use crate::system::exit_store_failed;
 
 /// What the core and the replica's thread tell each other without waiting.
 #[derive(Default)]
-pub(crate) struct Shared {
+pub(crate) struct ReplicaState {
     pub store: StoreState,
+    /// No other replica can be elected before this time.
     pub lease: Option<Instant>,
 }
 
+/// Passes a client's socket on toward the leader. It returns false if too many are being carried already.
+pub(crate) type CarryToLeader = Box<dyn Fn(TcpStream, PortKind, SocketAddr) -> bool + Send>;
+
 /// The core's side of a replica.
 pub(crate) struct Replicated {
-    pub carrier: Carrier,
-    shared: Arc<Mutex<Shared>>,
+    pub(super) carry_to_leader: CarryToLeader,
+    shared: Arc<Mutex<ReplicaState>>,
     /// Where the engine's entries go while it leads.
     pub(super) proposals: Option<mpsc::UnboundedSender<Bytes>>,
     /// Answered once the engine has ended what the last leader left open.
     beginning: Option<oneshot::Sender<()>>,
     /// Answered once the engine can take more entries.
     applying: Option<oneshot::Sender<()>>,
-    /// No checkpoint of the old state may follow the one that is being installed.
+    /// The leader's checkpoint is being installed. Meanwhile none is taken here, since that would bring the old state back.
     installing: bool,
 }
 
 impl Replicated {
-    pub(crate) fn new(carrier: Carrier, shared: Arc<Mutex<Shared>>) -> Self {
-        Self { carrier, shared, proposals: None, beginning: None, applying: None, installing: false }
+    pub(crate) fn new(carry_to_leader: CarryToLeader, shared: Arc<Mutex<ReplicaState>>) -> Self {
+        Self { carry_to_leader, shared, proposals: None, beginning: None, applying: None, installing: false }
     }
 
     pub(super) fn update_store(&self, change: impl FnOnce(&mut StoreState)) {
@@ -49,22 +55,22 @@ impl Core {
     pub(crate) fn lead(&mut self, term: u64, proposals: mpsc::UnboundedSender<Bytes>, serving: oneshot::Sender<()>) {
         self.follow();
         let may_lead = self.stopping.is_none() && self.frontend.engine().applied().term == term;
-        if let Some(replicated) = self.replicated.as_mut().filter(|_| may_lead) {
+        if may_lead && let Some(replicated) = &mut self.replicated {
             (replicated.proposals, replicated.beginning) = (Some(proposals), Some(serving));
-            // To those who watch, a new leader is a broker that has restarted.
+            // The operator sees only whichever replica leads, so to it a new leader is a broker that has restarted.
             self.boot_id = random_name();
             self.history.clear();
             self.frontend.engine_mut().lead(term);
         }
     }
 
-    /// Sends every client away. What they were not told is in doubt, as after a crash.
+    /// Ends the leadership and closes every connection. A request that was not answered is in doubt, as after a crash.
     pub(crate) fn follow(&mut self) {
         let Some(replicated) = self.replicated.as_mut().filter(|replicated| replicated.proposals.is_some()) else {
             return;
         };
         (replicated.proposals, replicated.beginning) = (None, None);
-        self.set_reign(None);
+        self.set_leadership(None);
         let error = Error::new(condition::CONNECTION_FORCED, "this replica no longer leads; connect again");
         self.frontend.close_all(&error);
         self.write_sockets();
@@ -88,11 +94,13 @@ impl Core {
 
     pub(crate) fn install(&mut self, import: Import, done: oneshot::Sender<()>) {
         self.follow();
-        self.replicated.iter_mut().for_each(|replicated| replicated.installing = true);
+        if let Some(replicated) = &mut self.replicated {
+            replicated.installing = true;
+        }
         self.disk.install(import, done);
     }
 
-    pub(crate) fn installed(&mut self, manifest: &Manifest) {
+    pub(super) fn installed(&mut self, manifest: &Manifest) {
         if let Err(fault) = self.frontend.engine_mut().handle_installed(manifest) {
             exit_store_failed(&format!("the leader's checkpoint cannot be read: {fault}"));
         }
@@ -104,8 +112,9 @@ impl Core {
         self.disk.collect(manifest.covers.index);
     }
 
-    /// Another replica may be leading by now, and its clients may have consumed what this one is about to deliver.
-    pub(super) fn must_be_silent(&self) -> bool {
+    /// Without a lease nothing is written to clients. Another replica may be leading by now, and its clients may have
+    /// consumed what this one is about to deliver.
+    pub(super) fn lacks_lease(&self) -> bool {
         self.replicated.as_ref().is_some_and(|replicated| {
             let lease = replicated.shared.lock().unwrap_or_else(PoisonError::into_inner).lease;
             lease.is_none_or(|until| until <= Instant::now())
@@ -123,26 +132,30 @@ impl Core {
             store.short_of_space = engine.is_short_of_space();
             store.damaged = engine.damaged_file().map(str::to_owned);
         });
-        if let Some(ready) = replicated.applying.take_if(|_| !engine.is_behind()) {
+        if !engine.is_behind()
+            && let Some(ready) = replicated.applying.take()
+        {
             _ = ready.send(());
         }
-        if let Some(serving) = replicated.beginning.take_if(|_| engine.is_idle()) {
-            self.begin_reign();
+        if engine.is_idle()
+            && let Some(serving) = replicated.beginning.take()
+        {
+            self.begin_leadership();
             _ = serving.send(());
         }
     }
 
-    pub(super) fn begin_reign(&mut self) {
-        self.reigns += 1;
-        self.set_reign(Some(self.reigns));
+    pub(super) fn begin_leadership(&mut self) {
+        self.leaderships += 1;
+        self.set_leadership(Some(self.leaderships));
     }
 
-    /// The number of the spell of serving that is under way.
-    pub(crate) fn reign(&self) -> Option<u64> {
-        self.in_force.borrow().reign
+    /// The number of the leadership that is under way.
+    pub(crate) fn leadership(&self) -> Option<u64> {
+        self.in_force.borrow().leadership
     }
 
-    fn set_reign(&mut self, reign: Option<u64>) {
-        self.in_force.send_modify(|in_force| in_force.reign = reign);
+    fn set_leadership(&mut self, leadership: Option<u64>) {
+        self.in_force.send_modify(|in_force| in_force.leadership = leadership);
     }
 }

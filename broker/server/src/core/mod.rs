@@ -1,11 +1,13 @@
-//! The thread that owns the engine and the AMQP connections.
+//! The thread that owns the AMQP sockets, and through the frontend, the connections and the engine.
 //!
 //! A turn reads each ready socket once, advances the engine, sends what that proposed to the disk threads, and writes
 //! each socket that has output once. So the busier it is, the larger its batches get.
 
 mod clock;
 mod configuration;
+mod disk_work;
 mod leadership;
+mod mailbox;
 mod members;
 mod ports;
 mod sockets;
@@ -16,12 +18,13 @@ mod transport;
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 pub(crate) use clock::Clock;
-pub(crate) use leadership::{Replicated, Shared};
+pub(crate) use configuration::InForce;
+pub(crate) use leadership::{ReplicaState, Replicated};
+pub(crate) use mailbox::Mailbox;
 use mio::{Events, Poll, Token, Waker};
 pub(crate) use ports::Ports;
 use tokio::sync::watch;
@@ -29,17 +32,16 @@ pub(crate) use transport::Transport;
 use weir_config::status::Event;
 use weir_engine::Engine;
 use weir_session::Frontend;
-use weir_store::{Checkpointed, Coverage, Room};
 
+use self::mailbox::Task;
 use self::sockets::Sockets;
 use self::stop::Stopping;
-use self::sync_delay::Gathering;
-use crate::Handle;
-use crate::disk::{Disk, Parts};
-use crate::handle::{Errand, InForce, Mailbox};
+use self::sync_delay::SyncDelay;
+use crate::disk::{Disk, StoreParts};
 use crate::security::{Keyring, random_name};
 
 const WAKER: Token = Token(0);
+/// Nothing wakes the core when its lease is renewed, so while output waits for that, it looks this often.
 const LEASE_CHECK_MS: u64 = 5;
 
 pub(crate) struct Core {
@@ -47,75 +49,79 @@ pub(crate) struct Core {
     sockets: Sockets,
     poll: Poll,
     readiness: Events,
-    errands: mpsc::Receiver<Errand>,
+    tasks: mpsc::Receiver<Task>,
+    mailbox: Mailbox,
     clock: Clock,
     disk: Disk,
-    gathering: Gathering,
+    sync_delay: SyncDelay,
     ports: Ports,
     in_force: watch::Sender<InForce>,
+    /// The uids of resources that the last few updates destroyed.
     destroyed: Vec<String>,
     pub keyring: Keyring,
+    /// New at each start and each leadership, so that the operator knows when `history` has begun again.
     boot_id: String,
     history: VecDeque<Event>,
     stopping: Option<Stopping>,
     replicated: Option<Replicated>,
-    reigns: u64,
+    /// How many leaderships have begun.
+    leaderships: u64,
 }
 
 impl Core {
     pub(crate) fn new(
         engine: Engine,
-        store: Parts,
+        store: StoreParts,
         replicated: Option<Replicated>,
         mut ports: Ports,
         clock: Clock,
         keyring: Keyring,
-    ) -> io::Result<(Self, Handle)> {
+    ) -> io::Result<Self> {
         let poll = Poll::new()?;
-        let (sender, errands) = mpsc::channel();
+        let (sender, tasks) = mpsc::channel();
         let mailbox = Mailbox::new(sender, Waker::new(poll.registry(), WAKER)?);
-        let (in_force, watching) = watch::channel(InForce::default());
+        let for_disk = mailbox.clone();
+        let report = move |report| for_disk.tell(|core| core.handle_disk_report(report));
         ports.register(poll.registry())?;
-        let core = Self {
+        Ok(Self {
             frontend: Frontend::new(engine, store.id, clock.last_ms()),
             sockets: Sockets::new(),
             poll,
             readiness: Events::with_capacity(1024),
-            errands,
+            tasks,
             clock,
-            disk: Disk::start(store, &mailbox)?,
-            gathering: Gathering::new(Instant::now()),
+            disk: Disk::start(store, Arc::new(report))?,
+            mailbox,
+            sync_delay: SyncDelay::new(Instant::now()),
             ports,
-            in_force,
+            in_force: watch::Sender::default(),
             destroyed: Vec::new(),
             keyring,
             boot_id: random_name(),
             history: VecDeque::new(),
             stopping: None,
             replicated,
-            reigns: 0,
-        };
-        Ok((
-            core,
-            Handle {
-                mailbox,
-                in_force: watching,
-                services: Default::default(),
-                replica: None,
-                started: Instant::now(),
-            },
-        ))
+            leaderships: 0,
+        })
+    }
+
+    pub(crate) fn mailbox(&self) -> Mailbox {
+        self.mailbox.clone()
+    }
+
+    pub(crate) fn watch_in_force(&self) -> watch::Receiver<InForce> {
+        self.in_force.subscribe()
     }
 
     /// Finishes recovery. No client is accepted yet.
     pub(crate) fn run_until_idle(&mut self) {
-        self.work();
+        self.turn();
         while !self.frontend.engine().is_idle() {
             self.wait(Some(Duration::from_millis(10)));
-            self.work();
+            self.turn();
         }
         if self.replicated.is_none() {
-            self.begin_reign();
+            self.begin_leadership();
         }
     }
 
@@ -123,21 +129,12 @@ impl Core {
         loop {
             self.wait(self.timeout());
             self.accept_connections();
-            self.work();
+            self.turn();
             self.answer_replica();
             if let Some(sealed) = self.continue_stop() {
                 return self.disk.stop(sealed);
             }
         }
-    }
-
-    pub(crate) fn checkpointed(&mut self, covers: Coverage, outcome: Option<Checkpointed>, room: Room) {
-        if outcome.is_some() {
-            self.disk.collect(covers.index);
-            self.replicated.as_ref().inspect(|replicated| replicated.update_store(|store| store.checkpoint = covers));
-        }
-        self.stopping.iter_mut().for_each(|stopping| stopping.checkpointed(outcome.is_some()));
-        self.frontend.engine_mut().handle_checkpoint(outcome, room);
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -151,9 +148,9 @@ impl Core {
     /// How long the next wait for the sockets may last.
     fn timeout(&self) -> Option<Duration> {
         let (frontend, now_ms) = (&self.frontend, self.frontend.now_ms());
-        let waits_for_lease = frontend.has_writers() && self.must_be_silent();
+        let waits_for_lease = frontend.has_writers() && self.lacks_lease();
         let can_write = frontend.has_writers() && !waits_for_lease;
-        if self.ports.knocking || frontend.has_events() || can_write || self.sockets.can_read(frontend) {
+        if self.ports.may_accept || frontend.has_events() || can_write || self.sockets.can_read(frontend) {
             return Some(Duration::ZERO);
         }
         let deadlines = [
@@ -168,10 +165,14 @@ impl Core {
     }
 
     fn wait(&mut self, mut timeout: Option<Duration>) {
-        // Only an errand ends a nap early, so that the sends of a stream are read together.
-        let mut errand = None;
-        if let Some(nap) = self.gathering.nap().filter(|_| timeout != Some(Duration::ZERO)) {
-            (errand, timeout) = (self.errands.recv_timeout(nap).ok(), Some(Duration::ZERO));
+        // While a sync is being delayed, the sockets are left alone, so that the sends of a stream are read together.
+        // Only a task ends that early.
+        let mut task = None;
+        if timeout != Some(Duration::ZERO)
+            && let Some(nap) = self.sync_delay.nap()
+        {
+            task = self.tasks.recv_timeout(nap).ok();
+            timeout = Some(Duration::ZERO);
         }
         match self.poll.poll(&mut self.readiness, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
@@ -183,15 +184,17 @@ impl Core {
             self.frontend.handle_clock_jump();
         }
         for event in &self.readiness {
-            self.ports.knocking |= [ports::AMQP, ports::AMQPS].contains(&event.token());
+            self.ports.may_accept |= [ports::AMQP, ports::AMQPS].contains(&event.token());
             self.sockets.handle_readiness(&mut self.frontend, event);
         }
-        errand.into_iter().for_each(|errand| errand(self));
+        if let Some(task) = task {
+            task(self);
+        }
     }
 
-    fn work(&mut self) {
-        while let Ok(errand) = self.errands.try_recv() {
-            errand(self);
+    fn turn(&mut self) {
+        while let Ok(task) = self.tasks.try_recv() {
+            task(self);
         }
         self.handle_events();
         self.sockets.read(&mut self.frontend);
@@ -220,42 +223,8 @@ impl Core {
     }
 
     fn write_sockets(&mut self) {
-        if !self.must_be_silent() {
+        if !self.lacks_lease() {
             self.sockets.write(&mut self.frontend);
         }
-    }
-
-    /// Returns whether any entry was committed at once.
-    fn feed_disk(&mut self) -> bool {
-        let now_ms = self.frontend.now_ms();
-        let (engine, mut committed) = (self.frontend.engine_mut(), false);
-        std::iter::from_fn(|| engine.poll_read()).for_each(|read| self.disk.read(read));
-        if let Some(log) = &mut self.disk.log {
-            let waits = |answers, bytes| log.disk_is_quick() && self.gathering.waits(answers, bytes, Instant::now());
-            if !engine.gather(waits) {
-                self.gathering.end();
-            }
-            while let Some((entry, sync)) = engine.poll_entry() {
-                if let Some(entry) = log.append(entry, sync, now_ms) {
-                    engine.handle_written(entry.index);
-                    engine.recycle(entry);
-                    committed = true;
-                }
-            }
-            log.tick(now_ms);
-        } else if let Some(proposals) = self.replicated.as_ref().and_then(|replicated| replicated.proposals.as_ref()) {
-            while let Some((entry, _)) = engine.poll_entry() {
-                _ = proposals.send(Bytes::copy_from_slice(entry.payload()));
-                engine.recycle(entry);
-            }
-        }
-        if !self.is_installing() {
-            self.frontend
-                .engine_mut()
-                .poll_checkpoint()
-                .into_iter()
-                .for_each(|snapshot| self.disk.checkpoint(snapshot));
-        }
-        committed
     }
 }

@@ -10,12 +10,13 @@ use weir_session::Origin;
 
 use super::Core;
 use super::transport::Transport;
-use crate::broker::bind;
-use crate::format::Door;
+use crate::format::PortKind;
 use crate::security::Principal;
+use crate::system::bind;
 
 pub(super) const AMQP: Token = Token(1);
 pub(super) const AMQPS: Token = Token(2);
+/// For each port, so that a crowd of new clients cannot stall those that are connected.
 const TURN_ACCEPTS_MAX: usize = 64;
 
 pub(crate) struct Ports {
@@ -24,8 +25,8 @@ pub(crate) struct Ports {
     amqps_address: SocketAddr,
     tls: Option<Arc<rustls::ServerConfig>>,
     connections_max: usize,
-    /// Connections may be waiting to be accepted.
-    pub knocking: bool,
+    /// Connections may be waiting. Readiness is edge-triggered, so this is kept until a turn has accepted them all.
+    pub may_accept: bool,
 }
 
 impl Ports {
@@ -36,12 +37,15 @@ impl Ports {
             amqps_address,
             tls: None,
             connections_max,
-            knocking: true,
+            may_accept: true,
         }
     }
 
     pub(super) fn register(&mut self, registry: &Registry) -> io::Result<()> {
-        self.amqp.iter_mut().try_for_each(|listener| registry.register(listener, AMQP, Interest::READABLE))
+        match &mut self.amqp {
+            Some(listener) => registry.register(listener, AMQP, Interest::READABLE),
+            None => Ok(()),
+        }
     }
 
     /// Opens the TLS port, if it is not open.
@@ -56,7 +60,9 @@ impl Ports {
     }
 
     pub(super) fn set_tls(&mut self, tls: Option<Arc<rustls::ServerConfig>>) {
-        self.amqps.take_if(|_| tls.is_none());
+        if tls.is_none() {
+            self.amqps = None;
+        }
         self.tls = tls;
     }
 
@@ -64,9 +70,9 @@ impl Ports {
         (self.amqp, self.amqps) = (None, None);
     }
 
-    fn accept(&self, door: Door) -> Option<io::Result<(TcpStream, SocketAddr)>> {
+    fn accept(&self, port: PortKind) -> Option<io::Result<(TcpStream, SocketAddr)>> {
         let listener =
-            if door == Door::Amqps { self.tls.as_ref().and(self.amqps.as_ref()) } else { self.amqp.as_ref() };
+            if port == PortKind::Amqps { self.tls.as_ref().and(self.amqps.as_ref()) } else { self.amqp.as_ref() };
         match listener?.accept() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
             accepted => Some(accepted),
@@ -76,23 +82,13 @@ impl Ports {
 
 impl Core {
     pub(super) fn accept_connections(&mut self) {
-        if !std::mem::take(&mut self.ports.knocking) {
+        if !std::mem::take(&mut self.ports.may_accept) {
             return;
         }
-        for door in [Door::Amqp, Door::Amqps] {
+        for port in [PortKind::Amqp, PortKind::Amqps] {
             for accepted in 1..=TURN_ACCEPTS_MAX {
-                match self.ports.accept(door) {
-                    Some(Ok((stream, address))) => match self.replicated.as_ref().filter(|_| self.reign().is_none()) {
-                        Some(replicated) => {
-                            let carried = replicated.carrier.send(stream.into(), door, address);
-                            if !carried {
-                                self.frontend.count_refused_connection();
-                            }
-                        }
-                        None => {
-                            _ = Transport::tcp(stream).and_then(|transport| self.add_client(transport, door, address))
-                        }
-                    },
+                match self.ports.accept(port) {
+                    Some(Ok((stream, address))) => self.serve_or_carry(stream, port, address),
                     Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Some(Err(error)) => {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -100,19 +96,38 @@ impl Core {
                     }
                     None => break,
                 }
-                self.ports.knocking |= accepted == TURN_ACCEPTS_MAX;
+                self.ports.may_accept |= accepted == TURN_ACCEPTS_MAX;
             }
         }
     }
 
-    pub(crate) fn add_client(&mut self, mut transport: Transport, door: Door, address: SocketAddr) -> io::Result<()> {
+    /// A replica that does not lead carries its clients to the one that does.
+    fn serve_or_carry(&mut self, stream: TcpStream, port: PortKind, address: SocketAddr) {
+        if let Some(replicated) = &self.replicated
+            && self.leadership().is_none()
+        {
+            if !(replicated.carry_to_leader)(stream.into(), port, address) {
+                self.frontend.count_refused_connection();
+            }
+        } else if let Ok(transport) = Transport::tcp(stream) {
+            // A client that is refused learns of it from its socket being dropped.
+            _ = self.add_client(transport, port, address);
+        }
+    }
+
+    pub(crate) fn add_client(
+        &mut self,
+        mut transport: Transport,
+        port: PortKind,
+        address: SocketAddr,
+    ) -> io::Result<()> {
         if self.frontend.connection_count() >= self.ports.connections_max || self.stopping.is_some() {
             self.frontend.count_refused_connection();
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         // A port that takes both families shows an IPv4 client as an IPv6 one.
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-        if door == Door::Amqps {
+        if port == PortKind::Amqps {
             transport.start_tls(self.ports.tls.clone().ok_or(io::ErrorKind::ConnectionRefused)?)?;
         }
         self.add_connection(transport, Some(address), None);

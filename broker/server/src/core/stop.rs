@@ -5,16 +5,20 @@ use std::sync::mpsc;
 use weir_amqp::{Error, condition};
 
 use super::Core;
+use crate::system::EXIT_STORE_FAILED;
 
 /// Clients get this long to take the last frames.
-const FAREWELL_MS: u64 = 1000;
+const CLOSING_MS: u64 = 1000;
 /// A log that waits for disk space would otherwise never let the broker stop.
 const STOP_MS_MAX: u64 = 20_000;
+/// While the broker stops, the core looks this often at whether the next stage can begin.
+const STOP_CHECK_MS: u64 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum StopStage {
     /// Sends that are on their way get their outcomes.
     Answering,
+    /// Clients take their last frames.
     Closing {
         until_ms: u64,
     },
@@ -27,70 +31,73 @@ enum Step {
 }
 
 pub(super) struct Stopping {
-    step: Step,
+    stage: StopStage,
     give_up_ms: u64,
-    /// Dropped once the clients are gone.
-    farewell: Option<mpsc::Sender<()>>,
+    /// The thread that asked for the stop waits for this to be dropped.
+    clients_gone: Option<mpsc::Sender<()>>,
 }
 
 impl Stopping {
     pub(super) fn checkpointed(&mut self, succeeded: bool) {
-        if self.step == Step::Checkpointing {
-            self.step = Step::Done { sealed: succeeded };
+        if self.stage == StopStage::Checkpointing {
+            self.stage = StopStage::Done { sealed: succeeded };
         }
     }
 }
 
 impl Core {
-    pub(crate) fn begin_stop(&mut self, farewell: mpsc::Sender<()>) {
+    pub(crate) fn begin_stop(&mut self, clients_gone: mpsc::Sender<()>) {
         self.ports.close();
         self.frontend.stop_reading();
         let give_up_ms = self.frontend.now_ms() + STOP_MS_MAX;
-        self.stopping = Some(Stopping { step: Step::Answering, give_up_ms, farewell: Some(farewell) });
+        self.stopping = Some(Stopping { stage: StopStage::Answering, give_up_ms, clients_gone: Some(clients_gone) });
     }
 
     /// A replica takes no last checkpoint, so that it still has the log for the others when it returns.
     pub(crate) fn end_replica(&mut self) {
-        self.stopping.iter_mut().for_each(|stopping| stopping.step = Step::Done { sealed: false });
+        if let Some(stopping) = &mut self.stopping {
+            stopping.stage = StopStage::Done { sealed: false };
+        }
     }
 
     pub(super) fn stop_deadline(&self) -> Option<u64> {
-        self.stopping.as_ref().map(|_| self.frontend.now_ms() + 5)
+        if self.stopping.is_some() { Some(self.frontend.now_ms() + STOP_CHECK_MS) } else { None }
     }
 
-    /// Once it is over, says whether a checkpoint covers the whole log.
+    /// Returns `None` until the stop is over, and then whether a checkpoint covers the whole log.
     pub(super) fn continue_stop(&mut self) -> Option<bool> {
-        let Stopping { step, give_up_ms, .. } = *self.stopping.as_ref()?;
+        let Stopping { stage, give_up_ms, .. } = *self.stopping.as_ref()?;
         let now_ms = self.frontend.now_ms();
         let (members, engine) = self.frontend.members_and_engine();
-        let alone = members.stop(engine, now_ms + STOP_MS_MAX > give_up_ms + FAREWELL_MS);
-        let idle = alone && self.frontend.engine().is_idle();
-        let step = match step {
-            Step::Done { sealed } => return Some(sealed && self.frontend.engine().is_checkpointed()),
+        let started_ms = give_up_ms - STOP_MS_MAX;
+        let has_left_members = members.stop(engine, now_ms > started_ms + CLOSING_MS);
+        let idle = has_left_members && engine.is_idle();
+        let stage = match stage {
+            StopStage::Done { sealed } => return Some(sealed && self.frontend.engine().is_checkpointed()),
             _ if now_ms > give_up_ms => {
                 tracing::error!("the disk did not finish in time, so the next start will recover from the log");
-                std::process::exit(crate::EXIT_STORE_FAILED);
+                std::process::exit(EXIT_STORE_FAILED);
             }
-            Step::Answering if idle => {
+            StopStage::Answering if idle => {
                 let error = Error::new(condition::CONNECTION_FORCED, "the broker is stopping");
                 self.frontend.close_all(&error);
-                Step::Closing { until_ms: now_ms + FAREWELL_MS }
+                StopStage::Closing { until_ms: now_ms + CLOSING_MS }
             }
-            Step::Closing { until_ms } if idle && (self.frontend.has_written_all() || now_ms > until_ms) => {
+            StopStage::Closing { until_ms } if idle && (self.frontend.has_written_all() || now_ms > until_ms) => {
                 self.follow();
-                self.stopping.as_mut()?.farewell = None;
-                match self.replicated.is_none().then(|| self.frontend.engine_mut().force_checkpoint()) {
-                    None => Step::HandingOver,
-                    Some(None) => step,
-                    Some(Some(snapshot)) => {
-                        self.disk.checkpoint(snapshot);
-                        Step::Checkpointing
-                    }
+                self.stopping.as_mut()?.clients_gone = None;
+                if self.replicated.is_some() {
+                    StopStage::HandingOver
+                } else if let Some(snapshot) = self.frontend.engine_mut().force_checkpoint() {
+                    self.disk.checkpoint(snapshot);
+                    StopStage::Checkpointing
+                } else {
+                    stage
                 }
             }
-            _ => step,
+            _ => stage,
         };
-        self.stopping.as_mut()?.step = step;
+        self.stopping.as_mut()?.stage = stage;
         None
     }
 }

@@ -1,16 +1,19 @@
-//! Whether a sync should wait for more sends. Only a stream that keeps coming gains by that, so waiting is on trial: it
-//! lasts two naps, and has failed if either brings nothing.
+//! Decides whether a sync should wait for more sends, so that a fast disk is not synced thousands of times a second.
+//!
+//! Only a stream of sends that keeps coming gains by waiting. Senders that wait for their outcomes only lose time. So
+//! each wait is a trial of two short naps. It has failed if either brings no new send, and then the next trial is put off.
 
 use std::time::{Duration, Instant};
 
 const NAP: Duration = Duration::from_micros(250);
-/// Answers that wait for one entry: enough to try, which a lone sender never has; enough to have been worth the wait;
-/// and enough to sync at once.
+/// A wait is tried only once this many answers depend on the next entry. A lone sender never has that many.
 const ANSWERS_TO_TRY: usize = 3;
+/// A wait that ends with fewer answers than this was not worth its time.
 const ANSWERS_MIN: usize = 6;
+/// With this many answers, or this many bytes, the entry is synced at once.
 const ANSWERS_MAX: usize = 64;
 const BYTES_MAX: usize = 64 << 10;
-/// From a failed wait to the next.
+/// The bounds of the pause between a failed wait and the next trial.
 const PAUSE_MIN: Duration = Duration::from_micros(500);
 const PAUSE_MAX: Duration = Duration::from_millis(250);
 
@@ -21,15 +24,16 @@ struct Nap {
     is_last: bool,
 }
 
-pub(super) struct Gathering {
+pub(super) struct SyncDelay {
     nap: Option<Nap>,
     /// The last wait succeeded.
     streaming: bool,
+    /// No wait is tried before this time.
     resume: Instant,
     pause: Duration,
 }
 
-impl Gathering {
+impl SyncDelay {
     pub(super) fn new(now: Instant) -> Self {
         Self { nap: None, streaming: false, resume: now, pause: PAUSE_MIN }
     }
@@ -44,7 +48,7 @@ impl Gathering {
         self.nap = None;
     }
 
-    /// For the entry that is next to be synced. Once this is false, that must go to the log.
+    /// Whether the entry that is next to be synced should wait. Once this returns false, the entry must go to the log.
     pub(super) fn waits(&mut self, answers: usize, bytes: usize, now: Instant) -> bool {
         let is_full = answers >= ANSWERS_MAX || bytes >= BYTES_MAX;
         let next = |is_last| Some(Nap { until: now + NAP, answers_before: answers, is_last });
@@ -77,11 +81,11 @@ mod tests {
     /// How many of ten seconds' syncs wait, when so many senders each send again as soon as they are answered.
     fn waits_of(senders: usize) -> usize {
         let began = Instant::now();
-        let (mut gathering, mut now, mut waits) = (Gathering::new(began), began, 0);
+        let (mut sync_delay, mut now, mut waits) = (SyncDelay::new(began), began, 0);
         while now < began + Duration::from_secs(10) {
-            if gathering.waits(senders, senders << 10, now) {
+            if sync_delay.waits(senders, senders << 10, now) {
                 (now, waits) = (now + NAP, waits + 1);
-                assert!(!gathering.waits(senders, senders << 10, now));
+                assert!(!sync_delay.waits(senders, senders << 10, now));
             }
             now += SYNC;
         }
@@ -91,10 +95,10 @@ mod tests {
     /// The answers of the last sync, for a stream with this gap between its sends.
     fn group_of(gap_micros: u64, bytes: usize) -> usize {
         let began = Instant::now();
-        let (mut gathering, mut group, mut answers, mut busy_until) = (Gathering::new(began), 0, 0, began);
+        let (mut sync_delay, mut group, mut answers, mut busy_until) = (SyncDelay::new(began), 0, 0, began);
         for now in (0..1000).map(|send| began + Duration::from_micros(send * gap_micros)) {
             answers += 1;
-            if now >= busy_until && !gathering.waits(answers, answers * bytes, now) {
+            if now >= busy_until && !sync_delay.waits(answers, answers * bytes, now) {
                 (group, busy_until) = (std::mem::take(&mut answers), now + SYNC);
             }
         }

@@ -34,9 +34,10 @@ pub(crate) struct Transport {
     tls: Option<Box<ServerConnection>>,
     readable: bool,
     writable: bool,
-    /// The peer has sent its last byte, and no further event will say so.
+    /// The client has sent its last byte, and no further event will say so.
     ending: bool,
-    /// For a client that another replica carries: whether that replica was lost, as opposed to the client.
+    /// Given for a client that another replica carries here. It is set if the stream ends because that replica was lost,
+    /// and not because the client hung up.
     carrier_lost: Option<Arc<AtomicBool>>,
 }
 
@@ -159,9 +160,11 @@ impl Transport {
         self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
     }
 
-    /// Tells the peer that nothing follows. Dropping the socket instead could reset it before the last frames are read.
+    /// Tells the client that nothing follows. Dropping the socket instead could reset it before the last frames are read.
     pub(crate) fn finish(&mut self) {
-        self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
+        if let Some(tls) = &mut self.tls {
+            tls.send_close_notify();
+        }
         _ = self.write(&[]);
         self.socket.shut_writing();
     }

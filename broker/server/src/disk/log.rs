@@ -3,15 +3,14 @@
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use weir_store::{Entry, LAZY_SYNC_MS, Log, StoreError};
 
-use super::or_exit;
-use crate::broker::spawn;
-use crate::handle::Mailbox;
+use super::report::{DiskReport, Reporter, or_exit};
+use crate::system::spawn;
 
 const FULL_RETRY: Duration = Duration::from_millis(100);
 /// Waking the log's thread and being woken by it takes about half as long as a fast disk's sync. So when that thread is
@@ -20,64 +19,56 @@ const DIRECT_BYTES_MAX: usize = 16 << 10;
 const DIRECT_MICROS_MAX: u64 = 1000;
 /// On a disk that quick a larger group saves nothing, and its producers and consumers would sit idle while it is written.
 const QUICK_GROUP_BYTES: usize = 1536 << 10;
-/// There a sync of this much passes while clients deal with their answers. That of a whole file would outlast them.
+/// On a quick disk the log is synced whenever this much is unsynced. That passes while clients deal with their answers,
+/// whereas syncing a whole file at its end would keep them waiting.
 const QUICK_UNSYNCED_BYTES: u64 = 2 << 20;
 
-enum Work {
+enum LogWork {
     Append(Entry, bool),
     Sync,
-    /// `covered` has risen.
+    /// A checkpoint covers more of the log, so older files can be removed.
     Retire,
     Seal,
 }
 
-struct Shared {
+struct SharedLog {
     log: Mutex<Log>,
-    /// The last index that a checkpoint covers. A log that waits for space reads it here, ahead of its channel.
+    /// The last index that a checkpoint covers. It is not sent as work, because a log that waits for space reads no
+    /// work, and needs just this to free some.
     covered: AtomicU64,
-    /// A moving average over small commits with a sync.
+    /// How long a small commit with a sync takes, as a moving average.
     commit_micros: AtomicU64,
 }
 
 pub(crate) struct LogWriter {
-    shared: Arc<Shared>,
-    work: Sender<Work>,
+    shared: Arc<SharedLog>,
+    work: Sender<LogWork>,
     thread: JoinHandle<()>,
+    /// When to sync the entries that did not ask for a sync themselves.
     sync_by_ms: Option<u64>,
 }
 
 impl LogWriter {
-    pub(super) fn start(log: Log, core: Mailbox) -> io::Result<Self> {
+    pub(super) fn start(log: Log, report: Reporter) -> io::Result<Self> {
         let shared =
-            Arc::new(Shared { log: Mutex::new(log), covered: AtomicU64::new(0), commit_micros: AtomicU64::new(0) });
+            Arc::new(SharedLog { log: Mutex::new(log), covered: AtomicU64::new(0), commit_micros: AtomicU64::new(0) });
         let ((work, waiting), for_thread) = (mpsc::channel(), shared.clone());
-        let thread = spawn("log", move || or_exit(for_thread.run(&waiting, &core)))?;
+        let thread = spawn("log", move || or_exit(for_thread.run(&waiting, &report)))?;
         Ok(Self { shared, work, thread, sync_by_ms: None })
     }
 
-    /// Returns the entry if it is committed already. Otherwise the engine hears of it later.
+    /// Returns the entry if it is committed already. Otherwise it is reported as written later.
     pub(crate) fn append(&mut self, entry: Entry, sync: bool, now_ms: u64) -> Option<Entry> {
         if sync || self.sync_by_ms.is_none() {
             self.sync_by_ms = Some(now_ms + LAZY_SYNC_MS);
         }
-        let quick = entry.length() <= DIRECT_BYTES_MAX && self.shared.disk_is_quick();
-        let log = quick.then(|| self.shared.log.try_lock().ok()).flatten();
-        // A sync would also have to write out all that earlier entries have left unsynced.
-        let suits = |log: &MutexGuard<'_, Log>| {
-            log.last_index() + 1 == entry.index
-                && log.fits(&entry)
-                && (!sync || log.unsynced_bytes() <= DIRECT_BYTES_MAX as u64)
-        };
-        let (log, mut group) = (log.filter(suits), [(entry, sync)]);
-        let result = log.map(|mut log| self.shared.commit(&mut log, &mut group));
+        let mut group = [(entry, sync)];
+        let is_committed = self.shared.try_commit_directly(&mut group);
         let [(entry, _)] = group;
-        match result {
-            None | Some(Err(StoreError::Full { .. })) => _ = self.work.send(Work::Append(entry, sync)),
-            Some(result) => {
-                or_exit(result);
-                return Some(entry);
-            }
+        if is_committed {
+            return Some(entry);
         }
+        _ = self.work.send(LogWork::Append(entry, sync));
         None
     }
 
@@ -90,53 +81,73 @@ impl LogWriter {
     }
 
     pub(crate) fn tick(&mut self, now_ms: u64) {
-        if self.sync_by_ms.take_if(|deadline| *deadline <= now_ms).is_some() {
-            _ = self.work.send(Work::Sync);
+        if self.sync_by_ms.is_some_and(|deadline_ms| deadline_ms <= now_ms) {
+            self.sync_by_ms = None;
+            _ = self.work.send(LogWork::Sync);
         }
     }
 
     pub(super) fn retire(&self, covered: u64) {
         self.shared.covered.store(covered, Ordering::Relaxed);
-        _ = self.work.send(Work::Retire);
+        _ = self.work.send(LogWork::Retire);
     }
 
     pub(super) fn stop(self, seal: bool) {
-        _ = self.work.send(if seal { Work::Seal } else { Work::Sync });
+        _ = self.work.send(if seal { LogWork::Seal } else { LogWork::Sync });
         drop(self.work);
         _ = self.thread.join();
     }
 }
 
-impl Shared {
+impl SharedLog {
     fn disk_is_quick(&self) -> bool {
         self.commit_micros.load(Ordering::Relaxed) <= DIRECT_MICROS_MAX
     }
 
+    /// Commits a small entry on the caller's thread, if the log's thread is idle and has no earlier entry waiting.
+    fn try_commit_directly(&self, group: &mut [(Entry, bool); 1]) -> bool {
+        let [(entry, sync)] = &*group;
+        if entry.length() > DIRECT_BYTES_MAX || !self.disk_is_quick() {
+            return false;
+        }
+        let Ok(mut log) = self.log.try_lock() else { return false };
+        // A sync would also have to write out all that earlier entries have left unsynced.
+        let would_be_slow = *sync && log.unsynced_bytes() > DIRECT_BYTES_MAX as u64;
+        if log.last_index() + 1 != entry.index || !log.fits(entry) || would_be_slow {
+            return false;
+        }
+        match self.commit(&mut log, group) {
+            // The core must not wait for space, so that is left to the log's thread.
+            Err(StoreError::Full { .. }) => false,
+            result => {
+                or_exit(result);
+                true
+            }
+        }
+    }
+
     /// Commits what waits as one group. The next group gathers meanwhile.
-    fn run(&self, waiting: &Receiver<Work>, core: &Mailbox) -> Result<(), StoreError> {
+    fn run(&self, waiting: &Receiver<LogWork>, report: &Reporter) -> Result<(), StoreError> {
         for first in waiting {
             let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
             let (mut group, mut bytes, mut sync) = (Vec::new(), 0, false);
             for work in [first].into_iter().chain(waiting.try_iter()) {
                 match work {
-                    Work::Append(entry, needs_sync) => {
+                    LogWork::Append(entry, needs_sync) => {
                         bytes += entry.length();
                         group.push((entry, needs_sync));
                     }
-                    Work::Sync => sync = true,
-                    Work::Retire => {}
-                    Work::Seal => return log.seal(),
+                    LogWork::Sync => sync = true,
+                    LogWork::Retire => {}
+                    LogWork::Seal => return log.seal(),
                 }
                 if bytes > QUICK_GROUP_BYTES && self.disk_is_quick() {
                     break;
                 }
             }
             self.commit_when_there_is_room(&mut log, &mut group)?;
-            if let Some(index) = group.last().map(|(entry, _)| entry.index) {
-                core.tell(move |core| {
-                    core.engine_mut().handle_written(index);
-                    group.into_iter().for_each(|(entry, _)| core.engine_mut().recycle(entry));
-                });
+            if let Some(last_index) = group.last().map(|(entry, _)| entry.index) {
+                report(DiskReport::Written { last_index, entries: group });
             }
             if sync {
                 log.sync_with_witness()?;
@@ -148,7 +159,7 @@ impl Shared {
         Ok(())
     }
 
-    /// With the reserve gone too, all that is left is to wait for a checkpoint or a person to free some space.
+    /// A full log means that the reserve has been used up too. It can only wait for a checkpoint or a person to free space.
     fn commit_when_there_is_room(&self, log: &mut Log, group: &mut [(Entry, bool)]) -> Result<(), StoreError> {
         for attempt in 0u64.. {
             match self.commit(log, group) {

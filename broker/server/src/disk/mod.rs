@@ -1,6 +1,7 @@
 //! The threads that block on the disk: one appends to the log, one reads pages, and one takes checkpoints and scrubs.
 
 mod log;
+mod report;
 mod scrub;
 
 use std::io;
@@ -13,61 +14,63 @@ use weir_engine::Read;
 use weir_store::{Checkpointer, Import, Log, Segments, Snapshot, StoreError, Volume};
 
 use self::log::LogWriter;
+pub(crate) use self::report::DiskReport;
+use self::report::{Reporter, or_exit};
 use self::scrub::Scrubber;
-use crate::EXIT_STORE_FAILED;
-use crate::broker::spawn;
-use crate::handle::Mailbox;
+use crate::system::{exit_store_failed, spawn};
 
+/// How often the free space is measured while there is no other work.
 const ROOM_INTERVAL: Duration = Duration::from_millis(250);
 
-enum Upkeep {
+enum Maintenance {
     Checkpoint(Snapshot),
     Collect,
     Install(Box<Import>, oneshot::Sender<()>),
 }
 
 /// An open store, as far as the core's threads use it.
-pub(crate) struct Parts {
+pub(crate) struct StoreParts {
     pub id: u128,
     pub volume: Volume,
     pub checkpointer: Checkpointer,
     pub segments: Segments,
-    /// A replica's log is Raft's to write.
+    /// `None` for a replica, whose log is written by Raft.
     pub log: Option<Log>,
 }
 
-/// The engine bounds what it has in flight on each of these channels.
+/// The channels have no limit of their own, because the engine bounds how much work it has in flight.
 pub(crate) struct Disk {
     pub volume: Volume,
     pub log: Option<LogWriter>,
     reads: Sender<Read>,
-    upkeep: Sender<Upkeep>,
+    maintenance: Sender<Maintenance>,
     threads: [JoinHandle<()>; 2],
 }
 
 impl Disk {
-    pub(crate) fn start(store: Parts, core: &Mailbox) -> io::Result<Self> {
-        let Parts { volume, log, checkpointer, segments, .. } = store;
-        let ((reads, to_read), (upkeep, upkeep_work)) = (mpsc::channel::<Read>(), mpsc::channel());
-        let (for_reads, for_upkeep, upkeep_volume) = (core.clone(), core.clone(), volume.clone());
+    pub(crate) fn start(store: StoreParts, report: Reporter) -> io::Result<Self> {
+        let StoreParts { volume, log, checkpointer, segments, .. } = store;
+        let ((reads, to_read), (maintenance, maintenance_work)) = (mpsc::channel::<Read>(), mpsc::channel());
+        let (for_reads, for_maintenance, maintenance_volume) = (report.clone(), report.clone(), volume.clone());
         let threads = [
             spawn("reads", move || {
-                for result in to_read.iter().map(|read| read.run(&segments)) {
+                for read in to_read {
+                    let result = read.run(&segments);
                     if let Some(too_new @ StoreError::TooNew { .. }) = result.error() {
                         exit_store_failed(&too_new.to_string());
                     }
-                    for_reads.tell(|core| core.engine_mut().handle_read(result));
+                    for_reads(DiskReport::Read(result));
                 }
             })?,
-            spawn("checkpoints", move || or_exit(keep_up(checkpointer, &upkeep_volume, &upkeep_work, &for_upkeep)))?,
+            spawn("checkpoints", move || {
+                or_exit(maintain(checkpointer, &maintenance_volume, &maintenance_work, &for_maintenance))
+            })?,
         ];
-        Ok(Self {
-            volume,
-            log: log.map(|log| LogWriter::start(log, core.clone())).transpose()?,
-            reads,
-            upkeep,
-            threads,
-        })
+        let log = match log {
+            Some(log) => Some(LogWriter::start(log, report)?),
+            None => None,
+        };
+        Ok(Self { volume, log, reads, maintenance, threads })
     }
 
     pub(crate) fn read(&self, read: Read) {
@@ -75,48 +78,43 @@ impl Disk {
     }
 
     pub(crate) fn checkpoint(&self, snapshot: Snapshot) {
-        _ = self.upkeep.send(Upkeep::Checkpoint(snapshot));
+        _ = self.maintenance.send(Maintenance::Checkpoint(snapshot));
     }
 
     pub(crate) fn install(&self, import: Import, done: oneshot::Sender<()>) {
-        _ = self.upkeep.send(Upkeep::Install(Box::new(import), done));
+        _ = self.maintenance.send(Maintenance::Install(Box::new(import), done));
     }
 
-    /// The engine has the checkpoint that covers `index`, so what that made needless can go.
+    /// The engine has the checkpoint that covers `index`, so the files that only older checkpoints needed can go.
     pub(crate) fn collect(&self, index: u64) {
-        _ = self.upkeep.send(Upkeep::Collect);
-        self.log.iter().for_each(|log| log.retire(index));
+        _ = self.maintenance.send(Maintenance::Collect);
+        if let Some(log) = &self.log {
+            log.retire(index);
+        }
     }
 
     /// Waits for the threads. `seal` says that a checkpoint covers the whole log.
     pub(crate) fn stop(self, seal: bool) {
-        drop((self.reads, self.upkeep));
-        self.threads.into_iter().for_each(|thread| _ = thread.join());
-        self.log.into_iter().for_each(|log| log.stop(seal));
+        drop((self.reads, self.maintenance));
+        for thread in self.threads {
+            _ = thread.join();
+        }
+        if let Some(log) = self.log {
+            log.stop(seal);
+        }
     }
 }
 
-fn or_exit(result: Result<(), StoreError>) {
-    if let Err(error) = result {
-        exit_store_failed(&error.to_string());
-    }
-}
-
-pub(crate) fn exit_store_failed(error: &str) -> ! {
-    tracing::error!(%error, "the store has failed, so the broker stops");
-    std::process::exit(EXIT_STORE_FAILED)
-}
-
-fn keep_up(
+fn maintain(
     mut checkpointer: Checkpointer,
     volume: &Volume,
-    work: &Receiver<Upkeep>,
-    core: &Mailbox,
+    work: &Receiver<Maintenance>,
+    report: &Reporter,
 ) -> Result<(), StoreError> {
     let (mut last_room, mut scrubber) = (None, Scrubber::new());
     loop {
         match work.recv_timeout(ROOM_INTERVAL) {
-            Ok(Upkeep::Checkpoint(snapshot)) => {
+            Ok(Maintenance::Checkpoint(snapshot)) => {
                 let outcome = match checkpointer.run(&snapshot) {
                     Err(StoreError::Full { .. }) => None,
                     outcome => Some(outcome?),
@@ -124,23 +122,20 @@ fn keep_up(
                 let (covers, room) = (snapshot.covers.clone(), volume.room()?);
                 drop(snapshot);
                 last_room = Some(room);
-                core.tell(move |core| core.checkpointed(covers, outcome, room));
+                report(DiskReport::Checkpointed { covers, outcome, room });
             }
-            Ok(Upkeep::Install(import, done)) => {
+            Ok(Maintenance::Install(import, done)) => {
                 let manifest = checkpointer.install(*import)?;
-                core.tell(move |core| {
-                    core.installed(&manifest);
-                    _ = done.send(());
-                });
+                report(DiskReport::Installed(Box::new(manifest), done));
             }
-            Ok(Upkeep::Collect) => checkpointer.collect()?,
+            Ok(Maintenance::Collect) => checkpointer.collect()?,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
-        scrubber.step_if_due(&checkpointer, core);
+        scrubber.step_if_due(&checkpointer, report);
         let room = volume.room()?;
         if last_room.replace(room) != Some(room) {
-            core.tell(move |core| core.engine_mut().handle_room(room));
+            report(DiskReport::Room(room));
         }
     }
 }

@@ -1,10 +1,10 @@
-//! The pace of the scrub: slow enough that no client notices it.
+//! Paces the scrub, which reads the store to find damage early. It goes slowly enough that no client notices it.
 
 use std::time::{Duration, Instant};
 
 use weir_store::{Checkpointer, Scrub, StoreError};
 
-use crate::handle::Mailbox;
+use super::report::{DiskReport, Reporter};
 
 const STEP_BYTES: u64 = 1 << 20;
 const STEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -24,14 +24,14 @@ impl Scrubber {
         Self { scrub: Scrub::default(), steps: 0, due: Instant::now() + REST_MIN }
     }
 
-    pub(super) fn step_if_due(&mut self, checkpointer: &Checkpointer, core: &Mailbox) {
+    pub(super) fn step_if_due(&mut self, checkpointer: &Checkpointer, report: &Reporter) {
         if Instant::now() < self.due {
             return;
         }
         let scrubbed = self.scrub.step(checkpointer, STEP_BYTES);
         for error in scrubbed.damage {
             if matches!(error, StoreError::Damaged { .. }) {
-                core.tell(move |core| core.engine_mut().report_damage(&error));
+                report(DiskReport::Damaged(error));
             } else {
                 tracing::error!(%error, "the scrub cannot read a segment");
             }

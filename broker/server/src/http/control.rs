@@ -72,7 +72,7 @@ async fn configure(handle: &Handle, request: Request) -> Result<Response, Failur
     handle.configure(update).await.map(|revision| json(&revision)).map_err(|error| {
         let status = match error {
             UpdateError::Conflict { .. } => StatusCode::CONFLICT,
-            _ if handle.is_deposed() => StatusCode::SERVICE_UNAVAILABLE,
+            _ if handle.has_lost_leadership() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Failure::new(status, error.to_string())

@@ -38,7 +38,7 @@ use weir_replica::Socket;
 pub(crate) use self::caller::resume_session;
 use self::reply::{Failure, Response};
 use crate::Handle;
-use crate::format::Door;
+use crate::format::PortKind;
 use crate::security::ControlSecret;
 
 type Request = http::Request<Incoming>;
@@ -98,7 +98,9 @@ impl Listeners {
 async fn serve_or_carry_admin(handle: Handle, stream: TcpStream, client: SocketAddr) {
     match (handle.while_serving(), &handle.replica) {
         (Ok(handle), _) => serve_admin(&handle, stream, client).await,
-        (Err(_), Some((_, carrier))) => _ = stream.into_std().map(|stream| carrier.send(stream, Door::Admin, client)),
+        (Err(_), Some((_, carrier))) => {
+            _ = stream.into_std().map(|stream| carrier.send(stream, PortKind::Admin, client))
+        }
         (Err(_), None) => {}
     }
 }
@@ -110,11 +112,11 @@ pub(crate) async fn serve_carried_admin(handle: Handle, stream: Box<dyn Socket>,
     }
 }
 
-/// The connection ends with the reign, so that the client's next one finds the new leader.
+/// The connection ends with the leadership, so that the client's next one finds the new leader.
 async fn serve_admin(handle: &Handle, stream: impl Socket + 'static, client: SocketAddr) {
     tokio::select! {
         () = converse_with_user(handle, BufReader::new(stream), client) => {}
-        () = handle.deposed() => {}
+        () = handle.leadership_lost() => {}
     }
 }
 

@@ -17,12 +17,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use weir_replica::{Route, Socket};
 
-use super::port::{Dialer, Stranger, read_short, write_short};
+use super::port::{Dialer, Unauthenticated, read_short, write_short};
 use crate::core::Transport;
-use crate::format::{CLIENT, Door, Label};
+use crate::format::{CLIENT, Label, PortKind};
+use crate::system::connections_max;
 use crate::{Handle, http};
 
-/// Carried by one replica, or to one leader. Each takes up to three files.
+/// How many connections one replica may carry, or one leader have carried to it. Each takes up to three open files.
 const CARRIED_MAX: usize = 10_000;
 const BUFFER_BYTES: usize = 16 << 10;
 /// A new client waits this long for there to be a leader, which covers an election.
@@ -33,46 +34,51 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_millis(100);
 
 enum Job {
-    Send(std::net::TcpStream, Door, SocketAddr),
-    Receive(Stranger),
+    /// Carry a client that has come to this replica to the leader.
+    Send(std::net::TcpStream, PortKind, SocketAddr),
+    /// Take a client that another replica carries to this one.
+    Receive(Unauthenticated),
 }
 
+/// Hands connections to the thread that carries them.
 #[derive(Clone)]
 pub(crate) struct Carrier {
-    pub(super) dialer: Arc<Dialer>,
     jobs: mpsc::UnboundedSender<(Job, OwnedSemaphorePermit)>,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
-pub(super) struct Carrying {
+/// That thread's end of the [`Carrier`].
+pub(super) struct CarryQueue {
     dialer: Arc<Dialer>,
     ordinal: u8,
     jobs: mpsc::UnboundedReceiver<(Job, OwnedSemaphorePermit)>,
 }
 
 impl Carrier {
-    pub(super) fn new(dialer: Arc<Dialer>, ordinal: u8) -> (Self, Carrying) {
+    pub(super) fn new(dialer: Arc<Dialer>, ordinal: u8) -> (Self, CarryQueue) {
         let (sender, jobs) = mpsc::unbounded_channel();
-        let places = Arc::new(Semaphore::new(CARRIED_MAX.min(crate::broker::connections_max() / 4)));
-        (Self { dialer: dialer.clone(), jobs: sender, places }, Carrying { dialer, ordinal, jobs })
+        let permits = Arc::new(Semaphore::new(CARRIED_MAX.min(connections_max() / 4)));
+        (Self { jobs: sender, permits }, CarryQueue { dialer, ordinal, jobs })
     }
 
     /// Returns false if it carries as many as it may.
-    pub(crate) fn send(&self, stream: std::net::TcpStream, door: Door, client: SocketAddr) -> bool {
-        self.give(Job::Send(stream, door, client))
+    pub(crate) fn send(&self, stream: std::net::TcpStream, port: PortKind, client: SocketAddr) -> bool {
+        self.enqueue(Job::Send(stream, port, client))
     }
 
-    pub(super) fn receive(&self, stranger: Stranger) {
-        self.give(Job::Receive(stranger));
+    pub(super) fn receive(&self, unauthenticated: Unauthenticated) {
+        self.enqueue(Job::Receive(unauthenticated));
     }
 
-    fn give(&self, job: Job) -> bool {
-        self.places.clone().try_acquire_owned().is_ok_and(|place| self.jobs.send((job, place)).is_ok())
+    fn enqueue(&self, job: Job) -> bool {
+        let Ok(permit) = self.permits.clone().try_acquire_owned() else { return false };
+        self.jobs.send((job, permit)).is_ok()
     }
 }
 
+/// What the task for one carried connection needs.
 #[derive(Clone)]
-struct Trip {
+struct Relay {
     dialer: Arc<Dialer>,
     ordinal: u8,
     handle: Handle,
@@ -80,32 +86,33 @@ struct Trip {
     services: runtime::Handle,
 }
 
-impl Carrying {
+impl CarryQueue {
     pub(super) async fn run(mut self, handle: Handle, route: watch::Receiver<Route>, services: runtime::Handle) {
-        let trip = Trip { dialer: self.dialer, ordinal: self.ordinal, handle, route, services };
-        while let Some((job, place)) = self.jobs.recv().await {
-            let trip = trip.clone();
+        let relay = Relay { dialer: self.dialer, ordinal: self.ordinal, handle, route, services };
+        while let Some((job, permit)) = self.jobs.recv().await {
+            let relay = relay.clone();
             tokio::spawn(async move {
                 _ = match job {
-                    Job::Send(stream, door, client) => trip.send(stream, door, client).await,
-                    Job::Receive(stranger) => trip.receive(stranger).await,
+                    Job::Send(stream, port, client) => relay.send(stream, port, client).await,
+                    Job::Receive(unauthenticated) => relay.receive(unauthenticated).await,
                 };
-                drop(place);
+                drop(permit);
             });
         }
     }
 }
 
-impl Trip {
-    async fn send(mut self, stream: std::net::TcpStream, door: Door, client: SocketAddr) -> io::Result<()> {
+impl Relay {
+    async fn send(mut self, stream: std::net::TcpStream, port: PortKind, client: SocketAddr) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let Some((leader, mut far)) = timeout(HOLD_TIME_MAX, self.reach_leader(door, client)).await? else {
-            return self.land(door, client, Arrival::Direct(stream)).await;
+        let Some((leader, mut far)) = timeout(HOLD_TIME_MAX, self.reach_leader(port, client)).await? else {
+            return self.hand_to_broker(port, client, Arrival::Direct(stream)).await;
         };
         let gone = self.route.wait_for(|route| route.leader != Some(leader));
-        let relayed = relay(&mut TcpStream::from_std(stream)?, &mut far, async { drop(gone.await) }).await;
+        let relayed = copy_until(&mut TcpStream::from_std(stream)?, &mut far, async { drop(gone.await) }).await;
         if relayed == Relayed::Broken {
-            // The client may have reset its socket. Reading on keeps this socket from being reset in turn.
+            // The client may have reset its socket. The leader must still see an orderly close, and dropping a socket with
+            // unread bytes would reset it, so it is read to its end.
             let hang_up = async {
                 far.shutdown().await?;
                 copy(&mut far, &mut sink()).await
@@ -116,14 +123,15 @@ impl Trip {
     }
 
     /// Gives the leader and a connection that it has taken, or nothing if the leader is this replica.
-    async fn reach_leader(&mut self, door: Door, client: SocketAddr) -> Option<((u8, u64), impl Socket + use<>)> {
+    async fn reach_leader(&mut self, port: PortKind, client: SocketAddr) -> Option<((u8, u64), impl Socket + use<>)> {
         loop {
             let Route { group, leader, .. } = *self.route.borrow_and_update();
-            let label = Label { group, carrier: self.ordinal, door, client };
+            let label = Label { group, carrier: self.ordinal, port, client };
             let attempt = async |(ordinal, _)| {
                 let mut far = self.dialer.connect(ordinal, CLIENT).await?;
                 write_short(&mut far, &serde_json::to_vec(&label)?).await?;
-                far.read_u8().await.map(|_| far)
+                far.read_u8().await?;
+                io::Result::Ok(far)
             };
             match leader {
                 Some((ordinal, _)) if ordinal == self.ordinal => return None,
@@ -139,30 +147,31 @@ impl Trip {
         }
     }
 
-    async fn receive(mut self, stranger: Stranger) -> io::Result<()> {
-        let mut far = stranger.admit(&self.dialer.secret).await?;
+    async fn receive(mut self, unauthenticated: Unauthenticated) -> io::Result<()> {
+        let mut far = unauthenticated.admit(&self.dialer.secret).await?;
         let label: Label = serde_json::from_slice(&timeout(ATTEMPT_TIME_MAX, read_short(&mut far)).await??)?;
         // A carrier that has fallen silent must not keep its clients' messages, transactions and ids.
-        let holds = move |route: &Route| route.group == label.group && route.hears(label.carrier);
-        if !holds(&self.route.borrow()) {
+        let is_carrier_alive = move |route: &Route| route.group == label.group && route.hears(label.carrier);
+        if !is_carrier_alive(&self.route.borrow()) {
             return Ok(());
         }
         let (mut near, inner) = UnixStream::pair()?;
         let carrier_lost = Arc::new(AtomicBool::new(false));
-        self.land(label.door, label.client, Arrival::Carried(inner.into_std()?, carrier_lost.clone())).await?;
+        self.hand_to_broker(label.port, label.client, Arrival::Carried(inner.into_std()?, carrier_lost.clone()))
+            .await?;
         far.write_all(&[1]).await?;
         far.flush().await?;
-        let unheard = async { drop(self.route.wait_for(|route| !holds(route)).await) };
-        let relayed = relay(&mut near, &mut far, unheard).await;
+        let unheard = async { drop(self.route.wait_for(|route| !is_carrier_alive(route)).await) };
+        let relayed = copy_until(&mut near, &mut far, unheard).await;
         // The broker learns of the end when `near` is dropped, which is after this.
         carrier_lost.store(relayed != Relayed::Finished, Ordering::Release);
         Ok(())
     }
 
     /// Gives a client to this broker, if it serves.
-    async fn land(&self, door: Door, client: SocketAddr, arrival: Arrival) -> io::Result<()> {
+    async fn hand_to_broker(&self, port: PortKind, client: SocketAddr, arrival: Arrival) -> io::Result<()> {
         let handle = self.handle.while_serving().map_err(io::Error::other)?;
-        if door == Door::Admin {
+        if port == PortKind::Admin {
             let stream: Box<dyn Socket> = match arrival {
                 Arrival::Direct(stream) => Box::new(TcpStream::from_std(stream)?),
                 Arrival::Carried(stream, _) => Box::new(UnixStream::from_std(stream)?),
@@ -174,7 +183,7 @@ impl Trip {
             Arrival::Direct(stream) => Transport::tcp(mio::net::TcpStream::from_std(stream))?,
             Arrival::Carried(stream, lost) => Transport::carried(mio::net::UnixStream::from_std(stream), lost),
         };
-        handle.call(move |core| core.add_client(transport, door, client)).await.map_err(io::Error::other)?
+        handle.call(move |core| core.add_client(transport, port, client)).await.map_err(io::Error::other)?
     }
 }
 
@@ -192,7 +201,8 @@ enum Relayed {
     Cut,
 }
 
-async fn relay(near: &mut impl Socket, far: &mut impl Socket, cut: impl Future<Output = ()>) -> Relayed {
+/// Copies both ways, until both sides have closed or `cut` is ready.
+async fn copy_until(near: &mut impl Socket, far: &mut impl Socket, cut: impl Future<Output = ()>) -> Relayed {
     tokio::select! {
         copied = copy_bidirectional_with_sizes(near, far, BUFFER_BYTES, BUFFER_BYTES) => {
             if copied.is_ok() { Relayed::Finished } else { Relayed::Broken }

@@ -1,4 +1,4 @@
-//! This broker, as its replica sees it.
+//! What `weir-replica` needs from the broker that it runs in: the core, the store and connections to other replicas.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -13,14 +13,13 @@ use weir_store::{Import, Logged};
 
 use super::port::Dialer;
 use crate::Stopped;
-use crate::core::{Core, Shared};
-use crate::disk::exit_store_failed;
-use crate::handle::Mailbox;
+use crate::core::{Core, Mailbox, ReplicaState};
+use crate::system::exit_store_failed;
 
 pub(super) struct Host {
     pub core: Mailbox,
     pub dialer: Arc<Dialer>,
-    pub shared: Arc<Mutex<Shared>>,
+    pub shared: Arc<Mutex<ReplicaState>>,
 }
 
 impl Host {
@@ -66,7 +65,7 @@ impl weir_replica::Host for Host {
         self.core.tell(Core::follow);
     }
 
-    /// In place, so that the rebuilding need not wait for whatever would restart a process that has ended.
+    /// Replaces the process with a new one, so that rebuilding the store need not wait for Kubernetes to restart it.
     fn start_again(&self, cause: &str) {
         tracing::warn!("this replica starts again: {cause}");
         let again =

@@ -14,13 +14,14 @@ use weir_engine::Engine;
 use weir_replica::{FoundingError, Identity, Replica, Settings, StoreState};
 use weir_store::{Log, Mark, Store, StoreError, Volume};
 
-use self::carry::Carrying;
+use self::carry::CarryQueue;
 use self::host::Host;
 use self::port::Dialer;
-use crate::broker::spawn;
-use crate::core::{Clock, Replicated, Shared};
+use crate::core::{Clock, ReplicaState, Replicated};
+use crate::handle::Handle;
 use crate::security::{ControlSecret, random_seed};
-use crate::{Handle, StartError};
+use crate::start_error::StartError;
+use crate::system::spawn;
 
 /// A replica that finds its store damaged waits this long for the others to have a leader.
 const REBUILD_PATIENCE: Duration = Duration::from_secs(30);
@@ -28,17 +29,17 @@ const REBUILD_PATIENCE: Duration = Duration::from_secs(30);
 const BLOCKING_THREADS_MAX: usize = 64;
 
 /// A replica whose store is open.
-pub(crate) struct Opened {
+pub(crate) struct OpenedReplica {
     runtime: Runtime,
     dialer: Arc<Dialer>,
     settings: Settings,
     identity: Identity,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<ReplicaState>>,
     carrier: Carrier,
-    carrying: Carrying,
+    carrying: CarryQueue,
 }
 
-pub(crate) struct Running {
+pub(crate) struct RunningReplica {
     pub replica: Replica,
     runtime: runtime::Handle,
 }
@@ -47,7 +48,7 @@ fn new_runtime() -> io::Result<Runtime> {
     runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS_MAX).build()
 }
 
-impl Opened {
+impl OpenedReplica {
     pub(crate) fn new(
         volume: &Volume,
         settings: Settings,
@@ -83,40 +84,43 @@ impl Opened {
             open().await
         })?;
         let state = StoreState { checkpoint: engine.applied().clone(), ..StoreState::default() };
-        let shared = Arc::new(Mutex::new(Shared { store: state, lease: None }));
+        let shared = Arc::new(Mutex::new(ReplicaState { store: state, lease: None }));
         let (carrier, carrying) = Carrier::new(dialer.clone(), settings.ordinal);
         Ok((Self { runtime, dialer, settings, identity, shared, carrier, carrying }, engine, store))
     }
 
     pub(crate) fn for_core(&self) -> Replicated {
-        Replicated::new(self.carrier.clone(), self.shared.clone())
+        let carrier = self.carrier.clone();
+        Replicated::new(Box::new(move |stream, port, client| carrier.send(stream, port, client)), self.shared.clone())
     }
 
-    /// Gives `handle` the replica. `services` runs the admin API.
+    /// Starts the replica's threads, and lets `handle` reach it. Admin requests that are carried here run on `services`.
     pub(crate) fn start(
         self,
         (volume, log, last_term): (Volume, Log, u64),
         listener: std::net::TcpListener,
         handle: &mut Handle,
         services: runtime::Handle,
-    ) -> io::Result<Running> {
+    ) -> io::Result<RunningReplica> {
         let Self { runtime, dialer, settings, identity, shared, carrier, carrying } = self;
+        let secret = dialer.secret.clone();
         let host = Arc::new(Host { core: handle.mailbox.clone(), dialer, shared });
         let replica = Replica::new(host, volume, settings, identity);
         handle.replica = Some((replica.clone(), carrier.clone()));
-        let (for_carrying, carrying_runtime) = ((handle.clone(), replica.route()), new_runtime()?);
-        spawn("carry", move || carrying_runtime.block_on(carrying.run(for_carrying.0, for_carrying.1, services)))?;
-        let running = Running { replica: replica.clone(), runtime: runtime.handle().clone() };
+        let (handle, route, carrying_runtime) = (handle.clone(), replica.route(), new_runtime()?);
+        spawn("carry", move || carrying_runtime.block_on(carrying.run(handle, route, services)))?;
+        let running = RunningReplica { replica: replica.clone(), runtime: runtime.handle().clone() };
         spawn("replica", move || {
             runtime.block_on(async {
-                tokio::join!(replica.run(log, last_term, random_seed()), port::serve(listener, &replica, &carrier));
+                let serving = port::serve(listener, &replica, &secret, move |client| carrier.receive(client));
+                tokio::join!(replica.run(log, last_term, random_seed()), serving);
             })
         })?;
         Ok(running)
     }
 }
 
-impl Running {
+impl RunningReplica {
     /// Blocks until another replica leads, if this one did, and Raft has stopped.
     pub(crate) fn stop(self) {
         self.runtime.block_on(async {

@@ -15,14 +15,14 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::{TlsAcceptor, client, server};
 use weir_replica::{Dial, Replica, Socket};
 
-use super::Carrier;
 use crate::format::{CLIENT, RAFT};
 use crate::security::ControlSecret;
 
-/// Connections that have not shown the token yet. More wait in the listen queue.
-const STRANGERS_MAX: usize = 1024;
+/// How many connections may be accepted that have not shown the token yet. More wait in the listen queue.
+const UNAUTHENTICATED_MAX: usize = 1024;
 const GREETING_TIME_MAX: Duration = Duration::from_secs(3);
-/// After this the address that a name last had is tried, so that a failover does not depend on DNS.
+/// If a lookup takes longer than this, the address that the name last had is tried, so that a failover does not
+/// depend on DNS.
 const LOOKUP_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -63,7 +63,9 @@ impl Dialer {
             io::Result::Ok(stream)
         };
         let connected = connecting.await;
-        if let (Err(error), false) = (&connected, std::mem::replace(&mut contact().failing, connected.is_err())) {
+        // Only the first failure of a run is logged, because a replica that is away is dialled many times a second.
+        let was_failing = std::mem::replace(&mut contact().failing, connected.is_err());
+        if !was_failing && let Err(error) = &connected {
             tracing::warn!(replica = ordinal, address = name, %error, "cannot reach a replica");
         }
         connected
@@ -85,7 +87,7 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
-/// Up to 65,535 bytes, after their length.
+/// Writes up to 65,535 bytes, after their length.
 pub(super) async fn write_short(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
     let length = u16::try_from(bytes.len()).map_err(io::Error::other)?;
     stream.write_all(&[&length.to_le_bytes(), bytes].concat()).await?;
@@ -94,44 +96,54 @@ pub(super) async fn write_short(stream: &mut (impl AsyncWrite + Unpin), bytes: &
 
 pub(super) async fn read_short(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; stream.read_u16_le().await?.into()];
-    stream.read_exact(&mut bytes).await.map(|_| bytes)
+    stream.read_exact(&mut bytes).await?;
+    Ok(bytes)
 }
 
 /// A connection that has said what it is for, and nothing else yet.
-pub(super) struct Stranger {
+pub(super) struct Unauthenticated {
     stream: std::net::TcpStream,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Stranger {
+impl Unauthenticated {
     pub(super) async fn admit(self, secret: &ControlSecret) -> io::Result<server::TlsStream<TcpStream>> {
         let greeting = async {
             let (stream, tls) = (TcpStream::from_std(self.stream)?, secret.server().map_err(io::Error::other)?);
             let mut stream = TlsAcceptor::from(tls).accept(stream).await?;
             let admitted = secret.accepts(&read_short(&mut stream).await?).map_err(io::Error::other)?;
-            admitted.then_some(stream).ok_or_else(|| io::Error::other("the token is wrong"))
+            if admitted { Ok(stream) } else { Err(io::Error::other("the token is wrong")) }
         };
         let admitted = timeout(GREETING_TIME_MAX, greeting).await?;
-        admitted.inspect_err(|error| tracing::debug!(%error, "refused a connection to the peer port"))
+        if let Err(error) = &admitted {
+            tracing::debug!(%error, "refused a connection to the peer port");
+        }
+        admitted
     }
 }
 
-pub(super) async fn serve(listener: std::net::TcpListener, replica: &Replica, carrier: &Carrier) {
+/// Answers Raft's connections, and gives those that carry a client to `on_client`.
+pub(super) async fn serve(
+    listener: std::net::TcpListener,
+    replica: &Replica,
+    secret: &ControlSecret,
+    on_client: impl Fn(Unauthenticated) + Clone + Send + 'static,
+) {
     let listener = TcpListener::from_std(listener).expect("a listening socket can be watched");
-    let places = Arc::new(Semaphore::new(STRANGERS_MAX));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(UNAUTHENTICATED_MAX));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((mut stream, _)) = listener.accept().await else {
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (replica, carrier) = (replica.clone(), carrier.clone());
+        let (replica, secret, on_client) = (replica.clone(), secret.clone(), on_client.clone());
         tokio::spawn(async move {
             tune(&stream)?;
             let purpose = timeout(GREETING_TIME_MAX, stream.read_u8()).await??;
-            let stranger = Stranger { stream: stream.into_std()?, _place: place };
+            let unauthenticated = Unauthenticated { stream: stream.into_std()?, _permit: permit };
             match purpose {
-                RAFT => replica.answer(Box::new(stranger.admit(&carrier.dialer.secret).await?)).await,
-                CLIENT => carrier.receive(stranger),
+                RAFT => replica.answer(Box::new(unauthenticated.admit(&secret).await?)).await,
+                CLIENT => on_client(unauthenticated),
                 _ => {}
             }
             io::Result::Ok(())

@@ -7,15 +7,17 @@ use base64::prelude::*;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use weir_config::{Configuration, Secret};
+use weir_session::security::random_bytes;
 
-use super::{ControlSecret, random_bytes};
+use super::control::ControlSecret;
 
-/// No key, password or header can hold a NUL, so none that the first format stored in the clear starts so.
+/// Marks an encrypted secret. The first format stored secrets in the clear, and none of those can be taken for an
+/// encrypted one, because no key, password or header holds a NUL.
 const SEALED: &str = "\0sealed:";
 
 pub(crate) struct Keyring {
     secret: Option<ControlSecret>,
-    /// The newest is last. Those before it are from before a rotation, and open what has not been stored again since.
+    /// The newest is last. Older keys are kept after a rotation, to open what has not been stored again since.
     keys: Vec<[u8; 32]>,
 }
 
@@ -42,7 +44,7 @@ impl Keyring {
         Ok(())
     }
 
-    /// The configuration less whatever no key opens, and whether that is all of it.
+    /// Returns the configuration without the resources whose secrets no key opens, and whether nothing had to be left out.
     pub(crate) fn open(&mut self, stored: &Configuration) -> (Configuration, bool) {
         if let Err(error) = self.read_key() {
             tracing::warn!(error, "cannot read the key of the stored configuration");

@@ -58,7 +58,11 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        (*shown == self.certificate).then(ServerCertVerified::assertion).ok_or(CertificateError::UnknownIssuer.into())
+        if *shown == self.certificate {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(CertificateError::UnknownIssuer.into())
+        }
     }
 
     fn verify_tls12_signature(
@@ -106,9 +110,9 @@ pub(crate) fn subject_common_name(subject: &[u8]) -> Option<String> {
     const COMMON_NAME: &[u8] = &[0x55, 0x04, 0x03];
     let mut names = der_contents(subject).flat_map(der_contents).filter_map(|attribute| {
         let mut parts = der_contents(attribute);
-        parts.next().filter(|kind| *kind == COMMON_NAME).and(parts.next())
+        if parts.next()? == COMMON_NAME { parts.next() } else { None }
     });
-    let name = names.next().filter(|_| names.next().is_none())?;
+    let (Some(name), None) = (names.next(), names.next()) else { return None };
     String::from_utf8(name.to_vec()).ok()
 }
 

@@ -49,12 +49,12 @@ pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
     while !stopping.is_terminated() {
         tokio::select! {
             _ = &mut stopping => {}
-            Ok(handle) = handle.next_reign() => run_reign(handle, &mut stopping).await,
+            Ok(handle) = handle.next_leadership() => run_while_leading(handle, &mut stopping).await,
         }
     }
 }
 
-async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
+async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     let Ok(revision) = handle.revision().await else { return };
     let (reports, mut in_force) = (handle.services.clone(), handle.in_force.clone());
     let home = Arc::new(Home { handle: handle.clone(), store_id: revision.store_id });
@@ -64,7 +64,7 @@ async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     services.bridges.configure(&unfinished.bridges, &[]);
     services.listeners.configure(&unfinished, &[]);
     *reports.lock() = Some(services);
-    let is_deposed = loop {
+    let has_lost_leadership = loop {
         let now = in_force.borrow_and_update().clone();
         if let Some(services) = reports.lock().as_mut().filter(|_| !now.configuration.is_away() && !now.lacks_secrets) {
             destroyed.extend_from_slice(&now.destroyed);
@@ -75,17 +75,17 @@ async fn run_reign(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
         tokio::select! {
             biased;
             _ = &mut *stopping => break false,
-            () = handle.deposed() => break true,
+            () = handle.leadership_lost() => break true,
             Ok(()) = in_force.changed() => {}
         }
     };
-    // Dropping them ends their tasks at once. Whatever those did after the reign could cross the next leader's work.
+    // Dropping them ends their tasks at once. Whatever those did after the leadership could cross the next leader's work.
     let services = reports.lock().take();
-    if let Some(mut services) = services.filter(|_| !is_deposed) {
+    if let Some(mut services) = services.filter(|_| !has_lost_leadership) {
         let (bridges, listeners) = (services.bridges.stop(), services.listeners.stop());
         tokio::select! {
             _ = async { tokio::join!(bridges, listeners) } => {}
-            () = handle.deposed() => {}
+            () = handle.leadership_lost() => {}
         }
     }
 }
