@@ -3,6 +3,7 @@
 //! Clients, the disk's threads and the clock take random turns. A model of what clients have been promised checks
 //! every delivery, and after every crash all that is stored. A failure is a panic that names the seed.
 
+mod amqp;
 mod audit;
 mod clients;
 mod members;
@@ -13,6 +14,7 @@ pub mod sample;
 mod scenario;
 mod world;
 
+pub use amqp::simulate_amqp;
 pub use members::simulate_members;
 pub use node::Node;
 pub use replicas::simulate_replicas;
@@ -25,6 +27,16 @@ mod tests {
         let mut tally = super::Tally::default();
         (0..12).for_each(|seed| super::simulate(seed, 6000, &mut tally));
         assert!(tally.counts().iter().all(|(_, count)| *count > 0), "some kind of event never happened: {tally:?}");
+    }
+
+    #[test]
+    fn amqp_clients_see_no_loss_no_double_and_no_unmarked_redelivery() {
+        let mut tally = super::Tally::default();
+        for seed in 0..6 {
+            super::simulate_amqp(seed, 4000, &mut tally);
+        }
+        let counts = tally.amqp_counts();
+        assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
     }
 
     #[test]

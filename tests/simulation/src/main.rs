@@ -4,13 +4,14 @@
 
 use std::time::{Duration, Instant};
 
-use weir_simulation::{Tally, sample, simulate, simulate_members, simulate_replicas};
+use weir_simulation::{Tally, sample, simulate, simulate_amqp, simulate_members, simulate_replicas};
 
 type Part = (&'static str, fn(u64, &mut Tally));
 
-const USAGE: &str = "usage: SECONDS [FIRST_SEED [alone|members|replicas]]";
-const PARTS: [Part; 3] = [
+const USAGE: &str = "usage: SECONDS [FIRST_SEED [alone|amqp|members|replicas]]";
+const PARTS: [Part; 4] = [
     ("alone", |seed, tally| simulate(seed, 6000, tally)),
+    ("amqp", |seed, tally| simulate_amqp(seed, 4000, tally)),
     ("members", |seed, tally| simulate_members(seed, 20_000, tally)),
     ("replicas", |seed, tally| simulate_replicas(seed, 14, tally)),
 ];
@@ -36,6 +37,11 @@ fn main() {
         seed += 1;
     }
     println!("seeds {first} to {} passed", seed - 1);
-    let counts = tally.counts().into_iter().chain(tally.member_counts()).chain(tally.replica_counts());
+    let counts = tally
+        .counts()
+        .into_iter()
+        .chain(tally.amqp_counts())
+        .chain(tally.member_counts())
+        .chain(tally.replica_counts());
     counts.filter(|(_, count)| *count > 0).for_each(|(name, count)| println!("{count:>12} {name}"));
 }

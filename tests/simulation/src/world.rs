@@ -35,6 +35,20 @@ pub struct Tally {
     pub(crate) links_broken: u64,
     pub(crate) member_crashes: u64,
     pub(crate) members_drained: u64,
+    pub(crate) amqp: AmqpTally,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct AmqpTally {
+    pub sends: u64,
+    pub deliveries: u64,
+    pub redeliveries: u64,
+    pub confirmations: u64,
+    pub commits: u64,
+    pub doubtful_commits: u64,
+    pub power_cuts: u64,
+    pub kills: u64,
+    pub disk_faults: u64,
 }
 
 impl Tally {
@@ -51,6 +65,20 @@ impl Tally {
             ("kills", self.kills),
             ("failed syncs", self.failed_syncs),
             ("clean stops", self.clean_stops),
+        ]
+    }
+
+    pub fn amqp_counts(&self) -> [(&'static str, u64); 9] {
+        [
+            ("sends accepted over AMQP", self.amqp.sends),
+            ("deliveries over AMQP", self.amqp.deliveries),
+            ("redeliveries over AMQP", self.amqp.redeliveries),
+            ("acknowledgements confirmed over AMQP", self.amqp.confirmations),
+            ("commits over AMQP", self.amqp.commits),
+            ("commits left in doubt over AMQP", self.amqp.doubtful_commits),
+            ("power cuts under AMQP clients", self.amqp.power_cuts),
+            ("kills under AMQP clients", self.amqp.kills),
+            ("disk faults under AMQP clients", self.amqp.disk_faults),
         ]
     }
 
