@@ -30,7 +30,8 @@ pub struct Options {
     pub control: Option<Control>,
     /// Moves the store to the newest format at once, where no operator is to decide when.
     pub newest_format: bool,
-    /// Any word asks for the store to be salvaged first. Each word works once, so that a restart does not salvage again.
+    /// Any word asks for the store to be salvaged first. Each word works once, so that a restart does not salvage
+    /// again.
     pub salvage: Option<String>,
 }
 

@@ -97,7 +97,8 @@ impl Handle {
     }
 
     /// A handle that works for as long as this leadership lasts, and never again after that. Whatever acts for a client
-    /// needs one, because a follower's engine must not be asked, and the ids of one leadership mean nothing in the next.
+    /// needs one, because a follower's engine must not be asked, and the ids of one leadership mean nothing in the
+    /// next.
     pub(crate) fn while_serving(&self) -> Result<Self, Stopped> {
         let leadership = self.mailbox.leadership().or(self.in_force.borrow().leadership).ok_or(Stopped)?;
         Ok(Self { mailbox: self.mailbox.during(leadership), ..self.clone() })

@@ -2,8 +2,8 @@
 //!
 //! One thread, the *core*, owns every AMQP socket and the `weir_session::Frontend`, which holds the engine and the
 //! connections. So no message crosses a lock. Three more threads do what blocks on the disk, and one runs HTTP, bridges
-//! and listeners, which reach the core through a [`Handle`]. A replica has two more, for Raft and for carrying clients to
-//! the leader. The crate knows nothing of Kubernetes.
+//! and listeners, which reach the core through a [`Handle`]. A replica has two more, for Raft and for carrying clients
+//! to the leader. The crate knows nothing of Kubernetes.
 
 mod broker;
 pub mod content;

@@ -18,8 +18,8 @@ pub(crate) enum UpgradeError {
 }
 
 impl Handle {
-    /// Returns once the format is stored and in force. From then on, no release that reads only earlier formats can open
-    /// the store.
+    /// Returns once the format is stored and in force. From then on, no release that reads only earlier formats can
+    /// open the store.
     pub(crate) async fn upgrade(&self, format: u32) -> Result<Revision, UpgradeError> {
         let current = self.revision().await?;
         if format <= current.format {

@@ -1,5 +1,5 @@
-//! A *leadership* is a period in which the broker serves clients. A broker without replicas has one, from its start to its
-//! stop. A replica has one each time that it leads.
+//! A *leadership* is a period in which the broker serves clients. A broker without replicas has one, from its start to
+//! its stop. A replica has one each time that it leads.
 
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -37,7 +37,8 @@ pub(crate) struct Replicated {
     beginning: Option<oneshot::Sender<()>>,
     /// Answered once the engine can take more entries.
     applying: Option<oneshot::Sender<()>>,
-    /// The leader's checkpoint is being installed. Meanwhile none is taken here, since that would bring the old state back.
+    /// The leader's checkpoint is being installed. Meanwhile none is taken here, since that would bring the old state
+    /// back.
     installing: bool,
 }
 

@@ -6,7 +6,8 @@ use super::Core;
 
 pub(super) type Task = Box<dyn FnOnce(&mut Core) + Send>;
 
-/// The channel has no limit of its own. It is bounded because each sender waits for its last task, or has few in flight.
+/// The channel has no limit of its own. It is bounded because each sender waits for its last task, or has few in
+/// flight.
 #[derive(Clone)]
 pub(crate) struct Mailbox {
     tasks: mpsc::Sender<Task>,

@@ -1,7 +1,8 @@
 //! Decides whether a sync should wait for more sends, so that a fast disk is not synced thousands of times a second.
 //!
 //! Only a stream of sends that keeps coming gains by waiting. Senders that wait for their outcomes only lose time. So
-//! each wait is a trial of two short naps. It has failed if either brings no new send, and then the next trial is put off.
+//! each wait is a trial of two short naps. It has failed if either brings no new send, and then the next trial is put
+//! off.
 
 use std::time::{Duration, Instant};
 

@@ -36,8 +36,8 @@ pub(crate) struct Transport {
     writable: bool,
     /// The client has sent its last byte, and no further event will say so.
     ending: bool,
-    /// Given for a client that another replica carries here. It is set if the stream ends because that replica was lost,
-    /// and not because the client hung up.
+    /// Given for a client that another replica carries here. It is set if the stream ends because that replica was
+    /// lost, and not because the client hung up.
     carrier_lost: Option<Arc<AtomicBool>>,
 }
 
@@ -160,7 +160,8 @@ impl Transport {
         self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
     }
 
-    /// Tells the client that nothing follows. Dropping the socket instead could reset it before the last frames are read.
+    /// Tells the client that nothing follows. Dropping the socket instead could reset it before the last frames are
+    /// read.
     pub(crate) fn finish(&mut self) {
         if let Some(tls) = &mut self.tls {
             tls.send_close_notify();

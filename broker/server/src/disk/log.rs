@@ -17,7 +17,8 @@ const FULL_RETRY: Duration = Duration::from_millis(100);
 /// idle the core commits a small entry itself, as long as the last few small commits were this quick.
 const DIRECT_BYTES_MAX: usize = 16 << 10;
 const DIRECT_MICROS_MAX: u64 = 1000;
-/// On a disk that quick a larger group saves nothing, and its producers and consumers would sit idle while it is written.
+/// On a disk that quick a larger group saves nothing, and its producers and consumers would sit idle while it is
+/// written.
 const QUICK_GROUP_BYTES: usize = 1536 << 10;
 /// On a quick disk the log is synced whenever this much is unsynced. That passes while clients deal with their answers,
 /// whereas syncing a whole file at its end would keep them waiting.
@@ -159,7 +160,8 @@ impl SharedLog {
         Ok(())
     }
 
-    /// A full log means that the reserve has been used up too. It can only wait for a checkpoint or a person to free space.
+    /// A full log means that the reserve has been used up too. It can only wait for a checkpoint or a person to free
+    /// space.
     fn commit_when_there_is_room(&self, log: &mut Log, group: &mut [(Entry, bool)]) -> Result<(), StoreError> {
         for attempt in 0u64.. {
             match self.commit(log, group) {

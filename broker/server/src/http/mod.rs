@@ -137,8 +137,8 @@ async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket +
     }
 }
 
-/// Plain HTTP is always left to loopback, which is where `kubectl port-forward` comes from. Elsewhere even the console's
-/// page is refused where it would ask for a password.
+/// Plain HTTP is always left to loopback, which is where `kubectl port-forward` comes from. Elsewhere even the
+/// console's page is refused where it would ask for a password.
 fn check_cleartext(handle: &Handle, client: SocketAddr, headers: &http::HeaderMap) -> Result<(), Failure> {
     let configuration = handle.in_force.borrow().configuration.clone();
     let broker = &configuration.broker;

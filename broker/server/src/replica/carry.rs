@@ -111,8 +111,8 @@ impl Relay {
         let gone = self.route.wait_for(|route| route.leader != Some(leader));
         let relayed = copy_until(&mut TcpStream::from_std(stream)?, &mut far, async { drop(gone.await) }).await;
         if relayed == Relayed::Broken {
-            // The client may have reset its socket. The leader must still see an orderly close, and dropping a socket with
-            // unread bytes would reset it, so it is read to its end.
+            // The client may have reset its socket. The leader must still see an orderly close, and dropping a socket
+            // with unread bytes would reset it, so it is read to its end.
             let hang_up = async {
                 far.shutdown().await?;
                 copy(&mut far, &mut sink()).await

@@ -94,7 +94,8 @@ impl OpenedReplica {
         Replicated::new(Box::new(move |stream, port, client| carrier.send(stream, port, client)), self.shared.clone())
     }
 
-    /// Starts the replica's threads, and lets `handle` reach it. Admin requests that are carried here run on `services`.
+    /// Starts the replica's threads, and lets `handle` reach it. Admin requests that are carried here run on
+    /// `services`.
     pub(crate) fn start(
         self,
         (volume, log, last_term): (Volume, Log, u64),

@@ -44,7 +44,8 @@ impl Keyring {
         Ok(())
     }
 
-    /// Returns the configuration without the resources whose secrets no key opens, and whether nothing had to be left out.
+    /// Returns the configuration without the resources whose secrets no key opens, and whether nothing had to be left
+    /// out.
     pub(crate) fn open(&mut self, stored: &Configuration) -> (Configuration, bool) {
         if let Err(error) = self.read_key() {
             tracing::warn!(error, "cannot read the key of the stored configuration");

@@ -79,7 +79,8 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
             Ok(()) = in_force.changed() => {}
         }
     };
-    // Dropping them ends their tasks at once. Whatever those did after the leadership could cross the next leader's work.
+    // Dropping them ends their tasks at once. Whatever those did after the leadership could cross the next leader's
+    // work.
     let services = reports.lock().take();
     if let Some(mut services) = services.filter(|_| !has_lost_leadership) {
         let (bridges, listeners) = (services.bridges.stop(), services.listeners.stop());

@@ -222,7 +222,8 @@ impl Connection {
         self.refuse(shared, &limit_error("maxConnections", description));
     }
 
-    /// AMQP allows a close only after an open, so the open is answered first, with a property that says a close follows.
+    /// AMQP allows a close only after an open, so the open is answered first, with a property that says a close
+    /// follows.
     pub(super) fn refuse(&mut self, shared: &mut Shared, error: &Error) {
         shared.admission.counters.refused_connections += 1;
         let properties = [("amqp:connection-establishment-failed", Encoded::bool(true))].into_iter().collect();

@@ -66,7 +66,8 @@ impl ConsumerRegistry {
         (QUEUED_BYTES_MAX / self.consumers.len().max(1)).clamp(1, OUTPUT_BYTES_HIGH) as u64
     }
 
-    /// The shares alone do not bound the memory, because a consumer with any share may be given one message of any size.
+    /// The shares alone do not bound the memory, because a consumer with any share may be given one message of any
+    /// size.
     pub(super) fn is_far_over_limit(&self) -> bool {
         self.queued_bytes > 2 * QUEUED_BYTES_MAX
     }

@@ -1,4 +1,5 @@
-//! What one link holds whatever its role: a temporary destination, a bridge's lock, or a subscription on the home member.
+//! What one link holds whatever its role: a temporary destination, a bridge's lock, or a subscription on the home
+//! member.
 //!
 //! Getting any of these takes a round trip to the log or to another member. So an attach is simply tried again after
 //! each, and the methods here return "not yet" the first time and what they have got on a later call.

@@ -184,7 +184,7 @@ impl Client {
         self.read();
         self.frames.iter().rev().find_map(|(channel, frame)| match frame {
             Frame::Disposition(found) if *channel == self.channel && found.role == role && found.settled => {
-                (found.first..=found.last).contains(&id).then(|| found.clone())
+                if (found.first..=found.last).contains(&id) { Some(found.clone()) } else { None }
             }
             _ => None,
         })

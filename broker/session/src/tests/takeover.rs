@@ -49,13 +49,13 @@ fn silent_holder_of_a_client_id_gives_way_within_seconds() {
     let mut dead = sole(&broker);
     assert_eq!(answer(&mut dead).unwrap().idle_timeout_ms, 5000);
     broker.pass(1000);
-    let mut rival = sole(&broker);
+    let mut newcomer = sole(&broker);
     broker.pass(4000);
-    assert!(answer(&mut rival).is_none());
+    assert!(answer(&mut newcomer).is_none());
     broker.pass(1100);
     broker.pass(100);
     assert_eq!(condition_of(dead.connection_error()), condition::CONNECTION_FORCED);
-    assert!(answer(&mut rival).is_some() && rival.connection_error().is_none());
+    assert!(answer(&mut newcomer).is_some() && newcomer.connection_error().is_none());
 }
 
 #[test]
@@ -63,10 +63,10 @@ fn holder_that_is_heard_keeps_its_client_id() {
     let broker = Rig::new([]);
     let mut holder = sole(&broker);
     broker.pass(1000);
-    let mut rival = sole(&broker);
+    let mut newcomer = sole(&broker);
     holder.heartbeat();
     broker.pass(100);
-    assert_eq!(condition_of(rival.connection_error()), condition::INVALID_FIELD);
+    assert_eq!(condition_of(newcomer.connection_error()), condition::INVALID_FIELD);
     assert!(holder.connection_error().is_none());
 }
 

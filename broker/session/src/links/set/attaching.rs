@@ -1,4 +1,5 @@
-//! How a link gets its role. An attach that has to wait for the log or for another member is tried again from the start.
+//! How a link gets its role. An attach that has to wait for the log or for another member is tried again from the
+//! start.
 
 use weir_amqp::connection::{LinkId, SessionId};
 use weir_amqp::frame::{self, Attach, Target};
