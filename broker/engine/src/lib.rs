@@ -1,67 +1,45 @@
-//! The broker without its I/O: destinations, quotas, thresholds, dispatch, transactions and timers.
+//! The broker without its I/O: destinations, quotas, dispatch, transactions and timers.
 //!
-//! The *ledger* is a deterministic state machine over the log, and all that survives a restart. The rest of the
-//! [`Engine`] decides what to propose to it, and can be rebuilt from it. The crate opens no socket, reads no clock and,
-//! once recovered, touches no disk: it hands out entries to write, reads to make and snapshots to save.
+//! The crate opens no socket and reads no clock. Once recovered it touches no disk either: the [`Engine`] hands out log
+//! entries to write, reads to make and snapshots to save.
+//!
+//! Each module imports only from those above it in this list, and keeps its fields to itself. `tests/layers.rs` checks
+//! both.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `format` | The layout of all that is stored or sent to other members |
+//! | `message` | Building and editing messages, and matching them against selectors |
+//! | `interface` | The plain values that callers and the engine exchange |
+//! | `ledger` | The state machine that every replica applies the log to, which is all that survives a restart |
+//! | `cache` | The messages that are in memory, and the reads that bring others there |
+//! | `checkpoints` | When to take a checkpoint, and how much room the disk has |
+//! | `recovery`, `salvage` | Opening a store, sound or damaged |
+//! | `leader` | The parts that only a leader has, such as quotas, dispatch, transactions and timers |
+//! | `engine` | The facade, which carries each request through those parts |
 
-mod admission;
-mod annotate;
-mod arriving;
-mod buffer;
+mod cache;
 mod checkpoints;
-mod configure;
-mod consumers;
-mod dispatch;
-mod effects;
 mod engine;
-mod event;
-mod exchange;
 mod format;
-mod ids;
-mod inspect;
-mod jobs;
-mod journal;
-mod lane;
+mod interface;
+mod leader;
 mod ledger;
-mod link_notes;
 mod message;
-mod publish;
 mod recovery;
-mod refusal;
-mod report;
-mod role;
 mod salvage;
-mod selection;
-mod service_notes;
-mod settlement;
-mod streams;
-mod subscriptions;
-mod sweep;
-mod thresholds;
-mod timers;
-mod transactions;
-mod view;
+#[cfg(test)]
+mod testing;
 
-pub use annotate::AnnotateError;
-pub use buffer::{Cause, Read, ReadResult};
-pub use consumers::{Allowance, Chunk, Consume, Resume};
-pub use engine::{Engine, Place};
-pub use event::{Delivery, Event, Notice};
-pub use exchange::{Arrival, Choice, Handed, Landing, News, Parcel, Part, Picked, Recipient};
-pub use format::{
-    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Facts, Fate, History, LinkNote, Mark, StreamClaim,
-    SubscribeError, Subscription, SubscriptionKey, TransactionId,
+pub use self::cache::{Read, ReadCause, ReadResult};
+pub use self::engine::Engine;
+pub use self::format::{
+    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Fate, History, LinkNote, Message, Metadata, StreamClaim,
+    StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId,
 };
-pub use ids::{ConsumerId, Ticket};
-pub use jobs::{Job, JobAction, JobReport, Listed};
-pub use ledger::REMEMBERED_IDS;
-pub use message::{Message, ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON};
-pub use publish::Send;
-pub use recovery::set_membership;
-pub use refusal::{Limit, Refusal};
-pub use report::{ConsumerReport, CursorReport, TransactionReport};
-pub use salvage::{Salvaged, salvage};
-pub use selection::matches;
-pub use settlement::Settlement;
-pub use streams::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};
-pub use transactions::{Abort, TRANSACTION_OPERATIONS_MAX};
+pub use self::interface::*;
+pub use self::leader::stream_claims::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};
+pub use self::ledger::REMEMBERED_IDS;
+pub use self::message::{ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON, matches};
+pub use self::recovery::set_membership;
+pub use self::salvage::{Salvaged, salvage};

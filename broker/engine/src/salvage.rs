@@ -1,13 +1,12 @@
 //! Makes a damaged store open again, by giving up what cannot be read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_format::DecodeError;
-use weir_store::{Segments, Sequences, StoreError, Volume};
+use weir_store::{Sequences, StoreError, Volume};
 
-use crate::format::Command;
+use crate::format::{BlobId, Command, DestinationId, Message, Metadata};
 use crate::recovery::{Recovered, recover};
-use crate::{BlobId, DestinationId, Facts, Message};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Salvaged {
@@ -23,42 +22,40 @@ pub fn salvage(volume: &Volume, seed: u64, repair: bool) -> Result<Salvaged, Sto
     let mut report = Salvaged::default();
     let mut recovered = recover(volume, seed, Some(&mut report.findings))?;
     recovered.ledger.apply(Command::Restart);
-    let mut whole_blobs = BTreeSet::new();
-    let mut chunk_bytes = std::collections::BTreeMap::new();
-    // Chunks have the lowest id, so they are checked before the messages that they belong to.
-    for id in recovered.ledger.destinations.keys().copied().collect::<Vec<_>>() {
+    let whole_blobs = whole_blobs(&recovered, &mut report.findings)?;
+    let ids: Vec<_> = recovered.ledger.destinations().map(|(id, _)| id).collect();
+    for id in ids.into_iter().filter(|id| *id != DestinationId::CHUNKS) {
         let (mut sound, mut bytes) = (Sequences::default(), 0);
         visit(&recovered, id, &mut report.findings, |sequence, message| {
-            let Facts { size, blob, .. } = *message.facts();
-            if id == DestinationId::CHUNKS {
-                chunk_bytes.insert(sequence, message.body().len() as u64);
-            } else if blob.is_none_or(|blob| whole_blobs.contains(&(blob.id, blob.bytes))) {
+            let Metadata { size, blob, .. } = *message.metadata();
+            if blob.is_none_or(|blob| whole_blobs.contains(&(blob.id, blob.bytes))) {
                 sound.insert(sequence);
                 bytes += size;
             }
         })?;
-        let ledger = &mut recovered.ledger;
-        if id == DestinationId::CHUNKS {
-            let length = |chunks: &Sequences| chunks.iter().map(|chunk| chunk_bytes.get(&chunk)).sum::<Option<u64>>();
-            whole_blobs = ledger
-                .blobs
-                .iter()
-                .filter_map(|(id, blob)| Some((*id, length(&blob.chunks)?)))
-                .collect::<BTreeSet<(BlobId, u64)>>();
-            continue;
-        }
-        let lost = ledger.destinations[&id].stored.without(&sound);
-        lost.iter().for_each(|sequence| ledger.remove_everywhere(id, sequence, 0));
-        ledger.effects.clear();
-        ledger.destinations.entry(id).and_modify(|destination| destination.bytes = bytes);
+        let Some(destination) = recovered.ledger.destination(id) else { continue };
+        let lost = destination.stored().without(&sound);
         report.kept += sound.len();
-        report.lost.extend((!lost.is_empty()).then(|| (ledger.destinations[&id].address.clone(), lost.len())));
+        if !lost.is_empty() {
+            report.lost.push((destination.address().into(), lost.len()));
+        }
+        recovered.ledger.drop_unreadable(id, &lost, bytes);
     }
     report.findings.dedup();
     if repair {
         recovered.save()?;
     }
     Ok(report)
+}
+
+/// The large bodies whose chunks can all be read, each with its length.
+fn whole_blobs(recovered: &Recovered, findings: &mut Vec<String>) -> Result<BTreeSet<(BlobId, u64)>, StoreError> {
+    let mut chunk_bytes = BTreeMap::new();
+    visit(recovered, DestinationId::CHUNKS, findings, |sequence, chunk| {
+        chunk_bytes.insert(sequence, chunk.body().len() as u64);
+    })?;
+    let length = |chunks: &Sequences| chunks.iter().map(|chunk| chunk_bytes.get(&chunk)).sum::<Option<u64>>();
+    Ok(recovered.ledger.blobs().filter_map(|(id, chunks)| Some((id, length(chunks)?))).collect())
 }
 
 /// Shows `sound` each of a destination's messages that can be read.
@@ -68,7 +65,8 @@ fn visit(
     findings: &mut Vec<String>,
     mut sound: impl FnMut(u64, &Message),
 ) -> Result<(), StoreError> {
-    let (stored, segments): (_, &Segments) = (&recovered.ledger.destinations[&id].stored, &recovered.store.segments);
+    let Some(destination) = recovered.ledger.destination(id) else { return Ok(()) };
+    let (stored, segments) = (destination.stored(), &recovered.store.segments);
     for page in recovered.store.pages.shelf(id.0) {
         let live: Vec<u64> = stored.from(page.first).take_while(|sequence| *sequence <= page.last).collect();
         match segments.read_heads(page).and_then(|heads| segments.read_messages(page, &heads, &live, usize::MAX)) {
@@ -88,8 +86,10 @@ fn visit(
             Err(error) => return Err(error),
         }
     }
-    for (sequence, _) in recovered.buffer.fresh(id) {
-        if let Some(message) = recovered.buffer.get(id, sequence).filter(|_| stored.contains(sequence)) {
+    for (sequence, _) in recovered.cache.fresh(id) {
+        if stored.contains(sequence)
+            && let Some(message) = recovered.cache.get(id, sequence)
+        {
             sound(sequence, message);
         }
     }

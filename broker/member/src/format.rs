@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_config::{Destination, DestinationKind};
-use weir_engine::{Account, CursorId, Engine, Fate, History, Message, Place};
+use weir_engine::{Account, CursorId, DestinationInfo, Engine, Fate, History, Message};
 use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
 use weir_format::FIRST_FORMAT_VERSION;
 
@@ -224,8 +224,9 @@ impl DestinationName {
 
     /// Finds the destination in this member's engine. Members get a new configuration one by one, so the address may
     /// briefly belong to another tenant here. The namespace and the kind must therefore match too.
-    pub(crate) fn find(&self, engine: &Engine) -> Option<Place> {
-        let is_same = |place: &Place| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
+    pub(crate) fn find(&self, engine: &Engine) -> Option<DestinationInfo> {
+        let is_same =
+            |place: &DestinationInfo| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
         engine.find(&self.address).filter(is_same)
     }
 }
@@ -239,9 +240,9 @@ mod tests {
 
     #[test]
     fn layouts_are_those_of_the_golden_files() {
-        let facts = weir_format::encode(&weir_engine::Facts::default());
+        let metadata = weir_format::encode(&weir_engine::Metadata::default());
         Layouts::new("member", Encoding::Postcard)
-            .sample(&Stored::new(facts.clone(), facts.len()))
+            .sample(&Stored::new(metadata.clone(), metadata.len()))
             .of::<DestinationKind>()
             .of::<Fate>()
             .of::<SubscribeError>()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedSender;
-use weir_engine::{Account, Blob, Chunk, ConsumerId, Engine, Handed};
+use weir_engine::{Account, Blob, Chunk, ConsumerId, Engine, Reservation};
 use weir_format::FORMAT_VERSION;
 
 use crate::format::{DestinationName, Frame, Introduction, Transfer};
@@ -49,7 +49,7 @@ enum QueuedTransfer {
     Frame(Frame),
     /// A transfer whose large body goes first, in chunks. The blob has the bytes that remain, and the last field is the
     /// position of the next chunk.
-    Large(Transfer, Handed, Blob, u64),
+    Large(Transfer, Reservation, Blob, u64),
 }
 
 pub(crate) struct MemberLink {
@@ -131,8 +131,8 @@ impl MemberLink {
         self.transfers.push_back((sync_point, QueuedTransfer::Frame(frame)));
     }
 
-    pub(crate) fn transfer(&mut self, sync_point: SyncPoint, transfer: Transfer, handed: Handed) {
-        let queued = match transfer.message.as_ref().and_then(|message| message.facts().blob) {
+    pub(crate) fn transfer(&mut self, sync_point: SyncPoint, transfer: Transfer, handed: Reservation) {
+        let queued = match transfer.message.as_ref().and_then(|message| message.metadata().blob) {
             Some(blob) => QueuedTransfer::Large(transfer, handed, blob, 0),
             None => QueuedTransfer::Frame(Frame::Transfer(transfer)),
         };

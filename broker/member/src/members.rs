@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::mpsc::UnboundedSender;
 use weir_config::HOME_MEMBER;
-use weir_engine::{Account, ConsumerId, CursorId, Engine, Part, Settlement};
+use weir_engine::{Account, ConsumerId, CursorId, CursorRole, Engine, Settlement};
 
 use crate::Event;
 use crate::format::{Denial, DestinationName, Frame, Introduction, Question, Reply};
@@ -58,7 +58,7 @@ impl Members {
         if starts {
             for member in 0..count {
                 for handed in engine.handed_to(member) {
-                    if matches!(engine.part(handed.cursor), Some(Part::Subscription)) {
+                    if matches!(engine.cursor_role(handed.cursor), Some(CursorRole::Subscription)) {
                         self.await_return(engine, handed.cursor, vec![handed], RETURN_WAIT_LINK_LOST_MS);
                     }
                 }
@@ -184,11 +184,11 @@ impl Members {
 
     pub fn advance(&mut self, engine: &mut Engine, now_ms: u64) {
         self.scheduler.now_ms = now_ms;
-        if self.settings.is_none() && !engine.has_news() && self.deadline_ms().is_none() {
+        if self.settings.is_none() && !engine.has_forwarding_updates() && self.deadline_ms().is_none() {
             return;
         }
-        let news = engine.take_news();
-        self.scheduler.dirty.extend(news.stirred);
+        let news = engine.take_forwarding_updates();
+        self.scheduler.dirty.extend(news.changed_cursors);
         for (store, number, fate) in news.decided {
             if let Some(link) = self.links.values_mut().find(|link| link.store == store) {
                 link.receiving.fates.push((number, fate));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_config::HOME_MEMBER;
-use weir_engine::{CursorId, Engine, Place, Subscription, Ticket};
+use weir_engine::{CursorId, DestinationInfo, Engine, Subscription, Ticket};
 
 use crate::format::{Denial, DestinationName, Frame, Holder, Question, Reply};
 use crate::scheduler::SyncPoint;
@@ -82,7 +82,7 @@ impl Members {
         &mut self,
         engine: &mut Engine,
         (ticket, now_ms): (Ticket, u64),
-        topic: &Place,
+        topic: &DestinationInfo,
         subscription: Subscription,
         login: Option<String>,
     ) -> CursorId {

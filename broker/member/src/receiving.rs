@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use weir_engine::{Arrival, BlobId, CursorId, Engine, Fate, Landing, Message, Refusal};
+use weir_engine::{Arrival, ArrivalTarget, BlobId, CursorId, Engine, Fate, Message, Refusal};
 
 use crate::format::{Frame, Report, Target, Transfer};
 use crate::link::MemberLink;
@@ -85,7 +85,7 @@ impl MemberLink {
         receiving.bytes += chunk.sections().len() as u64;
         if receiving.blob_refusal.is_none() {
             let blob = *receiving.blob.get_or_insert_with(|| engine.begin_blob());
-            receiving.blob_refusal = engine.land_chunk(blob, chunk).err();
+            receiving.blob_refusal = engine.store_arriving_chunk(blob, chunk).err();
         }
     }
 
@@ -149,23 +149,24 @@ fn store(
         Target::Temporary => {
             let place = arrival.message.note().and_then(|address| engine.find_for_client(address));
             match place.filter(|place| place.temporary && !place.stand_in) {
-                Some(place) => Landing::Destination(place.id),
+                Some(place) => ArrivalTarget::Destination(place.id),
                 None => return Ok(false),
             }
         }
         _ if admission.leaving => return Err(None),
-        Target::Mirror(mirror) => Landing::Borrowed(*mirror),
+        Target::Mirror(mirror) => ArrivalTarget::Borrowed(*mirror),
         Target::Declared(name) => {
             let place = name.find(engine).ok_or_else(|| format!("{:?} is not in service", name.address()))?;
-            if lent { Landing::Borrowed(place.id.queue_cursor()) } else { Landing::Destination(place.id) }
+            if lent { ArrivalTarget::Borrowed(place.id.queue_cursor()) } else { ArrivalTarget::Destination(place.id) }
         }
     };
     let may_overtake = |cursor| {
-        arrival.message.facts().ordered && returned_ordered.values().any(|returned_ordered| *returned_ordered == cursor)
+        arrival.message.metadata().ordered
+            && returned_ordered.values().any(|returned_ordered| *returned_ordered == cursor)
     };
-    if matches!(landing, Landing::Borrowed(cursor) if may_overtake(cursor)) {
+    if matches!(landing, ArrivalTarget::Borrowed(cursor) if may_overtake(cursor)) {
         return Err(None);
     }
-    engine.land(arrival, landing).map_err(|refusal| Some(refusal.to_string()))?;
+    engine.store_arrival(arrival, landing).map_err(|refusal| Some(refusal.to_string()))?;
     Ok(true)
 }

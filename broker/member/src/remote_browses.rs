@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use weir_engine::{Chunk, Message, Place};
+use weir_engine::{Chunk, DestinationInfo, Message};
 
 use crate::format::{BrowseItem, DestinationName, Frame};
 use crate::{Event, Members};
@@ -42,7 +42,7 @@ pub(crate) struct RemoteBrowses {
 
 impl Members {
     /// Starts a remote browse, unless there are [`TOURS_MAX`] already. End it with [`Self::end_tour`].
-    pub fn begin_tour(&mut self, queue: &Place, selector: Option<String>) -> Option<TourId> {
+    pub fn begin_tour(&mut self, queue: &DestinationInfo, selector: Option<String>) -> Option<TourId> {
         if self.remote_browses.open.len() >= TOURS_MAX {
             return None;
         }

@@ -88,14 +88,14 @@ impl MemberLink {
             Question::Join { mirror, topic, subscription, login } => {
                 let topic = topic.find(engine).ok_or(Denial::NoTopic)?.id;
                 check_subscriber(engine, &subscription.key, login)?;
-                if let Some(previous) = engine.rival_subscriber(subscription) {
+                if let Some(previous) = engine.exclusive_subscriber(subscription) {
                     engine.displace(previous);
                     return Ok(None);
                 }
                 let Some(cursor) = engine.subscribe(topic, subscription, false).map_err(Denial::Subscribe)? else {
                     return Ok(None);
                 };
-                let consumer = engine.add_seat(cursor).ok_or(unknown)?;
+                let consumer = engine.add_remote_subscriber(cursor).ok_or(unknown)?;
                 self.subscribers.attached.insert((cursor, *mirror), RemoteSubscriber { consumer, room: 0 });
                 self.subscribers.subscriptions.insert(*mirror, cursor);
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use weir_config::{Destination, HOME_MEMBER};
-use weir_engine::{Choice, CursorId, Engine, Handed, Part};
+use weir_engine::{Choice, CursorId, CursorRole, Engine, Reservation};
 
 use crate::Members;
 use crate::format::{DestinationName, Frame, Target};
@@ -38,15 +38,15 @@ pub(crate) struct CursorRouting {
     back_off_until_ms: u64,
     stuck_poll_ms: u64,
     /// The subscription delivers nothing until these lent messages are back, or until this time.
-    awaited_return: Option<(Vec<Handed>, u64)>,
+    awaited_return: Option<(Vec<Reservation>, u64)>,
     /// The state of the generator in [`Self::next_turn`].
     turn: usize,
 }
 
 impl Members {
     pub(crate) fn examine(&mut self, engine: &mut Engine, cursor: CursorId) {
-        let part = engine.part(cursor);
-        if matches!(part, Some(Part::Queue(_))) {
+        let part = engine.cursor_role(cursor);
+        if matches!(part, Some(CursorRole::Queue(_))) {
             self.poll_stuck(engine, cursor);
         }
         if part.is_some() && engine.is_away() {
@@ -59,7 +59,7 @@ impl Members {
         self.check_return(engine, cursor);
         let back_off_until_ms = self.routing.get(&cursor).map_or(0, |routing| routing.back_off_until_ms);
         let skipped = match part {
-            None | Some(Part::Other) => {
+            None | Some(CursorRole::Other) => {
                 for link in self.links.values_mut() {
                     link.sending.end_route((cursor, None));
                 }
@@ -72,18 +72,20 @@ impl Members {
                 self.scheduler.timers.insert((back_off_until_ms, cursor));
                 0
             }
-            Some(Part::Queue(settings)) => self.examine_queue(engine, cursor, &settings),
-            Some(Part::Outbox(topic)) => self.push(
+            Some(CursorRole::Queue(settings)) => self.examine_queue(engine, cursor, &settings),
+            Some(CursorRole::Outbox(topic)) => self.push(
                 engine,
                 HOME_MEMBER,
                 cursor,
                 &Arc::new(Target::Declared(DestinationName::of(&topic))),
                 Choice::All,
             ),
-            Some(Part::Replies(member)) => self.push(engine, member, cursor, &Arc::new(Target::Temporary), Choice::All),
-            Some(Part::Subscription) => self.lend_to_subscribers(engine, cursor),
-            Some(Part::Mirror) if self.mirrors.contains(&cursor) => 0,
-            Some(Part::Mirror) => return self.end_mirror(engine, cursor),
+            Some(CursorRole::Replies(member)) => {
+                self.push(engine, member, cursor, &Arc::new(Target::Temporary), Choice::All)
+            }
+            Some(CursorRole::Subscription) => self.lend_to_subscribers(engine, cursor),
+            Some(CursorRole::Mirror) if self.mirrors.contains(&cursor) => 0,
+            Some(CursorRole::Mirror) => return self.end_mirror(engine, cursor),
         };
         if skipped > SKIPPED_MAX {
             self.routing.entry(cursor).or_default().back_off_until_ms =
@@ -105,7 +107,7 @@ impl Members {
 
     /// Holds a subscription until the messages lent to a departed subscriber are back, so that no later message
     /// overtakes them.
-    pub(crate) fn await_return(&mut self, engine: &mut Engine, cursor: CursorId, lent: Vec<Handed>, wait_ms: u64) {
+    pub(crate) fn await_return(&mut self, engine: &mut Engine, cursor: CursorId, lent: Vec<Reservation>, wait_ms: u64) {
         if lent.is_empty() {
             return;
         }
@@ -139,10 +141,10 @@ impl Members {
         self.scheduler.timers.insert(((self.scheduler.now_ms + 1).next_multiple_of(1000), cursor));
     }
 
-    fn advertise_demand(&mut self, engine: &Engine, cursor: CursorId, part: Option<&Part>) {
+    fn advertise_demand(&mut self, engine: &Engine, cursor: CursorId, part: Option<&CursorRole>) {
         let (settings, demand) = match part {
-            Some(Part::Queue(settings)) => (Some(settings), engine.demand(cursor)),
-            Some(Part::Mirror) if self.mirrors.contains(&cursor) => (None, engine.demand(cursor)),
+            Some(CursorRole::Queue(settings)) => (Some(settings), engine.demand(cursor)),
+            Some(CursorRole::Mirror) if self.mirrors.contains(&cursor) => (None, engine.demand(cursor)),
             _ => (None, BTreeMap::new()),
         };
         let advertised = self.routing.get(&cursor).and_then(|routing| routing.advertised.as_ref());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use weir_config::MEMBERS_MAX;
-use weir_engine::{Account, Choice, CursorId, Engine, Fate, Handed, Parcel, Recipient};
+use weir_engine::{Account, Choice, CursorId, Departure, Engine, Fate, Recipient, Reservation};
 
 use crate::format::{Frame, Report, Target, Transfer};
 use crate::link::{LinkState, MemberLink};
@@ -35,7 +35,7 @@ struct Route {
 }
 
 struct InFlight {
-    handed: Handed,
+    handed: Reservation,
     mirror: Option<CursorId>,
     lent: bool,
 }
@@ -84,7 +84,7 @@ impl Sending {
         self.routes.get(&route).is_some_and(|route| route.resume_at_ms > now_ms)
     }
 
-    pub(crate) fn lent_to(&self, mirror: CursorId) -> Vec<Handed> {
+    pub(crate) fn lent_to(&self, mirror: CursorId) -> Vec<Reservation> {
         self.in_flight.values().filter(|flight| flight.mirror == Some(mirror)).map(|flight| flight.handed).collect()
     }
 
@@ -125,15 +125,15 @@ impl MemberLink {
             plan.choice,
             Recipient { member, store, last_number, borrower: borrower(member, mirror), count, bytes },
         );
-        for Parcel { sequence, message, history } in picked.parcels {
+        for Departure { sequence, message, history } in picked.messages {
             let sending = &mut self.sending;
             let route = sending.routes.entry(plan.route).or_default();
             sending.last_number += 1;
             route.unarrived += 1;
             sending.reserved_bytes +=
-                message.sections().len() as u64 + message.facts().blob.map_or(0, |blob| blob.bytes);
+                message.sections().len() as u64 + message.metadata().blob.map_or(0, |blob| blob.bytes);
             let (number, lent, fresh) = (sending.last_number, plan.lent, route.unarrived == 1);
-            let handed = Handed { cursor, sequence, store, number };
+            let handed = Reservation { cursor, sequence, store, number };
             sending.in_flight.insert(number, InFlight { handed, mirror, lent });
             sending.unarrived.push_back(plan.route);
             let (target, message) = (plan.target.clone(), Some(message));
@@ -255,7 +255,7 @@ fn borrower(member: u32, mirror: Option<CursorId>) -> u64 {
     u64::MAX - u64::from(member) - mirror.map_or(0, |mirror| mirror.0) * MEMBERS_MAX as u64
 }
 
-fn conclude(engine: &mut Engine, scheduler: &mut Scheduler, handed: &Handed, fate: Fate) {
+fn conclude(engine: &mut Engine, scheduler: &mut Scheduler, handed: &Reservation, fate: Fate) {
     engine.conclude_handover(handed, fate);
     scheduler.forwarded += u64::from(fate == Fate::Taken);
 }

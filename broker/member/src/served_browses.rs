@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use weir_engine::{Allowance, Blob, Chunk, Consume, ConsumerId, Delivery, Engine, Message, Settlement};
+use weir_engine::{Allowance, Blob, Chunk, ConsumerId, ConsumerOptions, Delivery, Engine, Message, Settlement};
 use weir_selector::Selector;
 
 use crate::Members;
@@ -54,7 +54,7 @@ impl ServedBrowse {
             }
         }
         let (message, delivery_count) = self.found.pop_front()?;
-        self.body = message.facts().blob.map(|blob| (blob, 0));
+        self.body = message.metadata().blob.map(|blob| (blob, 0));
         Some(BrowseItem::Message(message, delivery_count))
     }
 }
@@ -70,7 +70,7 @@ impl MemberLink {
     ) -> Result<(), String> {
         let parse = |text: String| Selector::parse(&text).map(|selector| (selector, text));
         let selector = selector.map(parse).transpose().map_err(|_| "it sent a selector that cannot be read")?;
-        let consume = Consume { selector, browse: true, ..Consume::default() };
+        let consume = ConsumerOptions { selector, browse: true, ..ConsumerOptions::default() };
         let browser = queue.find(engine).and_then(|place| engine.add_consumer(place.id.queue_cursor(), consume));
         self.end_served_browse(engine, id);
         self.served_browses

@@ -31,7 +31,7 @@ impl Members {
 
     /// The other members that have consumers of a queue.
     pub fn wanted_by(&self, engine: &Engine, queue: DestinationId) -> Vec<u32> {
-        let Some(name) = engine.place(queue).map(|place| DestinationName::of(&place.settings)) else {
+        let Some(name) = engine.find_by_id(queue).map(|place| DestinationName::of(&place.settings)) else {
             return Vec::new();
         };
         self.links.iter().filter(|(_, link)| link.demands.contains_key(&name)).map(|(member, _)| *member).collect()

@@ -7,7 +7,7 @@ use weir_amqp::connection::LinkId;
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
 use weir_config::{Action, ConnectionFactory};
-use weir_engine::{Engine, Place};
+use weir_engine::{DestinationInfo, Engine};
 
 use crate::ids::{ConnectionId, LinkKey};
 use crate::remote_client_ids::PreviousMember;
@@ -74,20 +74,20 @@ impl Client {
     }
 
     /// The destination at an address, unless that belongs to a namespace which the client cannot reach.
-    pub(crate) fn find_visible(&self, engine: &Engine, address: &str) -> Option<Place> {
+    pub(crate) fn find_visible(&self, engine: &Engine, address: &str) -> Option<DestinationInfo> {
         let broker = &engine.configuration().broker;
         let is_visible =
-            |place: &Place| place.temporary || broker.reaches(&self.namespace, &place.settings.id.namespace);
+            |place: &DestinationInfo| place.temporary || broker.reaches(&self.namespace, &place.settings.id.namespace);
         engine.find_for_client(address).filter(is_visible)
     }
 
-    pub(crate) fn find(&self, engine: &Engine, address: &str) -> Result<Place, Error> {
+    pub(crate) fn find(&self, engine: &Engine, address: &str) -> Result<DestinationInfo, Error> {
         self.find_visible(engine, address)
             .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
     }
 
     /// Anyone who knows the address of a temporary destination may send to it.
-    pub(crate) fn authorize_send(&self, engine: &Engine, place: &Place) -> Result<(), Error> {
+    pub(crate) fn authorize_send(&self, engine: &Engine, place: &DestinationInfo) -> Result<(), Error> {
         if place.temporary { Ok(()) } else { self.check_permission(engine, place, Action::Send) }
     }
 
@@ -96,7 +96,7 @@ impl Client {
     pub(crate) fn authorize_receive(
         &self,
         engine: &Engine,
-        place: &Place,
+        place: &DestinationInfo,
         action: Action,
         creator: Option<ConnectionId>,
     ) -> Result<(), Error> {
@@ -110,7 +110,7 @@ impl Client {
         Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
     }
 
-    fn check_permission(&self, engine: &Engine, place: &Place, action: Action) -> Result<(), Error> {
+    fn check_permission(&self, engine: &Engine, place: &DestinationInfo, action: Action) -> Result<(), Error> {
         let principal = self.principal.as_ref();
         if principal.is_some_and(|principal| principal.may(&engine.configuration().broker, action, &place.settings)) {
             return Ok(());

@@ -4,7 +4,7 @@ use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::frame::{NO_LOCAL_FILTER, Outcome, SELECTOR_FILTER, Source, Target};
 use weir_amqp::{Error, condition};
 use weir_config::DestinationKind;
-use weir_engine::{Place, Subscription};
+use weir_engine::{DestinationInfo, Subscription};
 
 const NEVER: &str = "never";
 const LINK_DETACH: &str = "link-detach";
@@ -33,7 +33,7 @@ pub(crate) fn kind_asked_for(capabilities: &[String]) -> Option<DestinationKind>
 
 /// Refuses a queue that was asked for as a topic, and the reverse. A temporary destination is exempt, because its
 /// address is never mistyped, and a client that was only told the address may have to guess its kind.
-pub(crate) fn check_kind(place: &Place, asked: Option<DestinationKind>) -> Result<(), Error> {
+pub(crate) fn check_kind(place: &DestinationInfo, asked: Option<DestinationKind>) -> Result<(), Error> {
     let (address, kind) = (&place.settings.address, place.settings.kind);
     match asked {
         Some(asked) if asked != kind && !place.temporary && !place.stand_in => {
@@ -46,7 +46,7 @@ pub(crate) fn check_kind(place: &Place, asked: Option<DestinationKind>) -> Resul
 /// `subscription` is given if the source is a topic.
 pub(crate) fn source_in_force(
     asked: &Source,
-    place: &Place,
+    place: &DestinationInfo,
     subscription: Option<&Subscription>,
     browse: bool,
 ) -> Source {
@@ -72,7 +72,7 @@ pub(crate) fn source_in_force(
 }
 
 /// `place` is `None` for the anonymous terminus. A target keeps no state beyond its link.
-pub(crate) fn target_in_force(asked: &Target, place: Option<&Place>) -> Target {
+pub(crate) fn target_in_force(asked: &Target, place: Option<&DestinationInfo>) -> Target {
     let holds = |capability: &str| place.is_some_and(|place| describes(capability, place));
     Target {
         coordinator: false,
@@ -86,7 +86,7 @@ pub(crate) fn target_in_force(asked: &Target, place: Option<&Place>) -> Target {
     }
 }
 
-fn describes(capability: &str, place: &Place) -> bool {
+fn describes(capability: &str, place: &DestinationInfo) -> bool {
     let kind = match capability {
         "queue" => DestinationKind::Queue,
         "topic" => DestinationKind::Topic,

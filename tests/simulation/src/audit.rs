@@ -52,7 +52,7 @@ impl World<'_> {
         for (key, listed) in &found {
             let copy =
                 self.model.copies.get_mut(key).unwrap_or_else(|| panic!("{key:?} is stored, and should be nowhere"));
-            assert_eq!(listed.facts.size, copy.letter.size());
+            assert_eq!(listed.metadata.size, copy.letter.size());
             copy.seen |= matches!(copy.standing, Standing::With(_));
             (copy.standing, copy.promised, copy.failed_ms) = (Standing::Stored, true, None);
             copy.doubtful_failures = copy.failures.saturating_sub(listed.delivery_count.saturating_sub(1));

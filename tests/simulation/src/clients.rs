@@ -103,9 +103,9 @@ impl World<'_> {
     }
 
     pub fn attach(&mut self, source: Source, only_even: bool) {
-        let consume = Consume {
+        let consume = ConsumerOptions {
             selector: only_even.then(|| (Selector::parse(EVEN).expect("it is valid"), EVEN.into())),
-            ..Consume::default()
+            ..ConsumerOptions::default()
         };
         let cursor = self.cursor(source);
         let id = self.node.engine.add_consumer(cursor, consume).expect("its cursor exists");
@@ -212,7 +212,7 @@ impl World<'_> {
                     delivery_count,
                     self.now_ms,
                 );
-                let blob = message.facts().blob;
+                let blob = message.metadata().blob;
                 assert!(
                     message.head() == letter.head() && (blob.is_some() || message.body() == letter.body()),
                     "{letter:?} has changed"

@@ -9,12 +9,11 @@ use weir_config::{Configuration, DestinationKind};
 use weir_format::{DecodeError, FORMAT_VERSION};
 use weir_store::Sequences;
 
-use super::{
-    Assignment, At, BlobId, CursorId, DestinationId, History, LinkNote, Mark, StreamClaim, Subscription, TransactionId,
-};
-use crate::Message;
+use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
+use super::message::Message;
+use super::values::{Assignment, CursorRef, History, LinkNote, StreamClaim, StreamMark, Subscription};
 
-/// One step of the ledger. An entry of the log holds several, which take effect together or not at all.
+/// One change to the ledger. An entry of the log holds several, which take effect together or not at all.
 ///
 /// Variants are numbered by position, so add new ones last and change none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,47 +41,47 @@ pub(crate) enum Command {
     },
     /// Makes the subscription, or changes it and keeps its messages.
     Subscribe {
-        at: At,
+        at: CursorRef,
         subscription: Box<Subscription>,
     },
     /// The subscription takes no more messages, and goes once it has been emptied.
     Unsubscribe {
-        at: At,
+        at: CursorRef,
     },
     Publish {
         destination: DestinationId,
         sequence: u64,
         message: Message,
-        /// It stays hidden until this commits.
+        /// The message stays hidden until this transaction commits.
         transaction: Option<TransactionId>,
-        /// For a queue: as if followed by `Expose`.
+        /// For a queue, this has the effect of an `Expose` command for the message.
         exposed: bool,
-        /// For a topic: who gets it, and whether exposed.
+        /// For a topic, these are the subscriptions that get the message, each with whether it is exposed there.
         subscriptions: Vec<(CursorId, bool)>,
     },
     Remove {
-        at: At,
+        at: CursorRef,
         sequence: u64,
         size: u64,
     },
-    /// A consumer may see these from now on, so after a crash they count as redelivered.
+    /// A consumer may see these messages from now on, so after a crash they count as redelivered.
     Expose {
-        at: At,
+        at: CursorRef,
         sequences: Sequences,
     },
-    /// No consumer holds any message but these.
+    /// Undoes `Expose` for the messages that no consumer got, which are all but these.
     Conceal {
-        at: At,
+        at: CursorRef,
         except: Sequences,
     },
     Return {
-        at: At,
+        at: CursorRef,
         sequence: u64,
         how: Return,
     },
     /// Redelivery delays up to this time are over.
-    Rested {
-        at: At,
+    RetriesDue {
+        at: CursorRef,
         until_ms: u64,
     },
     /// These messages' delivery times have come.
@@ -92,7 +91,7 @@ pub(crate) enum Command {
     },
     /// The message is as new again: no failures, delay, hold or assignment.
     Revive {
-        at: At,
+        at: CursorRef,
         sequence: u64,
     },
     Commit {
@@ -112,13 +111,13 @@ pub(crate) enum Command {
     },
     /// A bridge is about to send the message under this number, and it is in doubt until that is resolved.
     Assign {
-        at: At,
+        at: CursorRef,
         sequence: u64,
         assignment: Assignment,
     },
     /// The bridge's target has everything up to `arrived`, and nothing later.
     Resolve {
-        at: At,
+        at: CursorRef,
         bridge: u128,
         target: u128,
         arrived: u64,
@@ -127,10 +126,10 @@ pub(crate) enum Command {
     Arrive {
         destination: DestinationId,
         stream: u128,
-        mark: Mark,
+        mark: StreamMark,
     },
-    /// Between members.
-    Exchange(Box<Step>),
+    /// A message moves between this member and another.
+    Forwarding(Box<ForwardingCommand>),
     /// Which thresholds of a destination, or of the broker, are armed. Between low and high, nothing else can tell.
     Arm {
         destination: Option<DestinationId>,
@@ -150,7 +149,7 @@ pub(crate) enum Command {
     },
     /// All that consumers have added to the message's annotations, as an AMQP map.
     Annotate {
-        at: At,
+        at: CursorRef,
         sequence: u64,
         annotations: Bytes,
     },
@@ -163,7 +162,7 @@ pub(crate) enum Command {
     ForgetStream(StreamClaim),
     /// Like `Resolve`, but what the bridge has in doubt toward any other target stays so.
     ResolveTarget {
-        at: At,
+        at: CursorRef,
         bridge: u128,
         target: u128,
         arrived: u64,
@@ -190,7 +189,7 @@ impl Command {
             | Self::Expose { .. }
             | Self::Conceal { .. }
             | Self::Return { .. }
-            | Self::Rested { .. }
+            | Self::RetriesDue { .. }
             | Self::Due { .. }
             | Self::Revive { .. }
             | Self::Commit { .. }
@@ -200,7 +199,7 @@ impl Command {
             | Self::Assign { .. }
             | Self::Resolve { .. }
             | Self::Arrive { .. }
-            | Self::Exchange(_)
+            | Self::Forwarding(_)
             | Self::Arm { .. } => 1,
             Self::Upgrade { .. }
             | Self::NoteLink(_)
@@ -231,7 +230,7 @@ pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeErr
     Ok(commands)
 }
 
-pub(super) fn decode_configuration(json: &[u8]) -> Result<Arc<Configuration>, DecodeError> {
+pub(crate) fn decode_configuration(json: &[u8]) -> Result<Arc<Configuration>, DecodeError> {
     weir_config::format::from_json(json).map_err(|error| DecodeError::Malformed(format!("its configuration: {error}")))
 }
 
@@ -252,21 +251,22 @@ pub(crate) enum Return {
     Rejected,
 }
 
-/// A command between members.
+/// A command that moves a message between members.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Step {
+pub(crate) enum ForwardingCommand {
     /// The message is reserved, and about to be sent under this number.
-    Hand { at: At, sequence: u64, assignment: Assignment },
+    Hand { at: CursorRef, sequence: u64, assignment: Assignment },
     /// The message is no longer reserved.
-    Reclaim { at: At, sequence: u64, history: Option<History> },
+    Reclaim { at: CursorRef, sequence: u64, history: Option<History> },
     /// The number has come from the member with this store.
     Receive { source: u128, number: u64, receipt: Receipt },
     /// The borrowed copy goes, and its lender is to have the message back.
-    GiveBack { at: At, sequence: u64, size: u64 },
+    GiveBack { at: CursorRef, sequence: u64, size: u64 },
     /// The sender has logged that these came back.
     Forget { source: u128, numbers: Vec<u64> },
 }
 
+/// What this member did with a message that another member sent.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Receipt {
     Refused,
@@ -274,7 +274,7 @@ pub(crate) enum Receipt {
     Passed,
     /// It was published just before. A borrowed one has its size, and its cursor at the lender.
     Stored {
-        at: At,
+        at: CursorRef,
         sequence: u64,
         history: History,
         borrowed: Option<(u64, CursorId)>,

@@ -11,11 +11,12 @@ macro_rules! id {
 }
 
 id!(
-    /// Also the number of the destination's shelf in the store.
+    /// The store files the destination's pages under the same number.
     DestinationId
 );
 id!(
-    /// One reader's view of a destination: a queue has one, and a topic one for each subscription.
+    /// A cursor is the set of a destination's messages that one queue or subscription still has to deliver. A queue has
+    /// one, and a topic has one for each subscription.
     CursorId
 );
 id!(TransactionId);

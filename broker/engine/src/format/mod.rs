@@ -10,12 +10,17 @@ mod message;
 mod tests;
 mod values;
 
-pub(crate) use checkpoint::{decode_ledger, encode_ledger};
-pub(crate) use command::{Command, Receipt, Return, Step, decode_annotations, decode_entry};
-pub use ids::{BlobId, CursorId, DestinationId, TransactionId};
-pub use message::{Blob, Facts};
-pub(crate) use message::{decode_facts, decode_head, encode_message};
-pub use values::{
-    Account, Arrivals, Fate, History, LinkNote, Mark, StreamClaim, SubscribeError, Subscription, SubscriptionKey,
+pub(crate) use self::checkpoint::{Checkpoint, CursorRecord, DestinationRecord, LedgerRecord, SecondRecord};
+pub(crate) use self::command::{
+    Command, ForwardingCommand, Receipt, Return, decode_annotations, decode_configuration, decode_entry,
 };
-pub(crate) use values::{Assignment, At, BlobChunks, Borrowed, Exchange, LinkNotes, Staged, Standing};
+pub use self::ids::{BlobId, CursorId, DestinationId, TransactionId};
+pub use self::message::{Blob, Message, Metadata};
+pub(crate) use self::message::{decode_head, decode_metadata};
+pub use self::values::{
+    Account, Arrivals, Fate, History, LinkNote, StreamClaim, StreamMark, SubscribeError, Subscription, SubscriptionKey,
+};
+pub(crate) use self::values::{
+    Assignment, BlobChunks, Borrowed, CursorRef, ForwardingRecord, Lifecycle, LinkNotes, REPLIES_PREFIX,
+    SUBSCRIPTIONS_MAX, Staged,
+};

@@ -3,9 +3,7 @@ use weir_format::{DecodeError, FORMAT_VERSION, encode};
 use weir_golden::{Encoding, Layouts};
 use weir_store::{Sequences, Stored};
 
-use super::checkpoint::{LedgerRecord, SecondRecord};
 use super::*;
-use crate::Message;
 use crate::ledger::Ledger;
 
 const LATER: u32 = FORMAT_VERSION + 1;
@@ -18,16 +16,16 @@ fn layouts_are_those_of_the_golden_files() {
         .sample(&message)
         .of::<DestinationKind>()
         .of::<Fate>()
-        .of::<Mark>()
+        .of::<StreamMark>()
         .of::<Receipt>()
         .of::<Return>()
-        .of::<Standing>()
-        .of::<Step>()
+        .of::<Lifecycle>()
+        .of::<ForwardingCommand>()
         .of::<Command>()
-        .of::<Facts>()
+        .of::<Metadata>()
         .of::<LedgerRecord>()
         .of::<SecondRecord>()
-        .of::<Exchange>()
+        .of::<ForwardingRecord>()
         .example("message", &encode(&message))
         .example("ledger of format 1", &armed_ledger().save())
         .check();
@@ -58,12 +56,12 @@ fn configuration_that_cannot_be_read_in_full_is_an_error_and_is_not_skipped() {
 #[test]
 fn ledger_keeps_its_format_and_one_with_a_further_part_is_an_error() {
     let mut ledger = armed_ledger();
-    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format, 1);
+    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format(), 1);
     let later = [ledger.save(), encode(&LATER), b"anything".into()].concat();
     assert_eq!(Ledger::restore(&later).err(), Some(DecodeError::TooNew(LATER)));
 
     ledger.apply(Command::Upgrade { format: FORMAT_VERSION, at_ms: 1 });
-    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format, FORMAT_VERSION);
+    assert_eq!(Ledger::restore(&ledger.save()).unwrap().format(), FORMAT_VERSION);
     let longer = [ledger.save(), vec![1]].concat();
     assert_eq!(
         Ledger::restore(&longer).err(),
@@ -78,18 +76,18 @@ fn entry_that_moves_to_a_later_format_is_too_new_and_not_damaged() {
 }
 
 #[test]
-fn message_that_cannot_be_read_is_an_error_and_never_one_with_default_facts() {
+fn message_that_cannot_be_read_is_an_error_and_never_one_with_default_metadata() {
     let read = |head: &[u8]| Message::try_from(Stored::new(head.into(), head.len())).unwrap_err();
-    let facts = encode(&Facts::default());
+    let metadata = encode(&Metadata::default());
     assert!(read(&[]).to_string().contains("facts cannot be read"));
-    assert!(read(&facts[..facts.len() - 1]).to_string().contains("facts cannot be read"));
-    assert!(read(&[&facts[..], b"not AMQP"].concat()).to_string().contains("head cannot be read"));
-    assert_eq!(read(&[&[0x80, 0], &encode(&LATER)[..], &facts].concat()), DecodeError::TooNew(LATER));
+    assert!(read(&metadata[..metadata.len() - 1]).to_string().contains("facts cannot be read"));
+    assert!(read(&[&metadata[..], b"not AMQP"].concat()).to_string().contains("head cannot be read"));
+    assert_eq!(read(&[&[0x80, 0], &encode(&LATER)[..], &metadata].concat()), DecodeError::TooNew(LATER));
 }
 
 #[test]
 fn selector_that_cannot_be_read_is_an_error_and_never_one_that_takes_everything() {
-    let at = At { destination: DestinationId(1), cursor: CursorId(2) };
+    let at = CursorRef { destination: DestinationId(1), cursor: CursorId(2) };
     let subscription = Box::new(Subscription { selector: "a = = 1".into(), ..Subscription::default() });
     let error = decode_entry(&encode(&Command::Subscribe { at, subscription })).unwrap_err();
     assert!(error.to_string().contains("the selector of subscription"));

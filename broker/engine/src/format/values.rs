@@ -7,18 +7,23 @@ use weir_format::DecodeError;
 use weir_selector::Selector;
 use weir_store::Sequences;
 
-use super::{CursorId, DestinationId};
-use crate::subscriptions::SUBSCRIPTIONS_MAX;
+use super::ids::{CursorId, DestinationId};
+
+/// The most subscriptions that one topic may have. Every publish looks at each of them.
+pub(crate) const SUBSCRIPTIONS_MAX: usize = 10_000;
+/// Starts the address of the hidden queue in which replies to another member's temporary destinations wait.
+pub(crate) const REPLIES_PREFIX: &str = "$temporary/replies/";
 
 /// How a bridge tells its messages apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mark {
+pub enum StreamMark {
     Number(u64),
     Id(u128),
 }
 
+/// A cursor with the destination that it belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct At {
+pub(crate) struct CursorRef {
     pub destination: DestinationId,
     pub cursor: CursorId,
 }
@@ -26,7 +31,7 @@ pub(crate) struct At {
 /// What names a subscription, across all topics.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SubscriptionKey {
-    /// Of the subscriber, so that tenants' names never meet.
+    /// The subscriber's namespace, which keeps two tenants' names apart.
     pub namespace: String,
     pub client: Option<String>,
     pub name: String,
@@ -38,12 +43,12 @@ pub struct Subscription {
     pub key: SubscriptionKey,
     pub shared: bool,
     pub selector: String,
-    /// Leaves out what this container sends.
+    /// The subscription does not get the messages that this container sends.
     pub no_local: Option<String>,
 }
 
 impl Subscription {
-    /// `None` takes every message.
+    /// Returns `None` for a subscription that takes every message.
     pub(crate) fn parse_selector(&self) -> Option<Selector> {
         if self.selector.trim().is_empty() {
             return None;
@@ -79,20 +84,25 @@ pub enum SubscribeError {
     TooMany,
 }
 
+/// Reserves a message that is being handed to a bridge's target or to another member, until the outcome is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Assignment {
+    /// The bridge's id, or the member's index.
     pub bridge: u128,
+    /// The identity of the store that is to get the message.
     pub target: u128,
     pub number: u64,
     pub size: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Standing {
+pub(crate) enum Lifecycle {
+    /// A Queue or a Topic resource declares the destination.
     Declared,
     /// Its resource is gone. Nothing enters or leaves but by an administrator's command.
     Retained,
     Temporary,
+    /// The broker keeps the destination for itself, to hold the chunks of large messages.
     #[default]
     Hidden,
 }
@@ -101,7 +111,7 @@ pub(crate) enum Standing {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Arrivals {
     pub last_number: u64,
-    /// Oldest first.
+    /// Digests of the ids of the latest messages, oldest first.
     pub ids: VecDeque<u128>,
 }
 
@@ -133,6 +143,7 @@ pub(crate) struct LinkNotes {
     pub written: u64,
 }
 
+/// A message that an open transaction has sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Staged {
     pub destination: DestinationId,
@@ -143,7 +154,7 @@ pub(crate) struct Staged {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BlobChunks {
     pub chunks: Sequences,
-    /// The messages whose body this is. None while it is still arriving.
+    /// How many messages have this body. It is zero while the body is still arriving.
     pub references: u32,
 }
 
@@ -168,10 +179,12 @@ pub enum Fate {
     Returned(History),
 }
 
+/// What this member has received from the others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Exchange {
-    /// By the sender's store.
+pub(crate) struct ForwardingRecord {
+    /// The key is the id of the sender's store.
     pub inbound: BTreeMap<u128, Inbound>,
+    /// The key is the copy's cursor and sequence on this member.
     pub borrowed: BTreeMap<(CursorId, u64), Borrowed>,
 }
 
@@ -181,12 +194,13 @@ pub(crate) struct Inbound {
     pub returned: BTreeMap<u64, Fate>,
 }
 
+/// A copy of a message that another member still owns, and has lent for a consumer here.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Borrowed {
     pub source: u128,
     pub number: u64,
     pub size: u64,
-    /// At the lender.
+    /// The cursor that holds the message on the lending member.
     pub cursor: CursorId,
 }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use weir_amqp::codec::Map;
 
-use crate::CursorId;
+use crate::format::{CursorId, Message, decode_annotations};
 
 /// What an entry costs beside its bytes.
 const ENTRY_BYTES: u64 = 96;
 
-/// They belong to a cursor, since one subscriber's outcome must not change another's message.
+/// Annotations belong to a cursor, since one subscriber's outcome must not change another's message.
 #[derive(Debug, Default)]
 pub(crate) struct Annotations {
     by_message: BTreeMap<(CursorId, u64), Bytes>,
@@ -21,7 +22,7 @@ impl Annotations {
         annotations.len() as u64 + ENTRY_BYTES
     }
 
-    pub(crate) fn all(&self) -> &BTreeMap<(CursorId, u64), Bytes> {
+    pub(super) fn all(&self) -> &BTreeMap<(CursorId, u64), Bytes> {
         &self.by_message
     }
 
@@ -33,7 +34,19 @@ impl Annotations {
         self.by_message.get(&(cursor, sequence))
     }
 
-    pub(crate) fn set(&mut self, cursor: CursorId, sequence: u64, annotations: Bytes) {
+    pub(crate) fn decoded(&self, cursor: CursorId, sequence: u64) -> Option<Map> {
+        Some(decode_annotations(self.get(cursor, sequence)?).expect("annotations are checked when they are read"))
+    }
+
+    /// The message as it is to leave the cursor, for another destination or another member.
+    pub(crate) fn merged_into(&self, message: Message, cursor: CursorId, sequence: u64) -> Message {
+        match self.decoded(cursor, sequence) {
+            Some(added) => message.annotated(&added),
+            None => message,
+        }
+    }
+
+    pub(super) fn set(&mut self, cursor: CursorId, sequence: u64, annotations: Bytes) {
         self.remove(cursor, sequence);
         self.memory_bytes += Self::cost(&annotations);
         self.by_message.insert((cursor, sequence), annotations);

@@ -1,82 +1,180 @@
+//! The messages that one queue or subscription still has to deliver, and what has happened to each.
+//!
+//! Every state is a set of sequence numbers, so a backlog costs bits and not an object for each message.
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use weir_format::DecodeError;
 use weir_store::Sequences;
 
-use super::{Assignment, History, Return, Subscription};
+use crate::format::{Assignment, CursorRecord, History, Return, Subscription};
 
-/// The messages that one queue or subscription still has to deliver, and what has happened to each.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Cursor {
-    pub subscription: Option<Subscription>,
-    pub closing: bool,
-    pub live: Sequences,
-    pub exposed: Sequences,
-    /// Exposed before a restart, or returned as seen.
-    pub seen: Sequences,
-    /// Counts of failed deliveries, one set for each binary digit, so that they cost bits and not objects.
-    pub failures: Vec<Sequences>,
-    /// Past the redelivery limit, or rejected.
-    pub held: Sequences,
-    pub rejected: Sequences,
-    /// In a redelivery delay.
-    pub resting: Sequences,
-    pub retries: BTreeMap<u64, Sequences>,
-    pub assigned: BTreeMap<u64, Assignment>,
+    subscription: Option<Subscription>,
+    closing: bool,
+    live: Sequences,
+    exposed: Sequences,
+    /// The messages that were exposed before a restart, or were returned as seen.
+    seen: Sequences,
+    /// The counts of failed deliveries, as one set for each binary digit.
+    failures: Vec<Sequences>,
+    held: Sequences,
+    rejected: Sequences,
+    retrying: Sequences,
+    /// The messages whose redelivery delay ends at each time. An entry may outlive its message.
+    retries: BTreeMap<u64, Sequences>,
+    assigned: BTreeMap<u64, Assignment>,
 }
 
 impl Cursor {
+    /// This is `None` for a queue's cursor.
+    pub(crate) fn subscription(&self) -> Option<&Subscription> {
+        self.subscription.as_ref()
+    }
+
+    /// Whether the subscription has ended. The cursor goes once its messages have been removed.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    /// All of the cursor's messages.
+    pub(crate) fn live(&self) -> &Sequences {
+        &self.live
+    }
+
+    /// The messages that a consumer may have seen, and that therefore count as redelivered after a crash.
+    pub(crate) fn exposed(&self) -> &Sequences {
+        &self.exposed
+    }
+
+    /// The messages that have used up their redeliveries or were rejected.
+    pub(crate) fn held(&self) -> &Sequences {
+        &self.held
+    }
+
+    pub(crate) fn rejected(&self) -> &Sequences {
+        &self.rejected
+    }
+
+    /// The messages that are in a redelivery delay.
+    pub(crate) fn retrying(&self) -> &Sequences {
+        &self.retrying
+    }
+
+    /// When the next redelivery delay ends.
+    pub(crate) fn next_retry_ms(&self) -> Option<u64> {
+        self.retries.keys().next().copied()
+    }
+
+    /// The messages that are reserved for a bridge or for another member.
+    pub(crate) fn assigned(&self) -> &BTreeMap<u64, Assignment> {
+        &self.assigned
+    }
+
     pub(crate) fn failures(&self, sequence: u64) -> u32 {
         self.failures.iter().enumerate().map(|(digit, set)| u32::from(set.contains(sequence)) << digit).sum()
     }
 
-    /// The first of the messages with the most failures that are not held, and that number.
+    /// Of the messages that are not held, the first of those with the most failures, and how many it has.
     pub(crate) fn most_failed(&self) -> Option<(u64, u32)> {
-        let mut leaders: Option<Sequences> = None;
+        let mut candidates: Option<Sequences> = None;
         for digit in self.failures.iter().rev() {
-            let with_digit = match &leaders {
-                Some(leaders) => leaders.common(digit),
+            let with_digit = match &candidates {
+                Some(candidates) => candidates.common(digit),
                 None => digit.without(&self.held),
             };
             if !with_digit.is_empty() {
-                leaders = Some(with_digit);
+                candidates = Some(with_digit);
             }
         }
-        let sequence = leaders?.first()?;
+        let sequence = candidates?.first()?;
         Some((sequence, self.failures(sequence)))
     }
 
-    /// Earlier deliveries, as a consumer is told.
+    /// The number of earlier deliveries that a consumer is told of.
     pub(crate) fn delivery_count(&self, sequence: u64) -> u32 {
         self.failures(sequence).saturating_add(self.seen.contains(sequence).into())
     }
 
     pub(crate) fn history(&self, sequence: u64) -> History {
-        let retry = || self.retries.iter().rev().find(|(_, due)| due.contains(sequence)).map(|(time, _)| *time);
+        let mut retry_at_ms = None;
+        if self.retrying.contains(sequence) {
+            retry_at_ms = self.retries.iter().rev().find(|(_, due)| due.contains(sequence)).map(|(time, _)| *time);
+        }
         History {
             failures: self.failures(sequence),
             seen: self.seen.contains(sequence),
             held: self.held.contains(sequence),
             rejected: self.rejected.contains(sequence),
-            retry_at_ms: self.resting.contains(sequence).then(retry).flatten(),
+            retry_at_ms,
         }
+    }
+
+    pub(super) fn set_subscription(&mut self, subscription: Subscription) {
+        self.subscription = Some(subscription);
+    }
+
+    pub(super) fn close(&mut self) {
+        self.closing = true;
+    }
+
+    pub(super) fn add(&mut self, sequence: u64, is_exposed: bool) {
+        self.live.insert(sequence);
+        if is_exposed {
+            self.exposed.insert(sequence);
+        }
+    }
+
+    pub(super) fn expose(&mut self, sequences: &Sequences) {
+        self.exposed.add_all(&sequences.common(&self.live));
+    }
+
+    pub(super) fn conceal(&mut self, except: &Sequences) {
+        self.exposed = except.common(&self.exposed);
+    }
+
+    pub(super) fn assign(&mut self, sequence: u64, assignment: Assignment) {
+        if self.live.contains(sequence) {
+            self.assigned.insert(sequence, assignment);
+        }
+    }
+
+    pub(super) fn unassign(&mut self, sequence: u64) {
+        self.assigned.remove(&sequence);
+    }
+
+    pub(super) fn take_assignments(&mut self, is_meant: impl Fn(&Assignment) -> bool) -> Vec<(u64, Assignment)> {
+        self.assigned.extract_if(.., |_, assignment| is_meant(assignment)).collect()
     }
 
     pub(super) fn set_history(&mut self, sequence: u64, history: &History) {
         self.revive(sequence);
         let digits = (u32::BITS - history.failures.leading_zeros()) as usize;
         self.failures.resize_with(digits.max(self.failures.len()), Sequences::default);
-        let failures = self.failures.iter_mut().zip(0..).map(|(set, digit)| (set, history.failures >> digit & 1 == 1));
-        let flags = [
-            (&mut self.seen, history.seen),
-            (&mut self.held, history.held),
-            (&mut self.rejected, history.rejected),
-            (&mut self.resting, history.retry_at_ms.is_some()),
-        ];
-        failures.chain(flags).filter(|(_, is_in)| *is_in).for_each(|(set, _)| _ = set.insert(sequence));
-        history.retry_at_ms.map(|time| self.retries.entry(time).or_default().insert(sequence));
+        for (digit, set) in self.failures.iter_mut().enumerate() {
+            if history.failures >> digit & 1 == 1 {
+                set.insert(sequence);
+            }
+        }
+        for (set, is_in) in
+            [(&mut self.seen, history.seen), (&mut self.held, history.held), (&mut self.rejected, history.rejected)]
+        {
+            if is_in {
+                set.insert(sequence);
+            }
+        }
+        if let Some(time_ms) = history.retry_at_ms {
+            self.retry_at(time_ms, sequence);
+        }
     }
 
+    /// Takes a message back from its consumer.
     pub(super) fn take_back(&mut self, sequence: u64, how: Return) {
+        if !self.live.contains(sequence) {
+            return;
+        }
         // This delivery is now counted, so a crash must not count it again.
         self.exposed.remove(sequence);
         match how {
@@ -85,41 +183,57 @@ impl Cursor {
                 return;
             }
             Return::Failed { retry_at_ms: None } => {}
-            Return::Failed { retry_at_ms: Some(time) } => {
-                self.resting.insert(sequence);
-                self.retries.entry(time).or_default().insert(sequence);
+            Return::Failed { retry_at_ms: Some(time_ms) } => self.retry_at(time_ms, sequence),
+            Return::Exhausted => {
+                self.held.insert(sequence);
             }
-            Return::Exhausted => _ = self.held.insert(sequence),
             Return::Rejected => {
                 self.held.insert(sequence);
                 self.rejected.insert(sequence);
                 self.assigned.remove(&sequence);
             }
         }
-        // Adds one: clear the ones up to the first zero, and set that.
-        if !self.failures.iter_mut().any(|digit| !digit.remove(sequence) && digit.insert(sequence))
-            && self.failures.len() < 32
-        {
+        self.count_failure(sequence);
+    }
+
+    /// Adds one in binary: it clears the ones up to the first zero, and sets that.
+    fn count_failure(&mut self, sequence: u64) {
+        for digit in &mut self.failures {
+            if !digit.remove(sequence) {
+                digit.insert(sequence);
+                return;
+            }
+        }
+        if self.failures.len() < u32::BITS as usize {
             self.failures.push([sequence].into_iter().collect());
         }
     }
 
-    /// Returns the messages whose delay is over.
-    pub(super) fn rest_until(&mut self, until_ms: u64) -> Sequences {
-        let mut rested = Sequences::default();
-        self.retries.extract_if(..=until_ms, |_, _| true).for_each(|(_, due)| rested.add_all(&due));
-        let rested = rested.common(&self.resting);
-        self.resting.remove_all(&rested);
-        rested
+    fn retry_at(&mut self, time_ms: u64, sequence: u64) {
+        self.retrying.insert(sequence);
+        self.retries.entry(time_ms).or_default().insert(sequence);
     }
 
+    /// Returns the messages whose redelivery delay is over.
+    pub(super) fn end_retry_delays(&mut self, until_ms: u64) -> Sequences {
+        let mut due = Sequences::default();
+        for (_, sequences) in self.retries.extract_if(..=until_ms, |_, _| true) {
+            due.add_all(&sequences);
+        }
+        let due = due.common(&self.retrying);
+        self.retrying.remove_all(&due);
+        due
+    }
+
+    /// Clears the message's failures, delay, hold and assignment.
     pub(super) fn revive(&mut self, sequence: u64) {
-        for set in [&mut self.held, &mut self.rejected, &mut self.resting].into_iter().chain(&mut self.failures) {
+        for set in [&mut self.held, &mut self.rejected, &mut self.retrying].into_iter().chain(&mut self.failures) {
             set.remove(sequence);
         }
         self.assigned.remove(&sequence);
     }
 
+    /// Returns whether the cursor had the message.
     pub(super) fn remove(&mut self, sequence: u64) -> bool {
         self.revive(sequence);
         self.exposed.remove(sequence);
@@ -127,12 +241,50 @@ impl Cursor {
         self.live.remove(sequence)
     }
 
+    /// Nobody knows which of the exposed messages reached a consumer before the restart, so all count as seen.
     pub(super) fn restart(&mut self) {
         self.seen.add_all(&std::mem::take(&mut self.exposed));
     }
 
     pub(super) fn shrink(&mut self) {
-        let sets = [&mut self.live, &mut self.exposed, &mut self.seen, &mut self.held, &mut self.resting];
-        sets.into_iter().chain(&mut self.failures).for_each(Sequences::shrink);
+        let sets = [&mut self.live, &mut self.exposed, &mut self.seen, &mut self.held, &mut self.retrying];
+        for set in sets.into_iter().chain(&mut self.failures) {
+            set.shrink();
+        }
+    }
+
+    pub(super) fn record(&self) -> CursorRecord<'_> {
+        CursorRecord {
+            subscription: Cow::Borrowed(&self.subscription),
+            closing: self.closing,
+            live: Cow::Borrowed(&self.live),
+            exposed: Cow::Borrowed(&self.exposed),
+            seen: Cow::Borrowed(&self.seen),
+            failures: Cow::Borrowed(&self.failures),
+            held: Cow::Borrowed(&self.held),
+            rejected: Cow::Borrowed(&self.rejected),
+            retrying: Cow::Borrowed(&self.retrying),
+            retries: Cow::Borrowed(&self.retries),
+            assigned: Cow::Borrowed(&self.assigned),
+        }
+    }
+
+    pub(super) fn from_record(record: CursorRecord<'_>) -> Result<Self, DecodeError> {
+        if let Some(subscription) = &*record.subscription {
+            subscription.check()?;
+        }
+        Ok(Self {
+            subscription: record.subscription.into_owned(),
+            closing: record.closing,
+            live: record.live.into_owned(),
+            exposed: record.exposed.into_owned(),
+            seen: record.seen.into_owned(),
+            failures: record.failures.into_owned(),
+            held: record.held.into_owned(),
+            rejected: record.rejected.into_owned(),
+            retrying: record.retrying.into_owned(),
+            retries: record.retries.into_owned(),
+            assigned: record.assigned.into_owned(),
+        })
     }
 }

@@ -1,18 +1,24 @@
+//! A queue or a topic in the ledger: its messages as sets of their sequence numbers, and its cursors.
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, Order, ResourceId};
+use weir_format::DecodeError;
 use weir_store::{Sequences, Shelf, Stored};
 
-use super::{Arrivals, Cursor, Mark, Standing};
-use crate::{BlobId, CursorId, DestinationId, Facts};
+use super::cursor::Cursor;
+use crate::format::{
+    Arrivals, BlobId, CursorId, DestinationId, DestinationRecord, Lifecycle, Metadata, StreamClaim, StreamMark,
+};
 
-/// Message ids that are remembered for each stream.
+/// How many message ids are remembered for each stream.
 pub const REMEMBERED_IDS: usize = 20_000;
 pub(crate) const DEFAULT_PRIORITY: u8 = 4;
-/// Timers are kept for buckets of 1,024 consecutive sequences, not for messages.
+/// Deadlines are kept for buckets of 1,024 consecutive sequences, and not for single messages.
 pub(crate) const BUCKET_BITS: u32 = 10;
 
 pub(crate) fn bucket_range(bucket: u64) -> RangeInclusive<u64> {
@@ -21,104 +27,217 @@ pub(crate) fn bucket_range(bucket: u64) -> RangeInclusive<u64> {
 
 impl Arrivals {
     /// Returns the id that it forgets to make room.
-    pub fn record(&mut self, mark: Mark) -> Option<u128> {
+    pub fn record(&mut self, mark: StreamMark) -> Option<u128> {
         match mark {
-            Mark::Number(number) => self.last_number = number,
-            Mark::Id(id) => self.ids.push_back(id),
+            StreamMark::Number(number) => self.last_number = number,
+            StreamMark::Id(id) => self.ids.push_back(id),
         }
-        (self.ids.len() > REMEMBERED_IDS).then(|| self.ids.pop_front()).flatten()
+        if self.ids.len() > REMEMBERED_IDS { self.ids.pop_front() } else { None }
     }
 }
 
-/// A destination's messages, as sets of their sequence numbers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Destination {
-    pub standing: Standing,
-    pub kind: DestinationKind,
-    pub address: String,
-    pub owner: ResourceId,
-    /// Taken from the configuration.
-    pub settings: Arc<weir_config::Destination>,
-    pub next_sequence: u64,
-    pub stored: Sequences,
-    pub messages: u64,
-    pub bytes: u64,
-    /// Every priority but the default.
-    pub priorities: BTreeMap<u8, Sequences>,
-    pub ordered: Sequences,
-    /// Waiting for their delivery time.
-    pub delayed: Sequences,
-    pub uncommitted: Sequences,
-    /// Added while insertion was paused.
-    pub hidden: Sequences,
-    /// For each bucket, a time before which none of its messages expires or comes due.
-    pub deadlines: BTreeMap<u64, u64>,
-    pub blobs: BTreeMap<u64, BlobId>,
-    pub streams: BTreeMap<u128, Arrivals>,
-    /// Boxed, because a queue has one and the map takes room for eleven.
-    pub cursors: BTreeMap<CursorId, Box<Cursor>>,
+    lifecycle: Lifecycle,
+    kind: DestinationKind,
+    address: String,
+    owner: ResourceId,
+    settings: Arc<weir_config::Destination>,
+    next_sequence: u64,
+    stored: Sequences,
+    messages: u64,
+    bytes: u64,
+    /// The messages of each priority but the default.
+    priorities: BTreeMap<u8, Sequences>,
+    ordered: Sequences,
+    delayed: Sequences,
+    uncommitted: Sequences,
+    hidden: Sequences,
+    deadlines: BTreeMap<u64, u64>,
+    blobs: BTreeMap<u64, BlobId>,
+    streams: BTreeMap<u128, Arrivals>,
+    /// The cursors are boxed, because a queue has only one and the map takes room for eleven.
+    cursors: BTreeMap<CursorId, Box<Cursor>>,
 }
 
 impl Destination {
-    pub(super) fn new(
-        id: DestinationId,
-        standing: Standing,
-        kind: DestinationKind,
-        address: String,
-        owner: ResourceId,
-    ) -> Self {
-        let cursors =
-            (kind == DestinationKind::Queue).then(|| (id.queue_cursor(), Box::default())).into_iter().collect();
-        let mut destination = Self { standing, kind, address, owner, cursors, ..Self::default() };
-        destination.use_default_settings();
-        destination
+    pub(crate) fn lifecycle(&self) -> Lifecycle {
+        self.lifecycle
     }
 
-    pub(crate) fn use_default_settings(&mut self) {
-        let (id, kind, address) = (self.owner.clone(), self.kind, self.address.clone());
-        self.settings = Arc::new(weir_config::Destination { id, kind, address, ..Default::default() });
+    /// Whether clients can use the destination.
+    pub(crate) fn is_in_service(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Declared | Lifecycle::Temporary)
     }
 
-    pub(crate) fn in_service(&self) -> bool {
-        matches!(self.standing, Standing::Declared | Standing::Temporary)
+    pub(crate) fn kind(&self) -> DestinationKind {
+        self.kind
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The resource that declares the destination, or that last did.
+    pub(crate) fn owner(&self) -> &ResourceId {
+        &self.owner
+    }
+
+    /// The settings from the configuration. A destination that no resource declares has the defaults.
+    pub(crate) fn settings(&self) -> &Arc<weir_config::Destination> {
+        &self.settings
+    }
+
+    pub(crate) fn next_sequence(&self) -> u64 {
+        self.next_sequence
+    }
+
+    /// The messages that any cursor still has.
+    pub(crate) fn stored(&self) -> &Sequences {
+        &self.stored
     }
 
     pub(crate) fn usage(&self) -> Usage {
         Usage { messages: self.messages, bytes: self.bytes }
     }
 
-    /// What the store needs to know of it at a checkpoint.
-    pub(crate) fn shelf(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> Shelf {
-        // Sizes leave out the usual headers, and chunks have none.
-        let live_bytes = (id != DestinationId::CHUNKS).then(|| self.bytes.saturating_add(256 * self.messages));
-        Shelf { id: id.0, live: self.stored.clone(), live_bytes, fresh }
+    /// The messages that belong to a unit of order.
+    pub(crate) fn ordered(&self) -> &Sequences {
+        &self.ordered
     }
 
-    /// The priority that orders a message's delivery.
-    pub(crate) fn level(&self, sequence: u64) -> u8 {
-        let found = self.levels().find(|(_, members)| members.contains(sequence));
+    /// The messages that wait for their delivery time.
+    pub(crate) fn delayed(&self) -> &Sequences {
+        &self.delayed
+    }
+
+    /// The messages that an open transaction has sent.
+    pub(crate) fn uncommitted(&self) -> &Sequences {
+        &self.uncommitted
+    }
+
+    /// The messages that were added while insertion was paused.
+    pub(crate) fn hidden(&self) -> &Sequences {
+        &self.hidden
+    }
+
+    /// Whether the message is past its delivery time, committed and not hidden, so that consumers may know of it.
+    pub(crate) fn is_visible(&self, sequence: u64) -> bool {
+        !self.delayed.contains(sequence) && !self.uncommitted.contains(sequence) && !self.hidden.contains(sequence)
+    }
+
+    /// For each bucket, a time before which none of its messages expires or comes due.
+    pub(crate) fn deadlines(&self) -> &BTreeMap<u64, u64> {
+        &self.deadlines
+    }
+
+    /// The large messages, with their bodies.
+    pub(crate) fn blobs(&self) -> &BTreeMap<u64, BlobId> {
+        &self.blobs
+    }
+
+    /// What has come in each bridge's stream.
+    pub(crate) fn streams(&self) -> &BTreeMap<u128, Arrivals> {
+        &self.streams
+    }
+
+    pub(crate) fn cursor(&self, id: CursorId) -> Option<&Cursor> {
+        self.cursors.get(&id).map(Box::as_ref)
+    }
+
+    pub(crate) fn cursors(&self) -> impl ExactSizeIterator<Item = (CursorId, &Cursor)> {
+        self.cursors.iter().map(|(id, cursor)| (*id, &**cursor))
+    }
+
+    /// The cursors without those of subscriptions that have ended.
+    pub(crate) fn open_cursors(&self) -> impl Iterator<Item = (CursorId, &Cursor)> {
+        self.cursors().filter(|(_, cursor)| !cursor.is_closing())
+    }
+
+    /// The priority that orders the message's delivery. It is the default for all where the order is by arrival.
+    pub(crate) fn priority(&self, sequence: u64) -> u8 {
+        let found = self.other_priorities().find(|(_, members)| members.contains(sequence));
         found.map_or(DEFAULT_PRIORITY, |(priority, _)| priority)
     }
 
-    /// The messages that are not on the default level.
-    pub(crate) fn levels(&self) -> impl Iterator<Item = (u8, &Sequences)> {
-        let by_priority = self.settings.order == Order::Priority;
-        self.priorities.iter().filter(move |_| by_priority).map(|(priority, members)| (*priority, members))
+    /// The messages that are delivered at another priority than the default.
+    pub(crate) fn other_priorities(&self) -> impl Iterator<Item = (u8, &Sequences)> {
+        let count = if self.settings.order == Order::Priority { self.priorities.len() } else { 0 };
+        self.priorities.iter().take(count).map(|(priority, members)| (*priority, members))
     }
 
-    /// Whether the message is not yet there, as far as any consumer is concerned.
-    pub(crate) fn is_unborn(&self, sequence: u64) -> bool {
-        self.delayed.contains(sequence) || self.uncommitted.contains(sequence) || self.hidden.contains(sequence)
+    /// What the store needs to know of the destination at a checkpoint. `fresh` holds the messages that are in no page yet.
+    pub(crate) fn snapshot(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> Shelf {
+        // A message's size leaves out its usual headers, so they are estimated. Chunks have no size at all.
+        let estimate = self.bytes.saturating_add(256 * self.messages);
+        let live_bytes = if id == DestinationId::CHUNKS { None } else { Some(estimate) };
+        Shelf { id: id.0, live: self.stored.clone(), live_bytes, fresh }
     }
 
-    /// Whether a cursor other than `from` has the message. Subscriptions mostly finish with one in their order or against
-    /// it, so the search goes outward, and a topic's thousands do not each look through all the others.
-    pub(super) fn is_held_near(&self, from: CursorId, sequence: u64) -> bool {
+    pub(super) fn new(
+        id: DestinationId,
+        lifecycle: Lifecycle,
+        kind: DestinationKind,
+        address: String,
+        owner: ResourceId,
+    ) -> Self {
+        let mut destination = Self { lifecycle, kind, address, owner, ..Self::default() };
+        if kind == DestinationKind::Queue {
+            destination.add_cursor(id.queue_cursor());
+        }
+        destination.use_default_settings();
+        destination
+    }
+
+    pub(super) fn declare(&mut self, settings: &weir_config::Destination) {
+        self.lifecycle = Lifecycle::Declared;
+        if *self.settings != *settings {
+            self.owner = settings.id.clone();
+            self.settings = Arc::new(settings.clone());
+        }
+        if !settings.paused.insertion {
+            self.hidden = Sequences::default();
+        }
+    }
+
+    /// Takes the destination out of service, and keeps its messages.
+    pub(super) fn retain(&mut self) {
+        self.lifecycle = Lifecycle::Retained;
+        self.use_default_settings();
+    }
+
+    fn use_default_settings(&mut self) {
+        let (id, kind, address) = (self.owner.clone(), self.kind, self.address.clone());
+        self.settings = Arc::new(weir_config::Destination { id, kind, address, ..Default::default() });
+    }
+
+    /// Returns the cursor, which may have been there already.
+    pub(super) fn add_cursor(&mut self, id: CursorId) -> &mut Cursor {
+        self.cursors.entry(id).or_default()
+    }
+
+    pub(super) fn remove_cursor(&mut self, id: CursorId) {
+        self.cursors.remove(&id);
+    }
+
+    pub(super) fn cursor_mut(&mut self, id: CursorId) -> Option<&mut Cursor> {
+        self.cursors.get_mut(&id).map(Box::as_mut)
+    }
+
+    pub(super) fn cursors_mut(&mut self) -> impl Iterator<Item = (CursorId, &mut Cursor)> {
+        self.cursors.iter_mut().map(|(id, cursor)| (*id, &mut **cursor))
+    }
+
+    /// Whether any cursor but `except` has the message.
+    ///
+    /// Subscriptions mostly finish with a message in the order of their ids or against it. So the search goes outward from
+    /// `except`, and a topic's thousands of subscriptions do not each look through all the others.
+    pub(super) fn is_live_elsewhere(&self, except: CursorId, sequence: u64) -> bool {
         if self.cursors.len() == 1 {
             return false;
         }
-        let mut later = self.cursors.range(from..).skip(1).map(|(_, cursor)| cursor.live.contains(sequence));
-        let mut earlier = self.cursors.range(..from).rev().map(|(_, cursor)| cursor.live.contains(sequence));
+        let mut later = self.cursors.range(except..).skip(1).map(|(_, cursor)| cursor.live().contains(sequence));
+        let mut earlier = self.cursors.range(..except).rev().map(|(_, cursor)| cursor.live().contains(sequence));
         loop {
             match (later.next(), earlier.next()) {
                 (Some(true), _) | (_, Some(true)) => return true,
@@ -128,24 +247,45 @@ impl Destination {
         }
     }
 
-    pub(super) fn add(&mut self, sequence: u64, facts: &Facts) {
+    /// Uses up every sequence to this one, whether or not a message is stored under it.
+    pub(super) fn advance_past(&mut self, sequence: u64) {
+        self.next_sequence = sequence.saturating_add(1);
+    }
+
+    pub(super) fn add(&mut self, sequence: u64, metadata: &Metadata) {
         self.stored.insert(sequence);
         self.messages += 1;
-        self.bytes += facts.size;
-        if facts.priority != DEFAULT_PRIORITY {
-            self.priorities.entry(facts.priority.min(9)).or_default().insert(sequence);
+        self.bytes += metadata.size;
+        if metadata.priority != DEFAULT_PRIORITY {
+            self.priorities.entry(metadata.priority.min(9)).or_default().insert(sequence);
         }
-        if facts.ordered {
+        if metadata.ordered {
             self.ordered.insert(sequence);
         }
-        if facts.due_at_ms.is_some() {
+        if metadata.due_at_ms.is_some() {
             self.delayed.insert(sequence);
         }
-        for time in [facts.due_at_ms, facts.expires_at_ms].into_iter().flatten() {
+        for time in [metadata.due_at_ms, metadata.expires_at_ms].into_iter().flatten() {
             let deadline = self.deadlines.entry(sequence >> BUCKET_BITS).or_insert(time);
             *deadline = time.min(*deadline);
         }
-        self.blobs.extend(facts.blob.map(|blob| (sequence, blob.id)));
+        if let Some(blob) = metadata.blob {
+            self.blobs.insert(sequence, blob.id);
+        }
+    }
+
+    pub(super) fn stage(&mut self, sequence: u64) {
+        self.uncommitted.insert(sequence);
+    }
+
+    /// Returns whether the message was staged.
+    pub(super) fn commit(&mut self, sequence: u64) -> bool {
+        self.uncommitted.remove(sequence)
+    }
+
+    /// Returns whether the message was waiting for its delivery time.
+    pub(super) fn end_delay(&mut self, sequence: u64) -> bool {
+        self.delayed.remove(sequence)
     }
 
     pub(super) fn hide_if_paused(&mut self, sequence: u64) {
@@ -154,7 +294,7 @@ impl Destination {
         }
     }
 
-    /// Returns the message's blob, if it has one.
+    /// Forgets a message that no cursor has any more. Returns its blob, if it has one.
     pub(super) fn free(&mut self, sequence: u64, size: u64) -> Option<BlobId> {
         self.messages -= u64::from(self.stored.remove(sequence));
         self.bytes = self.bytes.saturating_sub(size);
@@ -169,9 +309,85 @@ impl Destination {
         self.blobs.remove(&sequence)
     }
 
+    /// Salvage cannot know the sizes of the messages that it drops, so it counts those that are left.
+    pub(super) fn set_bytes(&mut self, bytes: u64) {
+        self.bytes = bytes;
+    }
+
+    pub(super) fn record_arrival(&mut self, stream: u128, mark: StreamMark) {
+        self.streams.entry(stream).or_default().record(mark);
+    }
+
+    pub(super) fn forget_stream(&mut self, claim: StreamClaim) {
+        let Some(arrivals) = self.streams.get_mut(&claim.stream) else { return };
+        if claim.numbered {
+            arrivals.last_number = 0;
+        } else {
+            arrivals.ids = Default::default();
+        }
+        if *arrivals == Arrivals::default() {
+            self.streams.remove(&claim.stream);
+        }
+    }
+
     pub(super) fn shrink(&mut self) {
         let sets = [&mut self.stored, &mut self.ordered, &mut self.delayed, &mut self.hidden];
-        sets.into_iter().chain(self.priorities.values_mut()).for_each(Sequences::shrink);
-        self.cursors.values_mut().for_each(|cursor| cursor.shrink());
+        for set in sets.into_iter().chain(self.priorities.values_mut()) {
+            set.shrink();
+        }
+        for cursor in self.cursors.values_mut() {
+            cursor.shrink();
+        }
+    }
+
+    pub(super) fn record(&self) -> DestinationRecord<'_> {
+        DestinationRecord {
+            lifecycle: self.lifecycle,
+            kind: self.kind,
+            address: Cow::Borrowed(&self.address),
+            owner: Cow::Borrowed(&self.owner),
+            next_sequence: self.next_sequence,
+            stored: Cow::Borrowed(&self.stored),
+            messages: self.messages,
+            bytes: self.bytes,
+            priorities: Cow::Borrowed(&self.priorities),
+            ordered: Cow::Borrowed(&self.ordered),
+            delayed: Cow::Borrowed(&self.delayed),
+            uncommitted: Cow::Borrowed(&self.uncommitted),
+            hidden: Cow::Borrowed(&self.hidden),
+            deadlines: Cow::Borrowed(&self.deadlines),
+            blobs: Cow::Borrowed(&self.blobs),
+            streams: Cow::Borrowed(&self.streams),
+            cursors: self.cursors().map(|(id, cursor)| (id, cursor.record())).collect(),
+        }
+    }
+
+    /// The destination comes back with default settings.
+    pub(super) fn from_record(record: DestinationRecord<'_>) -> Result<Self, DecodeError> {
+        let mut destination = Self {
+            lifecycle: record.lifecycle,
+            kind: record.kind,
+            address: record.address.into_owned(),
+            owner: record.owner.into_owned(),
+            next_sequence: record.next_sequence,
+            stored: record.stored.into_owned(),
+            messages: record.messages,
+            bytes: record.bytes,
+            priorities: record.priorities.into_owned(),
+            ordered: record.ordered.into_owned(),
+            delayed: record.delayed.into_owned(),
+            uncommitted: record.uncommitted.into_owned(),
+            hidden: record.hidden.into_owned(),
+            deadlines: record.deadlines.into_owned(),
+            blobs: record.blobs.into_owned(),
+            streams: record.streams.into_owned(),
+            settings: Arc::default(),
+            cursors: BTreeMap::new(),
+        };
+        destination.use_default_settings();
+        for (id, cursor) in record.cursors {
+            destination.cursors.insert(id, Box::new(Cursor::from_record(cursor)?));
+        }
+        Ok(destination)
     }
 }

@@ -1,12 +1,12 @@
-use super::{At, Fate, LinkNote};
-use crate::view::Removal;
-use crate::{CursorId, DestinationId, Message};
+//! What applying a command changed. The cache and the leader's parts keep in step with the ledger by these.
 
-/// What applying a command changed, for those who keep views of the ledger.
+use crate::format::{CursorId, CursorRef, DestinationId, Fate, LinkNote, Message};
+
 #[derive(Debug)]
 pub(crate) enum Effect {
     Configured,
     LinkNoted(LinkNote),
+    /// An `Annotate` command has been applied, whose annotations cost this many bytes.
     Annotated {
         cursor: CursorId,
         bytes: u64,
@@ -16,60 +16,109 @@ pub(crate) enum Effect {
         id: DestinationId,
         messages: u64,
     },
-    CursorAdded(At),
-    CursorClosing(At),
+    CursorAdded(CursorRef),
+    CursorClosing(CursorRef),
     CursorDropped(CursorId),
     Stored {
         destination: DestinationId,
         sequence: u64,
         message: Message,
     },
-    /// The cursor gained the message, or something that held it back has changed.
+    /// The cursor gained the message, or something that held the message back has changed.
     Changed {
-        at: At,
+        at: CursorRef,
         sequence: u64,
     },
+    /// The cursor no longer has the message.
     Left {
         cursor: CursorId,
         sequence: u64,
     },
-    /// These two stand for `Changed` and `Left` at every cursor, of which a topic can have thousands.
-    Revealed {
+    /// This stands for `Changed` at every cursor of the destination, of which a topic can have thousands.
+    ChangedEverywhere {
         destination: DestinationId,
         sequence: u64,
     },
-    LeftAll {
+    /// This stands for `Left` at every cursor of the destination.
+    LeftEverywhere {
         destination: DestinationId,
         sequence: u64,
     },
-    /// A message left for a reason that whoever proposed the command could not know.
+    /// A message left for a reason that whoever proposed the command could not know, so it has not been counted yet.
     Dropped {
         destination: DestinationId,
         reason: Removal,
     },
-    /// No cursor holds the message any more, or none took it.
+    /// No cursor has the message any more, or none took it.
     Freed {
         destination: DestinationId,
         sequence: u64,
         size: u64,
     },
+    /// A `Return` or a `Revive` command has been applied.
     Returned {
-        at: At,
+        at: CursorRef,
         sequence: u64,
     },
     Exposed(CursorId),
     Concealed(CursorId),
-    Rested(At),
+    /// What a bridge had in doubt has been resolved.
+    Resolved(CursorId),
+    /// A message that was reserved for another member is this member's again.
+    Reclaimed(CursorId),
+    /// The time at which the cursor's next redelivery delay ends may have changed.
+    RetriesChanged(CursorRef),
     /// The message is reserved for another member.
-    Handed {
-        at: At,
+    Reserved {
+        at: CursorRef,
         sequence: u64,
     },
     /// A number has come from another member.
     Received,
+    /// The fate of a message that another member sent is now known.
     Decided {
         source: u128,
         number: u64,
         fate: Fate,
     },
+}
+
+/// Why a message left a queue or a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Removal {
+    Consumed,
+    Expired,
+    Discarded,
+    Redirected,
+    Deleted,
+    Moved,
+    Unsubscribed,
+    NoSubscriber,
+    RolledBack,
+    /// The message went to another member.
+    Forwarded,
+    /// The message was a borrowed copy, and went back to the home member.
+    GivenBack,
+}
+
+impl Removal {
+    /// The metric labels, in the order of the variants.
+    pub(crate) const NAMES: [&str; 11] = [
+        "consumed",
+        "expired",
+        "discarded",
+        "redirected",
+        "deleted",
+        "moved",
+        "unsubscribed",
+        "no_subscriber",
+        "rolled_back",
+        "forwarded",
+        "given_back",
+    ];
+
+    /// Whether a message that was accepted has reached nobody, and is nowhere else.
+    pub(crate) fn is_loss(self) -> bool {
+        matches!(self, Self::Expired | Self::Discarded | Self::Deleted | Self::Unsubscribed | Self::NoSubscriber)
+    }
 }

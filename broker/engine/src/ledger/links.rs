@@ -1,11 +1,25 @@
 //! Commands about what outlasts a client's link: notes for its return, and the streams that it sent in.
 
-use super::{Arrivals, Effect, Ledger, LinkNote, StreamClaim};
+use std::collections::BTreeMap;
 
-/// Past this the quarter of the notes that were written longest ago go. A link that ends cleanly leaves none.
+use super::Ledger;
+use super::effect::Effect;
+use crate::format::{LinkNote, StreamClaim};
+
+/// Past this many notes, the oldest quarter of them is dropped. A link that ends cleanly leaves none.
 const LINK_NOTES_MAX: usize = 65_536;
 
 impl Ledger {
+    /// The last message that was noted for a link.
+    pub(crate) fn link_note(&self, link: u128) -> Option<u128> {
+        self.link_notes.by_link.get(&link).map(|(last_message, _)| *last_message)
+    }
+
+    /// Each claim, with the time at which its stream was last in use.
+    pub(crate) fn stream_claims(&self) -> &BTreeMap<StreamClaim, u64> {
+        &self.stream_claims
+    }
+
     pub(super) fn note_link(&mut self, LinkNote { link, last_message }: LinkNote) {
         let notes = &mut self.link_notes;
         notes.written += 1;
@@ -20,15 +34,8 @@ impl Ledger {
 
     pub(super) fn forget_stream(&mut self, claim: StreamClaim) {
         self.stream_claims.remove(&claim);
-        let Some(destination) = self.destinations.get_mut(&claim.destination) else { return };
-        let Some(arrivals) = destination.streams.get_mut(&claim.stream) else { return };
-        if claim.numbered {
-            arrivals.last_number = 0;
-        } else {
-            arrivals.ids = Default::default();
-        }
-        if *arrivals == Arrivals::default() {
-            destination.streams.remove(&claim.stream);
+        if let Some(destination) = self.destinations.get_mut(&claim.destination) {
+            destination.forget_stream(claim);
         }
     }
 }

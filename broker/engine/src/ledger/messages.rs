@@ -1,10 +1,18 @@
 //! Commands that add, reveal and remove messages.
 
-use super::{At, Effect, Fate, Ledger, Staged};
-use crate::view::Removal;
-use crate::{BlobId, CursorId, DestinationId, Facts, Message, TransactionId};
+use bytes::Bytes;
+use weir_store::Sequences;
+
+use super::Ledger;
+use super::annotations::Annotations;
+use super::destination::DEFAULT_PRIORITY;
+use super::effect::{Effect, Removal};
+use crate::format::{
+    Assignment, BlobId, CursorId, CursorRef, DestinationId, Fate, Message, Metadata, Staged, TransactionId,
+};
 
 impl Ledger {
+    /// Gives the message to each of `cursors` that is still open. The flag says whether it is exposed there.
     pub(super) fn publish(
         &mut self,
         id: DestinationId,
@@ -13,79 +21,110 @@ impl Ledger {
         transaction: Option<TransactionId>,
         cursors: &[(CursorId, bool)],
     ) {
-        let facts = *message.facts();
-        let mut taken = false;
-        if let Some(destination) = self.destinations.get_mut(&id).filter(|found| sequence >= found.next_sequence) {
-            destination.next_sequence = sequence.saturating_add(1);
-            for &(cursor, exposed) in cursors {
-                if let Some(state) = destination.cursors.get_mut(&cursor).filter(|state| !state.closing) {
-                    if !std::mem::replace(&mut taken, true) {
-                        self.effects.push(Effect::Stored { destination: id, sequence, message: message.clone() });
-                    }
-                    state.live.insert(sequence);
-                    if exposed {
-                        state.exposed.insert(sequence);
-                    }
-                    self.effects.push(Effect::Changed { at: At { destination: id, cursor }, sequence });
-                }
-            }
-            if taken {
-                destination.add(sequence, &facts);
-                match transaction {
-                    Some(_) => _ = destination.uncommitted.insert(sequence),
-                    None => destination.hide_if_paused(sequence),
-                }
-            }
-        }
-        if !taken {
+        let metadata = *message.metadata();
+        if !self.store(id, sequence, message, transaction.is_some(), cursors) {
             self.effects.push(Effect::Dropped { destination: id, reason: Removal::NoSubscriber });
-            self.effects.push(Effect::Freed { destination: id, sequence, size: facts.size });
-            facts.blob.inspect(|blob| self.drop_blob_if_unused(blob.id));
+            self.effects.push(Effect::Freed { destination: id, sequence, size: metadata.size });
+            if let Some(blob) = metadata.blob {
+                self.drop_blob_if_unused(blob.id);
+            }
             return;
         }
-        if let Some(blob) = facts.blob.and_then(|blob| self.blobs.get_mut(&blob.id)) {
+        if let Some(blob) = metadata.blob.and_then(|blob| self.blobs.get_mut(&blob.id)) {
             blob.references += 1;
         }
         if let Some(transaction) = transaction {
-            self.saw_id(transaction.0);
-            self.staged.entry(transaction).or_default().push(Staged { destination: id, sequence, size: facts.size });
+            self.reserve_id(transaction.0);
+            self.staged.entry(transaction).or_default().push(Staged { destination: id, sequence, size: metadata.size });
         }
     }
 
-    pub(crate) fn remove(&mut self, at: At, sequence: u64, size: u64) {
+    /// Returns false if no cursor took the message.
+    fn store(
+        &mut self,
+        id: DestinationId,
+        sequence: u64,
+        message: Message,
+        is_staged: bool,
+        cursors: &[(CursorId, bool)],
+    ) -> bool {
+        let Some(destination) = self.destinations.get_mut(&id).filter(|it| sequence >= it.next_sequence()) else {
+            return false;
+        };
+        destination.advance_past(sequence);
+        let metadata = *message.metadata();
+        let mut unstored = Some(message);
+        for &(cursor, is_exposed) in cursors {
+            let Some(taker) = destination.cursor_mut(cursor).filter(|it| !it.is_closing()) else { continue };
+            if let Some(message) = unstored.take() {
+                self.effects.push(Effect::Stored { destination: id, sequence, message });
+            }
+            taker.add(sequence, is_exposed);
+            self.effects.push(Effect::Changed { at: CursorRef { destination: id, cursor }, sequence });
+        }
+        if unstored.is_some() {
+            return false;
+        }
+        destination.add(sequence, &metadata);
+        if is_staged {
+            destination.stage(sequence);
+        } else {
+            destination.hide_if_paused(sequence);
+        }
+        true
+    }
+
+    pub(super) fn remove(&mut self, at: CursorRef, sequence: u64, size: u64) {
         let Some(destination) = self.destinations.get_mut(&at.destination) else { return };
-        let Some(cursor) = destination.cursors.get_mut(&at.cursor) else { return };
+        let Some(cursor) = destination.cursor_mut(at.cursor) else { return };
         if !cursor.remove(sequence) {
             return;
         }
-        let closing = cursor.closing;
+        let is_closing = cursor.is_closing();
         self.annotations.remove(at.cursor, sequence);
         self.effects.push(Effect::Left { cursor: at.cursor, sequence });
-        if !destination.is_held_near(at.cursor, sequence) {
+        if !destination.is_live_elsewhere(at.cursor, sequence) {
             self.effects.push(Effect::Freed { destination: at.destination, sequence, size });
-            destination.free(sequence, size).inspect(|blob| self.release_blob(*blob));
+            if let Some(blob) = destination.free(sequence, size) {
+                self.release_blob(blob);
+            }
         }
-        if !self.exchange.borrowed.is_empty() {
+        if !self.forwarding.borrowed.is_empty() {
             self.end_loan(at.cursor, sequence, Fate::Taken);
         }
-        if closing {
+        if is_closing {
             self.drop_cursor_if_closed(at);
         }
     }
 
-    pub(crate) fn remove_everywhere(&mut self, destination: DestinationId, sequence: u64, size: u64) {
-        let cursors =
-            self.destinations.get(&destination).map(|found| found.cursors.keys().copied().collect::<Vec<_>>());
-        self.effects.push(Effect::LeftAll { destination, sequence });
+    fn remove_everywhere(&mut self, destination: DestinationId, sequence: u64, size: u64) {
+        self.effects.push(Effect::LeftEverywhere { destination, sequence });
         let start = self.effects.len();
-        cursors.into_iter().flatten().for_each(|cursor| self.remove(At { destination, cursor }, sequence, size));
+        for at in self.cursors_of(destination) {
+            self.remove(at, sequence, size);
+        }
+        // The one effect above stands for these.
         self.effects.extract_if(start.., |effect| matches!(effect, Effect::Left { .. })).for_each(drop);
     }
 
+    /// Drops the messages that salvage could not read. `bytes` is the size of those that are left.
+    pub(crate) fn drop_unreadable(&mut self, id: DestinationId, unreadable: &Sequences, bytes: u64) {
+        for sequence in unreadable.iter() {
+            self.remove_everywhere(id, sequence, 0);
+        }
+        self.effects.clear();
+        if let Some(destination) = self.destinations.get_mut(&id) {
+            destination.set_bytes(bytes);
+        }
+    }
+
     pub(super) fn commit(&mut self, transaction: TransactionId) {
-        for Staged { destination, sequence, .. } in self.staged.remove(&transaction).unwrap_or_default() {
-            if self.destinations.get_mut(&destination).is_some_and(|found| found.uncommitted.remove(sequence)) {
-                self.reveal(destination, sequence);
+        for Staged { destination: id, sequence, .. } in self.staged.remove(&transaction).unwrap_or_default() {
+            if let Some(destination) = self.destinations.get_mut(&id)
+                && destination.commit(sequence)
+            {
+                destination.hide_if_paused(sequence);
+                self.effects.push(Effect::ChangedEverywhere { destination: id, sequence });
             }
         }
     }
@@ -96,36 +135,34 @@ impl Ledger {
         }
     }
 
-    pub(super) fn due(&mut self, destination: DestinationId, sequence: u64) {
-        if self.destinations.get_mut(&destination).is_some_and(|found| found.delayed.remove(sequence)) {
-            self.reveal(destination, sequence);
+    pub(super) fn end_delivery_delays(&mut self, id: DestinationId, sequences: &Sequences) {
+        let Some(destination) = self.destinations.get_mut(&id) else { return };
+        for sequence in sequences.iter() {
+            if destination.end_delay(sequence) {
+                destination.hide_if_paused(sequence);
+                self.effects.push(Effect::ChangedEverywhere { destination: id, sequence });
+            }
         }
     }
 
-    fn reveal(&mut self, id: DestinationId, sequence: u64) {
-        if let Some(destination) = self.destinations.get_mut(&id) {
-            destination.hide_if_paused(sequence);
-            self.effects.push(Effect::Revealed { destination: id, sequence });
-        }
+    pub(super) fn end_retry_delays(&mut self, at: CursorRef, until_ms: u64) {
+        let Some(cursor) = self.cursor_mut(at) else { return };
+        let due = cursor.end_retry_delays(until_ms);
+        self.effects.extend(due.iter().map(|sequence| Effect::Changed { at, sequence }));
+        self.effects.push(Effect::RetriesChanged(at));
     }
 
-    pub(super) fn rested(&mut self, at: At, until_ms: u64) {
-        if let Some(rested) = self.cursor_mut(at).map(|cursor| cursor.rest_until(until_ms)) {
-            self.effects.extend(rested.iter().map(|sequence| Effect::Changed { at, sequence }));
-            self.effects.push(Effect::Rested(at));
-        }
-    }
-
+    /// Ends the assignments that `is_meant` picks. Those that have `arrived` at `target` are consumed, and the rest are
+    /// free to be delivered again.
     pub(super) fn resolve(
         &mut self,
-        at: At,
+        at: CursorRef,
         target: u128,
         arrived: u64,
-        is_meant: impl Fn(&super::Assignment) -> bool,
+        is_meant: impl Fn(&Assignment) -> bool,
     ) {
         let Some(cursor) = self.cursor_mut(at) else { return };
-        let doubtful: Vec<_> = cursor.assigned.extract_if(.., |_, assignment| is_meant(assignment)).collect();
-        for (sequence, assignment) in doubtful {
+        for (sequence, assignment) in cursor.take_assignments(is_meant) {
             if assignment.target == target && assignment.number <= arrived {
                 self.effects.push(Effect::Dropped { destination: at.destination, reason: Removal::Consumed });
                 self.remove(at, sequence, assignment.size);
@@ -133,20 +170,29 @@ impl Ledger {
                 self.effects.push(Effect::Changed { at, sequence });
             }
         }
-        self.effects.push(Effect::Concealed(at.cursor));
+        self.effects.push(Effect::Resolved(at.cursor));
+    }
+
+    pub(super) fn annotate(&mut self, at: CursorRef, sequence: u64, annotations: Bytes) {
+        self.effects.push(Effect::Annotated { cursor: at.cursor, bytes: Annotations::cost(&annotations) });
+        if self.get(at).is_some_and(|(_, cursor)| cursor.live().contains(sequence)) {
+            self.annotations.set(at.cursor, sequence, annotations);
+        }
     }
 
     pub(super) fn add_chunk(&mut self, blob: BlobId, sequence: u64, message: Message) {
-        self.saw_id(blob.0);
+        self.reserve_id(blob.0);
         let chunks = self.destinations.entry(DestinationId::CHUNKS).or_default();
-        chunks.next_sequence = sequence.saturating_add(1);
-        chunks.add(sequence, &Facts { priority: super::DEFAULT_PRIORITY, ..Facts::default() });
+        chunks.advance_past(sequence);
+        chunks.add(sequence, &Metadata { priority: DEFAULT_PRIORITY, ..Metadata::default() });
         self.blobs.entry(blob).or_default().chunks.insert(sequence);
         self.effects.push(Effect::Stored { destination: DestinationId::CHUNKS, sequence, message });
     }
 
     pub(super) fn release_blob(&mut self, id: BlobId) {
-        self.blobs.entry(id).and_modify(|blob| blob.references = blob.references.saturating_sub(1));
+        if let Some(blob) = self.blobs.get_mut(&id) {
+            blob.references = blob.references.saturating_sub(1);
+        }
         self.drop_blob_if_unused(id);
     }
 

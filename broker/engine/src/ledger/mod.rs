@@ -1,98 +1,154 @@
-//! The state machine. Applying a command reads no clock, disk or cache, and a command that names something that is
-//! gone does nothing. So the same code serves live traffic, recovery and salvage.
+//! The state machine that every replica applies the log to.
+//!
+//! Applying a command reads no clock, disk or cache, and a command that names something that is gone does nothing. So
+//! the same code serves live traffic, recovery and salvage. Other modules can only read the ledger: the one way to change
+//! it is a [`Command`].
 
 mod annotations;
+mod checkpoint;
 mod cursor;
+mod declarations;
 mod destination;
 mod effect;
-mod exchange;
+mod forwarding;
 mod links;
 mod messages;
-mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use annotations::Annotations;
 use bytes::Bytes;
-pub(crate) use cursor::Cursor;
-pub use destination::REMEMBERED_IDS;
-pub(crate) use destination::{BUCKET_BITS, DEFAULT_PRIORITY, Destination, bucket_range};
-pub(crate) use effect::Effect;
 use weir_config::Configuration;
 use weir_config::status::Armed;
-use weir_format::{DecodeError, FIRST_FORMAT_VERSION};
+use weir_format::FIRST_FORMAT_VERSION;
+use weir_store::Sequences;
 
+pub(crate) use self::annotations::Annotations;
+pub(crate) use self::cursor::Cursor;
+pub use self::destination::REMEMBERED_IDS;
+pub(crate) use self::destination::{BUCKET_BITS, DEFAULT_PRIORITY, Destination, bucket_range};
+pub(crate) use self::effect::{Effect, Removal};
 use crate::format::{
-    self, Arrivals, Assignment, At, BlobChunks, Borrowed, Command, Exchange, Fate, History, LinkNote, LinkNotes, Mark,
-    Receipt, Return, Staged, Standing, Step, StreamClaim, Subscription,
+    BlobChunks, BlobId, Command, CursorRef, DestinationId, ForwardingRecord, Lifecycle, LinkNotes, Metadata, Staged,
+    StreamClaim, TransactionId,
 };
-use crate::{BlobId, DestinationId, TransactionId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
-    /// The format whose commands and settings may be used.
-    pub format: u32,
-    pub revision: u64,
-    pub digest: String,
-    pub configuration_json: Bytes,
-    pub configuration: Arc<Configuration>,
-    /// Above every id that a command has brought.
-    pub next_id: u64,
-    /// Boxed, so that a search stays within a few pages.
-    pub destinations: BTreeMap<DestinationId, Box<Destination>>,
+    format: u32,
+    revision: u64,
+    digest: String,
+    configuration_json: Bytes,
+    configuration: Arc<Configuration>,
+    next_id: u64,
+    /// The destinations are boxed, so that a search stays within a few pages of memory.
+    destinations: BTreeMap<DestinationId, Box<Destination>>,
     /// The messages that open transactions have sent.
-    pub staged: BTreeMap<TransactionId, Vec<Staged>>,
-    pub blobs: BTreeMap<BlobId, BlobChunks>,
-    pub exchange: Exchange,
-    /// By messages and by bytes, for each destination and for the broker. Only what is armed is here.
-    pub armed: BTreeMap<Option<DestinationId>, (bool, bool)>,
-    pub link_notes: LinkNotes,
-    pub annotations: Annotations,
-    /// With when each was last in use.
-    pub stream_claims: BTreeMap<StreamClaim, u64>,
-    /// When it left the first format.
-    pub upgraded_at_ms: u64,
-    pub service_notes: BTreeMap<String, Bytes>,
-    pub effects: Vec<Effect>,
+    staged: BTreeMap<TransactionId, Vec<Staged>>,
+    blobs: BTreeMap<BlobId, BlobChunks>,
+    forwarding: ForwardingRecord,
+    /// Whether the message threshold and the byte threshold are armed. Where neither is, there is no entry.
+    armed: BTreeMap<Option<DestinationId>, (bool, bool)>,
+    link_notes: LinkNotes,
+    annotations: Annotations,
+    stream_claims: BTreeMap<StreamClaim, u64>,
+    /// When the ledger left the first format.
+    upgraded_at_ms: u64,
+    service_notes: BTreeMap<String, Bytes>,
+    effects: Vec<Effect>,
 }
 
 impl Ledger {
-    /// Reads what [`Self::save`] wrote. Nothing is a new ledger.
-    pub(crate) fn restore(bytes: &[u8]) -> Result<Self, DecodeError> {
-        if bytes.is_empty() {
-            let destinations = [(DestinationId::CHUNKS, Box::default())].into();
-            return Ok(Self { format: FIRST_FORMAT_VERSION, next_id: 1, destinations, ..Self::default() });
-        }
-        let mut ledger = format::decode_ledger(bytes)?;
-        ledger.declare_destinations(ledger.next_id);
-        ledger.effects.clear();
-        Ok(ledger)
+    /// The format whose commands and settings may be used.
+    pub(crate) fn format(&self) -> u32 {
+        self.format
     }
 
-    pub(crate) fn save(&mut self) -> Vec<u8> {
-        self.destinations.values_mut().for_each(|destination| destination.shrink());
-        self.armed.retain(|id, _| id.is_none_or(|id| self.destinations.contains_key(&id)));
-        self.stream_claims.retain(|claim, _| self.destinations.contains_key(&claim.destination));
-        format::encode_ledger(self)
+    /// How many configurations have been applied.
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision
     }
 
+    /// The name that the sender gave to the configuration in force.
+    pub(crate) fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub(crate) fn configuration(&self) -> &Arc<Configuration> {
+        &self.configuration
+    }
+
+    /// A number above every id that a command has brought.
+    pub(crate) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    pub(crate) fn destination(&self, id: DestinationId) -> Option<&Destination> {
+        self.destinations.get(&id).map(Box::as_ref)
+    }
+
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = (DestinationId, &Destination)> {
+        self.destinations_from(DestinationId::CHUNKS)
+    }
+
+    pub(crate) fn destinations_from(
+        &self,
+        first: DestinationId,
+    ) -> impl Iterator<Item = (DestinationId, &Destination)> {
+        self.destinations.range(first..).map(|(id, destination)| (*id, &**destination))
+    }
+
+    /// A cursor with its destination.
+    pub(crate) fn get(&self, at: CursorRef) -> Option<(&Destination, &Cursor)> {
+        let destination = self.destination(at.destination)?;
+        Some((destination, destination.cursor(at.cursor)?))
+    }
+
+    /// The sequences of a large body's chunks in the destination [`DestinationId::CHUNKS`].
+    pub(crate) fn chunks(&self, blob: BlobId) -> Option<&Sequences> {
+        Some(&self.blobs.get(&blob)?.chunks)
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = (BlobId, &Sequences)> {
+        self.blobs.iter().map(|(id, blob)| (*id, &blob.chunks))
+    }
+
+    /// The armed thresholds of a destination, or with `None` of the broker.
     pub(crate) fn armed(&self, destination: Option<DestinationId>) -> Armed {
         let (messages, bytes) = self.armed.get(&destination).copied().unwrap_or_default();
         Armed { messages, bytes }
     }
 
-    pub(crate) fn get(&self, at: At) -> Option<(&Destination, &Cursor)> {
-        let destination = self.destinations.get(&at.destination)?;
-        Some((destination, destination.cursors.get(&at.cursor)?))
+    pub(crate) fn annotations(&self) -> &Annotations {
+        &self.annotations
     }
 
-    /// Leaves what it changed in `effects`.
+    pub(crate) fn service_notes(&self) -> &BTreeMap<String, Bytes> {
+        &self.service_notes
+    }
+
+    /// Tells a message from an earlier one that had the same sequence, as there can be after a store has gone back in
+    /// time. It is zero for what was stored on the first format, whose delivery tags must stay what they were.
+    pub(crate) fn stamp(&self, metadata: &Metadata) -> u64 {
+        let is_stamped = self.format >= 2 && metadata.stored_at_ms > self.upgraded_at_ms;
+        if is_stamped { metadata.stored_at_ms } else { 0 }
+    }
+
+    /// Whether the destination's subscriptions and units of order are on another member.
+    pub(crate) fn is_kept_at_home(&self, id: DestinationId) -> bool {
+        self.configuration.is_away() && self.destination(id).is_some_and(|it| it.lifecycle() != Lifecycle::Temporary)
+    }
+
+    /// Applies a command, and adds what it changed to the effects. Take those before the next command.
     pub(crate) fn apply(&mut self, command: Command) {
         match command {
             Command::Restart => self.restart(),
             Command::Configure { json, digest, destroy, first_id, configuration } => {
-                (self.configuration, self.configuration_json, self.digest) = (configuration, json, digest);
+                self.configuration = configuration;
+                self.configuration_json = json;
+                self.digest = digest;
                 self.configure(&destroy, first_id);
             }
             Command::CreateTemporary { id, kind, address, namespace } => {
@@ -108,50 +164,52 @@ impl Ledger {
             }
             Command::Remove { at, sequence, size } => self.remove(at, sequence, size),
             Command::Expose { at, sequences } => {
-                self.change(at, Effect::Exposed(at.cursor), |cursor| {
-                    cursor.exposed.add_all(&sequences.common(&cursor.live))
-                });
+                self.change_cursor(at, Effect::Exposed(at.cursor), |cursor| cursor.expose(&sequences))
             }
             Command::Conceal { at, except } => {
-                self.change(at, Effect::Concealed(at.cursor), |cursor| cursor.exposed = except.common(&cursor.exposed));
+                self.change_cursor(at, Effect::Concealed(at.cursor), |cursor| cursor.conceal(&except))
             }
-            Command::Return { at, sequence, how } => self.change(at, Effect::Returned { at, sequence }, |cursor| {
-                cursor.live.contains(sequence).then(|| cursor.take_back(sequence, how));
-            }),
-            Command::Rested { at, until_ms } => self.rested(at, until_ms),
-            Command::Due { destination, sequences } => {
-                sequences.iter().for_each(|sequence| self.due(destination, sequence))
+            Command::Return { at, sequence, how } => {
+                self.change_cursor(at, Effect::Returned { at, sequence }, |cursor| cursor.take_back(sequence, how))
             }
+            Command::RetriesDue { at, until_ms } => self.end_retry_delays(at, until_ms),
+            Command::Due { destination, sequences } => self.end_delivery_delays(destination, &sequences),
             Command::Revive { at, sequence } => {
-                self.change(at, Effect::Returned { at, sequence }, |cursor| cursor.revive(sequence))
+                self.change_cursor(at, Effect::Returned { at, sequence }, |cursor| cursor.revive(sequence))
             }
             Command::Commit { transaction } => self.commit(transaction),
             Command::Rollback { transaction } => self.rollback(transaction),
             Command::Chunk { blob, sequence, chunk } => self.add_chunk(blob, sequence, chunk),
             Command::Abandon { blob } => self.drop_blob_if_unused(blob),
             Command::Assign { at, sequence, assignment } => {
-                if let Some(cursor) = self.cursor_mut(at).filter(|cursor| cursor.live.contains(sequence)) {
-                    cursor.assigned.insert(sequence, assignment);
+                if let Some(cursor) = self.cursor_mut(at) {
+                    cursor.assign(sequence, assignment);
                 }
             }
             Command::Resolve { at, bridge, target, arrived } => {
-                self.resolve(at, target, arrived, |assignment| assignment.bridge == bridge);
+                self.resolve(at, target, arrived, |assignment| assignment.bridge == bridge)
             }
             Command::ResolveTarget { at, bridge, target, arrived } => {
-                self.resolve(at, target, arrived, |assignment| {
-                    (assignment.bridge, assignment.target) == (bridge, target)
-                });
+                self.resolve(at, target, arrived, |it| (it.bridge, it.target) == (bridge, target))
             }
-            Command::NoteService { key, value: Some(value) } => _ = self.service_notes.insert(key, value),
-            Command::NoteService { key, value: None } => _ = self.service_notes.remove(&key),
+            Command::NoteService { key, value: Some(value) } => {
+                self.service_notes.insert(key, value);
+            }
+            Command::NoteService { key, value: None } => {
+                self.service_notes.remove(&key);
+            }
             Command::Arrive { destination, stream, mark } => {
-                self.destinations
-                    .entry(destination)
-                    .and_modify(|found| _ = found.streams.entry(stream).or_default().record(mark));
+                if let Some(destination) = self.destinations.get_mut(&destination) {
+                    destination.record_arrival(stream, mark);
+                }
             }
-            Command::Exchange(step) => self.exchange(*step),
-            Command::Arm { destination, messages: false, bytes: false } => _ = self.armed.remove(&destination),
-            Command::Arm { destination, messages, bytes } => _ = self.armed.insert(destination, (messages, bytes)),
+            Command::Forwarding(command) => self.apply_forwarding(*command),
+            Command::Arm { destination, messages: false, bytes: false } => {
+                self.armed.remove(&destination);
+            }
+            Command::Arm { destination, messages, bytes } => {
+                self.armed.insert(destination, (messages, bytes));
+            }
             Command::Upgrade { format, at_ms } => {
                 if self.format == FIRST_FORMAT_VERSION {
                     self.upgraded_at_ms = at_ms;
@@ -159,29 +217,38 @@ impl Ledger {
                 self.format = self.format.max(format);
             }
             Command::NoteLink(note) => self.note_link(note),
-            Command::ForgetLink { link } => _ = self.link_notes.by_link.remove(&link),
-            Command::Annotate { at, sequence, annotations } => {
-                self.effects.push(Effect::Annotated { cursor: at.cursor, bytes: Annotations::cost(&annotations) });
-                if self.get(at).is_some_and(|(_, cursor)| cursor.live.contains(sequence)) {
-                    self.annotations.set(at.cursor, sequence, annotations);
-                }
+            Command::ForgetLink { link } => {
+                self.link_notes.by_link.remove(&link);
             }
-            Command::ClaimStream { claim, used_ms } => _ = self.stream_claims.insert(claim, used_ms),
+            Command::Annotate { at, sequence, annotations } => self.annotate(at, sequence, annotations),
+            Command::ClaimStream { claim, used_ms } => {
+                self.stream_claims.insert(claim, used_ms);
+            }
             Command::ForgetStream(claim) => self.forget_stream(claim),
         }
     }
 
-    fn cursor_mut(&mut self, at: At) -> Option<&mut Cursor> {
-        self.destinations.get_mut(&at.destination)?.cursors.get_mut(&at.cursor).map(Box::as_mut)
+    /// Trades the effects of the commands so far for an empty list. Trading lets both lists keep their memory.
+    pub(crate) fn swap_effects(&mut self, empty: &mut Vec<Effect>) {
+        std::mem::swap(&mut self.effects, empty);
     }
 
-    fn change(&mut self, at: At, effect: Effect, change: impl FnOnce(&mut Cursor)) {
-        if self.cursor_mut(at).map(change).is_some() {
+    pub(crate) fn drain_effects(&mut self) -> impl Iterator<Item = Effect> {
+        self.effects.drain(..)
+    }
+
+    fn cursor_mut(&mut self, at: CursorRef) -> Option<&mut Cursor> {
+        self.destinations.get_mut(&at.destination)?.cursor_mut(at.cursor)
+    }
+
+    fn change_cursor(&mut self, at: CursorRef, effect: Effect, change: impl FnOnce(&mut Cursor)) {
+        if let Some(cursor) = self.cursor_mut(at) {
+            change(cursor);
             self.effects.push(effect);
         }
     }
 
-    fn saw_id(&mut self, id: u64) {
+    fn reserve_id(&mut self, id: u64) {
         self.next_id = self.next_id.max(id.saturating_add(1));
     }
 }

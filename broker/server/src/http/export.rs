@@ -25,7 +25,7 @@ pub(super) async fn messages(caller: &Caller, selection: Selection) -> Result<Re
     let report = found.run(caller, &selection, JobAction::List { bodies: true }, limit).await?;
     let raw = |listed: Listed| {
         let amqp = BASE64_STANDARD.encode(listed.message?.sections());
-        Some(RawMessage { sequence: listed.sequence, amqp, position: listed.facts.blob.map(|_| 0) })
+        Some(RawMessage { sequence: listed.sequence, amqp, position: listed.metadata.blob.map(|_| 0) })
     };
     Ok(reply::json(&Page { items: report.listed.into_iter().filter_map(raw).collect(), next: report.next }))
 }
@@ -37,7 +37,7 @@ pub(super) async fn piece(caller: &Caller, mut query: Query) -> Result<Response,
     let found = selection::locate(caller, &selection, Action::Browse).await?;
     let gone = || Failure::new(StatusCode::GONE, format!("no large message with the sequence {sequence} is there"));
     let report = found.run(caller, &selection, JobAction::List { bodies: false }, 1).await?;
-    let blob = report.listed.first().and_then(|listed| listed.facts.blob).ok_or_else(gone)?;
+    let blob = report.listed.first().and_then(|listed| listed.metadata.blob).ok_or_else(gone)?;
     let mut bytes = Vec::new();
     while let Some(at) = position.filter(|_| bytes.len() < PIECE_BYTES) {
         position = match read(caller, blob.id, at).await? {

@@ -38,11 +38,11 @@ pub(super) async fn messages(caller: &Caller, mut query: Query) -> Result<Respon
         }
         let mut described = describe(listed);
         if let Some(message) = &listed.message {
-            let piece = match listed.facts.blob {
+            let piece = match listed.metadata.blob {
                 Some(blob) => export::chunk(caller, blob.id, 0).await?.map(|(piece, _)| piece),
                 None => None,
             };
-            let (body, whole) = (piece.as_ref().unwrap_or(message).body(), listed.facts.blob.is_none());
+            let (body, whole) = (piece.as_ref().unwrap_or(message).body(), listed.metadata.blob.is_none());
             described["body"] = content::body(body, whole, PREVIEW_BYTES_MAX);
             shown_bytes += body.len().min(PREVIEW_BYTES_MAX);
         }
@@ -81,15 +81,15 @@ pub(super) async fn count(caller: &Caller, mut selection: Selection) -> Result<R
 }
 
 fn describe(listed: &Listed) -> Value {
-    let (mut described, facts) = (content::head(&Head::parse(&listed.head).unwrap_or_default()), listed.facts);
+    let (mut described, metadata) = (content::head(&Head::parse(&listed.head).unwrap_or_default()), listed.metadata);
     for (name, value) in [
         ("sequence", json!(listed.sequence)),
         ("states", json!(listed.states)),
         ("deliveryCount", json!(listed.delivery_count)),
-        ("size", json!(facts.size)),
-        ("storedAtMs", json!(facts.stored_at_ms)),
-        ("expiresAtMs", json!(facts.expires_at_ms)),
-        ("dueAtMs", json!(facts.due_at_ms)),
+        ("size", json!(metadata.size)),
+        ("storedAtMs", json!(metadata.stored_at_ms)),
+        ("expiresAtMs", json!(metadata.expires_at_ms)),
+        ("dueAtMs", json!(metadata.due_at_ms)),
     ] {
         described[name] = value;
     }

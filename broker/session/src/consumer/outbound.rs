@@ -3,7 +3,7 @@
 use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection as Amqp, LinkId, Outgoing};
 use weir_amqp::message::{Head, Header};
-use weir_engine::{Blob, Chunk, CursorId, Delivery, Facts, Message};
+use weir_engine::{Blob, Chunk, CursorId, Delivery, Message, Metadata};
 use weir_member::TourId;
 
 use crate::backend::Backend;
@@ -44,7 +44,7 @@ impl Outbound {
     /// `annotations` are merged into the message's own, for this delivery.
     pub(super) fn new(delivery: Delivery, annotations: Option<&Map>, backend: &Backend) -> Self {
         let Delivery { sequence, number, message, delivery_count, .. } = delivery;
-        let stamp = backend.engine.stamp(message.facts());
+        let stamp = backend.engine.stamp(message.metadata());
         Self { sequence, number, stamp, ..Self::of(message, delivery_count, annotations, backend.now_ms()) }
     }
 
@@ -90,7 +90,7 @@ impl Outbound {
         let (sections, mut header) = (message.sections(), Vec::new());
         let mut skipped = 0;
         if let Ok((stored, rest)) = Header::split(sections) {
-            let ttl_ms = stored.ttl_ms.map(|ttl_ms| remaining_ttl_ms(ttl_ms, message.facts(), now_ms));
+            let ttl_ms = stored.ttl_ms.map(|ttl_ms| remaining_ttl_ms(ttl_ms, message.metadata(), now_ms));
             // A released message leaves no trace, so no link can be promised that it is the first to acquire one.
             let current = Header { delivery_count, ttl_ms, first_acquirer: false, ..stored };
             if current != stored || annotations.is_some() {
@@ -103,7 +103,7 @@ impl Outbound {
                 skipped = head.annotate(annotations, &mut header);
             }
         }
-        let blob = message.facts().blob.map(|blob| (blob, 0));
+        let blob = message.metadata().blob.map(|blob| (blob, 0));
         let (queued_bytes, piece) = (sections.len(), Some((message, skipped)));
         Self { queued_bytes, sequence: 0, number: None, stamp: 0, header, piece, blob, tour: None, has_started: false }
     }
@@ -158,11 +158,11 @@ impl Outbound {
 
 /// The next hop counts the time to live from its own arrival, so the time spent here is taken off. Zero stays zero and
 /// nothing else reaches it, because several clients read zero as "never".
-fn remaining_ttl_ms(ttl_ms: u32, facts: &Facts, now_ms: u64) -> u32 {
+fn remaining_ttl_ms(ttl_ms: u32, metadata: &Metadata, now_ms: u64) -> u32 {
     if ttl_ms == 0 {
         return 0;
     }
-    let waited_ms = now_ms.saturating_sub(facts.stored_at_ms);
-    let left_ms = facts.expires_at_ms.map_or(u64::MAX, |expiry_ms| expiry_ms.saturating_sub(now_ms));
+    let waited_ms = now_ms.saturating_sub(metadata.stored_at_ms);
+    let left_ms = metadata.expires_at_ms.map_or(u64::MAX, |expiry_ms| expiry_ms.saturating_sub(now_ms));
     u64::from(ttl_ms).saturating_sub(waited_ms).min(left_ms).max(1) as u32
 }

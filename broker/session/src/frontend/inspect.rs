@@ -28,7 +28,7 @@ impl Frontend {
     pub fn inspectable(&self, principal: &Principal) -> Vec<(DestinationId, String)> {
         let engine = self.engine();
         let declared = engine.configuration().destinations.iter().filter_map(|found| engine.find(&found.address));
-        let temporary = self.shared.registry.temporaries.ids().filter_map(|id| engine.place(id));
+        let temporary = self.shared.registry.temporaries.ids().filter_map(|id| engine.find_by_id(id));
         let allowed = declared.chain(temporary).filter(|place| self.may_inspect(principal, place.id));
         allowed.map(|place| (place.id, place.settings.address.clone())).collect()
     }

@@ -4,7 +4,7 @@ use weir_amqp::codec::{Encoded, Item};
 use weir_amqp::frame::{Attach, SELECTOR_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
-use weir_engine::{Consume, CursorId, Place, Resume, Settlement, SubscribeError, Subscription};
+use weir_engine::{ConsumerOptions, CursorId, DestinationInfo, Resume, Settlement, SubscribeError, Subscription};
 use weir_member::TOURS_MAX;
 use weir_selector::Selector;
 
@@ -52,7 +52,7 @@ pub(super) fn attach_consumer(
     let in_doubt = resume.map_or(0, |resume| engine.in_doubt_elsewhere(cursor, resume));
     let selector_text = selector.as_ref().map(|(_, text)| text.clone());
     let skips_delay = attach.properties.get("weir:immediate-redelivery") == Some(Item::Bool(true));
-    let consume = Consume { browse: is_browser, selector, resume, skips_delay };
+    let consume = ConsumerOptions { browse: is_browser, selector, resume, skips_delay };
     let id = engine.add_consumer(cursor, consume).ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
     let mut tour = None;
     if is_browser && !place.temporary && members.has_links() {
@@ -88,7 +88,7 @@ pub(super) fn attach_consumer(
 fn subscribe(
     cx: &mut LinkContext<'_>,
     link: &mut Link,
-    topic: &Place,
+    topic: &DestinationInfo,
     subscription: &Subscription,
     resume: Option<Resume>,
 ) -> Result<Option<CursorId>, Error> {
@@ -100,7 +100,7 @@ fn subscribe(
         return Ok(None);
     }
     // The same names from another connection mean that the client has lost the first one (AMQP 1.0, 2.6.1).
-    if let Some(subscriber) = engine.rival_subscriber(subscription)
+    if let Some(subscriber) = engine.exclusive_subscriber(subscription)
         && !client.is_internal()
         && cx.registry.consumers.link_of(subscriber).is_none_or(|link| link.connection != client.connection)
     {

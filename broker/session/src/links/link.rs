@@ -7,7 +7,7 @@
 use weir_amqp::Error;
 use weir_amqp::connection::SessionId;
 use weir_amqp::frame::Attach;
-use weir_engine::{CursorId, DestinationId, Place, Subscription, SubscriptionKey};
+use weir_engine::{CursorId, DestinationId, DestinationInfo, Subscription, SubscriptionKey};
 use weir_member::{Question, Reply};
 
 use super::bridge_locks::{BridgeLock, BridgeLocks};
@@ -95,7 +95,7 @@ impl Link {
         address: Option<&str>,
         dynamic: bool,
         capabilities: &[String],
-    ) -> Result<Option<Place>, Error> {
+    ) -> Result<Option<DestinationInfo>, Error> {
         let (engine, kind) = (&mut cx.backend.engine, kind_asked_for(capabilities));
         if !dynamic {
             let place = cx.client.find(engine, address.unwrap_or_default())?;
@@ -103,7 +103,7 @@ impl Link {
             return Ok(Some(place));
         }
         if let Some(temporary) = self.temporary {
-            return Ok(engine.place(temporary));
+            return Ok(engine.find_by_id(temporary));
         }
         self.temporary = Some(cx.registry.temporaries.create(engine, cx.client, kind.unwrap_or_default())?);
         Ok(None)
@@ -140,7 +140,7 @@ impl Link {
     pub(super) fn subscribe_at_home(
         &mut self,
         cx: &mut LinkContext<'_>,
-        topic: &Place,
+        topic: &DestinationInfo,
         subscription: Subscription,
     ) -> Result<Option<CursorId>, Error> {
         if let Some(request) = &self.member_request {

@@ -4,7 +4,7 @@ use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, NO_LOCAL_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
 use weir_config::Action;
-use weir_engine::{Consume, Engine, SubscribeError, Subscription, SubscriptionKey};
+use weir_engine::{ConsumerOptions, Engine, SubscribeError, Subscription, SubscriptionKey};
 
 use super::link::{Attached, Link, Lookup};
 use super::temporaries::Temporaries;
@@ -135,7 +135,7 @@ pub(super) fn recover_consumer(
     }
     let cursor =
         engine.subscribe(place.id, &lookup.subscription, false).map_err(subscribe_error)?.ok_or_else(unknown)?;
-    let id = engine.add_consumer(cursor, Consume::default()).ok_or_else(unknown)?;
+    let id = engine.add_consumer(cursor, ConsumerOptions::default()).ok_or_else(unknown)?;
     let Lookup { is_presettled, message_bytes_max, .. } = *lookup;
     Ok(Consumer::new(id, place.id, &ConsumerOptions { is_presettled, message_bytes_max, ..ConsumerOptions::default() }))
 }

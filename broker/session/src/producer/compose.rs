@@ -4,7 +4,7 @@ use weir_amqp::codec::{DecodeError, Item};
 use weir_amqp::message::{BodyMeter, Head, Property, jms, section};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
-use weir_engine::{Blob, Engine, Limit, Message, Place, Refusal};
+use weir_engine::{Blob, DestinationInfo, Engine, Limit, Message, Refusal};
 
 use super::directives::check_directives;
 use crate::backend::Backend;
@@ -30,9 +30,9 @@ pub(super) struct Received<'a> {
 pub(super) fn compose(
     backend: &mut Backend,
     client: &Client,
-    target: Option<&Place>,
+    target: Option<&DestinationInfo>,
     received: &Received<'_>,
-) -> Result<(Place, Message), Error> {
+) -> Result<(DestinationInfo, Message), Error> {
     let Received { format, bytes, stored_body, .. } = *received;
     if format != 0 {
         return Err(Error::new(condition::NOT_IMPLEMENTED, format!("message format {format} is not supported")));
@@ -54,7 +54,12 @@ pub(super) fn compose(
 }
 
 /// Where the message goes, if the client may send it there.
-pub(super) fn route(engine: &Engine, client: &Client, target: Option<&Place>, head: &Head<'_>) -> Result<Place, Error> {
+pub(super) fn route(
+    engine: &Engine,
+    client: &Client,
+    target: Option<&DestinationInfo>,
+    head: &Head<'_>,
+) -> Result<DestinationInfo, Error> {
     head.validate()?;
     check_directives(head)?;
     let place = match target {
@@ -75,11 +80,11 @@ pub(super) fn route(engine: &Engine, client: &Client, target: Option<&Place>, he
 }
 
 /// A producer that is attached to the anonymous terminus names a destination in each message.
-fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result<Place, Error> {
+fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result<DestinationInfo, Error> {
     let Some(address) = head.property(Property::To).text() else {
         return Err(Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`"));
     };
-    let place = client.find(engine, address).or_else(|error| Place::ended(address).ok_or(error))?;
+    let place = client.find(engine, address).or_else(|error| DestinationInfo::ended(address).ok_or(error))?;
     // Qpid JMS writes this annotation for each send. From another client it is left over from an earlier hop.
     if client.is_jms
         && let Some(kind) = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer)
@@ -91,7 +96,7 @@ fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result
 }
 
 /// The message's size so far, if all its parts are within their limits.
-pub(super) fn measure(place: &Place, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
+pub(super) fn measure(place: &DestinationInfo, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
     let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &place.settings);
     if size > settings.maximum_message_size {
         return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
@@ -115,7 +120,7 @@ pub(super) fn sections_too_large() -> Refusal {
 }
 
 /// Counts a refusal in the destination's statistics, and returns the error for the producer.
-pub(super) fn refuse(engine: &mut Engine, place: &Place, refusal: &Refusal) -> Error {
+pub(super) fn refuse(engine: &mut Engine, place: &DestinationInfo, refusal: &Refusal) -> Error {
     engine.count_refusal(place.id, refusal);
     refusal_error(refusal)
 }

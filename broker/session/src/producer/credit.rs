@@ -6,7 +6,7 @@ use weir_amqp::connection::{Connection as Amqp, LinkId};
 use weir_amqp::frame::Outcome;
 use weir_amqp::{Error, condition};
 use weir_config::{BrokerSettings, FlowControl};
-use weir_engine::{DestinationId, Place};
+use weir_engine::{DestinationId, DestinationInfo};
 
 use super::pacer::Pacer;
 use crate::backend::Backend;
@@ -93,7 +93,7 @@ impl Credit {
         backend: &Backend,
         amqp: &mut Amqp,
         link: LinkId,
-        target: Option<&Place>,
+        target: Option<&DestinationInfo>,
         settings: FlowControl,
     ) -> Result<u64, Error> {
         let now_ms = backend.now_ms();
@@ -137,7 +137,7 @@ impl Credit {
         pacer.deadline_ms(!self.held.is_empty())
     }
 
-    fn window(&self, broker: &BrokerSettings, target: Option<&Place>) -> u32 {
+    fn window(&self, broker: &BrokerSettings, target: Option<&DestinationInfo>) -> u32 {
         if let Some(pacer) = &self.pacer {
             return pacer.window().min(WINDOW_NEAR_THRESHOLDS);
         }

@@ -5,7 +5,7 @@ use weir_amqp::connection::{Connection as Amqp, LinkId, Part};
 use weir_amqp::frame::{Attach, DeliveryState};
 use weir_amqp::{Error, condition};
 use weir_config::DestinationKind;
-use weir_engine::{Place, Send};
+use weir_engine::{DestinationInfo, Send};
 
 use super::compose::{Received, compose};
 use super::credit::Credit;
@@ -22,7 +22,7 @@ use crate::pending::{Pending, Receipt};
 
 pub(crate) struct Producer {
     /// `None` for the anonymous terminus, where each message names its own destination.
-    target: Option<Place>,
+    target: Option<DestinationInfo>,
     /// Whether the client understands the outcome `rejected`. If not, a refusal has to close the link.
     allows_rejection: bool,
     credit: Credit,
@@ -42,7 +42,7 @@ pub(super) enum FollowUp {
 impl Producer {
     pub(crate) fn new(
         attach: &Attach,
-        target: Option<Place>,
+        target: Option<DestinationInfo>,
         ordering: Option<Ordering>,
         replay: Option<Replay>,
     ) -> Self {
@@ -50,13 +50,13 @@ impl Producer {
         Self { target, allows_rejection, credit: Credit::default(), partial: None, ordering, replay, has_sent: false }
     }
 
-    pub(super) fn target(&self) -> Option<&Place> {
+    pub(super) fn target(&self) -> Option<&DestinationInfo> {
         self.target.as_ref()
     }
 
     /// Takes the target's new settings. A stand-in for another member's temporary destination keeps the address that
     /// it stands for, so it is not replaced.
-    pub(super) fn refresh_target(&mut self, place: Place) {
+    pub(super) fn refresh_target(&mut self, place: DestinationInfo) {
         if !self.target.as_ref().is_some_and(|target| target.stand_in) {
             self.target = Some(place);
         }
@@ -178,14 +178,14 @@ impl Producer {
 
         let pending = Pending::Send { link: client.link_key(link), receipt };
         if is_repeated || is_replayed {
-            if let Some(blob) = message.facts().blob {
+            if let Some(blob) = message.metadata().blob {
                 backend.engine.abandon(blob.id);
             }
             // The first copy may not be on the disk yet, and the outcome promises that it is.
             backend.after_sync(pending);
             return Ok(FollowUp::Nothing);
         }
-        if place.temporary && transaction.is_some() && backend.engine.place(place.id).is_none() {
+        if place.temporary && transaction.is_some() && backend.engine.find_by_id(place.id).is_none() {
             // This is a reply whose requester has gone. It is dropped and accepted, because a transacted worker hears
             // of a refusal only when its commit fails, and would then retry the request for ever.
             backend.engine.drop_reply(&message);

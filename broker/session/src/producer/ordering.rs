@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use weir_amqp::{Error, condition};
-use weir_engine::{Arrivals, Engine, Mark, StreamClaim};
+use weir_engine::{Arrivals, Engine, StreamClaim, StreamMark};
 
 #[derive(Default)]
 pub(crate) struct Ordering {
@@ -28,7 +28,7 @@ impl Ordering {
     }
 
     /// Returns the stream and the mark to store with the message that has this tag, and whether it is stored already.
-    pub(super) fn check(&self, tag: &[u8]) -> Result<(Option<(u128, Mark)>, bool), Error> {
+    pub(super) fn check(&self, tag: &[u8]) -> Result<(Option<(u128, StreamMark)>, bool), Error> {
         let fault = |description: String| Error::new(condition::PRECONDITION_FAILED, description);
         if self.is_broken {
             return Err(fault("an earlier message on this link was refused".into()));
@@ -36,18 +36,18 @@ impl Ordering {
         let Some(stream) = &self.stream else { return Ok((None, false)) };
         let next = stream.arrivals.last_number + 1;
         match (&stream.known_ids, tag.try_into().map(u128::from_be_bytes)) {
-            (Some(known), Ok(id)) => Ok((Some((stream.key, Mark::Id(id))), known.contains(&id))),
+            (Some(known), Ok(id)) => Ok((Some((stream.key, StreamMark::Id(id))), known.contains(&id))),
             (Some(_), Err(_)) => Err(fault("the delivery tag must be an id of 16 bytes".into())),
-            (None, _) if tag == next.to_be_bytes() => Ok((Some((stream.key, Mark::Number(next))), false)),
+            (None, _) if tag == next.to_be_bytes() => Ok((Some((stream.key, StreamMark::Number(next))), false)),
             (None, _) => Err(fault(format!("the delivery tag must be the stream's next number, {next}"))),
         }
     }
 
     /// The engine has taken the message with this mark.
-    pub(super) fn record(&mut self, mark: Mark) {
+    pub(super) fn record(&mut self, mark: StreamMark) {
         let Some(stream) = &mut self.stream else { return };
         let forgotten = stream.arrivals.record(mark);
-        if let (Some(known), Mark::Id(id)) = (&mut stream.known_ids, mark) {
+        if let (Some(known), StreamMark::Id(id)) = (&mut stream.known_ids, mark) {
             if let Some(forgotten) = forgotten {
                 known.remove(&forgotten);
             }

@@ -4,7 +4,7 @@ use weir_amqp::Error;
 use weir_amqp::codec::DecodeError;
 use weir_amqp::connection::Part;
 use weir_amqp::message::{BodyMeter, Head};
-use weir_engine::{Blob, Engine, Place};
+use weir_engine::{Blob, DestinationInfo, Engine};
 
 use super::compose::{Received, measure, refuse, route, sections_too_large};
 use crate::client::Client;
@@ -52,7 +52,7 @@ pub(super) struct Partial {
 }
 
 struct LargeBody {
-    place: Place,
+    place: DestinationInfo,
     /// What has gone to the log so far.
     blob: Blob,
     meter: BodyMeter,
@@ -99,7 +99,7 @@ impl Partial {
         &mut self,
         engine: &mut Engine,
         client: &Client,
-        target: Option<&Place>,
+        target: Option<&DestinationInfo>,
         part: &Part<'_>,
         others: HeldByOthers,
     ) {
@@ -115,7 +115,7 @@ impl Partial {
         &mut self,
         engine: &mut Engine,
         client: &Client,
-        target: Option<&Place>,
+        target: Option<&DestinationInfo>,
         part: &Part<'_>,
         others: HeldByOthers,
     ) -> Result<(), Error> {
@@ -147,7 +147,12 @@ impl Partial {
     }
 
     /// Starts a large body, and leaves only the head in `bytes`. It does nothing while the head is still incomplete.
-    fn split_off_body(&mut self, engine: &mut Engine, client: &Client, target: Option<&Place>) -> Result<(), Error> {
+    fn split_off_body(
+        &mut self,
+        engine: &mut Engine,
+        client: &Client,
+        target: Option<&DestinationInfo>,
+    ) -> Result<(), Error> {
         let head = match Head::parse(&self.bytes) {
             Ok(head) if head.length() < self.bytes.len() => head,
             Ok(_) | Err(DecodeError::Truncated) if self.bytes.len() > INLINE_BYTES_MAX => {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use weir_amqp::Error;
 use weir_amqp::connection::{Connection as Amqp, LinkId, Part};
 use weir_amqp::frame::Outcome;
-use weir_engine::{Abort, DestinationId, Place};
+use weir_engine::{Abort, DestinationId, DestinationInfo};
 
 use super::link::{FollowUp, Producer};
 use super::partial::{HeldByOthers, PartialBytes};
@@ -60,7 +60,7 @@ impl Producers {
     }
 
     /// `None` also for a producer that is attached to the anonymous terminus.
-    pub(crate) fn target(&self, link: LinkId) -> Option<&Place> {
+    pub(crate) fn target(&self, link: LinkId) -> Option<&DestinationInfo> {
         self.producers.get(&link)?.target()
     }
 
@@ -68,7 +68,7 @@ impl Producers {
         self.producers.values().filter_map(Producer::target).map(|place| place.id)
     }
 
-    pub(crate) fn refresh_target(&mut self, link: LinkId, place: Place) {
+    pub(crate) fn refresh_target(&mut self, link: LinkId, place: DestinationInfo) {
         if let Some(producer) = self.producers.get_mut(&link) {
             producer.refresh_target(place);
         }

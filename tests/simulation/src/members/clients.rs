@@ -156,7 +156,7 @@ impl Broker<'_> {
             subscription => {
                 let cursor = subscription.map(|it| engine.subscription_cursor(&it.key).expect("it is durable"));
                 let selector = only_even.then(|| (Selector::parse(EVEN).expect("it is valid"), EVEN.into()));
-                let consume = Consume { selector, ..Consume::default() };
+                let consume = ConsumerOptions { selector, ..ConsumerOptions::default() };
                 reader.consumer = engine.add_consumer(cursor.unwrap_or(place.id.queue_cursor()), consume);
             }
         }
@@ -273,7 +273,7 @@ impl Broker<'_> {
         let key = (reader.source.unwrap_or(Source::Strict), id_of(message.head()));
         assert!(key.1.is_multiple_of(2) || !reader.only_even, "{key:?} does not match the selector");
         let letter = self.promises.delivered(key, session, count, self.now_ms);
-        let large = message.facts().blob.map(|blob| self.members[index].node.read_blob(blob));
+        let large = message.metadata().blob.map(|blob| self.members[index].node.read_blob(blob));
         assert!(large.as_deref().unwrap_or(message.body()) == letter.body(), "the body of {letter:?} has changed");
         assert!(count.is_none() || message.head() == letter.head(), "the head of {letter:?} has changed");
         reader.unsettled.push((delivery.sequence, key));
@@ -292,7 +292,7 @@ impl Broker<'_> {
         let Some(session) = self.find_reader(index, |reader| reader.mirror == Some(mirror)) else { return };
         match &mut self.sessions[session].reader {
             Some(reader) if is_seated => {
-                reader.consumer = self.members[index].node.engine.add_consumer(mirror, Consume::default());
+                reader.consumer = self.members[index].node.engine.add_consumer(mirror, ConsumerOptions::default());
                 assert!(reader.consumer.is_some(), "a mirror exists by the time of its seat");
             }
             _ => self.disconnect(session, false),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_engine::{Allowance, Consume, Event};
+use weir_engine::{Allowance, ConsumerOptions, Event};
 use weir_store::disk::SimulatedDisk;
 
 use super::clients::{History, INPUT, OUTPUT};
@@ -33,13 +33,13 @@ fn read(history: &History, disk: &SimulatedDisk) -> [BTreeSet<u64>; 2] {
     node.settle(now_ms);
     [INPUT, OUTPUT].map(|address| {
         let cursor = node.engine.find(address).expect("it is configured").id.queue_cursor();
-        let consumer = node.engine.add_consumer(cursor, Consume::default()).expect("its cursor exists");
+        let consumer = node.engine.add_consumer(cursor, ConsumerOptions::default()).expect("its cursor exists");
         let (mut ids, mut before) = (BTreeSet::new(), None);
         while before.replace(ids.len()) != Some(ids.len()) {
             node.engine.allow(consumer, Allowance { credit: u32::MAX, bytes: u64::MAX, drain: false });
             for event in node.settle(now_ms) {
                 let Event::Deliver(delivery) = event else { continue };
-                let (id, blob) = (id_of(delivery.message.head()), delivery.message.facts().blob);
+                let (id, blob) = (id_of(delivery.message.head()), delivery.message.metadata().blob);
                 let body = blob.map_or_else(|| delivery.message.body().to_vec(), |blob| node.read_blob(blob));
                 assert!(history.letters.get(&id).is_some_and(|sent| sent.body() == body), "{id} is not as it was sent");
                 assert!(ids.insert(id), "{address} holds {id} twice");

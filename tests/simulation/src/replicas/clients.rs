@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_config::Update;
-use weir_engine::{Allowance, Consume, ConsumerId, Engine, Event, Send, Settlement, Ticket, TransactionId};
+use weir_engine::{Allowance, ConsumerId, ConsumerOptions, Engine, Event, Send, Settlement, Ticket, TransactionId};
 use weir_store::Logged;
 
 use crate::scenario::{self, ERRORS, Letter, Source, id_of};
@@ -74,8 +74,9 @@ impl Clients {
             return;
         };
         let cursor = input.id.queue_cursor();
-        let consumer =
-            *self.consumer.get_or_insert_with(|| engine.add_consumer(cursor, Consume::default()).expect("it exists"));
+        let consumer = *self
+            .consumer
+            .get_or_insert_with(|| engine.add_consumer(cursor, ConsumerOptions::default()).expect("it exists"));
         match random.u8(..4) {
             0 | 1 => self.sends.extend((0..2).filter_map(|_| send(engine, history, random, INPUT, None, now_ms))),
             2 if self.unsettled.is_empty() => {

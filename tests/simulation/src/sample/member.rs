@@ -2,7 +2,7 @@
 //! again in its log.
 
 use weir_config::{Configuration, Limits, Members, Thresholds, Update};
-use weir_engine::{Arrival, Choice, Fate, History, Landing, Recipient};
+use weir_engine::{Arrival, ArrivalTarget, Choice, Fate, History, Recipient};
 use weir_store::disk::SimulatedDisk;
 
 use super::{NOW_MS, VOLUME_BYTES, letter};
@@ -51,21 +51,21 @@ fn exchange(node: &mut Node, last: u64) {
         let message = letter(number).compose(&mut node.engine, plain, usize::MAX, NOW_MS).expect("it needs no chunks");
         let (history, origin) = (History { failures: 1, ..History::default() }, plain.queue_cursor());
         let arrival = Arrival { source: OTHER_STORE, number, message, blob: None, history, origin };
-        node.engine.land(&arrival, landing).expect("there is room");
+        node.engine.store_arrival(&arrival, landing).expect("there is room");
         node.settle(NOW_MS);
     };
-    land(node, last + 1, Landing::Destination(plain));
-    land(node, last + 2, Landing::Destination(plain));
-    land(node, last + 3, Landing::Borrowed(ordered.queue_cursor()));
+    land(node, last + 1, ArrivalTarget::Destination(plain));
+    land(node, last + 2, ArrivalTarget::Destination(plain));
+    land(node, last + 3, ArrivalTarget::Borrowed(ordered.queue_cursor()));
     node.engine.give_back_unwanted(ordered.queue_cursor());
-    land(node, last + 4, Landing::Borrowed(strict.queue_cursor()));
+    land(node, last + 4, ArrivalTarget::Borrowed(strict.queue_cursor()));
     node.engine.decline(OTHER_STORE, last + 5);
     node.engine.decline(OTHER_STORE, last + 6);
     node.engine.forget_returned(OTHER_STORE, vec![last + 6]);
     node.engine.discard(OTHER_STORE, last + 7);
 
     let to = Recipient { member: 0, store: OTHER_STORE, last_number: last, borrower: 0, count: 2, bytes: u64::MAX };
-    while node.engine.hand_over(plain.queue_cursor(), Choice::All, to).parcels.is_empty() {
+    while node.engine.hand_over(plain.queue_cursor(), Choice::All, to).messages.is_empty() {
         node.settle(NOW_MS);
     }
     node.settle(NOW_MS);
@@ -92,11 +92,11 @@ mod tests {
         let message = letter(1).compose(&mut node.engine, topic, usize::MAX, NOW_MS).unwrap();
         let history = History::default();
         let arrival = Arrival { source: OTHER_STORE, number: 1, message, blob: None, history, origin: mirror };
-        node.engine.land(&arrival, Landing::Borrowed(mirror)).unwrap();
+        node.engine.store_arrival(&arrival, ArrivalTarget::Borrowed(mirror)).unwrap();
         node.engine.end_mirror(mirror);
         node.settle(NOW_MS);
-        assert_eq!(node.engine.take_news().decided, [(OTHER_STORE, 1, Fate::Returned(history))]);
-        assert!(node.engine.part(mirror).is_none());
+        assert_eq!(node.engine.take_forwarding_updates().decided, [(OTHER_STORE, 1, Fate::Returned(history))]);
+        assert!(node.engine.cursor_role(mirror).is_none());
         assert_eq!(node.engine.holdings(), (0, 0));
     }
 

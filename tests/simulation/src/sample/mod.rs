@@ -99,11 +99,11 @@ impl Sampler {
         self.settle();
 
         self.send(strict, None, None, |_| ());
-        self.send(plain, None, Some(Mark::Number(self.last_id)), |letter| letter.priority = 9);
+        self.send(plain, None, Some(StreamMark::Number(self.last_id)), |letter| letter.priority = 9);
         self.send(plain, Some(committed), None, |letter| letter.body_bytes = 300);
         self.send(plain, Some(rolled_back), None, |_| ());
         self.send(plain, Some(open), None, |_| ());
-        self.send(ordered, None, Some(Mark::Id(self.last_id.into())), |letter| {
+        self.send(ordered, None, Some(StreamMark::Id(self.last_id.into())), |letter| {
             (letter.unit, letter.due_ms) = (Some(1), NOW_MS + 1500)
         });
         self.send(ordered, None, None, |letter| {
@@ -134,7 +134,8 @@ impl Sampler {
         engine.forget_link(0);
         engine.note_service(format!("note {number}"), Some("kept".into()));
         let resume = Some(Resume { bridge: BRIDGE, target: Some((2, 0)), frees_others: false });
-        let consumer = engine.add_consumer(plain.queue_cursor(), Consume { resume, ..Consume::default() });
+        let consumer =
+            engine.add_consumer(plain.queue_cursor(), ConsumerOptions { resume, ..ConsumerOptions::default() });
         engine.remove_consumer(consumer.expect("the queue exists"), Settlement::Release);
         self.settle();
         let engine = &mut self.node.engine;
@@ -143,7 +144,8 @@ impl Sampler {
             assert!(engine.claim_stream(claim(100 * number + stream), |_| false));
         }
         let cursor = engine.subscription_cursor(&Source::Evens.subscription().expect("it is one").key);
-        let consumer = engine.add_consumer(cursor.expect("it is made"), Consume::default()).expect("it is open");
+        let consumer =
+            engine.add_consumer(cursor.expect("it is made"), ConsumerOptions::default()).expect("it is open");
         engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
         self.settle();
         let engine = &mut self.node.engine;
@@ -157,7 +159,7 @@ impl Sampler {
         &mut self,
         destination: DestinationId,
         transaction: Option<TransactionId>,
-        mark: Option<Mark>,
+        mark: Option<StreamMark>,
         edit: impl FnOnce(&mut Letter),
     ) {
         self.last_id += 1;
@@ -184,7 +186,7 @@ impl Sampler {
         let consumer = self
             .node
             .engine
-            .add_consumer(queue.queue_cursor(), Consume { resume, ..Consume::default() })
+            .add_consumer(queue.queue_cursor(), ConsumerOptions { resume, ..ConsumerOptions::default() })
             .expect("the queue exists");
         self.node.engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
         self.settle();
@@ -224,9 +226,11 @@ mod tests {
             panic!("the job did not finish")
         };
         let describe = |listed: &Listed| {
-            let body =
-                listed.facts.blob.map_or(listed.message.as_ref().unwrap().body().to_vec(), |blob| node.read_blob(blob));
-            let body_bytes = if listed.facts.blob.is_some() { 300 } else { 20 };
+            let body = listed
+                .metadata
+                .blob
+                .map_or(listed.message.as_ref().unwrap().body().to_vec(), |blob| node.read_blob(blob));
+            let body_bytes = if listed.metadata.blob.is_some() { 300 } else { 20 };
             assert_eq!(body, Letter { body_bytes, ..letter(id_of(&listed.head)) }.body());
             format!("{} {:?} {}", id_of(&listed.head), listed.states, listed.delivery_count)
         };
@@ -269,7 +273,7 @@ mod tests {
             let claim = |stream| StreamClaim { user: 1, numbered: false, destination, stream };
             assert!(node.engine.claim_stream(claim(1832), |_| true) && !node.engine.claim_stream(claim(900), |_| true));
             let cursor = node.engine.subscription_cursor(&Source::Evens.subscription().unwrap().key).unwrap();
-            let consumer = node.engine.add_consumer(cursor, Consume::default()).unwrap();
+            let consumer = node.engine.add_consumer(cursor, ConsumerOptions::default()).unwrap();
             node.engine.allow(consumer, Allowance { credit: 1, bytes: 1, drain: false });
             let Some(Event::Deliver(delivery)) = node.settle(NOW_MS + 5000).pop() else { panic!("nothing came") };
             let added = delivery.added_annotations().unwrap();

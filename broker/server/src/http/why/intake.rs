@@ -120,7 +120,10 @@ impl Evidence {
         };
         let message = format!("{} is full, with {figures}, so sends are refused.", room.name);
         let field = limit.name().trim_start_matches("quota.").trim_start_matches("broker.");
-        Some(problem("QuotaFull", message, &format!("Consume or purge messages, or raise {field}.")).run(room.edit))
+        Some(
+            problem("QuotaFull", message, &format!("ConsumerOptions or purge messages, or raise {field}."))
+                .run(room.edit),
+        )
     }
 
     fn edit_broker(&self) -> String {

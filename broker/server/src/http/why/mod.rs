@@ -57,7 +57,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
     if (1..=DELAYED_SCAN_MAX).contains(before.states.get(&MessageState::Delayed).unwrap_or(&0)) {
         let delayed = Selection { state: Some(MessageState::Delayed), ..Selection::default() };
         let report = found.run(caller, &delayed, JobAction::List { bodies: false }, DELAYED_SCAN_MAX).await?;
-        next_due_ms = report.listed.iter().map(|listed| listed.facts.due_at_ms).min().flatten();
+        next_due_ms = report.listed.iter().map(|listed| listed.metadata.due_at_ms).min().flatten();
     }
     let (broker, configuration) = (inventory::status(caller).await?, caller.configuration());
     let evidence = caller.call(move |core, principal| {
@@ -71,7 +71,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
         Ok(Evidence {
             cursors: cursors.collect(),
             transactions: core.frontend.transactions(principal, Some(found.destination)),
-            refusal: core.engine().standing_refusal(found.destination),
+            refusal: core.engine().recent_refusal(found.destination),
             next_due_in_ms: next_due_ms.and_then(|due_ms| due_ms.checked_sub(core.frontend.now_ms())),
             consumed_while_watched: consumed(&detail.status).saturating_sub(consumed(&before)),
             wanted_by: core.frontend.members().wanted_by(core.engine(), found.destination),

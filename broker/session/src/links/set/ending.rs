@@ -91,7 +91,7 @@ impl Links {
     /// another subscriber has taken it over. Otherwise it has gone with its topic.
     pub(crate) fn handle_subscription_lost(&mut self, cx: &mut LinkContext<'_>, id: LinkId) {
         let is_durable = self.links.get(&id).is_some_and(|link| link.is_durable());
-        let topic = self.consumers.get(id).and_then(|consumer| cx.backend.engine.place(consumer.destination()));
+        let topic = self.consumers.get(id).and_then(|consumer| cx.backend.engine.find_by_id(consumer.destination()));
         let error = if is_durable && topic.is_some() { displaced_error() } else { deleted_error() };
         self.expel(cx, id, error);
     }
@@ -108,11 +108,11 @@ impl Links {
     fn reauthorize(&mut self, cx: &LinkContext<'_>, id: LinkId) -> Result<(), Error> {
         let engine = &cx.backend.engine;
         if let Some(target) = self.producers.target(id) {
-            let place = engine.place(target.id).ok_or_else(deleted_error)?;
+            let place = engine.find_by_id(target.id).ok_or_else(deleted_error)?;
             cx.client.authorize_send(engine, &place)?;
             self.producers.refresh_target(id, place);
         } else if let Some(consumer) = self.consumers.get(id) {
-            let place = engine.place(consumer.destination()).ok_or_else(deleted_error)?;
+            let place = engine.find_by_id(consumer.destination()).ok_or_else(deleted_error)?;
             cx.client.authorize_receive(
                 engine,
                 &place,

@@ -1,0 +1,150 @@
+//! Changes to what the broker serves, and finding what it does serve.
+
+use std::sync::Arc;
+
+use weir_config::format::AddedSetting;
+use weir_config::{Configuration, DestinationKind, ResourceId, TEMPORARY_PREFIX, Update, UpdateError};
+use weir_store::Volume;
+
+use super::Engine;
+use crate::format::{Command, DestinationId, Lifecycle};
+use crate::interface::{DestinationInfo, Event};
+use crate::leader::catalog;
+use crate::ledger::Destination;
+
+impl Engine {
+    pub fn configuration(&self) -> &Arc<Configuration> {
+        self.ledger.configuration()
+    }
+
+    /// How many configurations have been applied, and the digest of the last.
+    pub fn revision(&self) -> (u64, &str) {
+        (self.ledger.revision(), self.ledger.digest())
+    }
+
+    /// The format whose commands and settings may be used.
+    pub fn format(&self) -> u32 {
+        self.ledger.format()
+    }
+
+    /// The destination in service at an address.
+    pub fn find(&self, address: &str) -> Option<DestinationInfo> {
+        self.leader.catalog.find(&self.ledger, address)
+    }
+
+    /// The destination with this id, if it is in service.
+    pub fn find_by_id(&self, id: DestinationId) -> Option<DestinationInfo> {
+        catalog::describe(&self.ledger, id)
+    }
+
+    /// The retained destinations at an address, with their last owners.
+    pub fn find_retained(&self, address: &str) -> Vec<(DestinationId, ResourceId)> {
+        let is_meant = |it: &Destination| it.lifecycle() == Lifecycle::Retained && it.address() == address;
+        self.ledger.destinations().filter(|(_, it)| is_meant(it)).map(|(id, it)| (id, it.owner().clone())).collect()
+    }
+
+    /// Proposes a configuration. It is in force at the next [`Event::Configured`].
+    pub fn configure(&mut self, update: &Update) -> Result<(), UpdateError> {
+        let journal = &mut self.leader.journal;
+        let actual = self.ledger.revision() + u64::from(journal.is_configuring());
+        let expected = update.expected_revision.unwrap_or(self.ledger.revision());
+        if expected != actual || journal.is_configuring() {
+            return Err(UpdateError::Conflict { expected, actual });
+        }
+        let mut configuration = update.resolve(self.ledger.configuration())?;
+        configuration.drop_defaults_newer_than(journal.format());
+        for destination in &configuration.destinations {
+            if let Some(AddedSetting { field, format, .. }) = destination.setting_newer_than(journal.format()) {
+                let address = &destination.address;
+                let cause = format!("{field} of {address:?} needs format {format}, and the upgrade is not final");
+                return Err(UpdateError::Refused(cause));
+            }
+        }
+        let json = serde_json::to_vec(&configuration).map_err(|error| UpdateError::Refused(error.to_string()))?;
+        let first_id = journal.new_ids(configuration.destinations.len() as u64);
+        journal.propose(Command::Configure {
+            json: json.into(),
+            digest: update.digest.clone(),
+            destroy: update.destroy.iter().cloned().collect(),
+            first_id,
+            configuration: Arc::new(configuration),
+        });
+        journal.require_sync();
+        Ok(())
+    }
+
+    /// Proposes to move to a newer format, which every replica and member must be able to read. There is no way back.
+    pub fn upgrade(&mut self, volume: &Volume, format: u32) {
+        let journal = &mut self.leader.journal;
+        if format > journal.format() {
+            volume.raise_format(format);
+            journal.propose(Command::Upgrade { format, at_ms: self.now_ms });
+            journal.require_sync();
+        }
+    }
+
+    /// Proposes a temporary destination, and returns its address too. `name` must be new and hard to guess.
+    pub fn create_temporary(&mut self, kind: DestinationKind, namespace: &str, name: &str) -> (DestinationId, String) {
+        // The address names a member that is away, so that the others know where to send replies.
+        let address = match &self.configuration().members {
+            Some(members) if self.is_away() => format!("{TEMPORARY_PREFIX}{}/{name}", members.index),
+            _ => format!("{TEMPORARY_PREFIX}{name}"),
+        };
+        let journal = &mut self.leader.journal;
+        let id = DestinationId(journal.new_id());
+        journal.propose(Command::CreateTemporary { id, kind, address: address.clone(), namespace: namespace.into() });
+        (id, address)
+    }
+
+    /// Proposes to destroy a temporary or a retained destination with its messages. Returns false for any other.
+    pub fn destroy(&mut self, id: DestinationId) -> bool {
+        let is_allowed = match self.ledger.destination(id).map(Destination::lifecycle) {
+            // The configuration on its way may be about to declare the destination again.
+            Some(Lifecycle::Retained) => !self.leader.journal.is_configuring(),
+            None | Some(Lifecycle::Temporary) => true,
+            Some(Lifecycle::Declared | Lifecycle::Hidden) => false,
+        };
+        if is_allowed {
+            self.leader.journal.propose(Command::Destroy { id });
+        }
+        is_allowed
+    }
+
+    /// The ledger has a new configuration, which each part now takes up.
+    pub(super) fn handle_configured(&mut self) {
+        let (configuration, leader) = (self.ledger.configuration().clone(), &mut self.leader);
+        let broker = &configuration.broker;
+        leader.journal.handle_configured();
+        leader.catalog.configure(&self.ledger);
+        leader.quotas.configure(&self.ledger);
+        leader.dispatch.configure(&self.ledger, &mut self.events);
+        leader.transactions.set_timeout(broker.transaction_timeout_ms);
+        self.cache.configure(broker.message_buffer_bytes, broker.swapping);
+        for (id, _) in self.ledger.destinations() {
+            leader.quotas.check_thresholds(id, &mut leader.journal, &mut self.events);
+            self.cache.set_paging(id, leader.quotas.is_paging(id));
+        }
+        if !broker.swapping && leader.quotas.total().bytes > broker.message_buffer_bytes {
+            let message = "swapping is off, but the stored messages exceed messageBuffer; some are served from disk";
+            self.events.push_back(Event::notice(None, true, "BacklogExceedsBuffer", message.into()));
+        }
+        self.destroy_empty_retained();
+        self.configure_replies();
+        self.events.push_back(Event::Configured);
+    }
+
+    /// A retained destination that holds no message, no subscription and no bridge's stream is not worth listing.
+    fn destroy_empty_retained(&mut self) {
+        let mut empty = Vec::new();
+        for (id, destination) in self.ledger.destinations().filter(|(_, it)| it.lifecycle() == Lifecycle::Retained) {
+            let mut subscriptions = destination.cursors().filter_map(|(_, cursor)| cursor.subscription());
+            let has_subscription = subscriptions.any(|subscription| !subscription.is_members());
+            if !has_subscription && destination.streams().is_empty() && self.leader.quotas.is_empty(id) {
+                empty.push(id);
+            }
+        }
+        for id in empty {
+            self.destroy(id);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Applies a command to the ledger, and tells each of the leader's parts what it changed.
+
+use weir_config::{DestinationKind, TEMPORARY_PREFIX};
+
+use super::Engine;
+use crate::format::{Command, CursorRef, DestinationId};
+use crate::interface::Abort;
+use crate::leader::dispatch::Hold;
+use crate::leader::timers::Timer;
+use crate::ledger::Effect;
+
+/// A subscription that is not durable ends if no consumer has come for it after this long.
+const UNCLAIMED_SUBSCRIPTION_MS: u64 = 10_000;
+/// One command can have thousands of effects, and the list is not to stay that large.
+const SPARE_EFFECTS_MAX: usize = 64;
+
+impl Engine {
+    pub(super) fn apply(&mut self, command: Command) {
+        self.ledger.apply(command);
+        let mut effects = std::mem::take(&mut self.leader.spare_effects);
+        self.ledger.swap_effects(&mut effects);
+        for effect in effects.drain(..) {
+            self.handle_effect(effect);
+        }
+        effects.shrink_to(SPARE_EFFECTS_MAX);
+        self.leader.spare_effects = effects;
+    }
+
+    fn handle_effect(&mut self, effect: Effect) {
+        let (ledger, leader) = (&self.ledger, &mut self.leader);
+        match effect {
+            Effect::Stored { destination, sequence, message } => {
+                leader.timers.add_message(destination, sequence, message.metadata(), self.now_ms);
+                self.cache.insert(destination, sequence, message);
+            }
+            Effect::Changed { at, sequence } => {
+                if let Some(mut dispatcher) = self.dispatcher(at.cursor) {
+                    dispatcher.reconsider(sequence);
+                }
+            }
+            Effect::ChangedEverywhere { destination, sequence } => {
+                leader.dispatch.reconsider_everywhere(ledger, destination, sequence)
+            }
+            Effect::Left { cursor, sequence } => leader.dispatch.forget(ledger, cursor, sequence),
+            Effect::LeftEverywhere { destination, sequence } => {
+                for at in ledger.cursors_of(destination) {
+                    leader.dispatch.forget(ledger, at.cursor, sequence);
+                }
+            }
+            Effect::Dropped { destination, reason } if leader.statistics.get(destination).is_some() => {
+                leader.statistics.count_removed(ledger, destination, reason, 1)
+            }
+            Effect::Dropped { .. } => leader.statistics.count_destroyed(),
+            Effect::Freed { destination, sequence, size } => self.handle_freed(destination, sequence, size),
+            Effect::Returned { at, sequence } => {
+                leader.dispatch.lift_hold(at.cursor, Hold::Return);
+                self.schedule_retry(at);
+                self.release(at, sequence);
+            }
+            Effect::Exposed(cursor) => {
+                if let Some(mut dispatcher) = self.dispatcher(cursor) {
+                    dispatcher.handle_exposed();
+                }
+            }
+            Effect::Concealed(cursor) => leader.dispatch.lift_hold(cursor, Hold::Conceal),
+            Effect::Resolved(cursor) => leader.dispatch.lift_hold(cursor, Hold::Resolve),
+            Effect::Reclaimed(cursor) => leader.dispatch.lift_hold(cursor, Hold::Reclaim),
+            Effect::RetriesChanged(at) => self.schedule_retry(at),
+            // The ledger's assignment keeps the message from consumers from now on.
+            Effect::Reserved { at, sequence } => self.release(at, sequence),
+            Effect::Received => leader.forwarding.note_received(),
+            Effect::Decided { source, number, fate } => leader.forwarding.note_decided(source, number, fate),
+            Effect::LinkNoted(note) => leader.link_notes.handle_applied(note),
+            Effect::Annotated { cursor, bytes } => {
+                leader.annotations.handle_applied(bytes);
+                leader.dispatch.lift_hold(cursor, Hold::Annotate);
+            }
+            Effect::Configured => self.handle_configured(),
+            Effect::DestinationAdded(id) => self.add_destination(id),
+            Effect::DestinationDropped { id, messages } => self.remove_destination(id, messages),
+            Effect::CursorAdded(at) => self.add_cursor(at),
+            Effect::CursorClosing(at) => {
+                leader.dispatch.cancel_consumers(at.cursor, &mut self.events);
+                leader.dispatch.rebuild(ledger, at.cursor);
+            }
+            Effect::CursorDropped(cursor) => {
+                leader.dispatch.cancel_consumers(cursor, &mut self.events);
+                leader.dispatch.remove_queue(cursor);
+                leader.forwarding.note_changed(ledger, cursor);
+                leader.forwarding.remove_cursor(cursor);
+            }
+        }
+    }
+
+    fn release(&mut self, at: CursorRef, sequence: u64) {
+        if let Some(mut dispatcher) = self.dispatcher(at.cursor) {
+            dispatcher.release(sequence);
+        }
+    }
+
+    fn schedule_retry(&mut self, at: CursorRef) {
+        if let Some(time_ms) = self.ledger.get(at).and_then(|(_, cursor)| cursor.next_retry_ms()) {
+            self.leader.timers.set(time_ms, Timer::Retry(at.cursor));
+        }
+    }
+
+    fn handle_freed(&mut self, id: DestinationId, sequence: u64, size: u64) {
+        let leader = &mut self.leader;
+        self.cache.remove(id, sequence);
+        leader.forwarding.handle_freed(id, sequence, &mut self.events);
+        leader.dispatch.handle_freed(id, sequence);
+        leader.timers.remove_message(&self.ledger, id, sequence);
+        if leader.quotas.discharge(id, sequence, size) {
+            leader.catalog.handle_emptied(id);
+        }
+        self.check_thresholds(id);
+    }
+
+    pub(super) fn add_destination(&mut self, id: DestinationId) {
+        let Some(destination) = self.ledger.destination(id) else { return };
+        self.leader.catalog.add(id, destination);
+        self.leader.statistics.add_destination(id);
+        self.leader.quotas.add_destination(&self.ledger, id);
+        self.leader.timers.add_destination(id, destination, self.now_ms);
+    }
+
+    fn remove_destination(&mut self, id: DestinationId, messages: u64) {
+        let Some((address, kind)) = self.leader.catalog.remove(id) else { return };
+        // A reply to a requester that has gone is no reason to fail, or its worker would retry for ever.
+        if !address.starts_with(TEMPORARY_PREFIX) {
+            for transaction in self.leader.transactions.senders_to(id) {
+                self.abort(transaction, Abort::Destroyed);
+            }
+        }
+        self.leader.forwarding.remove_destination(id, &mut self.events);
+        self.leader.quotas.discharge_all(id);
+        self.check_thresholds(id);
+        let leader = &mut self.leader;
+        leader.quotas.remove_destination(id);
+        leader.timers.remove_destination(id);
+        leader.dispatch.remove_destination(id);
+        leader.statistics.remove_destination(id, messages);
+        if kind == DestinationKind::Topic {
+            leader.subscriptions.remove_topic(id);
+        }
+        self.cache.remove_destination(id);
+    }
+
+    pub(super) fn add_cursor(&mut self, at: CursorRef) {
+        let Some((_, cursor)) = self.ledger.get(at) else { return };
+        if cursor.subscription().is_some_and(|subscription| !subscription.key.durable) {
+            self.leader.timers.set(self.now_ms + UNCLAIMED_SUBSCRIPTION_MS, Timer::Unclaimed(at.cursor));
+        }
+        self.leader.subscriptions.handle_applied(at);
+        self.leader.dispatch.add_queue(&self.ledger, at);
+        self.schedule_retry(at);
+    }
+}

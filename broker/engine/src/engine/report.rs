@@ -1,0 +1,168 @@
+//! What the engine tells administrators about itself. These questions find retained destinations too.
+
+use std::collections::BTreeMap;
+
+use weir_config::status::{DestinationStatus, MessageState, QuotaStatus, Status, StoreStatus, Usage};
+use weir_config::{DestinationKind, ResourceId};
+
+use super::Engine;
+use crate::format::{CursorId, DestinationId, Lifecycle, REPLIES_PREFIX};
+use crate::interface::{CursorReport, Refusal, TransactionReport};
+use crate::ledger::{Cursor, Destination};
+
+impl Engine {
+    /// Fills in what the engine knows, and leaves connections, producers, bridges and listeners to the caller. It also
+    /// returns the id of each destination that is listed.
+    pub fn status(&mut self) -> (Status, Vec<DestinationId>) {
+        let is_shown = |(id, destination): &(DestinationId, &Destination)| {
+            let is_idle_replies =
+                destination.address().starts_with(REPLIES_PREFIX) && destination.usage().messages == 0;
+            *id != DestinationId::CHUNKS && !is_idle_replies
+        };
+        let ids: Vec<DestinationId> = self.ledger.destinations().filter(is_shown).map(|(id, _)| id).collect();
+        let destinations: Vec<_> = ids.iter().filter_map(|id| self.destination_status(*id)).collect();
+        let mut stored = Usage::default();
+        for destination in &destinations {
+            stored += destination.stored;
+        }
+        let broker = &self.configuration().broker;
+        let status = Status {
+            name: broker.name.clone(),
+            namespace: broker.namespace.clone(),
+            stored,
+            armed: self.leader.quotas.armed(None),
+            store: self.store_status(),
+            destinations,
+            quotas: self.quota_statuses(),
+            ..Status::default()
+        };
+        (status, ids)
+    }
+
+    fn store_status(&self) -> StoreStatus {
+        let space = self.checkpoints.room().space;
+        StoreStatus {
+            lost_store: None,
+            volume_bytes: space.total_bytes,
+            free_bytes: space.free_bytes,
+            full: self.checkpoints.is_disk_full(),
+            buffer_bytes: self.cache.budget_bytes(),
+            buffer_used_bytes: self.cache.message_bytes(),
+            damaged_files: self.checkpoints.damaged_files().iter().cloned().collect(),
+            reads: self.cache.read_counts(),
+            checkpoints: self.checkpoints.count(),
+            destroyed_messages: self.leader.statistics.destroyed_messages(),
+        }
+    }
+
+    pub fn quota_statuses(&self) -> Vec<QuotaStatus> {
+        self.leader.quotas.statuses()
+    }
+
+    pub fn destination_status(&mut self, id: DestinationId) -> Option<DestinationStatus> {
+        let arrival_ms = self.leader.statistics.oldest_arrival_ms(&self.ledger, &mut self.cache, id);
+        let (destination, counters) = (self.ledger.destination(id)?, self.leader.statistics.get(id)?);
+        let (mut states, mut consumers, mut subscriptions, mut pending) = (BTreeMap::new(), 0, 0, 0);
+        for (cursor_id, cursor) in destination.open_cursors() {
+            let Some(queue) = self.leader.dispatch.queue(cursor_id) else { continue };
+            let counts = queue.state_counts(destination, cursor);
+            pending += cursor.live().len().saturating_sub(counts[&MessageState::Visible]);
+            for (state, count) in counts {
+                *states.entry(state).or_default() += count;
+            }
+            consumers += queue.active_consumers().filter(|(_, consumer)| !consumer.is_remote()).count() as u64;
+            subscriptions += u64::from(cursor.subscription().is_some_and(|it| !it.is_members()));
+        }
+        let mut borrowed = Usage::default();
+        for (_, copy) in destination.cursors().flat_map(|(cursor, _)| self.ledger.borrowed_at(cursor)) {
+            borrowed += Usage { messages: 1, bytes: copy.size };
+        }
+        let settings = destination.settings();
+        Some(DestinationStatus {
+            id: destination.owner().clone(),
+            address: destination.address().into(),
+            kind: destination.kind(),
+            retained: destination.lifecycle() == Lifecycle::Retained,
+            temporary: destination.lifecycle() == Lifecycle::Temporary,
+            stored: destination.usage(),
+            borrowed,
+            pending,
+            consumers,
+            producers: 0,
+            subscriptions,
+            states,
+            paged_messages: self.paged_messages(id, destination),
+            arriving_bytes: self.leader.quotas.arriving_bytes(id),
+            oldest_message_age_seconds: arrival_ms
+                .map_or(0, |arrival_ms| self.now_ms.saturating_sub(arrival_ms) / 1000),
+            armed: self.leader.quotas.armed(Some(id)),
+            bytes: settings.bytes,
+            messages: settings.messages,
+            quota: settings.quota.clone(),
+            error_destination: settings.error_destination.clone(),
+            accepted: counters.accepted(),
+            delivered: counters.delivered(),
+            removed: counters.removed(),
+            rejected: counters.refused(),
+        })
+    }
+
+    /// The messages that are not in memory, and those whose head is but whose large body is not.
+    fn paged_messages(&self, id: DestinationId, destination: &Destination) -> u64 {
+        let mut paged = destination.usage().messages.saturating_sub(self.cache.count(id));
+        for (&sequence, &blob) in destination.blobs() {
+            let first_chunk = self.ledger.chunks(blob).and_then(|chunks| chunks.first());
+            let is_body_paged = first_chunk.is_some_and(|first| self.cache.get(DestinationId::CHUNKS, first).is_none());
+            paged += u64::from(is_body_paged && self.cache.get(id, sequence).is_some());
+        }
+        paged
+    }
+
+    /// One report for a queue, and one for each of a topic's subscriptions.
+    pub fn cursors(&self, id: DestinationId) -> Vec<CursorReport> {
+        let Some(destination) = self.ledger.destination(id) else { return Vec::new() };
+        destination.open_cursors().filter_map(|(id, cursor)| self.cursor_report(destination, id, cursor)).collect()
+    }
+
+    fn cursor_report(&self, destination: &Destination, id: CursorId, cursor: &Cursor) -> Option<CursorReport> {
+        let (queue, forwarding) = (self.leader.dispatch.queue(id)?, &self.leader.forwarding);
+        let mut stranded = self.leader.dispatch.expired(queue.at().destination).common(cursor.live());
+        if destination.settings().error_destination.is_some() {
+            stranded.add_all(cursor.held());
+        }
+        let reserved = cursor.assigned().iter().filter(|(sequence, _)| !queue.busy().contains(**sequence));
+        let with_members =
+            reserved.clone().filter(|(_, to)| forwarding.is_with_member(&self.ledger, to)).count() as u64;
+        let undecided = reserved.clone().filter(|(_, to)| forwarding.is_with_lost_store(to)).count() as u64;
+        Some(CursorReport {
+            cursor: id,
+            subscription: cursor.subscription().cloned(),
+            messages: cursor.live().len(),
+            states: queue.state_counts(destination, cursor),
+            waiting_their_turn: cursor.live().common(destination.ordered()).without(&queue.units().turns()).len(),
+            in_doubt: reserved.count() as u64 - with_members - undecided,
+            undecided,
+            with_members,
+            remote_consumers: queue.active_consumers().filter(|(_, consumer)| consumer.is_remote()).count() as u64,
+            damaged: queue.damaged_count(),
+            stranded: stranded.without(queue.busy()).without(queue.leaving()).len(),
+            most_failed: cursor.most_failed(),
+            consumers: queue.consumer_reports(self.now_ms),
+        })
+    }
+
+    /// The transactions that have done something.
+    pub fn transactions(&self) -> Vec<TransactionReport> {
+        self.leader.transactions.reports(self.now_ms)
+    }
+
+    /// A destination's resource, kind and address.
+    pub fn owner(&self, id: DestinationId) -> Option<(&ResourceId, DestinationKind, &str)> {
+        self.ledger.destination(id).map(|it| (it.owner(), it.kind(), it.address()))
+    }
+
+    /// The last refusal of a send, and how long ago it was, if it is recent and nothing has changed since.
+    pub fn recent_refusal(&self, id: DestinationId) -> Option<(u64, Refusal)> {
+        self.leader.statistics.get(id)?.recent_refusal(self.circumstances(id), self.now_ms)
+    }
+}

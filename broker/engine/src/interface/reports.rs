@@ -1,0 +1,54 @@
+//! What the engine tells administrators of its cursors, consumers and transactions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_config::status::MessageState;
+
+use super::ids::ConsumerId;
+use crate::format::{CursorId, DestinationId, Subscription, TransactionId};
+
+#[derive(Debug)]
+pub struct CursorReport {
+    pub cursor: CursorId,
+    pub subscription: Option<Subscription>,
+    pub messages: u64,
+    pub states: BTreeMap<MessageState, u64>,
+    /// Messages that wait behind another of their unit of order.
+    pub waiting_their_turn: u64,
+    /// Messages that a bridge has taken, and of which it has not learnt whether its target has them.
+    pub in_doubt: u64,
+    /// Messages that are lent to another member, or on their way to one.
+    pub with_members: u64,
+    /// Messages that were with a member which has lost its volume since. They may have been consumed there.
+    pub undecided: u64,
+    /// The subscription's consumers on other members.
+    pub remote_consumers: u64,
+    pub damaged: u64,
+    /// Messages that have expired or used up their redeliveries, while their error destination is out of service.
+    pub stranded: u64,
+    /// Of the messages that are still being delivered, the one that has failed most often, and how often.
+    pub most_failed: Option<(u64, u32)>,
+    pub consumers: Vec<ConsumerReport>,
+}
+
+#[derive(Debug)]
+pub struct ConsumerReport {
+    pub id: ConsumerId,
+    pub browser: bool,
+    pub selector: Option<String>,
+    pub credit: u32,
+    /// How many ready messages the consumer would take. This is `None` until its selector has seen them all.
+    pub available: Option<u64>,
+    pub delivered: u64,
+    pub unsettled: u64,
+    pub oldest_unsettled_ms: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct TransactionReport {
+    pub id: TransactionId,
+    pub age_ms: u64,
+    pub sends: u64,
+    pub receives: u64,
+    pub destinations: BTreeSet<DestinationId>,
+}

@@ -1,0 +1,32 @@
+//! The parts that only a leader has. All of them can be rebuilt from the ledger, and none is ever stored.
+//!
+//! Each part keeps its fields to itself, and is handed the others that it needs. A part imports only those above it here.
+//!
+//! | Part | Owns |
+//! |---|---|
+//! | `journal` | Commands that are proposed and not yet applied, and new ids |
+//! | `catalog` | Which destination has which address, and the next sequence of each |
+//! | `statistics` | The counters that metrics show |
+//! | `timers` | Everything that happens at a time |
+//! | `quotas` | What counts toward each limit, the thresholds, and the sends that wait for room |
+//! | `dispatch` | Consumers, and which messages are ready for them |
+//! | `subscriptions` | The names of subscriptions, and which of them get a message |
+//! | `annotations` | The memory for annotations that consumers have added and that are not yet applied |
+//! | `transactions` | What each open transaction has sent and acknowledged |
+//! | `forwarding` | What this member has to tell the others, and which messages may go to them |
+//! | `link_notes`, `stream_claims` | What is remembered for links and bridges that may come back |
+//! | `jobs` | Administrators' work on many messages |
+
+pub(crate) mod annotations;
+pub(crate) mod catalog;
+pub(crate) mod dispatch;
+pub(crate) mod forwarding;
+pub(crate) mod jobs;
+pub(crate) mod journal;
+pub(crate) mod link_notes;
+pub(crate) mod quotas;
+pub(crate) mod statistics;
+pub(crate) mod stream_claims;
+pub(crate) mod subscriptions;
+pub(crate) mod timers;
+pub(crate) mod transactions;

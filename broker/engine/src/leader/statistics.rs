@@ -1,0 +1,181 @@
+//! The counters that metrics and `weir why` show. They start at zero with each leader.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use rustc_hash::FxHashMap;
+
+use crate::cache::{Cache, ReadCause, Scan};
+use crate::format::{DestinationId, Lifecycle};
+use crate::interface::Refusal;
+use crate::ledger::{Ledger, Removal};
+
+/// These are exported from the start, so that the first refusal shows as an increase.
+const REFUSAL_REASONS: [&str; 4] = ["size", "maximum", "quota", "disk"];
+/// An older refusal says little about the present.
+const REFUSAL_RELEVANT_MS: u64 = 300_000;
+
+#[derive(Default)]
+pub(crate) struct Statistics {
+    destinations: FxHashMap<DestinationId, Counters>,
+    /// Messages that reached nobody, and whose destination has no metrics of its own to show that.
+    destroyed_messages: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    accepted: u64,
+    delivered: u64,
+    removed: [u64; Removal::NAMES.len()],
+    refused: BTreeMap<&'static str, u64>,
+    last_refusal: Option<LastRefusal>,
+    /// The sequence and the arrival time of the first message, as they were last looked up.
+    oldest: Option<(u64, u64)>,
+    is_reading_oldest: bool,
+}
+
+struct LastRefusal {
+    refusal: Refusal,
+    at_ms: u64,
+    accepted: u64,
+    circumstances: Circumstances,
+}
+
+/// What decides whether a send is refused. While this stays the same, so would the answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Circumstances {
+    pub stored_messages: u64,
+    pub revision: u64,
+}
+
+impl Counters {
+    pub(crate) fn accepted(&self) -> u64 {
+        self.accepted
+    }
+
+    pub(crate) fn delivered(&self) -> u64 {
+        self.delivered
+    }
+
+    pub(crate) fn removed(&self) -> BTreeMap<String, u64> {
+        let all = Removal::NAMES.into_iter().zip(self.removed);
+        all.filter(|(name, count)| *count > 0 || *name == "consumed")
+            .map(|(name, count)| (name.into(), count))
+            .collect()
+    }
+
+    pub(crate) fn refused(&self) -> BTreeMap<String, u64> {
+        let all = REFUSAL_REASONS.into_iter().map(|reason| (reason, 0)).chain(self.refused.clone());
+        all.map(|(reason, count)| (reason.into(), count)).collect()
+    }
+
+    /// The last refusal of a send, and how long ago it was, if it is recent and nothing has changed since.
+    pub(crate) fn recent_refusal(&self, circumstances: Circumstances, now_ms: u64) -> Option<(u64, Refusal)> {
+        let last = self.last_refusal.as_ref()?;
+        let ago_ms = now_ms.saturating_sub(last.at_ms);
+        let is_unchanged = last.accepted == self.accepted && last.circumstances == circumstances;
+        if ago_ms < REFUSAL_RELEVANT_MS && is_unchanged { Some((ago_ms, last.refusal.clone())) } else { None }
+    }
+}
+
+impl Statistics {
+    pub(crate) fn add_destination(&mut self, id: DestinationId) {
+        self.destinations.insert(id, Counters::default());
+    }
+
+    /// The destination has been destroyed with this many messages in it.
+    pub(crate) fn remove_destination(&mut self, id: DestinationId, messages: u64) {
+        self.destinations.remove(&id);
+        self.destroyed_messages += messages;
+    }
+
+    pub(crate) fn get(&self, id: DestinationId) -> Option<&Counters> {
+        self.destinations.get(&id)
+    }
+
+    pub(crate) fn destroyed_messages(&self) -> u64 {
+        self.destroyed_messages
+    }
+
+    /// Counts a message for a destination that is gone.
+    pub(crate) fn count_destroyed(&mut self) {
+        self.destroyed_messages += 1;
+    }
+
+    pub(crate) fn count_accepted(&mut self, id: DestinationId) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            counters.accepted += 1;
+        }
+    }
+
+    pub(crate) fn count_delivered(&mut self, id: DestinationId, count: u64) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            counters.delivered += count;
+        }
+    }
+
+    pub(crate) fn count_removed(&mut self, ledger: &Ledger, id: DestinationId, reason: Removal, count: u64) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            counters.removed[reason as usize] += count;
+        }
+        // Only a declared destination has metrics of its own.
+        if reason.is_loss() && ledger.destination(id).is_none_or(|it| it.lifecycle() != Lifecycle::Declared) {
+            self.destroyed_messages += count;
+        }
+    }
+
+    pub(crate) fn count_refused(
+        &mut self,
+        id: DestinationId,
+        refusal: &Refusal,
+        circumstances: Circumstances,
+        now_ms: u64,
+    ) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            *counters.refused.entry(refusal.reason()).or_default() += 1;
+            let (refusal, accepted) = (refusal.clone(), counters.accepted);
+            counters.last_refusal = Some(LastRefusal { refusal, at_ms: now_ms, accepted, circumstances });
+        }
+    }
+
+    /// When the destination's first message arrived. While its head is being read, the last answer stands.
+    pub(crate) fn oldest_arrival_ms(&mut self, ledger: &Ledger, cache: &mut Cache, id: DestinationId) -> Option<u64> {
+        let counters = self.destinations.get_mut(&id)?;
+        let first = ledger.destination(id)?.stored().first();
+        if first != counters.oldest.map(|(sequence, _)| sequence) {
+            let scan = cache.scan(id, first.into_iter(), ReadCause::Maintenance, false, |sequence, found| {
+                counters.oldest = found.map(|(metadata, _)| (sequence, metadata.stored_at_ms));
+                ControlFlow::Continue(())
+            });
+            counters.is_reading_oldest = scan == Scan::Reading;
+        }
+        if first.is_none() {
+            counters.oldest = None;
+        }
+        counters.oldest.map(|(_, arrival_ms)| arrival_ms)
+    }
+
+    /// A read for the destination has ended. The oldest arrival is looked up now, before the head is evicted again.
+    pub(crate) fn handle_read(&mut self, ledger: &Ledger, cache: &mut Cache, id: DestinationId) {
+        if self.get(id).is_some_and(|counters| counters.is_reading_oldest) {
+            self.oldest_arrival_ms(ledger, cache, id);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::FIRST;
+
+    #[test]
+    fn refusal_is_recent_until_something_changes_or_it_grows_old() {
+        let (mut statistics, then) = (Statistics::default(), Circumstances { stored_messages: 5, revision: 1 });
+        statistics.add_destination(FIRST);
+        statistics.count_refused(FIRST, &Refusal::Missing, then, 1000);
+        let recent = |circumstances, now_ms| statistics.get(FIRST).unwrap().recent_refusal(circumstances, now_ms);
+        assert_eq!(recent(then, 1500), Some((500, Refusal::Missing)));
+        assert_eq!(recent(Circumstances { stored_messages: 4, ..then }, 1500), None);
+        assert_eq!(recent(then, 1000 + REFUSAL_RELEVANT_MS), None);
+    }
+}

@@ -1,0 +1,85 @@
+//! Saves the ledger to a checkpoint, and restores it from one.
+
+use std::borrow::Cow;
+
+use weir_format::{DecodeError, FIRST_FORMAT_VERSION};
+
+use super::Ledger;
+use super::destination::Destination;
+use crate::format::{Checkpoint, DestinationId, LedgerRecord, SecondRecord, decode_annotations, decode_configuration};
+
+impl Ledger {
+    /// Reads what [`Self::save`] wrote. No bytes at all give a new ledger.
+    pub(crate) fn restore(bytes: &[u8]) -> Result<Self, DecodeError> {
+        if bytes.is_empty() {
+            let destinations = [(DestinationId::CHUNKS, Box::default())].into();
+            return Ok(Self { format: FIRST_FORMAT_VERSION, next_id: 1, destinations, ..Self::default() });
+        }
+        let Checkpoint { ledger: record, forwarding, armed, format, second } = Checkpoint::decode(bytes)?;
+        let mut ledger = Self {
+            format,
+            revision: record.revision,
+            digest: record.digest.into_owned(),
+            configuration_json: record.configuration_json,
+            next_id: record.next_id,
+            staged: record.staged.into_owned(),
+            blobs: record.blobs.into_owned(),
+            forwarding: forwarding.into_owned(),
+            armed: armed.into_owned(),
+            ..Self::default()
+        };
+        if let Some(second) = second {
+            ledger.link_notes = second.link_notes.into_owned();
+            ledger.stream_claims = second.stream_claims.into_owned();
+            ledger.upgraded_at_ms = second.upgraded_at_ms;
+            ledger.service_notes = second.service_notes.into_owned();
+            for ((cursor, sequence), annotations) in second.annotations.into_owned() {
+                decode_annotations(&annotations)?;
+                ledger.annotations.set(cursor, sequence, annotations);
+            }
+        }
+        if !ledger.configuration_json.is_empty() {
+            ledger.configuration = decode_configuration(&ledger.configuration_json)?;
+        }
+        for (id, destination) in record.destinations {
+            ledger.destinations.insert(id, Box::new(Destination::from_record(destination)?));
+        }
+        // A destination's settings are not in its record, since the configuration has them.
+        ledger.declare_destinations(ledger.next_id);
+        ledger.effects.clear();
+        Ok(ledger)
+    }
+
+    pub(crate) fn save(&mut self) -> Vec<u8> {
+        for destination in self.destinations.values_mut() {
+            destination.shrink();
+        }
+        self.armed.retain(|id, _| id.is_none_or(|id| self.destinations.contains_key(&id)));
+        self.stream_claims.retain(|claim, _| self.destinations.contains_key(&claim.destination));
+
+        let ledger = LedgerRecord {
+            revision: self.revision,
+            digest: Cow::Borrowed(&self.digest),
+            configuration_json: self.configuration_json.clone(),
+            next_id: self.next_id,
+            destinations: self.destinations().map(|(id, destination)| (id, destination.record())).collect(),
+            staged: Cow::Borrowed(&self.staged),
+            blobs: Cow::Borrowed(&self.blobs),
+        };
+        let second = SecondRecord {
+            link_notes: Cow::Borrowed(&self.link_notes),
+            annotations: Cow::Borrowed(self.annotations.all()),
+            stream_claims: Cow::Borrowed(&self.stream_claims),
+            upgraded_at_ms: self.upgraded_at_ms,
+            service_notes: Cow::Borrowed(&self.service_notes),
+        };
+        let checkpoint = Checkpoint {
+            ledger,
+            forwarding: Cow::Borrowed(&self.forwarding),
+            armed: Cow::Borrowed(&self.armed),
+            format: self.format,
+            second: if self.format >= 2 { Some(second) } else { None },
+        };
+        checkpoint.encode()
+    }
+}
