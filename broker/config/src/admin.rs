@@ -59,7 +59,7 @@ pub struct Count {
 
 /// What one step of a delete, a move or a retry did.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Step {
+pub struct RepairProgress {
     pub done: u64,
     /// Messages that were selected but are held by a consumer or a transaction, are damaged, or have nowhere to go.
     pub skipped: u64,

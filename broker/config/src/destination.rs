@@ -104,7 +104,7 @@ impl Redelivery {
 
     /// Like [`Self::delay_after_ms`], except that with no delay set a message that keeps failing backs off, so that
     /// other messages can pass it.
-    pub fn rest_after_ms(&self, earlier_failures: u32) -> u64 {
+    pub fn back_off_after_ms(&self, earlier_failures: u32) -> u64 {
         if self.delay_ms > 0 {
             return self.delay_after_ms(earlier_failures);
         }

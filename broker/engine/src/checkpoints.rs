@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{Checkpointed, Coverage, Logged, Room, Sizes, Snapshot, StoreError};
+use weir_store::{CheckpointOutcome, Coverage, LoggedEntry, Sizes, Snapshot, StoreError, VolumeSpace};
 
 use crate::cache::{Cache, ReadCause};
 use crate::format::DestinationId;
@@ -18,7 +18,7 @@ const PIECE_BYTES_MAX: u64 = 1 << 20;
 
 pub(crate) struct Checkpoints {
     sizes: Sizes,
-    room: Room,
+    room: VolumeSpace,
     applied: Coverage,
     /// The bytes of log that have been applied since the last checkpoint began.
     log_bytes: u64,
@@ -35,7 +35,7 @@ pub(crate) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub(crate) fn new(sizes: Sizes, room: Room, applied: Coverage, log_bytes: u64, now_ms: u64) -> Self {
+    pub(crate) fn new(sizes: Sizes, room: VolumeSpace, applied: Coverage, log_bytes: u64, now_ms: u64) -> Self {
         Self {
             sizes,
             room,
@@ -55,7 +55,7 @@ impl Checkpoints {
         self.sizes
     }
 
-    pub(crate) fn room(&self) -> Room {
+    pub(crate) fn room(&self) -> VolumeSpace {
         self.room
     }
 
@@ -74,7 +74,7 @@ impl Checkpoints {
         self.applied.index = index;
     }
 
-    pub(crate) fn advance_applied(&mut self, entry: &Logged) {
+    pub(crate) fn advance_applied(&mut self, entry: &LoggedEntry) {
         self.applied.advance(entry);
     }
 
@@ -126,15 +126,15 @@ impl Checkpoints {
         }
         let state = ledger.save();
         let occupied = || ledger.destinations().filter(|(_, destination)| destination.usage().messages > 0);
-        let shelves = occupied().map(|(id, destination)| destination.snapshot(id, cache.fresh(id))).collect();
+        let destinations = occupied().map(|(id, destination)| destination.snapshot(id, cache.fresh(id))).collect();
         self.running = Some(occupied().map(|(id, destination)| (id, destination.next_sequence())).collect());
         self.log_bytes = 0;
         self.began_ms = now_ms;
-        Some(Snapshot { covers: self.applied.clone(), state, shelves, short_of_space: self.is_short_of_space() })
+        Some(Snapshot { covers: self.applied.clone(), state, destinations, short_of_space: self.is_short_of_space() })
     }
 
     /// Ends the checkpoint that is under way. `None` says that the disk had no room for it. Returns the damage that it met.
-    pub(crate) fn finish(&mut self, outcome: Option<Checkpointed>, cache: &mut Cache) -> Vec<StoreError> {
+    pub(crate) fn finish(&mut self, outcome: Option<CheckpointOutcome>, cache: &mut Cache) -> Vec<StoreError> {
         let paged_to = self.running.take().unwrap_or_default();
         self.has_failed = outcome.is_none();
         self.has_more_to_do = outcome.as_ref().is_none_or(|outcome| outcome.more_to_compact);
@@ -146,7 +146,7 @@ impl Checkpoints {
     }
 
     /// Returns a notice if the disk has become full, or has room again.
-    pub(crate) fn set_room(&mut self, room: Room, cache: &Cache) -> Option<Event> {
+    pub(crate) fn set_room(&mut self, room: VolumeSpace, cache: &Cache) -> Option<Event> {
         self.room = room;
         let needed = cache.fresh_bytes() + self.sizes.log_file_bytes.min(PIECE_BYTES_MAX);
         let is_full = self.has_failed || room.usable_bytes <= needed;

@@ -1,7 +1,9 @@
 //! Opening a store: the last checkpoint, then the log after it.
 
 use weir_format::DecodeError;
-use weir_store::{Coverage, EntryKind, Logged, Manifest, Mark, Opening, Snapshot, Store, StoreError, Volume};
+use weir_store::{
+    Coverage, EntryKind, LoggedEntry, Manifest, Snapshot, StartupMark, Store, StoreError, StoreOpener, Volume,
+};
 
 use crate::cache::{Cache, ReadCause};
 use crate::format::decode_entry;
@@ -18,7 +20,7 @@ pub(crate) struct Recovered {
 }
 
 /// Applies an entry that nobody here waits for: one from before a restart, or one that another replica proposed.
-pub(crate) fn replay(ledger: &mut Ledger, cache: &mut Cache, entry: &Logged) -> Result<(), DecodeError> {
+pub(crate) fn replay(ledger: &mut Ledger, cache: &mut Cache, entry: &LoggedEntry) -> Result<(), DecodeError> {
     if entry.kind != EntryKind::Commands {
         return Ok(());
     }
@@ -45,7 +47,7 @@ pub(crate) fn restore(manifest: &Manifest) -> Result<(Ledger, Cache), DecodeErro
 
 /// Applies the whole log. With `salvage`, damage is written there and passed over, where it would otherwise be an error.
 pub(crate) fn recover(volume: &Volume, seed: u64, salvage: Option<&mut Vec<String>>) -> Result<Recovered, StoreError> {
-    let opening = Opening::new(volume.clone(), seed)?;
+    let opening = StoreOpener::new(volume.clone(), seed)?;
     let (mut ledger, mut cache) = restore(opening.manifest()).map_err(|error| opening.unreadable(error))?;
     let (mut applied, mut log_bytes) = (opening.manifest().covers.clone(), 0);
     let store = opening.replay(salvage, |entry| {
@@ -60,7 +62,7 @@ pub(crate) fn recover(volume: &Volume, seed: u64, salvage: Option<&mut Vec<Strin
 
 /// Applies nothing after the checkpoint, since only a replica's group knows how much of its log is committed.
 pub(crate) fn recover_checkpoint(volume: &Volume, seed: u64) -> Result<Recovered, StoreError> {
-    let opening = Opening::new(volume.clone(), seed)?;
+    let opening = StoreOpener::new(volume.clone(), seed)?;
     let (ledger, mut cache) = restore(opening.manifest()).map_err(|error| opening.unreadable(error))?;
     let applied = opening.manifest().covers.clone();
     let store = opening.replay(None, |_| Ok(()))?;
@@ -72,7 +74,7 @@ pub(crate) fn recover_checkpoint(volume: &Volume, seed: u64) -> Result<Recovered
 /// again. So the number proves nothing, and its message is kept even if that delivers it twice.
 pub(crate) fn recover_survivor(volume: &Volume, seed: u64) -> Result<Recovered, StoreError> {
     let mut recovered = recover(volume, seed, None)?;
-    if volume.is_marked(Mark::Recover)? {
+    if volume.is_marked(StartupMark::Recover)? {
         recovered.ledger.forget_assignments();
     }
     Ok(recovered)
@@ -83,7 +85,7 @@ pub(crate) fn recover_survivor(volume: &Volume, seed: u64) -> Result<Recovered, 
 pub fn set_membership(volume: &Volume, seed: u64, payload: Vec<u8>) -> Result<u64, StoreError> {
     let mut recovered = recover_survivor(volume, seed)?;
     let (term, index) = (recovered.applied.term + 1, recovered.applied.index + 1);
-    recovered.applied.advance(&Logged { kind: EntryKind::Membership, term, index, payload: payload.into() });
+    recovered.applied.advance(&LoggedEntry { kind: EntryKind::Membership, term, index, payload: payload.into() });
     recovered.save()?;
     Ok(term)
 }
@@ -93,14 +95,14 @@ impl Recovered {
     pub(crate) fn save(self) -> Result<(), StoreError> {
         let Self { mut ledger, cache, mut store, applied, .. } = self;
         let state = ledger.save();
-        let mut shelves = Vec::new();
+        let mut destinations = Vec::new();
         for (id, destination) in ledger.destinations() {
             // Salvage drops messages from the ledger without telling the cache.
             let mut fresh = cache.fresh(id);
             fresh.retain(|(sequence, _)| destination.stored().contains(*sequence));
-            shelves.push(destination.snapshot(id, fresh));
+            destinations.push(destination.snapshot(id, fresh));
         }
-        store.checkpointer.run(&Snapshot { covers: applied, state, shelves, short_of_space: false })?;
+        store.checkpointer.run(&Snapshot { covers: applied, state, destinations, short_of_space: false })?;
         store.checkpointer.collect()?;
         store.log.seal()
     }

@@ -62,12 +62,12 @@ pub enum Frame {
     QueueDemand {
         queue: DestinationName,
         selector: String,
-        room: Option<u32>,
+        credit: Option<u32>,
     },
     /// The sender allows this many messages to be in flight to a subscriber, which both ends identify by its mirror.
-    Room {
+    MirrorCredit {
         mirror: CursorId,
-        room: u32,
+        credit: u32,
     },
     /// To the home member: the subscriber with this mirror has gone.
     Leave(CursorId),
@@ -76,7 +76,7 @@ pub enum Frame {
     Ask(u64, Box<Question>),
     Answer(u64, Box<Reply>),
     /// A connection of the sender has this client id. The receiver may have been unreachable when the id was claimed.
-    ClientIdHeld(Box<Holder>),
+    ClientIdHeld(Box<ClientIdHolder>),
     /// To a member that is leaving: whether the sender needs nothing more from it.
     DrainConfirmed(bool),
     /// From format 2 on: starts to browse the receiver's part of a queue. The sender chooses the id.
@@ -144,7 +144,7 @@ pub struct Report {
 
 /// A connection and its client id.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Holder {
+pub struct ClientIdHolder {
     pub namespace: String,
     pub container: String,
     pub sole: bool,

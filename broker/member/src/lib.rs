@@ -23,8 +23,8 @@ mod status;
 pub mod wire;
 
 pub use event::Event;
-pub use format::{Denial, DestinationName, Frame, Holder, Introduction, PROTOCOL, Question, Reply};
+pub use format::{ClientIdHolder, Denial, DestinationName, Frame, Introduction, PROTOCOL, Question, Reply};
 pub use link::LinkId;
 pub use members::Members;
-pub use remote_browses::{Sight, TOURS_MAX, TourId};
+pub use remote_browses::{Browsed, REMOTE_BROWSES_MAX, RemoteBrowseId};
 pub use scheduler::SYNC_TICKET;

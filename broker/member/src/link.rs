@@ -40,7 +40,7 @@ pub(crate) enum LinkState {
 #[derive(Default)]
 pub(crate) struct QueueDemand {
     /// How many messages may be in flight to those consumers.
-    pub room: u32,
+    pub credit: u32,
     /// The engine's stand-in consumer that tracks which messages match the selector.
     pub watcher: Option<ConsumerId>,
 }

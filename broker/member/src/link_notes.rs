@@ -37,7 +37,7 @@ impl NoteFetches {
 
 impl Members {
     /// Answers with [`Event::Answered`] once the engine has the member's note for the link, or none is to be had.
-    pub fn recall_link(&mut self, ticket: Ticket, member: u32, producer: u128, now_ms: u64) {
+    pub fn fetch_link_note(&mut self, ticket: Ticket, member: u32, producer: u128, now_ms: u64) {
         let deadline_ms = match self.links.get_mut(&member) {
             Some(link) if link.format < 2 => now_ms,
             Some(link) if link.is_up() => {

@@ -124,8 +124,8 @@ impl Members {
         let mut link = MemberLink::new(LinkId { member, serial }, other, self.scheduler.request_sync(), socket);
         for (&cursor, routing) in &self.routing {
             let Some((name, demand)) = &routing.advertised else { continue };
-            for (selector, room) in demand {
-                link.send_demand(cursor, name.as_ref(), selector, Some(*room));
+            for (selector, credit) in demand {
+                link.send_demand(cursor, name.as_ref(), selector, Some(*credit));
             }
         }
         self.drain_confirmed_by.remove(&member);
@@ -137,7 +137,7 @@ impl Members {
         self.scheduler.now_ms = now_ms;
         if self.links.get(&member).map(|current| current.id) == link && self.check_other(member).is_ok() {
             if self.links.get(&member).is_some_and(MemberLink::is_up) {
-                self.scheduler.events.push_back(Event::Reach(member, Some(fault.clone())));
+                self.scheduler.events.push_back(Event::LinkChanged(member, Some(fault.clone())));
             }
             self.drop_link(engine, member);
             self.faults.insert(member, fault);
@@ -265,7 +265,7 @@ impl Members {
             link.resume(engine, &mut self.scheduler, account);
         }
         self.faults.remove(&member);
-        self.scheduler.events.push_back(Event::Reach(member, None));
+        self.scheduler.events.push_back(Event::LinkChanged(member, None));
         self.repeat_note_fetches(member);
         if member == HOME_MEMBER {
             self.send_waiting_questions();
@@ -299,18 +299,18 @@ impl Members {
             }
             (Frame::Forget(numbers), _) => link.handle_forget(engine, numbers),
             (Frame::Acknowledged(number, acknowledged), _) => link.handle_acknowledged(engine, number, acknowledged),
-            (Frame::QueueDemand { queue, selector, room }, _) => {
-                self.handle_demand(engine, member, queue, selector, room)
+            (Frame::QueueDemand { queue, selector, credit }, _) => {
+                self.handle_demand(engine, member, queue, selector, credit)
             }
-            (Frame::Room { mirror, room }, _) => {
-                if let Some(cursor) = link.subscribers.set_room(mirror, room) {
+            (Frame::MirrorCredit { mirror, credit }, _) => {
+                if let Some(cursor) = link.subscribers.set_credit(mirror, credit) {
                     scheduler.dirty.insert(cursor);
                 }
             }
             (Frame::Leave(mirror), _) => self.remove_subscriber(engine, member, mirror, RETURN_WAIT_MS),
             (Frame::SubscriptionEnded(mirror), _) => {
                 if self.mirrors.contains(&mirror) {
-                    scheduler.events.push_back(Event::Unseated(mirror, Denial::NoTopic));
+                    scheduler.events.push_back(Event::SubscriberDetached(mirror, Denial::NoTopic));
                 }
             }
             (Frame::Ask(id, question), _) => match *question {
@@ -325,7 +325,7 @@ impl Members {
                 question => link.answer_at_home(engine, scheduler, id, question),
             },
             (Frame::Answer(id, reply), _) => self.handle_answer(member, id, *reply),
-            (Frame::ClientIdHeld(holder), _) => scheduler.events.push_back(Event::Held(member, holder)),
+            (Frame::ClientIdHeld(holder), _) => scheduler.events.push_back(Event::ClientIdHeld(member, holder)),
             (Frame::Browse { id, queue, selector }, _) => link.begin_served_browse(engine, id, &queue, selector)?,
             (Frame::Pull { id, count }, _) => link.handle_pull(engine, id, count),
             (Frame::EndBrowse(id), _) => link.end_served_browse(engine, id),
@@ -355,15 +355,15 @@ impl Members {
         member: u32,
         queue: DestinationName,
         selector: String,
-        room: Option<u32>,
+        credit: Option<u32>,
     ) {
         let Some(link) = self.links.get_mut(&member) else { return };
         if let Some(place) = queue.find(engine) {
             self.scheduler.dirty.insert(place.id.queue_cursor());
         }
         let demands = link.demands.entry(queue.clone()).or_default();
-        match room {
-            Some(room) => demands.entry(selector).or_default().room = room,
+        match credit {
+            Some(credit) => demands.entry(selector).or_default().credit = credit,
             None => {
                 if let Some(watcher) = demands.remove(&selector).and_then(|demand| demand.watcher) {
                     engine.remove_consumer(watcher, Settlement::Release);

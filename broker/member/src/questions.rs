@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_config::HOME_MEMBER;
 use weir_engine::{CursorId, DestinationInfo, Engine, Subscription, Ticket};
 
-use crate::format::{Denial, DestinationName, Frame, Holder, Question, Reply};
+use crate::format::{ClientIdHolder, Denial, DestinationName, Frame, Question, Reply};
 use crate::scheduler::SyncPoint;
 use crate::{Event, Members};
 
@@ -67,8 +67,8 @@ impl Members {
         self.scheduler.has_input = true;
     }
 
-    /// Tells one member, or all within reach, who has a client id here. They get [`Event::Held`].
-    pub fn announce(&mut self, holder: &Holder, only: Option<u32>) {
+    /// Tells one member, or all within reach, who has a client id here. They get [`Event::ClientIdHeld`].
+    pub fn announce(&mut self, holder: &ClientIdHolder, only: Option<u32>) {
         for (_, link) in self.links.iter_mut().filter(|(member, _)| only.is_none_or(|only| only == **member)) {
             link.send_now(Frame::ClientIdHeld(Box::new(holder.clone())));
             self.scheduler.has_input = true;
@@ -149,7 +149,7 @@ impl Members {
             let waiting: BTreeSet<CursorId> = self.questions.open.values().filter_map(waits).collect();
             for mirror in self.mirrors.extract_if(|mirror| !waiting.contains(mirror)) {
                 self.scheduler.dirty.insert(mirror);
-                self.scheduler.events.push_back(Event::Unseated(mirror, Denial::HomeUnreachable));
+                self.scheduler.events.push_back(Event::SubscriberDetached(mirror, Denial::HomeUnreachable));
             }
         }
     }

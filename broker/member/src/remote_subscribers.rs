@@ -12,7 +12,7 @@ use crate::scheduler::{Scheduler, SyncPoint};
 /// A subscriber on the other member. A consumer in the engine stands in for it and keeps its subscription open.
 pub(crate) struct RemoteSubscriber {
     pub consumer: ConsumerId,
-    pub room: u32,
+    pub credit: u32,
 }
 
 #[derive(Default)]
@@ -29,13 +29,13 @@ impl RemoteSubscribers {
     /// The mirror and the credit of each subscriber of a subscription.
     pub(crate) fn at(&self, cursor: CursorId) -> impl Iterator<Item = (CursorId, u32)> {
         let subscribers = self.attached.range((cursor, CursorId(0))..=(cursor, CursorId(u64::MAX)));
-        subscribers.map(|((_, mirror), subscriber)| (*mirror, subscriber.room))
+        subscribers.map(|((_, mirror), subscriber)| (*mirror, subscriber.credit))
     }
 
     /// Returns the subscription's cursor.
-    pub(crate) fn set_room(&mut self, mirror: CursorId, room: u32) -> Option<CursorId> {
+    pub(crate) fn set_credit(&mut self, mirror: CursorId, credit: u32) -> Option<CursorId> {
         let cursor = *self.subscriptions.get(&mirror)?;
-        self.attached.get_mut(&(cursor, mirror))?.room = room;
+        self.attached.get_mut(&(cursor, mirror))?.credit = credit;
         Some(cursor)
     }
 
@@ -96,7 +96,7 @@ impl MemberLink {
                     return Ok(None);
                 };
                 let consumer = engine.add_remote_subscriber(cursor).ok_or(unknown)?;
-                self.subscribers.attached.insert((cursor, *mirror), RemoteSubscriber { consumer, room: 0 });
+                self.subscribers.attached.insert((cursor, *mirror), RemoteSubscriber { consumer, credit: 0 });
                 self.subscribers.subscriptions.insert(*mirror, cursor);
             }
             Question::LookUp { keys, login } => {

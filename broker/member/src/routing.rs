@@ -157,10 +157,10 @@ impl Members {
             .take()
             .unwrap_or_else(|| (settings.map(|settings| DestinationName::of(settings)), BTreeMap::new()));
         let ended = old.keys().filter(|selector| !demand.contains_key(*selector)).map(|selector| (selector, None));
-        let changed = demand.iter().filter(|(selector, room)| old.get(*selector) != Some(room));
-        for (selector, room) in ended.chain(changed.map(|(selector, room)| (selector, Some(*room)))) {
+        let changed = demand.iter().filter(|(selector, credit)| old.get(*selector) != Some(credit));
+        for (selector, credit) in ended.chain(changed.map(|(selector, credit)| (selector, Some(*credit)))) {
             for link in self.links.values_mut() {
-                link.send_demand(cursor, name.as_ref(), selector, room);
+                link.send_demand(cursor, name.as_ref(), selector, credit);
             }
         }
         if !demand.is_empty() {
@@ -219,12 +219,12 @@ impl Members {
                     demand.watcher = engine.watch(cursor, selector);
                 }
                 if selector.is_empty() || demand.watcher.is_some() {
-                    wanted.push((demand.watcher, demand.room));
+                    wanted.push((demand.watcher, demand.credit));
                 }
             }
-            for (watcher, room) in wanted {
+            for (watcher, credit) in wanted {
                 let mut send = |choice, lent| {
-                    let plan = SendPlan { route: (cursor, None), target: &target, choice, lent, room, share };
+                    let plan = SendPlan { route: (cursor, None), target: &target, choice, lent, credit, share };
                     link.send_messages(engine, &mut self.scheduler, plan)
                 };
                 if !away {
@@ -262,16 +262,16 @@ impl Members {
         let staying = self.links.range(..self.settings.as_ref().map_or(0, |settings| settings.staying));
         let subscribers =
             staying.flat_map(|(member, link)| link.subscribers.at(cursor).map(|subscriber| (*member, subscriber)));
-        let mut subscribers: Vec<_> = subscribers.filter(|(_, (_, room))| *room > 0).collect();
+        let mut subscribers: Vec<_> = subscribers.filter(|(_, (_, credit))| *credit > 0).collect();
         if subscribers.len() > 1 {
             let first = self.routing.entry(cursor).or_default().next_turn(subscribers.len());
             subscribers.rotate_left(first);
         }
         let mut skipped = 0;
-        for (member, (mirror, room)) in subscribers {
+        for (member, (mirror, credit)) in subscribers {
             let Some(link) = self.links.get_mut(&member) else { continue };
             let (route, target) = ((cursor, Some(mirror)), &Arc::new(Target::Mirror(mirror)));
-            let plan = SendPlan { route, target, choice: Choice::Ready, lent: true, room, share: u64::MAX };
+            let plan = SendPlan { route, target, choice: Choice::Ready, lent: true, credit, share: u64::MAX };
             skipped += link.send_messages(engine, &mut self.scheduler, plan);
         }
         skipped
@@ -279,7 +279,8 @@ impl Members {
 
     /// Moves messages that have to go, whether or not a consumer waits for them.
     fn push(&mut self, engine: &mut Engine, to: u32, cursor: CursorId, target: &Arc<Target>, choice: Choice) -> usize {
-        let plan = SendPlan { route: (cursor, None), target, choice, lent: false, room: PUSH_CREDIT, share: u64::MAX };
+        let plan =
+            SendPlan { route: (cursor, None), target, choice, lent: false, credit: PUSH_CREDIT, share: u64::MAX };
         self.links.get_mut(&to).map_or(0, |link| link.send_messages(engine, &mut self.scheduler, plan))
     }
 }
@@ -300,13 +301,15 @@ impl MemberLink {
         cursor: CursorId,
         queue: Option<&DestinationName>,
         selector: &str,
-        room: Option<u32>,
+        credit: Option<u32>,
     ) {
-        match (queue, room) {
+        match (queue, credit) {
             (Some(queue), _) => {
-                self.send_now(Frame::QueueDemand { queue: queue.clone(), selector: selector.into(), room })
+                self.send_now(Frame::QueueDemand { queue: queue.clone(), selector: selector.into(), credit })
             }
-            (None, Some(room)) if self.id.member == HOME_MEMBER => self.send_now(Frame::Room { mirror: cursor, room }),
+            (None, Some(credit)) if self.id.member == HOME_MEMBER => {
+                self.send_now(Frame::MirrorCredit { mirror: cursor, credit })
+            }
             (None, _) => {}
         }
     }

@@ -47,7 +47,7 @@ pub(crate) struct SendPlan<'a> {
     pub choice: Choice,
     pub lent: bool,
     /// The most messages to have in flight.
-    pub room: u32,
+    pub credit: u32,
     /// The most messages to add now.
     pub share: u64,
 }
@@ -107,7 +107,7 @@ impl MemberLink {
         let (cursor, mirror) = plan.route;
         let (sending, idle) = (&mut self.sending, Route::default());
         let route = sending.routes.get(&plan.route).unwrap_or(&idle);
-        let count = plan.room.min(route.limit.unwrap_or(u32::MAX)).saturating_sub(route.unarrived);
+        let count = plan.credit.min(route.limit.unwrap_or(u32::MAX)).saturating_sub(route.unarrived);
         let count = u64::from(count).min(plan.share) as usize;
         let bytes = (sending.reported_bytes + WINDOW_BYTES).saturating_sub(sending.reserved_bytes);
         if route.resume_at_ms > scheduler.now_ms {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::Instant;
 use weir_config::replica::ReplicaStatus;
-use weir_store::{Mark, Volume};
+use weir_store::{StartupMark, Volume};
 
 use crate::format::{Ballot, GroupId, Identity, ReplicaId};
 use crate::types::Raft;
@@ -127,7 +127,7 @@ impl Context {
 
     /// Leaves `mark` on the volume and asks the host to restart the process. Returns only if the mark cannot be
     /// written.
-    pub(crate) async fn start_again(&self, mark: Mark, cause: &str) -> io::Result<()> {
+    pub(crate) async fn start_again(&self, mark: StartupMark, cause: &str) -> io::Result<()> {
         self.on_disk(move |volume| volume.mark(mark)).await?.map_err(io::Error::other)?;
         self.host.start_again(cause);
         std::future::pending().await

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weir_store::{Coverage, EntryKind, Import, Log, Logged, Mark, StoreError, Volume};
+use weir_store::{Coverage, EntryKind, Import, Log, LoggedEntry, StartupMark, StoreError, Volume};
 
 use crate::context::Context;
 use crate::format::{Ballot, Identity, Roster};
@@ -50,14 +50,14 @@ pub async fn prepare(
 ) -> Result<Identity, FoundingError> {
     volume.empty_if_discarded()?;
     let mut random = fastrand::Rng::with_seed(seed);
-    let (mut recovering, blank) = (volume.is_marked(Mark::Recover)?, volume.is_blank()?);
+    let (mut recovering, blank) = (volume.is_marked(StartupMark::Recover)?, volume.is_blank()?);
     let stored = volume.identity::<Identity>().or_else(|error| if recovering { Ok(None) } else { Err(error) })?;
     let group = stored.and_then(|stored| stored.group);
     if recovering && group.is_some() {
         let others = probe_peers(dial, settings, group, settings.others()).await;
         if others.iter().any(|peer| peer.group == group && peer.leads()) {
             tracing::warn!("this replica was marked for recovery, but its group has a leader, so it rejoins that");
-            volume.unmark(Mark::Recover)?;
+            volume.unmark(StartupMark::Recover)?;
             recovering = false;
         }
     }
@@ -94,8 +94,8 @@ pub async fn prepare(
     let supersedes = stored.filter(is_unused).and_then(|unused| unused.supersedes).or(group);
     let founder = Identity { supersedes, ..fresh.founder(term, &mut random) };
     volume.save_identity(&founder)?;
-    volume.unmark(Mark::Superseded)?;
-    volume.unmark(Mark::Recover)?;
+    volume.unmark(StartupMark::Superseded)?;
+    volume.unmark(StartupMark::Recover)?;
     Ok(founder)
 }
 
@@ -105,20 +105,20 @@ pub fn leave_group(volume: &Volume, covers: &Coverage) -> Result<(), FoundingErr
     let grouped = || Ok::<_, StoreError>(volume.identity::<Identity>()?.filter(|identity| identity.group.is_some()));
     let roster = covers.membership.as_ref().and_then(|entry| Roster::decode(&entry.payload).ok());
     let is_sole = |identity: Identity| roster.is_some_and(|roster| roster.all_voters() == [identity.id].into());
-    if volume.is_marked(Mark::Discarded)?
-        || !(volume.is_marked(Mark::Recover)?
-            || (grouped()?.is_none_or(is_sole) && !volume.is_marked(Mark::Superseded)?))
+    if volume.is_marked(StartupMark::Discarded)?
+        || !(volume.is_marked(StartupMark::Recover)?
+            || (grouped()?.is_none_or(is_sole) && !volume.is_marked(StartupMark::Superseded)?))
     {
         return Err(FoundingError::Shared);
     }
     volume.forget_identity()?;
-    volume.unmark(Mark::Superseded)?;
-    Ok(volume.unmark(Mark::Recover)?)
+    volume.unmark(StartupMark::Superseded)?;
+    Ok(volume.unmark(StartupMark::Recover)?)
 }
 
 /// Whether messages may be dropped from the store by hand, which would make a replica differ from the rest of its group.
 pub fn may_salvage(volume: &Volume) -> bool {
-    volume.is_marked(Mark::Recover).is_ok_and(|marked| marked)
+    volume.is_marked(StartupMark::Recover).is_ok_and(|marked| marked)
         || volume.identity::<Identity>().is_ok_and(|identity| identity.is_none_or(|identity| identity.group.is_none()))
 }
 
@@ -144,7 +144,7 @@ pub(crate) async fn join(context: &Context, log: &mut Log, seed: u64) -> io::Res
     if invited.is_none() {
         let mut covers = Coverage::default();
         let payload = Roster::sole(identity.id).encode().into();
-        covers.advance(&Logged { kind: EntryKind::Membership, term: 1, index: 1, payload });
+        covers.advance(&LoggedEntry { kind: EntryKind::Membership, term: 1, index: 1, payload });
         context.host.install(Import::empty(&context.volume, random.u128(..), covers)).await?;
         log.skip_to(1).map_err(io::Error::other)?;
     }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use weir_store::{Coverage, Import, Logged};
+use weir_store::{Coverage, Import, LoggedEntry};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -53,7 +53,7 @@ pub trait Host: Dial {
 
     /// Applies committed entries, and completes when the engine can take more. An engine that leads stops leading at
     /// the first entry of another term.
-    fn apply(&self, entries: Vec<Logged>) -> BoxFuture<'_, io::Result<()>>;
+    fn apply(&self, entries: Vec<LoggedEntry>) -> BoxFuture<'_, io::Result<()>>;
 
     /// Makes a complete import the store's checkpoint and the engine's state.
     fn install(&self, import: Import) -> BoxFuture<'_, io::Result<()>>;

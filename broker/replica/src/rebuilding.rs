@@ -6,7 +6,7 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weir_store::{Mark, StoreError, Volume};
+use weir_store::{StartupMark, StoreError, Volume};
 
 use crate::context::{Context, SILENCE_MAX};
 use crate::format::{Identity, Introduction, ReplicaId};
@@ -26,7 +26,7 @@ pub async fn may_start_empty(volume: &Volume, settings: &Settings, dial: &dyn Di
     };
     let others = probe_peers(dial, settings, group, settings.others()).await;
     let mut ours = others.iter().filter(|peer| group.is_none() || peer.group == group);
-    volume.is_marked(Mark::Recover).is_ok_and(|marked| !marked) && ours.any(|peer| peer.healthy && peer.leads())
+    volume.is_marked(StartupMark::Recover).is_ok_and(|marked| !marked) && ours.any(|peer| peer.healthy && peer.leads())
 }
 
 /// Returns the identity for a replica that has cut a torn tail from its log, and so may have lost entries that it had
@@ -78,7 +78,9 @@ pub(crate) async fn watch_store(context: &Context, raft: &Raft) -> io::Result<()
         let healthy_voters_are_majority =
             2 * others.iter().filter(is_healthy).filter(|other| other.votes).count() > context.settings.peers.len();
         if healthy_voters_are_majority || (!healthy.is_empty() && roster.voters.iter().all(is_majority)) {
-            return context.start_again(Mark::Discarded, &format!("{cause}, so it will be emptied and rebuilt")).await;
+            return context
+                .start_again(StartupMark::Discarded, &format!("{cause}, so it will be emptied and rebuilt"))
+                .await;
         }
         context.note_fault(format!("{cause}; this replica will be rebuilt once the others are a sound majority"));
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weir_store::{Mark, StoreError};
+use weir_store::{StartupMark, StoreError};
 
 use crate::context::Context;
 use crate::identity::ordinal;
@@ -27,13 +27,15 @@ pub(crate) async fn watch_for_other_groups(context: &Context) -> io::Result<()> 
         for outsider in others.iter().filter(|peer| peer.group.is_some() && peer.group != group) {
             let number = ordinal(outsider.id);
             if outsider.supersedes == group {
-                return context.start_again(Mark::Superseded, &format!("replica {number} has been recovered")).await;
+                return context
+                    .start_again(StartupMark::Superseded, &format!("replica {number} has been recovered"))
+                    .await;
             }
             // This replica was removed when its group shrank to one voter, so its store is out of date.
             if outsider.leads() && !voters.contains(&context.id) && voters.iter().map(|id| ordinal(*id)).eq([number]) {
                 let cause =
                     "the group has been founded anew since this replica left it, so it will be emptied and rebuilt";
-                return context.start_again(Mark::Discarded, cause).await;
+                return context.start_again(StartupMark::Discarded, cause).await;
             }
             context.note_fault(format!(
                 "replica {number} is in a different group; empty the volumes of the replicas that are out of date"
@@ -46,13 +48,13 @@ pub(crate) async fn watch_for_other_groups(context: &Context) -> io::Result<()> 
 /// Stands down when the operator says so. The operator may reach both groups when they cannot reach each other.
 pub(crate) async fn stand_down_when_told(context: &Context) -> io::Result<()> {
     context.superseded.notified().await;
-    context.start_again(Mark::Superseded, "the operator has seen that another replica has been recovered").await
+    context.start_again(StartupMark::Superseded, "the operator has seen that another replica has been recovered").await
 }
 
 /// Never returns on a superseded replica. Such a replica takes no part in Raft, and keeps its store in case somebody
 /// wants it.
 pub(crate) async fn stay_out_if_superseded(context: &Context) -> io::Result<()> {
-    if context.on_disk(|volume| volume.is_marked(Mark::Superseded)).await?.map_err(io::Error::other)? {
+    if context.on_disk(|volume| volume.is_marked(StartupMark::Superseded)).await?.map_err(io::Error::other)? {
         loop {
             context.note_fault("another replica of its group has been recovered; empty this one's volume".into());
             sleep(10 * PAUSE).await;
@@ -69,8 +71,8 @@ pub(crate) async fn drop_needless_recovery(context: &Context) -> io::Result<()> 
         route.wait_for(|route| route.leader.is_none()).await.map_err(io::Error::other)?;
         route.wait_for(|route| route.leader.is_some()).await.map_err(io::Error::other)?;
         let unmarking = context.on_disk(|volume| {
-            let marked = volume.is_marked(Mark::Recover)?;
-            volume.unmark(Mark::Recover)?;
+            let marked = volume.is_marked(StartupMark::Recover)?;
+            volume.unmark(StartupMark::Recover)?;
             Ok::<_, StoreError>(marked)
         });
         if unmarking.await?.map_err(io::Error::other)? {

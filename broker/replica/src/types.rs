@@ -8,7 +8,7 @@ use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembe
 use openraft::vote::leader_id_std;
 use openraft::{EmptyNode, EntryPayload, LogId, Membership, StoredMembership};
 use serde::{Deserialize, Serialize};
-use weir_store::{Coverage, EntryKind, Logged};
+use weir_store::{Coverage, EntryKind, LoggedEntry};
 
 use crate::format::{Ballot, Position, ReplicaId, Roster};
 use crate::state_machine::StateMachine;
@@ -41,7 +41,7 @@ impl fmt::Debug for Batch {
 }
 
 impl Position {
-    pub(crate) fn of(entry: &Logged) -> Self {
+    pub(crate) fn of(entry: &LoggedEntry) -> Self {
         Self { term: entry.term, index: entry.index }
     }
 
@@ -92,16 +92,16 @@ impl Roster {
     }
 }
 
-pub(crate) fn to_logged(entry: EntryOf<Types>) -> Logged {
+pub(crate) fn to_logged(entry: EntryOf<Types>) -> LoggedEntry {
     let (kind, payload) = match entry.payload {
         EntryPayload::Blank => (EntryKind::Blank, Bytes::new()),
         EntryPayload::Normal(batch) => (EntryKind::Commands, batch.0),
         EntryPayload::Membership(membership) => (EntryKind::Membership, Roster::of(&membership).encode().into()),
     };
-    Logged { kind, term: entry.log_id.leader_id.term, index: entry.log_id.index, payload }
+    LoggedEntry { kind, term: entry.log_id.leader_id.term, index: entry.log_id.index, payload }
 }
 
-pub(crate) fn to_entry(logged: Logged) -> io::Result<EntryOf<Types>> {
+pub(crate) fn to_entry(logged: LoggedEntry) -> io::Result<EntryOf<Types>> {
     let log_id = Position::of(&logged).into();
     let payload = match logged.kind {
         EntryKind::Blank => EntryPayload::Blank,
@@ -112,7 +112,7 @@ pub(crate) fn to_entry(logged: Logged) -> io::Result<EntryOf<Types>> {
 }
 
 pub(crate) fn to_meta(covers: &Coverage) -> io::Result<SnapshotMetaOf<Types>> {
-    let stored = |entry: &Logged| -> io::Result<StoredMembershipOf<Types>> {
+    let stored = |entry: &LoggedEntry| -> io::Result<StoredMembershipOf<Types>> {
         Ok(StoredMembership::new(Some(Position::of(entry).into()), Roster::decode(&entry.payload)?.into_membership()))
     };
     Ok(openraft::SnapshotMeta {

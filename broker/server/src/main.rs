@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use weir_server::{Broker, Control, Options, Replication};
 use weir_store::disk::RealDisk;
-use weir_store::{Mark, Volume};
+use weir_store::{StartupMark, Volume};
 
 /// The Weir message broker. The operator configures it through the control port; to run without one, use `weir run`.
 #[derive(Parser)]
@@ -141,7 +141,8 @@ fn serve(arguments: Arguments) -> anyhow::Result<()> {
 fn recover(data: &Path) -> anyhow::Result<()> {
     let folder = data.display();
     ensure!(data.join("manifest").exists(), "{folder} has no manifest, so there is nothing to recover");
-    let mark = || File::create(data.join(Mark::Recover.name()))?.sync_all().and_then(|()| File::open(data)?.sync_all());
+    let mark =
+        || File::create(data.join(StartupMark::Recover.name()))?.sync_all().and_then(|()| File::open(data)?.sync_all());
     mark().map_err(|error| anyhow::anyhow!("cannot mark {folder}: {error}"))?;
     println!("marked {folder}: restart this replica, and empty the volumes of the others");
     Ok(())

@@ -1,7 +1,7 @@
 //! A connection's open transactions, and the links through which its client declares and discharges them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use weir_amqp::connection::{Connection as Amqp, Delivery, LinkId, Part, SessionId};
+use weir_amqp::connection::{Connection as Amqp, Delivery, LinkId, SessionId, TransferPart};
 use weir_amqp::frame::{Attach, DeliveryState};
 use weir_amqp::{Error, condition};
 use weir_engine::{Abort, Engine, LinkNote, Settlement, TransactionId};
@@ -115,7 +115,7 @@ impl Coordinator {
     }
 
     /// Returns the control message once its last frame has come. An error is one to close the link with.
-    pub(crate) fn handle_transfer(&mut self, part: &Part<'_>) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) fn handle_transfer(&mut self, part: &TransferPart<'_>) -> Result<Option<Vec<u8>>, Error> {
         let Some(link) = self.links.get_mut(&part.link) else { return Ok(None) };
         link.message.extend_from_slice(part.payload);
         if link.message.len() > CONTROL_BYTES_MAX {
@@ -142,7 +142,12 @@ impl Coordinator {
         }
     }
 
-    pub(crate) fn declare(&mut self, engine: &mut Engine, amqp: &mut Amqp, part: &Part<'_>) -> Result<(), Error> {
+    pub(crate) fn declare(
+        &mut self,
+        engine: &mut Engine,
+        amqp: &mut Amqp,
+        part: &TransferPart<'_>,
+    ) -> Result<(), Error> {
         if self.transactions.len() >= TRANSACTIONS_MAX {
             let description = format!("a connection may have {TRANSACTIONS_MAX} open transactions");
             return Err(limit_error("transactions", description));

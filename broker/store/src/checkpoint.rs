@@ -13,12 +13,12 @@ pub struct Snapshot {
     pub covers: Coverage,
     pub state: Vec<u8>,
     /// A destination that is left out has no messages.
-    pub shelves: Vec<Shelf>,
+    pub destinations: Vec<DestinationSnapshot>,
     pub short_of_space: bool,
 }
 
 /// The messages that one destination holds at the time of a [`Snapshot`].
-pub struct Shelf {
+pub struct DestinationSnapshot {
     pub id: u64,
     /// The sequence numbers of the messages that have not been removed.
     pub live: Sequences,
@@ -29,7 +29,7 @@ pub struct Shelf {
 }
 
 #[derive(Debug)]
-pub struct Checkpointed {
+pub struct CheckpointOutcome {
     pub pages: Arc<PageTable>,
     /// How many pages were read in order to rewrite them.
     pub reads: u64,
@@ -47,7 +47,7 @@ pub struct Checkpointer {
 impl Checkpointer {
     /// After [`StoreError::Full`] nothing has changed, and a later checkpoint may succeed. After any other error the
     /// store must be opened again.
-    pub fn run(&mut self, snapshot: &Snapshot) -> Result<Checkpointed, StoreError> {
+    pub fn run(&mut self, snapshot: &Snapshot) -> Result<CheckpointOutcome, StoreError> {
         assert!(snapshot.covers.index >= self.manifest.covers.index, "a checkpoint never goes back");
         let volume = self.volume.clone();
         // With no room to compact, there may still be room to record that whole segments are dead.
@@ -69,7 +69,7 @@ impl Checkpointer {
         Ok(())
     }
 
-    fn write_or_clean_up(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
+    fn write_or_clean_up(&mut self, snapshot: &Snapshot, compact: bool) -> Result<CheckpointOutcome, StoreError> {
         let result = self.write(snapshot, compact);
         if let Err(StoreError::Full { .. }) = result {
             self.volume.remove(&SEGMENTS.name(self.manifest.next_segment))?;
@@ -78,12 +78,12 @@ impl Checkpointer {
         result
     }
 
-    fn write(&mut self, snapshot: &Snapshot, compact: bool) -> Result<Checkpointed, StoreError> {
+    fn write(&mut self, snapshot: &Snapshot, compact: bool) -> Result<CheckpointOutcome, StoreError> {
         let old = &self.manifest;
-        let live_pages = |destination: &Shelf| -> Vec<LivePage> {
-            compaction::live_pages(old.pages.shelf(destination.id), destination)
+        let live_pages = |destination: &DestinationSnapshot| -> Vec<LivePage> {
+            compaction::live_pages(old.pages.of_destination(destination.id), destination)
         };
-        let old_pages: Vec<Vec<LivePage>> = snapshot.shelves.iter().map(live_pages).collect();
+        let old_pages: Vec<Vec<LivePage>> = snapshot.destinations.iter().map(live_pages).collect();
         let budget_bytes = self.volume.sizes().checkpoint_bytes() / if snapshot.short_of_space { 2 } else { 1 };
         let plan =
             self.compactor.choose(old_pages.iter().flatten(), &old.segments, budget_bytes, snapshot.short_of_space);
@@ -98,7 +98,7 @@ impl Checkpointer {
         let mut table = PageTable::default();
         // Merging frees no space, so it waits while space is short.
         let mut merge_budget_bytes = if snapshot.short_of_space { 0 } else { budget_bytes };
-        for (destination, pages) in snapshot.shelves.iter().zip(&old_pages) {
+        for (destination, pages) in snapshot.destinations.iter().zip(&old_pages) {
             let merge_from = pages.len() - compaction::pages_to_merge(pages, &mut merge_budget_bytes);
             let moves = |at: usize, page: &Page| compact && (at >= merge_from || plan.segments.contains(&page.segment));
             table.0.insert(destination.id, rewriter.rewrite(destination, pages, moves)?);
@@ -118,7 +118,7 @@ impl Checkpointer {
         manifest.prepare(&self.volume)?;
         Manifest::commit(&self.volume)?;
         self.manifest = Manifest { state: bytes::Bytes::new(), ..manifest };
-        Ok(Checkpointed { pages: self.manifest.pages.clone(), reads, damage, more_to_compact: plan.more })
+        Ok(CheckpointOutcome { pages: self.manifest.pages.clone(), reads, damage, more_to_compact: plan.more })
     }
 }
 
@@ -136,7 +136,7 @@ impl Rewriter<'_> {
     /// messages of the other old pages, and the fresh messages, are written to new pages.
     fn rewrite(
         &mut self,
-        destination: &Shelf,
+        destination: &DestinationSnapshot,
         old: &[LivePage],
         moves: impl Fn(usize, &Page) -> bool,
     ) -> Result<Vec<Page>, StoreError> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::format::PAGE_MESSAGES_MAX;
-use crate::{Page, Shelf};
+use crate::{DestinationSnapshot, Page};
 
 /// A destination with little traffic gets a small page from every checkpoint. Once it ends in this many, they are
 /// merged.
@@ -18,7 +18,7 @@ pub(crate) struct LivePage {
     live_bytes: u64,
 }
 
-pub(crate) fn live_pages(pages: &[Page], destination: &Shelf) -> Vec<LivePage> {
+pub(crate) fn live_pages(pages: &[Page], destination: &DestinationSnapshot) -> Vec<LivePage> {
     let estimate = |page: &Page| {
         let live_count = destination.live.count_within(page.first..=page.last);
         LivePage { page: *page, live_count, live_bytes: page.bytes() * live_count / u64::from(page.count.max(1)) }

@@ -19,17 +19,17 @@ mod sequences;
 mod transfer;
 mod volume;
 
-pub use checkpoint::{Checkpointed, Checkpointer, Shelf, Snapshot};
+pub use checkpoint::{CheckpointOutcome, Checkpointer, DestinationSnapshot, Snapshot};
 pub use error::StoreError;
-pub use format::{Coverage, Entry, EntryKind, Heads, Logged, Manifest, Page, PageTable, Stored};
+pub use format::{Coverage, Entry, EntryKind, Heads, LoggedEntry, Manifest, Page, PageTable, Stored};
 pub use log::{Bookmark, LAZY_SYNC_MS, Log, read_around};
-pub use open::{Opening, Store};
-pub use replica::Mark;
+pub use open::{Store, StoreOpener};
+pub use replica::StartupMark;
 pub use scrub::{Scrub, ScrubOutcome};
 pub use segment::Segments;
 pub use sequences::Sequences;
 pub use transfer::{Export, Import};
-pub use volume::{Room, Sizes, Volume};
+pub use volume::{Sizes, Volume, VolumeSpace};
 
 #[cfg(test)]
 mod tests;

@@ -4,10 +4,10 @@ use weir_format::DecodeError;
 
 use crate::format::{INCOMING, LOGS, MANIFEST, NEXT_MANIFEST, SEGMENTS};
 use crate::log::Replay;
-use crate::{Checkpointer, Log, Logged, Manifest, PageTable, Segments, StoreError, Volume};
+use crate::{Checkpointer, Log, LoggedEntry, Manifest, PageTable, Segments, StoreError, Volume};
 
 /// A store whose last checkpoint has been read. Restore its state, then [`Self::replay`] the log over it.
-pub struct Opening {
+pub struct StoreOpener {
     volume: Volume,
     manifest: Manifest,
     random: fastrand::Rng,
@@ -26,7 +26,7 @@ pub struct Store {
     pub has_cut: bool,
 }
 
-impl Opening {
+impl StoreOpener {
     /// Creates the store if the folder holds none. `seed` must be unpredictable: the store's id and salts come from it.
     pub fn new(volume: Volume, seed: u64) -> Result<Self, StoreError> {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -68,7 +68,7 @@ impl Opening {
     pub fn replay(
         mut self,
         salvage: Option<&mut Vec<String>>,
-        mut apply: impl FnMut(&Logged) -> Result<(), DecodeError>,
+        mut apply: impl FnMut(&LoggedEntry) -> Result<(), DecodeError>,
     ) -> Result<Store, StoreError> {
         let (volume, manifest) = (self.volume, Manifest { state: bytes::Bytes::new(), ..self.manifest });
         if salvage.is_none() {

@@ -10,7 +10,7 @@ use crate::{Manifest, StoreError, Volume};
 
 /// An empty file that tells the next start what to do.
 #[derive(Clone, Copy, Debug)]
-pub enum Mark {
+pub enum StartupMark {
     /// Found a new group on this store.
     Recover,
     /// The store is being emptied, and what is left of it must not be used.
@@ -19,7 +19,7 @@ pub enum Mark {
     Superseded,
 }
 
-impl Mark {
+impl StartupMark {
     pub fn name(self) -> &'static str {
         match self {
             Self::Recover => "recover",
@@ -54,21 +54,21 @@ impl Volume {
         Ok(!has_files && (!self.has(MANIFEST)? || Manifest::read(self)?.0.covers.index == 0))
     }
 
-    pub fn is_marked(&self, mark: Mark) -> Result<bool, StoreError> {
+    pub fn is_marked(&self, mark: StartupMark) -> Result<bool, StoreError> {
         self.has(mark.name())
     }
 
-    pub fn mark(&self, mark: Mark) -> Result<(), StoreError> {
+    pub fn mark(&self, mark: StartupMark) -> Result<(), StoreError> {
         self.with_reserve(|| self.create(mark.name()))?;
         self.sync()
     }
 
-    pub fn unmark(&self, mark: Mark) -> Result<(), StoreError> {
+    pub fn unmark(&self, mark: StartupMark) -> Result<(), StoreError> {
         self.remove_durably(mark.name())
     }
 
     pub fn empty_if_discarded(&self) -> Result<(), StoreError> {
-        if !self.is_marked(Mark::Discarded)? {
+        if !self.is_marked(StartupMark::Discarded)? {
             return Ok(());
         }
         let names = self.list()?;
@@ -77,12 +77,19 @@ impl Volume {
                 self.remove(&series.name(number))?;
             }
         }
-        let singles = [MANIFEST, NEXT_MANIFEST, IDENTITY, NEXT_IDENTITY, Mark::Recover.name(), Mark::Superseded.name()];
+        let singles = [
+            MANIFEST,
+            NEXT_MANIFEST,
+            IDENTITY,
+            NEXT_IDENTITY,
+            StartupMark::Recover.name(),
+            StartupMark::Superseded.name(),
+        ];
         for name in singles {
             self.remove(name)?;
         }
         self.sync()?;
-        self.unmark(Mark::Discarded)
+        self.unmark(StartupMark::Discarded)
     }
 
     fn remove_durably(&self, name: &str) -> Result<(), StoreError> {

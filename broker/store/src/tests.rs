@@ -13,11 +13,13 @@ pub(crate) fn open_with(
 ) -> Result<(Store, Vec<u8>), StoreError> {
     let mut marks = Vec::new();
     let seed = disk.list().unwrap().len() as u64;
-    let store =
-        Opening::new(Volume::new(Arc::new(disk.clone()))?, seed)?.replay(salvage, |Logged { payload, .. }| {
+    let store = StoreOpener::new(Volume::new(Arc::new(disk.clone()))?, seed)?.replay(
+        salvage,
+        |LoggedEntry { payload, .. }| {
             marks.push(payload[0]);
             Ok(())
-        })?;
+        },
+    )?;
     Ok((store, marks))
 }
 
@@ -43,11 +45,11 @@ pub(crate) fn flip(disk: &SimulatedDisk, name: &str, offset: u64) {
 
 pub(crate) fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>, fresh: impl IntoIterator<Item = u64>) {
     let fresh = fresh.into_iter().map(|sequence| (sequence, Stored::new(vec![sequence as u8; 200], 20))).collect();
-    let shelves = vec![Shelf { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
+    let destinations = vec![DestinationSnapshot { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
     let snapshot = Snapshot {
         covers: Coverage { term: 1, index: store.log.last_index(), membership: None },
         state: vec![9],
-        shelves,
+        destinations,
         short_of_space: false,
     };
     store.pages = store.checkpointer.run(&snapshot).unwrap().pages;
@@ -117,7 +119,7 @@ fn damage_to_the_last_group_is_known_after_a_power_cut_once_its_sync_marker_is_s
         let mut log = open(&disk).0.log;
         append(&mut log, 0, 104);
         log.sync().unwrap();
-        log.sync_with_witness().unwrap();
+        log.sync_with_marker().unwrap();
         disk.cut_power();
         flip(&disk, &files(&disk, "log-")[0], 100);
         assert!(matches!(open_with(&disk, None), Err(StoreError::Damaged { .. })), "seed {seed}");
@@ -234,7 +236,7 @@ fn trickle_does_not_grow_a_page_for_each_message() {
     for sequence in 0..100 {
         checkpoint(&mut store, 0..=sequence, [sequence]);
     }
-    assert!(store.pages.shelf(1).len() <= 4 && files(&disk, "segment-").len() <= 4);
+    assert!(store.pages.of_destination(1).len() <= 4 && files(&disk, "segment-").len() <= 4);
     assert!((0..100).all(|sequence| read(&store, sequence).unwrap().head() == [sequence as u8; 20]));
 }
 
@@ -266,7 +268,7 @@ fn no_flipped_bit_reads_back_as_data() {
 fn full_volume_gives_up_its_reserve_and_takes_it_back() {
     let disk = disk(0);
     let volume = Volume::new(Arc::new(disk.clone())).unwrap();
-    let mut store = Opening::new(volume.clone(), 0).unwrap().replay(None, |_| Ok(())).unwrap();
+    let mut store = StoreOpener::new(volume.clone(), 0).unwrap().replay(None, |_| Ok(())).unwrap();
     let free = volume.room().unwrap().space.free_bytes;
     disk.create("ballast").unwrap().allocate(free).unwrap();
     append(&mut store.log, 1, 100);

@@ -37,7 +37,7 @@ impl Sizes {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Room {
+pub struct VolumeSpace {
     pub space: Space,
     /// The space that new messages may still take. It is zero while the reserve is in use.
     pub usable_bytes: u64,
@@ -91,14 +91,14 @@ impl Volume {
     }
 
     /// Measures the free space, and takes the reserve back once there is room for it.
-    pub fn room(&self) -> Result<Room, StoreError> {
+    pub fn room(&self) -> Result<VolumeSpace, StoreError> {
         let space = || self.disk.space().map_err(|error| self.failed("", error));
         let mut held = self.reserve_held.lock().unwrap_or_else(PoisonError::into_inner);
         if !*held && space()?.free_bytes >= self.sizes.reserve_bytes() + self.sizes.margin_bytes() {
             *held = self.create(RESERVE).and_then(|file| file.allocate(self.sizes.reserve_bytes())).is_ok();
         }
         let space = space()?;
-        Ok(Room {
+        Ok(VolumeSpace {
             space,
             usable_bytes: if *held { space.free_bytes.saturating_sub(self.sizes.margin_bytes()) } else { 0 },
         })

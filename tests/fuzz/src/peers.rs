@@ -17,7 +17,7 @@ pub fn example_member() -> Vec<u8> {
     let claim = Question::Claim { namespace: "shop".into(), container: "billing".into(), sole: true };
     let frames = [
         Frame::Account(Account { arrived: 3, borrowed: vec![1], returned }),
-        Frame::Room { mirror: CursorId(4), room: 16 },
+        Frame::MirrorCredit { mirror: CursorId(4), credit: 16 },
         Frame::Ask(1, Box::new(claim)),
     ];
     let mut bytes = Vec::new();

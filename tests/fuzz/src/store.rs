@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_simulation::{Node, sample};
 use weir_store::disk::{Disk, SimulatedDisk};
-use weir_store::{Entry, EntryKind, Logged, Opening, Store, Volume};
+use weir_store::{Entry, EntryKind, LoggedEntry, Store, StoreOpener, Volume};
 
 /// Each four bytes damage the sample store: a file, an offset in it, and the bits to flip.
 pub fn files(input: &[u8]) {
@@ -40,7 +40,7 @@ pub fn example_entry() -> Vec<u8> {
 }
 
 fn open(disk: &SimulatedDisk, mut visit: impl FnMut(&[u8])) -> Store {
-    let replayed = Opening::new(volume(disk), 0).unwrap().replay(None, |Logged { payload, .. }| {
+    let replayed = StoreOpener::new(volume(disk), 0).unwrap().replay(None, |LoggedEntry { payload, .. }| {
         visit(payload);
         Ok(())
     });

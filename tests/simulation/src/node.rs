@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::{Blob, Chunk, Engine, Event, Read};
 use weir_store::disk::SimulatedDisk;
-use weir_store::{Checkpointed, Entry, Snapshot, Store, StoreError, Volume};
+use weir_store::{CheckpointOutcome, Entry, Snapshot, Store, StoreError, Volume};
 
 pub struct Node {
     pub engine: Engine,
@@ -14,7 +14,7 @@ pub struct Node {
     reads: Vec<Read>,
     snapshot: Option<Snapshot>,
     /// Saved, but the engine is yet to hear.
-    saved: Option<(u64, Option<Checkpointed>)>,
+    saved: Option<(u64, Option<CheckpointOutcome>)>,
 }
 
 /// An error that ends the process, as it would the real one.

@@ -23,7 +23,7 @@ pub enum Event<'a> {
         /// The peer asked for a drain. If no credit was left, the drain has been answered already.
         drain: bool,
     },
-    Transfer(Part<'a>),
+    Transfer(TransferPart<'a>),
     /// The peer ended these deliveries of ours, given by link and token.
     Disposition {
         deliveries: Vec<(LinkId, u64)>,
@@ -66,7 +66,7 @@ pub struct Delivery {
 
 /// One frame's worth of an incoming message.
 #[derive(Debug)]
-pub struct Part<'a> {
+pub struct TransferPart<'a> {
     pub link: LinkId,
     pub delivery: Delivery,
     pub first: bool,

@@ -6,7 +6,7 @@ mod output;
 mod session;
 mod transfer;
 
-pub use event::{Delivery, Event, Part};
+pub use event::{Delivery, Event, TransferPart};
 pub use link::LinkId;
 use rustc_hash::FxHashMap;
 pub use session::SessionId;

@@ -1,5 +1,5 @@
 use super::session::WINDOW;
-use super::{Connection, Delivery, Event, FRAME_BYTES_MAX, LinkId, Part, SessionId};
+use super::{Connection, Delivery, Event, FRAME_BYTES_MAX, LinkId, SessionId, TransferPart};
 use crate::codec::Writer;
 use crate::frame::{AMQP_FRAME, DeliveryState, Disposition, Outcome, Role, Transfer};
 use crate::{Error, condition};
@@ -177,7 +177,7 @@ impl Connection {
             return Ok(None);
         }
         let aborted = transfer.aborted || link.ignoring;
-        Ok(Some(Event::Transfer(Part {
+        Ok(Some(Event::Transfer(TransferPart {
             link: id,
             delivery: Delivery { session: session_id, id: delivery_id },
             first: first || link.ignoring,

@@ -93,7 +93,7 @@ impl Cache {
             let is_in_page = current.as_ref().is_some_and(|(page, _)| (page.first..=page.last).contains(&sequence));
             let resident = if is_in_page { None } else { cached.and_then(|cached| cached.get(sequence)) };
             if !is_in_page && resident.is_none() {
-                let pages = self.pages.shelf(destination.0);
+                let pages = self.pages.of_destination(destination.0);
                 let pages = &pages[pages.partition_point(|page| page.last < sequence)..];
                 current = None;
                 if let Some(page) = pages.first().filter(|page| !self.reads.is_damaged(page)) {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use weir_format::DecodeError;
-use weir_store::{Coverage, EntryKind, Logged, Manifest, Mark, Store, StoreError, Volume};
+use weir_store::{Coverage, EntryKind, LoggedEntry, Manifest, StartupMark, Store, StoreError, Volume};
 
 use super::{Engine, Leader};
 use crate::cache::Cache;
@@ -23,7 +23,7 @@ impl Engine {
     /// Opens the store on `volume`, which blocks, for a broker without replicas. Serve clients once the engine
     /// [is idle](Self::is_idle), since it starts by ending what the last process left open. `seed` must be unpredictable.
     pub fn recover(volume: &Volume, seed: u64, now_ms: u64) -> Result<(Self, Store), StoreError> {
-        if volume.is_marked(Mark::Recover)? {
+        if volume.is_marked(StartupMark::Recover)? {
             recovery::recover_survivor(volume, seed)?.save()?;
         }
         let (mut engine, store) = Self::from_recovered(recovery::recover(volume, seed, None)?, volume, now_ms)?;
@@ -76,7 +76,7 @@ impl Engine {
     }
 
     /// Applies the next entry that the group has committed. A leader must step down before any of another term.
-    pub fn handle_committed(&mut self, entry: &Logged) -> Result<(), DecodeError> {
+    pub fn handle_committed(&mut self, entry: &LoggedEntry) -> Result<(), DecodeError> {
         assert_eq!(entry.index, self.applied().index + 1, "entries are applied in order");
         assert!(self.term().is_none_or(|term| term == entry.term), "a leader applies only its own term's entries");
         if self.term().is_none() {

@@ -1,6 +1,6 @@
 //! The engine's work for the disk's threads: entries to write, pages to read and checkpoints to save.
 
-use weir_store::{Checkpointed, Entry, Room, Snapshot, StoreError};
+use weir_store::{CheckpointOutcome, Entry, Snapshot, StoreError, VolumeSpace};
 
 use super::Engine;
 use crate::cache::{Read, ReadResult};
@@ -117,7 +117,7 @@ impl Engine {
     }
 
     /// An `outcome` of `None` says that the disk had no room for the checkpoint.
-    pub fn handle_checkpoint(&mut self, outcome: Option<Checkpointed>, room: Room) {
+    pub fn handle_checkpoint(&mut self, outcome: Option<CheckpointOutcome>, room: VolumeSpace) {
         for error in self.checkpoints.finish(outcome, &mut self.cache) {
             self.report_damage(&error);
         }
@@ -125,7 +125,7 @@ impl Engine {
     }
 
     /// Takes a new measurement of the disk's free space.
-    pub fn handle_room(&mut self, room: Room) {
+    pub fn handle_room(&mut self, room: VolumeSpace) {
         if let Some(notice) = self.checkpoints.set_room(room, &self.cache) {
             self.events.push_back(notice);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use weir_config::status::Usage;
 use weir_config::{DestinationKind, Order, ResourceId};
 use weir_format::DecodeError;
-use weir_store::{Sequences, Shelf, Stored};
+use weir_store::{DestinationSnapshot, Sequences, Stored};
 
 use super::cursor::Cursor;
 use crate::format::{
@@ -167,11 +167,11 @@ impl Destination {
     }
 
     /// What the store needs to know of the destination at a checkpoint. `fresh` holds the messages that are in no page yet.
-    pub(crate) fn snapshot(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> Shelf {
+    pub(crate) fn snapshot(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> DestinationSnapshot {
         // A message's size leaves out its usual headers, so they are estimated. Chunks have no size at all.
         let estimate = self.bytes.saturating_add(256 * self.messages);
         let live_bytes = if id == DestinationId::CHUNKS { None } else { Some(estimate) };
-        Shelf { id: id.0, live: self.stored.clone(), live_bytes, fresh }
+        DestinationSnapshot { id: id.0, live: self.stored.clone(), live_bytes, fresh }
     }
 
     pub(super) fn new(

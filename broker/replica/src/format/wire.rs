@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weir_store::{Logged, Manifest};
+use weir_store::{LoggedEntry, Manifest};
 
 use super::{Ballot, GroupId, Position, ReplicaId};
 use crate::identity::ordinal;
@@ -54,7 +54,7 @@ pub(crate) enum Request {
         ballot: Ballot,
         previous: Option<Position>,
         committed: Option<Position>,
-        entries: Vec<Logged>,
+        entries: Vec<LoggedEntry>,
     },
     /// A pre-vote changes nothing, and only asks whether an election could be won.
     Vote {

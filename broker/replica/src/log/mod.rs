@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use openraft::storage::{IOFlushed, LogState, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use tokio::sync::{mpsc, oneshot};
-use weir_store::{Log, Logged};
+use weir_store::{Log, LoggedEntry};
 
 use self::reader::Reader;
 use self::writer::{LogWrite, Writer};
@@ -27,7 +27,7 @@ const RECENT_ENTRIES_MAX: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Tail {
     /// The newest entries, consecutive and ending with the last. Includes every entry that is not written yet.
-    recent: VecDeque<Logged>,
+    recent: VecDeque<LoggedEntry>,
     recent_bytes: usize,
     last: Option<Position>,
     purged: Option<Position>,
@@ -117,10 +117,10 @@ impl RaftLogStorage<Types> for LogStore {
     where
         I: IntoIterator<Item = EntryOf<Types>> + Send,
     {
-        let entries: Vec<Logged> = entries.into_iter().map(to_logged).collect();
+        let entries: Vec<LoggedEntry> = entries.into_iter().map(to_logged).collect();
         let mut tail = self.tail.lock();
         tail.last = entries.last().map(Position::of).or(tail.last);
-        tail.recent_bytes += entries.iter().map(Logged::length).sum::<usize>();
+        tail.recent_bytes += entries.iter().map(LoggedEntry::length).sum::<usize>();
         tail.recent.extend(entries.iter().cloned());
         self.send(LogWrite::Append(entries, flushed))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::{Stream, TryStreamExt, stream};
 use openraft::RaftLogReader;
 use openraft::type_config::alias::{EntryOf, VoteOf};
-use weir_store::{Bookmark, Logged, StoreError, read_around};
+use weir_store::{Bookmark, LoggedEntry, StoreError, read_around};
 
 use super::SharedTail;
 use crate::context::Context;
@@ -21,14 +21,14 @@ pub(crate) struct Reader {
     context: Arc<Context>,
     tail: SharedTail,
     /// The entries last read from the disk. They are kept until the reader has moved past them.
-    window: Vec<Logged>,
+    window: Vec<LoggedEntry>,
     bookmark: Option<Bookmark>,
     generation: u64,
 }
 
-fn take_batch<'a>(entries: impl Iterator<Item = &'a Logged>, end: u64) -> Vec<Logged> {
+fn take_batch<'a>(entries: impl Iterator<Item = &'a LoggedEntry>, end: u64) -> Vec<LoggedEntry> {
     let mut bytes = 0;
-    let wanted = |entry: &&Logged| {
+    let wanted = |entry: &&LoggedEntry| {
         let has_room = bytes < READ_BYTES;
         bytes += entry.length();
         has_room && entry.index < end
@@ -58,7 +58,7 @@ impl Reader {
     }
 
     /// Reads the first entries of `range`, which must lie within the log.
-    async fn read(&mut self, range: Range<u64>) -> io::Result<Result<Vec<Logged>, StoreError>> {
+    async fn read(&mut self, range: Range<u64>) -> io::Result<Result<Vec<LoggedEntry>, StoreError>> {
         let (written, generation) = {
             let tail = self.tail.lock();
             if let Some(skip) = tail.recent.front().and_then(|first| range.start.checked_sub(first.index)) {
@@ -67,7 +67,7 @@ impl Reader {
             }
             (tail.written, tail.generation)
         };
-        let position_in = |window: &[Logged]| window.binary_search_by_key(&range.start, |entry| entry.index);
+        let position_in = |window: &[LoggedEntry]| window.binary_search_by_key(&range.start, |entry| entry.index);
         if generation != self.generation || position_in(&self.window).is_err() {
             self.window = Vec::new();
             let bookmark = if generation == self.generation { self.bookmark } else { None };

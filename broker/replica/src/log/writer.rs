@@ -7,7 +7,7 @@ use std::time::Duration;
 use openraft::storage::IOFlushed;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
-use weir_store::{Entry, LAZY_SYNC_MS, Log, Logged, StoreError, Volume};
+use weir_store::{Entry, LAZY_SYNC_MS, Log, LoggedEntry, StoreError, Volume};
 
 use super::SharedTail;
 use crate::context::Context;
@@ -21,7 +21,7 @@ const FULL_TIME_MAX: Duration = Duration::from_secs(10);
 const STAYS_FULL: &str = "the volume has no room for the log";
 
 pub(super) enum LogWrite {
-    Append(Vec<Logged>, IOFlushed<Types>),
+    Append(Vec<LoggedEntry>, IOFlushed<Types>),
     Vote(Ballot, oneshot::Sender<()>),
     Truncate(u64, oneshot::Sender<()>),
     Purge(u64),
@@ -70,7 +70,7 @@ impl Writer {
                 next = match timeout(Duration::from_millis(LAZY_SYNC_MS), waiting.recv()).await {
                     Ok(work) => work,
                     Err(_) => {
-                        log = self.write(log, |log, _| log.sync_with_witness()).await?;
+                        log = self.write(log, |log, _| log.sync_with_marker()).await?;
                         waiting.recv().await
                     }
                 };
@@ -121,7 +121,7 @@ impl Writer {
     }
 }
 
-fn append(log: &mut Log, entries: &[Logged]) -> Result<(), StoreError> {
+fn append(log: &mut Log, entries: &[LoggedEntry]) -> Result<(), StoreError> {
     let (written, mut buffer) = (log.last_index(), Vec::new());
     for logged in entries.iter().filter(|entry| entry.index > written) {
         let mut entry = Entry::new(logged.kind, logged.term, logged.index, buffer);

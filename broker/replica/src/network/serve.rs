@@ -9,7 +9,7 @@ use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 use weir_config::replica::Role;
 use weir_format::FORMAT_VERSION;
-use weir_store::Logged;
+use weir_store::LoggedEntry;
 
 use super::client::WINDOW;
 use super::frames::{Frames, unexpected};
@@ -148,7 +148,7 @@ async fn reply(context: &Context, raft: &Raft, request: Request) -> io::Result<R
 }
 
 /// openraft does not check that entries are consecutive, so that is checked here.
-fn are_consecutive(previous: Option<Position>, entries: &[Logged]) -> bool {
+fn are_consecutive(previous: Option<Position>, entries: &[LoggedEntry]) -> bool {
     let mut indexes =
         previous.map(|previous| previous.index).into_iter().chain(entries.iter().map(|entry| entry.index));
     indexes.next().is_none_or(|first| indexes.zip(1..).all(|(index, step)| first.checked_add(step) == Some(index)))
@@ -174,7 +174,7 @@ mod tests {
     #[test]
     fn entries_must_follow_the_previous_one_without_a_gap() {
         let check = |previous: u64, indexes: &[u64]| {
-            let entry = |&index| Logged { kind: weir_store::EntryKind::Blank, term: 1, index, payload: "".into() };
+            let entry = |&index| LoggedEntry { kind: weir_store::EntryKind::Blank, term: 1, index, payload: "".into() };
             are_consecutive(Some(Position { term: 1, index: previous }), &indexes.iter().map(entry).collect::<Vec<_>>())
         };
         assert!(check(4, &[]) && check(4, &[5, 6]));

@@ -54,7 +54,7 @@ impl Core {
             DiskReport::Read(result) => engine.handle_read(result),
             DiskReport::Room(room) => engine.handle_room(room),
             DiskReport::Damaged(error) => engine.report_damage(&error),
-            DiskReport::Checkpointed { covers, outcome, room } => {
+            DiskReport::CheckpointOutcome { covers, outcome, room } => {
                 if let Some(stopping) = &mut self.stopping {
                     stopping.checkpointed(outcome.is_some());
                 }

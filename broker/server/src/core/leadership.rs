@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use weir_amqp::{Error, condition};
 use weir_replica::StoreState;
-use weir_store::{Import, Logged, Manifest};
+use weir_store::{Import, LoggedEntry, Manifest};
 
 use super::Core;
 use crate::format::PortKind;
@@ -79,7 +79,7 @@ impl Core {
         self.frontend.step_down();
     }
 
-    pub(crate) fn apply(&mut self, entries: &[Logged], ready: oneshot::Sender<()>) {
+    pub(crate) fn apply(&mut self, entries: &[LoggedEntry], ready: oneshot::Sender<()>) {
         for entry in entries {
             if self.frontend.engine().term().is_some_and(|term| term != entry.term) {
                 self.follow();

@@ -151,7 +151,7 @@ impl SharedLog {
                 report(DiskReport::Written { last_index, entries: group });
             }
             if sync {
-                log.sync_with_witness()?;
+                log.sync_with_marker()?;
             } else if log.unsynced_bytes() >= QUICK_UNSYNCED_BYTES && self.disk_is_quick() {
                 log.sync()?;
             }

@@ -122,7 +122,7 @@ fn maintain(
                 let (covers, room) = (snapshot.covers.clone(), volume.room()?);
                 drop(snapshot);
                 last_room = Some(room);
-                report(DiskReport::Checkpointed { covers, outcome, room });
+                report(DiskReport::CheckpointOutcome { covers, outcome, room });
             }
             Ok(Maintenance::Install(import, done)) => {
                 let manifest = checkpointer.install(*import)?;

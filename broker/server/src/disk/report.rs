@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use weir_engine::ReadResult;
-use weir_store::{Checkpointed, Coverage, Entry, Manifest, Room, StoreError};
+use weir_store::{CheckpointOutcome, Coverage, Entry, Manifest, StoreError, VolumeSpace};
 
 use crate::system::exit_store_failed;
 
@@ -16,14 +16,14 @@ pub(crate) enum DiskReport {
     },
     Read(ReadResult),
     /// `outcome` is `None` if the disk had no room for the checkpoint.
-    Checkpointed {
+    CheckpointOutcome {
         covers: Coverage,
-        outcome: Option<Checkpointed>,
-        room: Room,
+        outcome: Option<CheckpointOutcome>,
+        room: VolumeSpace,
     },
     /// The leader's checkpoint has replaced the store. The sender is to be answered once the engine has loaded it.
     Installed(Box<Manifest>, oneshot::Sender<()>),
-    Room(Room),
+    VolumeSpace(VolumeSpace),
     /// The scrub has found a damaged file.
     Damaged(StoreError),
 }

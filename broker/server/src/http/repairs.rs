@@ -3,7 +3,7 @@
 use http::StatusCode;
 use serde_json::json;
 use weir_config::Action;
-use weir_config::admin::{Id, Selection, Step};
+use weir_config::admin::{Id, RepairProgress, Selection};
 use weir_engine::{JobAction, ORIGINAL_DESTINATION};
 use weir_session::Denied;
 
@@ -31,7 +31,7 @@ pub(super) async fn messages(caller: Caller, repair: Repair, selection: Selectio
     audited(caller, action, json!(selection), move |caller| step(caller, repair, selection)).await
 }
 
-async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Result<Step, Failure> {
+async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Result<RepairProgress, Failure> {
     let found = selection::locate(&caller, &selection, Action::Manage).await?;
     let action = match (repair, selection.target.clone()) {
         (Repair::Move, Some(address)) => {
@@ -59,7 +59,9 @@ async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Resul
         Some(fault) => {
             Err(Failure::new(StatusCode::INSUFFICIENT_STORAGE, format!("{fault}; {} were done", report.done)))
         }
-        None => Ok(Step { done: report.done, skipped: report.skipped, next: report.next, until: report.until }),
+        None => {
+            Ok(RepairProgress { done: report.done, skipped: report.skipped, next: report.next, until: report.until })
+        }
     }
 }
 

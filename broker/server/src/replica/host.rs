@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use weir_replica::{Dial, Socket, StoreState};
-use weir_store::{Import, Logged};
+use weir_store::{Import, LoggedEntry};
 
 use super::port::Dialer;
 use crate::Stopped;
@@ -45,7 +45,7 @@ impl weir_replica::Host for Host {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner).store.clone()
     }
 
-    fn apply(&self, entries: Vec<Logged>) -> BoxFuture<'_, io::Result<()>> {
+    fn apply(&self, entries: Vec<LoggedEntry>) -> BoxFuture<'_, io::Result<()>> {
         self.ask(move |core, ready| core.apply(&entries, ready))
     }
 

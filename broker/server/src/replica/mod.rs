@@ -12,7 +12,7 @@ pub(crate) use carry::Carrier;
 use tokio::runtime::{self, Runtime};
 use weir_engine::Engine;
 use weir_replica::{FoundingError, Identity, Replica, Settings, StoreState};
-use weir_store::{Log, Mark, Store, StoreError, Volume};
+use weir_store::{Log, StartupMark, Store, StoreError, Volume};
 
 use self::carry::CarryQueue;
 use self::host::Host;
@@ -80,7 +80,7 @@ impl OpenedReplica {
                 }
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }
-            volume.mark(Mark::Discarded)?;
+            volume.mark(StartupMark::Discarded)?;
             open().await
         })?;
         let state = StoreState { checkpoint: engine.applied().clone(), ..StoreState::default() };

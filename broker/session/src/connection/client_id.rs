@@ -1,6 +1,6 @@
 //! One connection's claim to its client id.
 
-use weir_member::Holder;
+use weir_member::ClientIdHolder;
 
 use crate::admission::{Availability, ClientIds, LastHeard};
 use crate::client::Client;
@@ -55,11 +55,11 @@ impl ClientIdClaim {
     }
 
     /// What other members are told of this connection. It is `None` unless a client has been granted its id.
-    pub(super) fn holder(&self, client: &Client, now_ms: u64) -> Option<Holder> {
+    pub(super) fn holder(&self, client: &Client, now_ms: u64) -> Option<ClientIdHolder> {
         if !self.is_held || client.is_internal() {
             return None;
         }
-        Some(Holder {
+        Some(ClientIdHolder {
             namespace: client.namespace.clone(),
             container: client.id.to_string(),
             sole: self.is_sole,

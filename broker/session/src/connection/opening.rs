@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::frame::{Open, Sasl};
 use weir_amqp::{Error, condition};
-use weir_member::{Holder, Question, Reply};
+use weir_member::{ClientIdHolder, Question, Reply};
 
 use super::client_id::ClientIdClaim;
 use super::login::without_credentials;
@@ -192,7 +192,7 @@ impl Connection {
     }
 
     /// See [`ClientIdClaim::holder`].
-    pub(crate) fn holder(&self, now_ms: u64) -> Option<Holder> {
+    pub(crate) fn holder(&self, now_ms: u64) -> Option<ClientIdHolder> {
         self.client_id.holder(&self.client, now_ms)
     }
 
@@ -204,7 +204,7 @@ impl Connection {
 
     /// Another member has given out the same client id, and the two cannot share it. The older connection is closed,
     /// because it is most often what a client left behind when it failed over.
-    pub(crate) fn handle_duplicate_id(&mut self, shared: &mut Shared, member: u32, other: &Holder) {
+    pub(crate) fn handle_duplicate_id(&mut self, shared: &mut Shared, member: u32, other: &ClientIdHolder) {
         let Some(own) = self.holder(shared.backend.now_ms()) else { return };
         if own.namespace == other.namespace && own.age_ms >= other.age_ms {
             let why = format!("client id {:?} is in use by a newer connection, on member {member}", self.client.id);

@@ -7,7 +7,7 @@ use weir_amqp::connection::{Connection as Amqp, LinkId, Outgoing};
 use weir_amqp::frame::Outcome;
 use weir_config::Action;
 use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Engine, Settlement, TransactionId};
-use weir_member::{Sight, TourId};
+use weir_member::{Browsed, RemoteBrowseId};
 
 use super::outbound::{OUTPUT_BYTES_HIGH, Outbound, Progress};
 use super::outcomes::{Disposition, settle_leftovers, settlement};
@@ -29,7 +29,7 @@ pub(crate) struct ConsumerOptions<'a> {
     /// The largest message that the client takes. Zero is no limit.
     pub message_bytes_max: u64,
     /// A browser sees the other members' parts of its queue first, and gets nothing from the engine until then.
-    pub tour: Option<TourId>,
+    pub tour: Option<RemoteBrowseId>,
 }
 
 pub(crate) struct Consumer {
@@ -39,7 +39,7 @@ pub(crate) struct Consumer {
     is_presettled: bool,
     default_outcome: Option<Settlement>,
     message_bytes_max: u64,
-    tour: Option<TourId>,
+    tour: Option<RemoteBrowseId>,
     /// Deliveries that have not been written whole.
     queue: VecDeque<Outbound>,
     /// The client has detached the link, and its outcomes are awaited until this time.
@@ -200,8 +200,8 @@ impl Consumer {
             && self.queue.is_empty()
             && amqp.can_transfer(link)
         {
-            match backend.members.next_sight(tour, amqp.credit(link)) {
-                Sight::Message(message, delivery_count) => {
+            match backend.members.next_browsed(tour, amqp.credit(link)) {
+                Browsed::Message(message, delivery_count) => {
                     let (annotations, now_ms) = (reply_kind(&backend.engine, client, &message), backend.now_ms());
                     let outbound =
                         Outbound::from_other_member(tour, message, delivery_count, annotations.as_ref(), now_ms);
@@ -210,8 +210,8 @@ impl Consumer {
                         self.write_queue(backend, registry, amqp, link);
                     }
                 }
-                Sight::Waiting => break,
-                Sight::End => self.end_tour(backend, registry),
+                Browsed::Waiting => break,
+                Browsed::End => self.end_remote_browse(backend, registry),
             }
         }
         // A chunk from another member is announced by an event of the tour, and not by the engine.
@@ -295,7 +295,7 @@ impl Consumer {
     ) -> bool {
         let had_unsettled = backend.engine.unsettled_count(self.id) > 0;
         self.give_back_queue(&mut backend.engine, registry);
-        self.end_tour(backend, registry);
+        self.end_remote_browse(backend, registry);
         let is_transacting = self.last_transaction.is_some_and(|id| coordinator.is_open(id));
         settle_leftovers(&mut backend.engine, self.id, self.default_outcome, ending, client.is_jms, is_transacting);
         registry.remove(self.id);
@@ -315,10 +315,10 @@ impl Consumer {
         }
     }
 
-    fn end_tour(&mut self, backend: &mut Backend, registry: &mut ConsumerRegistry) {
+    fn end_remote_browse(&mut self, backend: &mut Backend, registry: &mut ConsumerRegistry) {
         if let Some(tour) = self.tour.take() {
             registry.remove_tour(tour);
-            backend.members.end_tour(tour);
+            backend.members.end_remote_browse(tour);
         }
     }
 

@@ -4,7 +4,7 @@ use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection as Amqp, LinkId, Outgoing};
 use weir_amqp::message::{Head, Header};
 use weir_engine::{Blob, Chunk, CursorId, Delivery, Message, Metadata};
-use weir_member::TourId;
+use weir_member::RemoteBrowseId;
 
 use crate::backend::Backend;
 
@@ -24,7 +24,7 @@ pub(super) struct Outbound {
     /// The part of a large body that is still in the store, and the position of its next chunk.
     blob: Option<(Blob, u64)>,
     /// Given for a message that a browser is shown from another member, where its chunks come from too.
-    tour: Option<TourId>,
+    tour: Option<RemoteBrowseId>,
     has_started: bool,
     queued_bytes: usize,
 }
@@ -77,7 +77,7 @@ impl Outbound {
 
     /// A message of another member, for a browser.
     pub(super) fn from_other_member(
-        tour: TourId,
+        tour: RemoteBrowseId,
         message: Message,
         delivery_count: u32,
         annotations: Option<&Map>,

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use weir_engine::ConsumerId;
-use weir_member::TourId;
+use weir_member::RemoteBrowseId;
 
 use super::outbound::OUTPUT_BYTES_HIGH;
 use crate::ids::LinkKey;
@@ -14,7 +14,7 @@ const QUEUED_BYTES_MAX: usize = 16 << 20;
 pub(crate) struct ConsumerRegistry {
     consumers: FxHashMap<ConsumerId, LinkKey>,
     /// The browsers that have yet to see the other members' parts of their queues.
-    tours: FxHashMap<TourId, LinkKey>,
+    tours: FxHashMap<RemoteBrowseId, LinkKey>,
     /// The consumers whose next chunk is being read from the disk.
     awaiting_chunks: Vec<LinkKey>,
     queued_bytes: usize,
@@ -26,7 +26,7 @@ impl ConsumerRegistry {
         self.consumers.get(&consumer).copied()
     }
 
-    pub(crate) fn link_of_tour(&self, tour: TourId) -> Option<LinkKey> {
+    pub(crate) fn link_of_tour(&self, tour: RemoteBrowseId) -> Option<LinkKey> {
         self.tours.get(&tour).copied()
     }
 
@@ -34,7 +34,7 @@ impl ConsumerRegistry {
         std::mem::take(&mut self.awaiting_chunks)
     }
 
-    pub(super) fn insert(&mut self, link: LinkKey, consumer: ConsumerId, tour: Option<TourId>) {
+    pub(super) fn insert(&mut self, link: LinkKey, consumer: ConsumerId, tour: Option<RemoteBrowseId>) {
         self.consumers.insert(consumer, link);
         if let Some(tour) = tour {
             self.tours.insert(tour, link);
@@ -45,7 +45,7 @@ impl ConsumerRegistry {
         self.consumers.remove(&consumer);
     }
 
-    pub(super) fn remove_tour(&mut self, tour: TourId) {
+    pub(super) fn remove_tour(&mut self, tour: RemoteBrowseId) {
         self.tours.remove(&tour);
     }
 

@@ -2,7 +2,7 @@
 
 use weir_amqp::{Error, condition};
 use weir_engine::{CursorId, Engine, Notice};
-use weir_member::{Denial, Event, Frame, Holder, LinkId, Members, Reply};
+use weir_member::{ClientIdHolder, Denial, Event, Frame, LinkId, Members, Reply};
 
 use super::Frontend;
 use crate::admission::Availability;
@@ -41,22 +41,22 @@ impl Frontend {
                         self.handle_member_reply(pending, reply);
                     }
                 }
-                Event::Unseated(mirror, denial) => self.handle_subscription_lost(mirror, denial),
-                Event::Toured(tour) => {
+                Event::SubscriberDetached(mirror, denial) => self.handle_subscription_lost(mirror, denial),
+                Event::BrowseReady(tour) => {
                     if let Some(link) = self.shared.registry.consumers.link_of_tour(tour) {
                         self.with_link(link, |links, _, id| links.handle_chunk_read(id));
                     }
                 }
-                Event::Held(member, holder) => {
+                Event::ClientIdHeld(member, holder) => {
                     self.record_remote_client_id(member, &holder.namespace, &holder.container);
                     self.close_older_holders(member, &holder);
                 }
-                Event::Reach(member, None) => {
+                Event::LinkChanged(member, None) => {
                     self.announce_holders(member);
                     let message = format!("member {member} is connected");
                     return Some(Notice { resource: None, warning: false, reason: "MemberReached", message });
                 }
-                Event::Reach(member, Some(fault)) => {
+                Event::LinkChanged(member, Some(fault)) => {
                     self.shared.backend.remote_client_ids.count_loss(member);
                     let message = format!("the link to member {member} has ended: {fault}");
                     return Some(Notice { resource: None, warning: true, reason: "MemberLost", message });
@@ -106,7 +106,7 @@ impl Frontend {
     }
 
     /// Two members that could not ask each other may both have given out an id.
-    fn close_older_holders(&mut self, member: u32, other: &Holder) {
+    fn close_older_holders(&mut self, member: u32, other: &ClientIdHolder) {
         let client_ids = &self.shared.admission.client_ids;
         let availability = client_ids.availability(&other.namespace, &other.container, other.sole, 0, self.now_ms());
         if matches!(availability, Availability::Free) {

@@ -5,7 +5,7 @@ use weir_amqp::frame::{Attach, SELECTOR_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
 use weir_config::{Action, DestinationKind};
 use weir_engine::{ConsumerOptions, CursorId, DestinationInfo, Resume, Settlement, SubscribeError, Subscription};
-use weir_member::TOURS_MAX;
+use weir_member::REMOTE_BROWSES_MAX;
 use weir_selector::Selector;
 
 use super::bridge_locks::{BridgeLock, BridgeLocks};
@@ -56,10 +56,11 @@ pub(super) fn attach_consumer(
     let id = engine.add_consumer(cursor, consume).ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
     let mut tour = None;
     if is_browser && !place.temporary && members.has_links() {
-        tour = members.begin_tour(&place, selector_text);
+        tour = members.begin_remote_browse(&place, selector_text);
         if tour.is_none() {
             engine.remove_consumer(id, Settlement::Release);
-            let description = format!("{TOURS_MAX} browsers of a member may have other members' parts still to see");
+            let description =
+                format!("{REMOTE_BROWSES_MAX} browsers of a member may have other members' parts still to see");
             return Err(limit_error("browsers", description));
         }
     }

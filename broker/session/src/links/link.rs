@@ -191,7 +191,7 @@ impl Link {
         let Some(member) = previous_member else { return true };
         self.member_request = Some(Box::default());
         let (ticket, now_ms) = (backend.ticket(Pending::Attach { link: self.key }), backend.now_ms());
-        backend.members.recall_link(ticket, member, note_key, now_ms);
+        backend.members.fetch_link_note(ticket, member, note_key, now_ms);
         false
     }
 

@@ -1,7 +1,7 @@
 //! One producer: its transfers become sends to the engine, and the engine's answers become outcomes.
 
 use weir_amqp::codec::Encoded;
-use weir_amqp::connection::{Connection as Amqp, LinkId, Part};
+use weir_amqp::connection::{Connection as Amqp, LinkId, TransferPart};
 use weir_amqp::frame::{Attach, DeliveryState};
 use weir_amqp::{Error, condition};
 use weir_config::DestinationKind;
@@ -85,7 +85,7 @@ impl Producer {
         client: &Client,
         coordinator: &Coordinator,
         others: HeldByOthers,
-        mut part: Part<'_>,
+        mut part: TransferPart<'_>,
     ) -> FollowUp {
         self.credit.handle_transfer(part.last, backend.now_ms());
         if part.aborted {
@@ -110,7 +110,7 @@ impl Producer {
             self.partial = Some(partial);
             return FollowUp::Nothing;
         }
-        let last = Part { tag: partial.tag(), ..part };
+        let last = TransferPart { tag: partial.tag(), ..part };
         let transaction = partial.transaction().or(transaction.as_deref());
         let follow_up = self.handle_message(backend, client, coordinator, &last, transaction, partial.whole());
         if matches!(follow_up, FollowUp::Refuse(..)) {
@@ -125,7 +125,7 @@ impl Producer {
         backend: &mut Backend,
         client: &Client,
         coordinator: &Coordinator,
-        last: &Part<'_>,
+        last: &TransferPart<'_>,
         transaction: Option<&[u8]>,
         received: Result<Received<'_>, Error>,
     ) -> FollowUp {

@@ -2,7 +2,7 @@
 
 use weir_amqp::Error;
 use weir_amqp::codec::DecodeError;
-use weir_amqp::connection::Part;
+use weir_amqp::connection::TransferPart;
 use weir_amqp::message::{BodyMeter, Head};
 use weir_engine::{Blob, DestinationInfo, Engine};
 
@@ -61,7 +61,7 @@ struct LargeBody {
 }
 
 impl Partial {
-    pub(super) fn new(first: &Part<'_>, transaction: Option<Vec<u8>>) -> Self {
+    pub(super) fn new(first: &TransferPart<'_>, transaction: Option<Vec<u8>>) -> Self {
         let (tag, format) = (first.tag.to_vec(), first.format);
         Self { tag, format, transaction, bytes: Vec::new(), large_body: None, refusal: None }
     }
@@ -100,7 +100,7 @@ impl Partial {
         engine: &mut Engine,
         client: &Client,
         target: Option<&DestinationInfo>,
-        part: &Part<'_>,
+        part: &TransferPart<'_>,
         others: HeldByOthers,
     ) {
         if self.refusal.is_none()
@@ -116,7 +116,7 @@ impl Partial {
         engine: &mut Engine,
         client: &Client,
         target: Option<&DestinationInfo>,
-        part: &Part<'_>,
+        part: &TransferPart<'_>,
         others: HeldByOthers,
     ) -> Result<(), Error> {
         let is_memory_short = others.in_broker.0 > PARTIAL_BYTES_MAX / 2;

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use weir_amqp::Error;
-use weir_amqp::connection::{Connection as Amqp, LinkId, Part};
+use weir_amqp::connection::{Connection as Amqp, LinkId, TransferPart};
 use weir_amqp::frame::Outcome;
 use weir_engine::{Abort, DestinationId, DestinationInfo};
 
@@ -87,7 +87,7 @@ impl Producers {
         client: &Client,
         coordinator: &Coordinator,
         broker_partial_bytes: &mut PartialBytes,
-        part: Part<'_>,
+        part: TransferPart<'_>,
     ) -> Result<(), Error> {
         let (link, is_whole) = (part.link, part.first && part.last);
         let Some(producer) = self.producers.get_mut(&link) else { return Ok(()) };

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::MANIFEST_FILE;
-use crate::{Logged, PageTable, StoreError, Volume};
+use crate::{LoggedEntry, PageTable, StoreError, Volume};
 
 /// The position in the log up to which a state includes every entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Coverage {
     pub term: u64,
     pub index: u64,
     /// The last membership entry included, which lists the replicas.
-    pub membership: Option<Logged>,
+    pub membership: Option<LoggedEntry>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,11 +48,11 @@ impl Manifest {
 }
 
 impl Coverage {
-    pub fn advance(&mut self, entry: &Logged) {
+    pub fn advance(&mut self, entry: &LoggedEntry) {
         self.term = entry.term;
         self.index = entry.index;
         if entry.kind == crate::EntryKind::Membership {
-            self.membership = Some(Logged { payload: Bytes::copy_from_slice(&entry.payload), ..*entry });
+            self.membership = Some(LoggedEntry { payload: Bytes::copy_from_slice(&entry.payload), ..*entry });
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use names::*;
 pub use page::{Heads, Page, PageTable, Stored};
 pub(crate) use page::{PAGE_MESSAGES_MAX, PageBuilder};
 pub(crate) use record::{ALIGNMENT, RECORD_HEADER_BYTES, Record, RecordHeader, sync_marker};
-pub use record::{Entry, EntryKind, Logged};
+pub use record::{Entry, EntryKind, LoggedEntry};
 use weir_format::FIRST_FORMAT_VERSION;
 
 use crate::{StoreError, Volume};

@@ -67,12 +67,12 @@ impl Page {
 pub struct PageTable(pub(crate) BTreeMap<u64, Vec<Page>>);
 
 impl PageTable {
-    pub fn shelf(&self, destination: u64) -> &[Page] {
+    pub fn of_destination(&self, destination: u64) -> &[Page] {
         self.0.get(&destination).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, destination: u64, sequence: u64) -> Option<&Page> {
-        let pages = self.shelf(destination);
+        let pages = self.of_destination(destination);
         pages.get(pages.partition_point(|page| page.last < sequence)).filter(|page| page.first <= sequence)
     }
 

@@ -20,14 +20,14 @@ pub enum EntryKind {
 
 /// An entry that was read from a log, or that Raft is replicating.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Logged {
+pub struct LoggedEntry {
     pub kind: EntryKind,
     pub term: u64,
     pub index: u64,
     pub payload: Bytes,
 }
 
-impl Logged {
+impl LoggedEntry {
     /// The entry's size in the log, in bytes.
     pub fn length(&self) -> usize {
         RECORD_HEADER_BYTES + self.payload.len()
@@ -162,8 +162,8 @@ impl<'a> Record<'a> {
     }
 
     /// Returns the record's entry without copying. `file` must be the buffer in which the record was found.
-    pub(crate) fn logged(&self, file: &Bytes) -> Logged {
-        Logged { kind: self.kind, term: self.term, index: self.index, payload: file.slice_ref(self.payload) }
+    pub(crate) fn logged(&self, file: &Bytes) -> LoggedEntry {
+        LoggedEntry { kind: self.kind, term: self.term, index: self.index, payload: file.slice_ref(self.payload) }
     }
 
     /// Every good record from `offset` on, passing over whatever lies between them.

@@ -95,7 +95,7 @@ fn flipped_bit_in_a_version_is_damage_and_not_a_later_format() {
 fn store_keeps_its_format_until_it_is_raised_and_then_the_next_entry_is_in_a_file_that_says_so() {
     let disk = stored();
     let raised = volume(&disk).unwrap();
-    let mut log = crate::Opening::new(raised.clone(), 1).unwrap().replay(None, |_| Ok(())).unwrap().log;
+    let mut log = crate::StoreOpener::new(raised.clone(), 1).unwrap().replay(None, |_| Ok(())).unwrap().log;
     append(&mut log, 3, 10);
     assert_eq!(volume(&disk).unwrap().format(), FIRST_FORMAT_VERSION);
     raised.raise_format(FORMAT_VERSION);

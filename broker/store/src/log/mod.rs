@@ -144,7 +144,7 @@ impl Log {
 
     /// Syncs the entries and then their sync marker. Call this only once the log has been idle for a moment, because
     /// the next entry's sync would serve the same purpose.
-    pub fn sync_with_witness(&mut self) -> Result<(), StoreError> {
+    pub fn sync_with_marker(&mut self) -> Result<(), StoreError> {
         self.sync()?;
         if let Some(active) = &mut self.active
             && active.has_unsynced_marker

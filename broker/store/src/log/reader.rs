@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, Logged, RECORD_HEADER_BYTES, Record, u32_at};
+use crate::format::{HEADER_BYTES, LOG_MAGIC, LOGS, LoggedEntry, RECORD_HEADER_BYTES, Record, u32_at};
 use crate::volume::NamedFile;
 use crate::{StoreError, Volume};
 
@@ -25,7 +25,7 @@ pub fn read_around(
     index: u64,
     last: u64,
     bookmark: Option<Bookmark>,
-) -> Result<(Vec<Logged>, Option<Bookmark>), StoreError> {
+) -> Result<(Vec<LoggedEntry>, Option<Bookmark>), StoreError> {
     let files = LOGS.numbers_in(&volume.list()?);
     let (before, after) = files.split_at(files.partition_point(|first| *first <= index));
     let first = before.last().copied().unwrap_or(index);
@@ -46,7 +46,12 @@ pub fn read_around(
 }
 
 /// Reads the intact records that follow `position` without a gap, and moves `position` past them.
-fn read_window(file: &NamedFile, salt: u32, position: &mut Bookmark, last: u64) -> Result<Vec<Logged>, StoreError> {
+fn read_window(
+    file: &NamedFile,
+    salt: u32,
+    position: &mut Bookmark,
+    last: u64,
+) -> Result<Vec<LoggedEntry>, StoreError> {
     let left = file.length()?.saturating_sub(position.offset);
     if left < RECORD_HEADER_BYTES as u64 {
         return Ok(Vec::new());
@@ -67,9 +72,9 @@ fn read_window(file: &NamedFile, salt: u32, position: &mut Bookmark, last: u64) 
 }
 
 /// Searches the whole file for the run that includes `index`, skipping whatever is not a record.
-fn search(file: &NamedFile, salt: u32, index: u64, last: u64) -> Result<Vec<Logged>, StoreError> {
+fn search(file: &NamedFile, salt: u32, index: u64, last: u64) -> Result<Vec<LoggedEntry>, StoreError> {
     let bytes = Bytes::from(file.read_all()?);
-    let mut entries: Vec<Logged> = Vec::new();
+    let mut entries: Vec<LoggedEntry> = Vec::new();
     for record in Record::search(&bytes, HEADER_BYTES, salt).take_while(|record| record.index <= last) {
         // A power cut may have left a gap among the entries that a checkpoint covers.
         if entries.last().is_some_and(|previous| previous.index + 1 != record.index) {

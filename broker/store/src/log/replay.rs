@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use weir_format::DecodeError;
 
-use crate::format::{CUTS, HEADER_BYTES, LOG_MAGIC, LOGS, Logged, Record, RecordHeader};
+use crate::format::{CUTS, HEADER_BYTES, LOG_MAGIC, LOGS, LoggedEntry, Record, RecordHeader};
 use crate::{StoreError, Volume};
 
 /// How many torn tails are kept for inspection. The oldest is deleted to make room.
@@ -20,7 +20,10 @@ pub(crate) struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    pub(crate) fn run(&mut self, apply: &mut dyn FnMut(&Logged) -> Result<(), DecodeError>) -> Result<(), StoreError> {
+    pub(crate) fn run(
+        &mut self,
+        apply: &mut dyn FnMut(&LoggedEntry) -> Result<(), DecodeError>,
+    ) -> Result<(), StoreError> {
         let files = LOGS.numbers_in(&self.volume.list()?);
         for (position, &first) in files.iter().enumerate() {
             let next = files.get(position + 1).copied();
@@ -38,7 +41,7 @@ impl Replay<'_> {
         &mut self,
         first: u64,
         next_file: Option<u64>,
-        apply: &mut dyn FnMut(&Logged) -> Result<(), DecodeError>,
+        apply: &mut dyn FnMut(&LoggedEntry) -> Result<(), DecodeError>,
     ) -> Result<(), StoreError> {
         let file = self.volume.open(&LOGS.name(first))?;
         let bytes = Bytes::from(file.read_all()?);

@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, ensure};
 use http::StatusCode;
 use serde_json::json;
 use weir_config::{
-    admin::{Count, Page, RawMessage, Selection, Step},
+    admin::{Count, Page, RawMessage, RepairProgress, Selection},
     wording::{counted, number},
 };
 
@@ -97,7 +97,7 @@ async fn remove_written(parts: Vec<Part>) -> anyhow::Result<u64> {
             let mut chosen =
                 Selection { sequences: Some(sequences.into()), selector: None, after: 0, ..selection.clone() };
             loop {
-                let step: Step = api.post("/v1/messages/delete", &chosen).await?;
+                let step: RepairProgress = api.post("/v1/messages/delete", &chosen).await?;
                 removed += step.done;
                 let Some(next) = step.next else { break };
                 chosen.after = next;

@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use weir_config::{
     HOME_MEMBER,
-    admin::{Connection, Count, DestinationDetail, Id, Selection, Step, Subscription, Transaction},
+    admin::{Connection, Count, DestinationDetail, Id, RepairProgress, Selection, Subscription, Transaction},
     wording::{counted, number},
 };
 
@@ -158,7 +158,7 @@ impl Repair {
         for (api, mut selection, is_empty) in parts.into_iter().rev() {
             while done < limit {
                 selection.limit = Some(if is_empty { 1 } else { STEP.min(limit - done) });
-                let step: Step = match api.post(self.path, &selection).await {
+                let step: RepairProgress = match api.post(self.path, &selection).await {
                     Err(error) if done > 0 => {
                         return Err(error
                             .context(format!("stopped after at least {}; run it again for the rest", number(done))));

@@ -286,8 +286,10 @@ impl Broker<'_> {
                 Some(Awaited::Seat(mirror)) => (mirror, matches!(reply, Reply::Done)),
                 _ => panic!("only seats are asked for"),
             },
-            weir_member::Event::Unseated(mirror, _) => (mirror, false),
-            weir_member::Event::Reach(..) | weir_member::Event::Held(..) | weir_member::Event::Toured(_) => return,
+            weir_member::Event::SubscriberDetached(mirror, _) => (mirror, false),
+            weir_member::Event::LinkChanged(..)
+            | weir_member::Event::ClientIdHeld(..)
+            | weir_member::Event::BrowseReady(_) => return,
         };
         let Some(session) = self.find_reader(index, |reader| reader.mirror == Some(mirror)) else { return };
         match &mut self.sessions[session].reader {

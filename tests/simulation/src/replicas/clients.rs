@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_config::Update;
 use weir_engine::{Allowance, ConsumerId, ConsumerOptions, Engine, Event, Send, Settlement, Ticket, TransactionId};
-use weir_store::Logged;
+use weir_store::LoggedEntry;
 
 use crate::scenario::{self, ERRORS, Letter, Source, id_of};
 
@@ -27,7 +27,7 @@ pub struct History {
     pub transactions: Vec<Moved>,
     /// By a confirmed transaction.
     consumed: BTreeSet<u64>,
-    entries: BTreeMap<u64, Logged>,
+    entries: BTreeMap<u64, LoggedEntry>,
     /// Faults that were found where a panic would only end a task.
     pub surprises: Vec<String>,
     pub reigns: u64,
@@ -38,7 +38,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn applied(&mut self, entry: &Logged) {
+    pub fn applied(&mut self, entry: &LoggedEntry) {
         if self.entries.entry(entry.index).or_insert_with(|| entry.clone()) != entry {
             self.surprises.push(format!("two replicas applied different entries at {}", entry.index));
         }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep};
 use weir_engine::Engine;
 use weir_replica::{Dial, Host, Socket, StoreState};
-use weir_store::{Checkpointer, Coverage, Import, Log, Logged, Segments, Snapshot, Store, StoreError, Volume};
+use weir_store::{Checkpointer, Coverage, Import, Log, LoggedEntry, Segments, Snapshot, Store, StoreError, Volume};
 
 use super::clients::Clients;
 use super::machine::Reach;
@@ -156,7 +156,7 @@ impl Host for Process {
         }
     }
 
-    fn apply(&self, entries: Vec<Logged>) -> BoxFuture<'_, io::Result<()>> {
+    fn apply(&self, entries: Vec<LoggedEntry>) -> BoxFuture<'_, io::Result<()>> {
         let mut state = self.state();
         for entry in &entries {
             if state.engine.term().is_some_and(|term| term != entry.term) {

@@ -79,7 +79,7 @@ mod tests {
     use std::sync::Arc;
 
     use weir_store::disk::Disk;
-    use weir_store::{Mark, Volume};
+    use weir_store::{StartupMark, Volume};
 
     use super::*;
 
@@ -107,12 +107,12 @@ mod tests {
         let (stored, handed) = holdings(&unmarked);
         assert_eq!(handed, 2);
         for disk in [&alone, &founder] {
-            disk.create(Mark::Recover.name()).unwrap();
+            disk.create(StartupMark::Recover.name()).unwrap();
         }
         Node::start(&alone, 0, NOW_MS).unwrap();
         weir_engine::set_membership(&Volume::new(Arc::new(founder.clone())).unwrap(), 0, Vec::new()).unwrap();
         for disk in [&alone, &founder] {
-            disk.remove(Mark::Recover.name()).unwrap();
+            disk.remove(StartupMark::Recover.name()).unwrap();
             assert_eq!(holdings(disk), (stored, 0));
         }
     }

@@ -7,7 +7,7 @@ mod transactions;
 
 use rustc_hash::FxHashMap;
 use weir_amqp::Error;
-use weir_amqp::connection::{self, LinkId, Part, SessionId};
+use weir_amqp::connection::{self, LinkId, SessionId, TransferPart};
 use weir_amqp::frame::DeliveryState;
 use weir_engine::Delivery;
 
@@ -61,7 +61,7 @@ impl Links {
         self.sessions.begin(cx.amqp, cx.client, session);
     }
 
-    pub(crate) fn handle_transfer(&mut self, cx: &mut LinkContext<'_>, part: Part<'_>) {
+    pub(crate) fn handle_transfer(&mut self, cx: &mut LinkContext<'_>, part: TransferPart<'_>) {
         let id = part.link;
         let Some(link) = self.links.get(&id) else { return };
         // Such a link is about to be closed. Its successor would not be told of anything more that it stored.

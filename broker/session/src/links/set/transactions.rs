@@ -1,6 +1,6 @@
 //! Declares and discharges. A discharge has to ask the producers and the consumers before it goes to the coordinator.
 
-use weir_amqp::connection::{Delivery, LinkId, Part, SessionId};
+use weir_amqp::connection::{Delivery, LinkId, SessionId, TransferPart};
 use weir_amqp::frame::Control;
 use weir_amqp::{Error, condition};
 use weir_engine::{Abort, Settlement};
@@ -11,7 +11,12 @@ use crate::links::context::LinkContext;
 use crate::pending::Pending;
 
 impl Links {
-    pub(super) fn handle_control_transfer(&mut self, cx: &mut LinkContext<'_>, session: SessionId, part: &Part<'_>) {
+    pub(super) fn handle_control_transfer(
+        &mut self,
+        cx: &mut LinkContext<'_>,
+        session: SessionId,
+        part: &TransferPart<'_>,
+    ) {
         match self.coordinator.handle_transfer(part) {
             Ok(Some(message)) => {
                 if let Err(error) = self.handle_control(cx, session, part, &message) {
@@ -36,7 +41,7 @@ impl Links {
         &mut self,
         cx: &mut LinkContext<'_>,
         session: SessionId,
-        part: &Part<'_>,
+        part: &TransferPart<'_>,
         message: &[u8],
     ) -> Result<(), Error> {
         match Control::decode(message)? {
@@ -53,7 +58,7 @@ impl Links {
         &mut self,
         cx: &mut LinkContext<'_>,
         session: SessionId,
-        part: &Part<'_>,
+        part: &TransferPart<'_>,
         id: &[u8],
         fail: bool,
     ) -> Result<(), Error> {

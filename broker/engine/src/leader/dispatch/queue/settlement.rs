@@ -54,7 +54,7 @@ impl Dispatcher<'_> {
         if redelivery.limit.or(unsettled.redelivery_limit).is_some_and(|limit| failures >= limit) {
             return Return::Exhausted;
         }
-        let delay_ms = redelivery.rest_after_ms(failures);
+        let delay_ms = redelivery.back_off_after_ms(failures);
         if delay_ms == 0 || unsettled.skips_delay {
             return Return::Failed { retry_at_ms: None };
         }
