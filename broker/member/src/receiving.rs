@@ -147,17 +147,21 @@ fn store(
 ) -> Result<bool, Option<String>> {
     let landing = match target {
         Target::Temporary => {
-            let place = arrival.message.note().and_then(|address| engine.find_for_client(address));
-            match place.filter(|place| place.temporary && !place.stand_in) {
-                Some(place) => ArrivalTarget::Destination(place.id),
+            let resolved = arrival.message.note().and_then(|address| engine.find_for_client(address));
+            match resolved.filter(|resolved| resolved.temporary && !resolved.stand_in) {
+                Some(resolved) => ArrivalTarget::Destination(resolved.id),
                 None => return Ok(false),
             }
         }
         _ if admission.leaving => return Err(None),
         Target::Mirror(mirror) => ArrivalTarget::Borrowed(*mirror),
         Target::Declared(name) => {
-            let place = name.find(engine).ok_or_else(|| format!("{:?} is not in service", name.address()))?;
-            if lent { ArrivalTarget::Borrowed(place.id.queue_cursor()) } else { ArrivalTarget::Destination(place.id) }
+            let resolved = name.find(engine).ok_or_else(|| format!("{:?} is not in service", name.address()))?;
+            if lent {
+                ArrivalTarget::Borrowed(resolved.id.queue_cursor())
+            } else {
+                ArrivalTarget::Destination(resolved.id)
+            }
         }
     };
     let may_overtake = |cursor| {

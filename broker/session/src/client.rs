@@ -76,8 +76,9 @@ impl Client {
     /// The destination at an address, unless that belongs to a namespace which the client cannot reach.
     pub(crate) fn find_visible(&self, engine: &Engine, address: &str) -> Option<DestinationInfo> {
         let broker = &engine.configuration().broker;
-        let is_visible =
-            |place: &DestinationInfo| place.temporary || broker.reaches(&self.namespace, &place.settings.id.namespace);
+        let is_visible = |resolved: &DestinationInfo| {
+            resolved.temporary || broker.reaches(&self.namespace, &resolved.settings.id.namespace)
+        };
         engine.find_for_client(address).filter(is_visible)
     }
 
@@ -87,8 +88,8 @@ impl Client {
     }
 
     /// Anyone who knows the address of a temporary destination may send to it.
-    pub(crate) fn authorize_send(&self, engine: &Engine, place: &DestinationInfo) -> Result<(), Error> {
-        if place.temporary { Ok(()) } else { self.check_permission(engine, place, Action::Send) }
+    pub(crate) fn authorize_send(&self, engine: &Engine, resolved: &DestinationInfo) -> Result<(), Error> {
+        if resolved.temporary { Ok(()) } else { self.check_permission(engine, resolved, Action::Send) }
     }
 
     /// `action` is to receive or to browse. Only `creator`, the connection that made a temporary destination, may do
@@ -96,26 +97,27 @@ impl Client {
     pub(crate) fn authorize_receive(
         &self,
         engine: &Engine,
-        place: &DestinationInfo,
+        resolved: &DestinationInfo,
         action: Action,
         creator: Option<ConnectionId>,
     ) -> Result<(), Error> {
-        if !place.temporary {
-            return self.check_permission(engine, place, action);
+        if !resolved.temporary {
+            return self.check_permission(engine, resolved, action);
         }
         if creator == Some(self.connection) {
             return Ok(());
         }
-        let description = format!("only the connection that made {:?} may receive from it", place.settings.address);
+        let description = format!("only the connection that made {:?} may receive from it", resolved.settings.address);
         Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
     }
 
-    fn check_permission(&self, engine: &Engine, place: &DestinationInfo, action: Action) -> Result<(), Error> {
+    fn check_permission(&self, engine: &Engine, resolved: &DestinationInfo, action: Action) -> Result<(), Error> {
         let principal = self.principal.as_ref();
-        if principal.is_some_and(|principal| principal.may(&engine.configuration().broker, action, &place.settings)) {
+        if principal.is_some_and(|principal| principal.may(&engine.configuration().broker, action, &resolved.settings))
+        {
             return Ok(());
         }
-        let (name, address) = (principal.map_or("", Principal::name), &place.settings.address);
+        let (name, address) = (principal.map_or("", Principal::name), &resolved.settings.address);
         let description = format!("user {name:?} lacks the permission {action:?} on {address:?}");
         Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
     }

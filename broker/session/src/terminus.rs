@@ -33,10 +33,10 @@ pub(crate) fn kind_asked_for(capabilities: &[String]) -> Option<DestinationKind>
 
 /// Refuses a queue that was asked for as a topic, and the reverse. A temporary destination is exempt, because its
 /// address is never mistyped, and a client that was only told the address may have to guess its kind.
-pub(crate) fn check_kind(place: &DestinationInfo, asked: Option<DestinationKind>) -> Result<(), Error> {
-    let (address, kind) = (&place.settings.address, place.settings.kind);
+pub(crate) fn check_kind(resolved: &DestinationInfo, asked: Option<DestinationKind>) -> Result<(), Error> {
+    let (address, kind) = (&resolved.settings.address, resolved.settings.kind);
     match asked {
-        Some(asked) if asked != kind && !place.temporary && !place.stand_in => {
+        Some(asked) if asked != kind && !resolved.temporary && !resolved.stand_in => {
             Err(Error::new(condition::NOT_FOUND, format!("{address:?} is a {kind:?}, not a {asked:?}")))
         }
         _ => Ok(()),
@@ -46,7 +46,7 @@ pub(crate) fn check_kind(place: &DestinationInfo, asked: Option<DestinationKind>
 /// `subscription` is given if the source is a topic.
 pub(crate) fn source_in_force(
     asked: &Source,
-    place: &DestinationInfo,
+    resolved: &DestinationInfo,
     subscription: Option<&Subscription>,
     browse: bool,
 ) -> Source {
@@ -54,10 +54,10 @@ pub(crate) fn source_in_force(
     let holds = |capability: &str| match capability {
         "shared" => subscription.is_some_and(|subscription| subscription.shared),
         "global" => subscription.is_some_and(|subscription| subscription.key.client.is_none()),
-        _ => describes(capability, place),
+        _ => describes(capability, resolved),
     };
     Source {
-        address: Some(place.settings.address.clone()),
+        address: Some(resolved.settings.address.clone()),
         durable: if is_durable { asked.durable.min(2) } else { 0 },
         expiry_policy: Some(if is_durable { NEVER } else { LINK_DETACH }.into()),
         timeout_seconds: 0,
@@ -71,12 +71,12 @@ pub(crate) fn source_in_force(
     }
 }
 
-/// `place` is `None` for the anonymous terminus. A target keeps no state beyond its link.
-pub(crate) fn target_in_force(asked: &Target, place: Option<&DestinationInfo>) -> Target {
-    let holds = |capability: &str| place.is_some_and(|place| describes(capability, place));
+/// `resolved` is `None` for the anonymous terminus. A target keeps no state beyond its link.
+pub(crate) fn target_in_force(asked: &Target, resolved: Option<&DestinationInfo>) -> Target {
+    let holds = |capability: &str| resolved.is_some_and(|resolved| describes(capability, resolved));
     Target {
         coordinator: false,
-        address: place.map(|place| place.settings.address.clone()).or_else(|| asked.address.clone()),
+        address: resolved.map(|resolved| resolved.settings.address.clone()).or_else(|| asked.address.clone()),
         durable: 0,
         expiry_policy: Some(LINK_DETACH.into()),
         timeout_seconds: 0,
@@ -86,15 +86,15 @@ pub(crate) fn target_in_force(asked: &Target, place: Option<&DestinationInfo>) -
     }
 }
 
-fn describes(capability: &str, place: &DestinationInfo) -> bool {
+fn describes(capability: &str, resolved: &DestinationInfo) -> bool {
     let kind = match capability {
         "queue" => DestinationKind::Queue,
         "topic" => DestinationKind::Topic,
-        "temporary-queue" if place.temporary => DestinationKind::Queue,
-        "temporary-topic" if place.temporary => DestinationKind::Topic,
+        "temporary-queue" if resolved.temporary => DestinationKind::Queue,
+        "temporary-topic" if resolved.temporary => DestinationKind::Topic,
         _ => return false,
     };
-    kind == place.settings.kind && !place.stand_in
+    kind == resolved.settings.kind && !resolved.stand_in
 }
 
 fn node_properties(dynamic: bool) -> Map {

@@ -175,7 +175,7 @@ impl World<'_> {
         let engine = &self.node.engine;
         let cursor = match source.subscription() {
             Some(subscription) => engine.subscription_cursor(&subscription.key),
-            None => engine.find(source.address()).map(|place| place.id.queue_cursor()),
+            None => engine.find(source.address()).map(|resolved| resolved.id.queue_cursor()),
         };
         cursor.unwrap_or_else(|| panic!("{source:?} is gone"))
     }

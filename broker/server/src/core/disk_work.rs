@@ -52,7 +52,7 @@ impl Core {
                 }
             }
             DiskReport::Read(result) => engine.handle_read(result),
-            DiskReport::Room(room) => engine.handle_room(room),
+            DiskReport::VolumeSpace(room) => engine.handle_room(room),
             DiskReport::Damaged(error) => engine.report_damage(&error),
             DiskReport::CheckpointOutcome { covers, outcome, room } => {
                 if let Some(stopping) = &mut self.stopping {

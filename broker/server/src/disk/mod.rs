@@ -135,7 +135,7 @@ fn maintain(
         scrubber.step_if_due(&checkpointer, report);
         let room = volume.room()?;
         if last_room.replace(room) != Some(room) {
-            report(DiskReport::Room(room));
+            report(DiskReport::VolumeSpace(room));
         }
     }
 }

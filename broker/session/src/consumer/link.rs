@@ -21,7 +21,7 @@ use crate::ids::LinkKey;
 
 /// What a consumer's attach has asked for.
 #[derive(Default)]
-pub(crate) struct ConsumerOptions<'a> {
+pub(crate) struct LinkOptions<'a> {
     pub is_browser: bool,
     /// Its deliveries are sent settled, so each counts as accepted once it has been written.
     pub is_presettled: bool,
@@ -29,7 +29,7 @@ pub(crate) struct ConsumerOptions<'a> {
     /// The largest message that the client takes. Zero is no limit.
     pub message_bytes_max: u64,
     /// A browser sees the other members' parts of its queue first, and gets nothing from the engine until then.
-    pub tour: Option<RemoteBrowseId>,
+    pub remote_browse: Option<RemoteBrowseId>,
 }
 
 pub(crate) struct Consumer {
@@ -39,7 +39,7 @@ pub(crate) struct Consumer {
     is_presettled: bool,
     default_outcome: Option<Settlement>,
     message_bytes_max: u64,
-    tour: Option<RemoteBrowseId>,
+    remote_browse: Option<RemoteBrowseId>,
     /// Deliveries that have not been written whole.
     queue: VecDeque<Outbound>,
     /// The client has detached the link, and its outcomes are awaited until this time.
@@ -60,7 +60,7 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
-    pub(crate) fn new(id: ConsumerId, destination: DestinationId, options: &ConsumerOptions<'_>) -> Self {
+    pub(crate) fn new(id: ConsumerId, destination: DestinationId, options: &LinkOptions<'_>) -> Self {
         Self {
             id,
             destination,
@@ -68,7 +68,7 @@ impl Consumer {
             is_presettled: options.is_presettled,
             default_outcome: options.default_outcome.map(settlement),
             message_bytes_max: options.message_bytes_max,
-            tour: options.tour,
+            remote_browse: options.remote_browse,
             queue: VecDeque::new(),
             detached_until_ms: None,
             last_transaction: None,
@@ -110,7 +110,7 @@ impl Consumer {
     }
 
     pub(super) fn register(&self, registry: &mut ConsumerRegistry, link: LinkKey) {
-        registry.insert(link, self.id, self.tour);
+        registry.insert(link, self.id, self.remote_browse);
     }
 
     /// Returns true if it was not active before.
@@ -178,7 +178,7 @@ impl Consumer {
     }
 
     fn allow(&self, engine: &mut Engine, amqp: &Amqp, link: LinkId, bytes: u64) {
-        let allowance = match self.tour {
+        let allowance = match self.remote_browse {
             Some(_) => Allowance::default(),
             None => Allowance { credit: amqp.credit(link), bytes, drain: amqp.is_draining(link) },
         };
@@ -196,15 +196,20 @@ impl Consumer {
     ) {
         let was_reading = self.is_reading;
         self.write_queue(backend, registry, amqp, link);
-        while let Some(tour) = self.tour
+        while let Some(remote_browse) = self.remote_browse
             && self.queue.is_empty()
             && amqp.can_transfer(link)
         {
-            match backend.members.next_browsed(tour, amqp.credit(link)) {
+            match backend.members.next_browsed(remote_browse, amqp.credit(link)) {
                 Browsed::Message(message, delivery_count) => {
                     let (annotations, now_ms) = (reply_kind(&backend.engine, client, &message), backend.now_ms());
-                    let outbound =
-                        Outbound::from_other_member(tour, message, delivery_count, annotations.as_ref(), now_ms);
+                    let outbound = Outbound::from_other_member(
+                        remote_browse,
+                        message,
+                        delivery_count,
+                        annotations.as_ref(),
+                        now_ms,
+                    );
                     if !self.is_too_large(&outbound) {
                         self.enqueue(registry, outbound);
                         self.write_queue(backend, registry, amqp, link);
@@ -214,8 +219,8 @@ impl Consumer {
                 Browsed::End => self.end_remote_browse(backend, registry),
             }
         }
-        // A chunk from another member is announced by an event of the tour, and not by the engine.
-        if self.is_reading && !was_reading && self.tour.is_none() {
+        // A chunk from another member is announced by an event of the remote browse, and not by the engine.
+        if self.is_reading && !was_reading && self.remote_browse.is_none() {
             registry.await_chunk(client.link_key(link));
         }
     }
@@ -316,9 +321,9 @@ impl Consumer {
     }
 
     fn end_remote_browse(&mut self, backend: &mut Backend, registry: &mut ConsumerRegistry) {
-        if let Some(tour) = self.tour.take() {
-            registry.remove_tour(tour);
-            backend.members.end_remote_browse(tour);
+        if let Some(remote_browse) = self.remote_browse.take() {
+            registry.remove_remote_browse(remote_browse);
+            backend.members.end_remote_browse(remote_browse);
         }
     }
 

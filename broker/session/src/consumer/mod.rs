@@ -8,7 +8,7 @@ mod reply_kind;
 mod set;
 mod stale;
 
-pub(crate) use link::{Consumer, ConsumerOptions};
+pub(crate) use link::{Consumer, LinkOptions};
 pub(crate) use outcomes::Disposition;
 pub(crate) use registry::ConsumerRegistry;
 pub(crate) use set::Consumers;

@@ -24,7 +24,7 @@ pub(super) struct Outbound {
     /// The part of a large body that is still in the store, and the position of its next chunk.
     blob: Option<(Blob, u64)>,
     /// Given for a message that a browser is shown from another member, where its chunks come from too.
-    tour: Option<RemoteBrowseId>,
+    remote_browse: Option<RemoteBrowseId>,
     has_started: bool,
     queued_bytes: usize,
 }
@@ -77,13 +77,13 @@ impl Outbound {
 
     /// A message of another member, for a browser.
     pub(super) fn from_other_member(
-        tour: RemoteBrowseId,
+        remote_browse: RemoteBrowseId,
         message: Message,
         delivery_count: u32,
         annotations: Option<&Map>,
         now_ms: u64,
     ) -> Self {
-        Self { tour: Some(tour), ..Self::of(message, delivery_count, annotations, now_ms) }
+        Self { remote_browse: Some(remote_browse), ..Self::of(message, delivery_count, annotations, now_ms) }
     }
 
     fn of(message: Message, delivery_count: u32, annotations: Option<&Map>, now_ms: u64) -> Self {
@@ -105,7 +105,17 @@ impl Outbound {
         }
         let blob = message.metadata().blob.map(|blob| (blob, 0));
         let (queued_bytes, piece) = (sections.len(), Some((message, skipped)));
-        Self { queued_bytes, sequence: 0, number: None, stamp: 0, header, piece, blob, tour: None, has_started: false }
+        Self {
+            queued_bytes,
+            sequence: 0,
+            number: None,
+            stamp: 0,
+            header,
+            piece,
+            blob,
+            remote_browse: None,
+            has_started: false,
+        }
     }
 
     /// How many bytes are still to be sent.
@@ -123,8 +133,8 @@ impl Outbound {
     ) -> Progress {
         while amqp.can_transfer(link) && amqp.output_length() < OUTPUT_BYTES_HIGH {
             if let (None, Some((blob, position))) = (&self.piece, &mut self.blob) {
-                let chunk = match self.tour {
-                    Some(tour) => backend.members.next_chunk(tour),
+                let chunk = match self.remote_browse {
+                    Some(remote_browse) => backend.members.next_chunk(remote_browse),
                     None => backend.engine.chunk(blob.id, *position),
                 };
                 match chunk {

@@ -14,7 +14,7 @@ const QUEUED_BYTES_MAX: usize = 16 << 20;
 pub(crate) struct ConsumerRegistry {
     consumers: FxHashMap<ConsumerId, LinkKey>,
     /// The browsers that have yet to see the other members' parts of their queues.
-    tours: FxHashMap<RemoteBrowseId, LinkKey>,
+    remote_browses: FxHashMap<RemoteBrowseId, LinkKey>,
     /// The consumers whose next chunk is being read from the disk.
     awaiting_chunks: Vec<LinkKey>,
     queued_bytes: usize,
@@ -26,18 +26,18 @@ impl ConsumerRegistry {
         self.consumers.get(&consumer).copied()
     }
 
-    pub(crate) fn link_of_tour(&self, tour: RemoteBrowseId) -> Option<LinkKey> {
-        self.tours.get(&tour).copied()
+    pub(crate) fn link_of_remote_browse(&self, remote_browse: RemoteBrowseId) -> Option<LinkKey> {
+        self.remote_browses.get(&remote_browse).copied()
     }
 
     pub(crate) fn take_awaiting_chunks(&mut self) -> Vec<LinkKey> {
         std::mem::take(&mut self.awaiting_chunks)
     }
 
-    pub(super) fn insert(&mut self, link: LinkKey, consumer: ConsumerId, tour: Option<RemoteBrowseId>) {
+    pub(super) fn insert(&mut self, link: LinkKey, consumer: ConsumerId, remote_browse: Option<RemoteBrowseId>) {
         self.consumers.insert(consumer, link);
-        if let Some(tour) = tour {
-            self.tours.insert(tour, link);
+        if let Some(remote_browse) = remote_browse {
+            self.remote_browses.insert(remote_browse, link);
         }
     }
 
@@ -45,8 +45,8 @@ impl ConsumerRegistry {
         self.consumers.remove(&consumer);
     }
 
-    pub(super) fn remove_tour(&mut self, tour: RemoteBrowseId) {
-        self.tours.remove(&tour);
+    pub(super) fn remove_remote_browse(&mut self, remote_browse: RemoteBrowseId) {
+        self.remote_browses.remove(&remote_browse);
     }
 
     pub(super) fn await_chunk(&mut self, link: LinkKey) {

@@ -29,8 +29,8 @@ impl Frontend {
         let engine = self.engine();
         let declared = engine.configuration().destinations.iter().filter_map(|found| engine.find(&found.address));
         let temporary = self.shared.registry.temporaries.ids().filter_map(|id| engine.find_by_id(id));
-        let allowed = declared.chain(temporary).filter(|place| self.may_inspect(principal, place.id));
-        allowed.map(|place| (place.id, place.settings.address.clone())).collect()
+        let allowed = declared.chain(temporary).filter(|resolved| self.may_inspect(principal, resolved.id));
+        allowed.map(|resolved| (resolved.id, resolved.settings.address.clone())).collect()
     }
 
     pub fn consumers(&self, principal: &Principal, address: &str, cursor: &CursorReport) -> Vec<admin::Consumer> {

@@ -42,8 +42,8 @@ impl Frontend {
                     }
                 }
                 Event::SubscriberDetached(mirror, denial) => self.handle_subscription_lost(mirror, denial),
-                Event::BrowseReady(tour) => {
-                    if let Some(link) = self.shared.registry.consumers.link_of_tour(tour) {
+                Event::BrowseReady(remote_browse) => {
+                    if let Some(link) = self.shared.registry.consumers.link_of_remote_browse(remote_browse) {
                         self.with_link(link, |links, _, id| links.handle_chunk_read(id));
                     }
                 }

@@ -12,7 +12,7 @@ use super::bridge_locks::{BridgeLock, BridgeLocks};
 use super::context::LinkContext;
 use super::link::{Attached, Link};
 use super::subscription::{SHARED_SUBSCRIPTIONS, authorize_subscriber, subscription_for};
-use crate::consumer::{Consumer, ConsumerOptions};
+use crate::consumer::{Consumer, LinkOptions};
 use crate::errors::{limit_error, subscribe_error};
 use crate::security::digest;
 use crate::terminus::source_in_force;
@@ -24,13 +24,13 @@ pub(super) fn attach_consumer(
     source: &Source,
 ) -> Attached<Consumer> {
     let mut selector = parse_selector(source)?;
-    let Some(place) = link.resolve(cx, source.address.as_deref(), source.dynamic, &source.capabilities)? else {
+    let Some(resolved) = link.resolve(cx, source.address.as_deref(), source.dynamic, &source.capabilities)? else {
         return Ok(None);
     };
-    let is_topic = place.settings.kind == DestinationKind::Topic;
+    let is_topic = resolved.settings.kind == DestinationKind::Topic;
     let is_browser = !is_topic && source.distribution_mode.as_deref() == Some("copy");
     let action = if is_browser { Action::Browse } else { Action::Receive };
-    cx.client.authorize_receive(&cx.backend.engine, &place, action, cx.registry.temporaries.creator(place.id))?;
+    cx.client.authorize_receive(&cx.backend.engine, &resolved, action, cx.registry.temporaries.creator(resolved.id))?;
     let resume = if is_browser { None } else { parse_resume(attach) };
 
     let mut subscription = None;
@@ -38,11 +38,11 @@ pub(super) fn attach_consumer(
         // On a topic the selector belongs to the subscription, and not to the consumer.
         let text = selector.take().map(|(_, text)| text).unwrap_or_default();
         let wanted = subscription_for(&cx.backend.engine, cx.client, link.key().link, attach, source, text);
-        let Some(cursor) = subscribe(cx, link, &place, &wanted, resume)? else { return Ok(None) };
+        let Some(cursor) = subscribe(cx, link, &resolved, &wanted, resume)? else { return Ok(None) };
         subscription = Some(wanted);
         cursor
     } else {
-        place.id.queue_cursor()
+        resolved.id.queue_cursor()
     };
     if !lock_source(&mut cx.registry.bridge_locks, link, cursor, resume) {
         return Ok(None);
@@ -54,10 +54,10 @@ pub(super) fn attach_consumer(
     let skips_delay = attach.properties.get("weir:immediate-redelivery") == Some(Item::Bool(true));
     let consume = ConsumerOptions { browse: is_browser, selector, resume, skips_delay };
     let id = engine.add_consumer(cursor, consume).ok_or_else(|| subscribe_error(SubscribeError::Unknown))?;
-    let mut tour = None;
-    if is_browser && !place.temporary && members.has_links() {
-        tour = members.begin_remote_browse(&place, selector_text);
-        if tour.is_none() {
+    let mut remote_browse = None;
+    if is_browser && !resolved.temporary && members.has_links() {
+        remote_browse = members.begin_remote_browse(&resolved, selector_text);
+        if remote_browse.is_none() {
             engine.remove_consumer(id, Settlement::Release);
             let description =
                 format!("{REMOTE_BROWSES_MAX} browsers of a member may have other members' parts still to see");
@@ -67,7 +67,7 @@ pub(super) fn attach_consumer(
 
     let is_presettled = is_browser || attach.settle_mode == SettleMode::Settled;
     let mut answer = Attach {
-        source: Some(source_in_force(source, &place, subscription.as_ref(), is_browser)),
+        source: Some(source_in_force(source, &resolved, subscription.as_ref(), is_browser)),
         settle_mode: if is_presettled { SettleMode::Settled } else { SettleMode::Unsettled },
         offered: vec![SHARED_SUBSCRIPTIONS.into()],
         ..attach.answer()
@@ -81,8 +81,8 @@ pub(super) fn attach_consumer(
         link.set_durable(key);
     }
     let (default_outcome, message_bytes_max) = (source.default_outcome.as_ref(), attach.max_message_size);
-    let options = ConsumerOptions { is_browser, is_presettled, default_outcome, message_bytes_max, tour };
-    Ok(Some((answer, Consumer::new(id, place.id, &options))))
+    let options = LinkOptions { is_browser, is_presettled, default_outcome, message_bytes_max, remote_browse };
+    Ok(Some((answer, Consumer::new(id, resolved.id, &options))))
 }
 
 /// Returns the subscription's cursor, or `None` if the attach has to be tried again later.

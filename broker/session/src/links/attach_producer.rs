@@ -41,12 +41,13 @@ pub(super) fn attach_producer(
         answer.target = Some(target_in_force(target, None));
         return Ok(Some((answer, Producer::new(attach, None, None, replay))));
     }
-    let Some(place) = link.resolve(cx, address, target.dynamic, &target.capabilities)? else { return Ok(None) };
-    cx.client.authorize_send(&cx.backend.engine, &place)?;
-    answer.target = Some(target_in_force(target, Some(&place)));
+    let Some(resolved) = link.resolve(cx, address, target.dynamic, &target.capabilities)? else { return Ok(None) };
+    cx.client.authorize_send(&cx.backend.engine, &resolved)?;
+    answer.target = Some(target_in_force(target, Some(&resolved)));
     if cx.client.is_weir {
         let principal = cx.client.principal.as_ref();
-        let may_impersonate = principal.is_some_and(|it| it.is_allowed(Action::Impersonate, &place.settings.address));
+        let may_impersonate =
+            principal.is_some_and(|it| it.is_allowed(Action::Impersonate, &resolved.settings.address));
         answer.properties.set("weir:may-impersonate", Encoded::bool(may_impersonate));
     }
 
@@ -54,12 +55,12 @@ pub(super) fn attach_producer(
     let (numbered, deduplicated) = (key("weir:stream"), key("weir:deduplicate"));
     let ordering = if let Some(stream) = numbered.or(deduplicated) {
         // What the stream's last link sent must be on the disk before this one is told how far it got.
-        if !link.lock(&mut cx.registry.bridge_locks, BridgeLock::Target(place.id, stream)) {
+        if !link.lock(&mut cx.registry.bridge_locks, BridgeLock::Target(resolved.id, stream)) {
             return Ok(None);
         }
-        let claim = claim_stream(cx, place.id, stream, numbered.is_some())?;
-        let arrivals = cx.backend.engine.arrivals(place.id, stream);
-        answer.properties.set("weir:target", Encoded::string(&format!("{}/{}", cx.backend.store_id(), place.id.0)));
+        let claim = claim_stream(cx, resolved.id, stream, numbered.is_some())?;
+        let arrivals = cx.backend.engine.arrivals(resolved.id, stream);
+        answer.properties.set("weir:target", Encoded::string(&format!("{}/{}", cx.backend.store_id(), resolved.id.0)));
         answer.properties.set("weir:arrived", Encoded::long(arrivals.last_number as i64));
         Some(Ordering::resume(stream, arrivals, numbered.is_some(), claim))
     } else if attach.properties.get("weir:in-order") == Some(Item::Bool(true)) {
@@ -67,7 +68,7 @@ pub(super) fn attach_producer(
     } else {
         None
     };
-    Ok(Some((answer, Producer::new(attach, Some(place), ordering, replay))))
+    Ok(Some((answer, Producer::new(attach, Some(resolved), ordering, replay))))
 }
 
 /// Counts a stream toward its user's limit. This broker's own bridges have no limit, because people declare each one.

@@ -98,9 +98,9 @@ impl Link {
     ) -> Result<Option<DestinationInfo>, Error> {
         let (engine, kind) = (&mut cx.backend.engine, kind_asked_for(capabilities));
         if !dynamic {
-            let place = cx.client.find(engine, address.unwrap_or_default())?;
-            check_kind(&place, kind)?;
-            return Ok(Some(place));
+            let resolved = cx.client.find(engine, address.unwrap_or_default())?;
+            check_kind(&resolved, kind)?;
+            return Ok(Some(resolved));
         }
         if let Some(temporary) = self.temporary {
             return Ok(engine.find_by_id(temporary));

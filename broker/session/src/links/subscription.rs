@@ -10,7 +10,7 @@ use super::link::{Attached, Link, Lookup};
 use super::temporaries::Temporaries;
 use crate::backend::Backend;
 use crate::client::Client;
-use crate::consumer::{Consumer, ConsumerOptions};
+use crate::consumer::{Consumer, LinkOptions};
 use crate::errors::subscribe_error;
 use crate::terminus::asks_to_last;
 
@@ -125,17 +125,17 @@ pub(super) fn recover_consumer(
         let description = "only the home member, member 0, serves a link with no source; attach with the source";
         return Err(Error::new(condition::NOT_IMPLEMENTED, description));
     }
-    let place = client.find(engine, &lookup.address)?;
-    client.authorize_receive(engine, &place, Action::Receive, temporaries.creator(place.id))?;
+    let resolved = client.find(engine, &lookup.address)?;
+    client.authorize_receive(engine, &resolved, Action::Receive, temporaries.creator(resolved.id))?;
     let unknown = || subscribe_error(SubscribeError::Unknown);
     // Without this check, subscribing would bring back a subscription that has been ended or changed since the attach.
     let found = engine.subscription(&lookup.subscription.key);
-    if found.is_none_or(|(found, topic)| *found != lookup.subscription || topic.id != place.settings.id) {
+    if found.is_none_or(|(found, topic)| *found != lookup.subscription || topic.id != resolved.settings.id) {
         return Err(unknown());
     }
     let cursor =
-        engine.subscribe(place.id, &lookup.subscription, false).map_err(subscribe_error)?.ok_or_else(unknown)?;
+        engine.subscribe(resolved.id, &lookup.subscription, false).map_err(subscribe_error)?.ok_or_else(unknown)?;
     let id = engine.add_consumer(cursor, ConsumerOptions::default()).ok_or_else(unknown)?;
     let Lookup { is_presettled, message_bytes_max, .. } = *lookup;
-    Ok(Consumer::new(id, place.id, &ConsumerOptions { is_presettled, message_bytes_max, ..ConsumerOptions::default() }))
+    Ok(Consumer::new(id, resolved.id, &LinkOptions { is_presettled, message_bytes_max, ..LinkOptions::default() }))
 }

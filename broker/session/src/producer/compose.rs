@@ -41,16 +41,16 @@ pub(super) fn compose(
         return Err(DecodeError::Expected("a message with at least one section").into());
     }
     let head = Head::parse(bytes)?;
-    let place = route(&backend.engine, client, target, &head)?;
+    let resolved = route(&backend.engine, client, target, &head)?;
     let (blob, mut meter) = match stored_body {
         Some((blob, meter)) => (Some(blob), meter.clone()),
         None => (None, BodyMeter::default()),
     };
     meter.feed(&bytes[head.length()..])?;
     meter.finish()?;
-    let size = measure(&place, &head, &meter).map_err(|refusal| refuse(&mut backend.engine, &place, &refusal))?;
-    let message = Message::compose(&head, bytes, blob, size, &place.settings.overrides, backend.now_ms());
-    Ok((place, message))
+    let size = measure(&resolved, &head, &meter).map_err(|refusal| refuse(&mut backend.engine, &resolved, &refusal))?;
+    let message = Message::compose(&head, bytes, blob, size, &resolved.settings.overrides, backend.now_ms());
+    Ok((resolved, message))
 }
 
 /// Where the message goes, if the client may send it there.
@@ -62,13 +62,13 @@ pub(super) fn route(
 ) -> Result<DestinationInfo, Error> {
     head.validate()?;
     check_directives(head)?;
-    let place = match target {
-        Some(place) => place.clone(),
+    let resolved = match target {
+        Some(resolved) => resolved.clone(),
         None => route_by_address(engine, client, head)?,
     };
     if let (Item::Binary(claimed @ [_, ..]), Some(principal)) = (head.property(Property::UserId), &client.principal)
         && claimed != principal.name().as_bytes()
-        && !principal.is_allowed(Action::Impersonate, &place.settings.address)
+        && !principal.is_allowed(Action::Impersonate, &resolved.settings.address)
     {
         let description = format!(
             "user {:?} lacks the permission Impersonate, which sending another's user id takes",
@@ -76,7 +76,7 @@ pub(super) fn route(
         );
         return Err(Error::new(condition::UNAUTHORIZED_ACCESS, description));
     }
-    Ok(place)
+    Ok(resolved)
 }
 
 /// A producer that is attached to the anonymous terminus names a destination in each message.
@@ -84,20 +84,20 @@ fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result
     let Some(address) = head.property(Property::To).text() else {
         return Err(Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`"));
     };
-    let place = client.find(engine, address).or_else(|error| DestinationInfo::ended(address).ok_or(error))?;
+    let resolved = client.find(engine, address).or_else(|error| DestinationInfo::ended(address).ok_or(error))?;
     // Qpid JMS writes this annotation for each send. From another client it is left over from an earlier hop.
     if client.is_jms
         && let Some(kind) = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer)
     {
-        check_kind(&place, Some(if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }))?;
+        check_kind(&resolved, Some(if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }))?;
     }
-    client.authorize_send(engine, &place)?;
-    Ok(place)
+    client.authorize_send(engine, &resolved)?;
+    Ok(resolved)
 }
 
 /// The message's size so far, if all its parts are within their limits.
-pub(super) fn measure(place: &DestinationInfo, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
-    let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &place.settings);
+pub(super) fn measure(resolved: &DestinationInfo, head: &Head<'_>, body: &BodyMeter) -> Result<u64, Refusal> {
+    let (size, settings) = (head.counted_bytes() + body.payload_bytes(), &resolved.settings);
     if size > settings.maximum_message_size {
         return Err(Refusal::too_large(&settings.address, size, settings.maximum_message_size));
     }
@@ -120,7 +120,7 @@ pub(super) fn sections_too_large() -> Refusal {
 }
 
 /// Counts a refusal in the destination's statistics, and returns the error for the producer.
-pub(super) fn refuse(engine: &mut Engine, place: &DestinationInfo, refusal: &Refusal) -> Error {
-    engine.count_refusal(place.id, refusal);
+pub(super) fn refuse(engine: &mut Engine, resolved: &DestinationInfo, refusal: &Refusal) -> Error {
+    engine.count_refusal(resolved.id, refusal);
     refusal_error(refusal)
 }

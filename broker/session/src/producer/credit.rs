@@ -97,7 +97,8 @@ impl Credit {
         settings: FlowControl,
     ) -> Result<u64, Error> {
         let now_ms = backend.now_ms();
-        let is_armed = settings.enabled && backend.engine.is_armed(target.map(|place| place.id).or(self.armed_by));
+        let is_armed =
+            settings.enabled && backend.engine.is_armed(target.map(|resolved| resolved.id).or(self.armed_by));
         let pacer_due_ms = self.run_pacer(amqp, settings, is_armed, now_ms);
 
         let outstanding = self.unanswered + self.held.len() as u32 + u32::from(self.is_mid_message);
@@ -145,8 +146,8 @@ impl Credit {
             return WINDOW_WHILE_WAITING;
         }
         // A producer with no target may send to any destination, so it may meet a threshold too.
-        let Some(place) = target else { return WINDOW_NEAR_THRESHOLDS };
-        let limits = [&place.settings.bytes, &place.settings.messages, &broker.bytes, &broker.messages];
+        let Some(resolved) = target else { return WINDOW_NEAR_THRESHOLDS };
+        let limits = [&resolved.settings.bytes, &resolved.settings.messages, &broker.bytes, &broker.messages];
         if limits.iter().any(|limits| limits.thresholds.is_some()) { WINDOW_NEAR_THRESHOLDS } else { WINDOW }
     }
 }

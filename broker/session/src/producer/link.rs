@@ -56,9 +56,9 @@ impl Producer {
 
     /// Takes the target's new settings. A stand-in for another member's temporary destination keeps the address that
     /// it stands for, so it is not replaced.
-    pub(super) fn refresh_target(&mut self, place: DestinationInfo) {
+    pub(super) fn refresh_target(&mut self, resolved: DestinationInfo) {
         if !self.target.as_ref().is_some_and(|target| target.stand_in) {
-            self.target = Some(place);
+            self.target = Some(resolved);
         }
     }
 
@@ -161,7 +161,7 @@ impl Producer {
         received: &Received<'_>,
         receipt: Receipt,
     ) -> Result<FollowUp, Error> {
-        let (place, message) = compose(backend, client, self.target.as_ref(), received)?;
+        let (resolved, message) = compose(backend, client, self.target.as_ref(), received)?;
         let (stream, is_repeated) = match &self.ordering {
             Some(ordering) => ordering.check(received.tag)?,
             None => (None, false),
@@ -185,7 +185,7 @@ impl Producer {
             backend.after_sync(pending);
             return Ok(FollowUp::Nothing);
         }
-        if place.temporary && transaction.is_some() && backend.engine.find_by_id(place.id).is_none() {
+        if resolved.temporary && transaction.is_some() && backend.engine.find_by_id(resolved.id).is_none() {
             // This is a reply whose requester has gone. It is dropped and accepted, because a transacted worker hears
             // of a refusal only when its commit fails, and would then retry the request for ever.
             backend.engine.drop_reply(&message);
@@ -197,9 +197,9 @@ impl Producer {
         // An ordered send never waits for room, so that the next one cannot pass it.
         let timeout_ms = if self.ordering.is_some() { 0 } else { client.factory.send_timeout_ms };
         // Only a topic needs the sender's client id, for its subscribers that ask for no local messages.
-        let container = if place.settings.kind == DestinationKind::Topic { Some(client.id.clone()) } else { None };
-        let message = if place.stand_in { message.noted(&place.settings.address) } else { message };
-        let send = Send { ticket, destination: place.id, message, transaction, timeout_ms, container, stream, note };
+        let container = if resolved.settings.kind == DestinationKind::Topic { Some(client.id.clone()) } else { None };
+        let message = if resolved.stand_in { message.noted(&resolved.settings.address) } else { message };
+        let send = Send { ticket, destination: resolved.id, message, transaction, timeout_ms, container, stream, note };
         let is_waiting = match backend.engine.send(send) {
             Ok(is_waiting) => is_waiting,
             Err(refusal) => {
@@ -214,9 +214,9 @@ impl Producer {
         if let (Some((_, mark)), Some(ordering)) = (stream, &mut self.ordering) {
             ordering.record(mark);
         }
-        let has_met_threshold = self.target.is_none() && backend.engine.is_armed(Some(place.id));
+        let has_met_threshold = self.target.is_none() && backend.engine.is_armed(Some(resolved.id));
         if has_met_threshold {
-            self.credit.set_armed_by(place.id);
+            self.credit.set_armed_by(resolved.id);
         }
         Ok(if is_waiting || has_met_threshold { FollowUp::UpdateCredit } else { FollowUp::Nothing })
     }

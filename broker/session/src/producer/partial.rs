@@ -52,7 +52,7 @@ pub(super) struct Partial {
 }
 
 struct LargeBody {
-    place: DestinationInfo,
+    resolved: DestinationInfo,
     /// What has gone to the log so far.
     blob: Blob,
     meter: BodyMeter,
@@ -161,27 +161,27 @@ impl Partial {
             Ok(_) | Err(DecodeError::Truncated) => return Ok(()),
             Err(error) => return Err(error.into()),
         };
-        let (place, head_length) = (route(engine, client, target, &head)?, head.length());
+        let (resolved, head_length) = (route(engine, client, target, &head)?, head.length());
         let chunk = self.bytes.split_off(head_length);
         self.bytes.shrink_to_fit();
         let mut meter = BodyMeter::default();
         meter.feed(&chunk)?;
-        self.large_body = Some(LargeBody { place, blob: Blob { id: engine.begin_blob(), bytes: 0 }, meter, chunk });
+        self.large_body = Some(LargeBody { resolved, blob: Blob { id: engine.begin_blob(), bytes: 0 }, meter, chunk });
         Ok(())
     }
 }
 
 impl LargeBody {
     fn store_chunk(&mut self, engine: &mut Engine, head: &Head<'_>, timeout_ms: u64) -> Result<(), Error> {
-        let stored = measure(&self.place, head, &self.meter).and_then(|size| {
-            engine.count_arriving(self.place.id, self.blob.id, size, timeout_ms)?;
+        let stored = measure(&self.resolved, head, &self.meter).and_then(|size| {
+            engine.count_arriving(self.resolved.id, self.blob.id, size, timeout_ms)?;
             for chunk in self.chunk.chunks(INLINE_BYTES_MAX) {
-                engine.add_chunk(self.place.id, self.blob.id, chunk, size)?;
+                engine.add_chunk(self.resolved.id, self.blob.id, chunk, size)?;
             }
             Ok(())
         });
         if let Err(refusal) = stored {
-            return Err(refuse(engine, &self.place, &refusal));
+            return Err(refuse(engine, &self.resolved, &refusal));
         }
         self.blob.bytes += std::mem::take(&mut self.chunk).len() as u64;
         Ok(())

@@ -65,12 +65,12 @@ impl Producers {
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = DestinationId> {
-        self.producers.values().filter_map(Producer::target).map(|place| place.id)
+        self.producers.values().filter_map(Producer::target).map(|resolved| resolved.id)
     }
 
-    pub(crate) fn refresh_target(&mut self, link: LinkId, place: DestinationInfo) {
+    pub(crate) fn refresh_target(&mut self, link: LinkId, resolved: DestinationInfo) {
         if let Some(producer) = self.producers.get_mut(&link) {
-            producer.refresh_target(place);
+            producer.refresh_target(resolved);
         }
     }
 

@@ -89,11 +89,11 @@ impl Broker<'_> {
     /// Takes the member's events, as its connections would.
     pub(super) fn hear(&mut self, index: usize) {
         loop {
-            let Member { node, dealings, .. } = &mut self.members[index];
+            let Member { node, forwarder, .. } = &mut self.members[index];
             if let Some(event) = node.engine.poll_event() {
                 self.hear_engine(index, event);
-            } else if let Some(event) = dealings.poll_event() {
-                self.hear_dealings(index, event);
+            } else if let Some(event) = forwarder.poll_event() {
+                self.hear_forwarder(index, event);
             } else {
                 return;
             }
@@ -144,12 +144,12 @@ impl Broker<'_> {
 
     fn attach(&mut self, session: usize, index: usize, source: Option<Source>, only_even: bool) {
         let ticket = Ticket(self.number());
-        let Member { node: crate::Node { engine, .. }, dealings, awaited, .. } = &mut self.members[index];
-        let place = engine.find(source.map_or(ERRORS, Source::address)).expect("it is configured");
+        let Member { node: crate::Node { engine, .. }, forwarder, awaited, .. } = &mut self.members[index];
+        let resolved = engine.find(source.map_or(ERRORS, Source::address)).expect("it is configured");
         let mut reader = Reader { source, only_even, mirror: None, consumer: None, unsettled: Vec::new() };
         match source.and_then(Source::subscription) {
             Some(subscription) if engine.is_away() => {
-                let mirror = dealings.join(engine, (ticket, self.now_ms), &place, subscription, None);
+                let mirror = forwarder.join(engine, (ticket, self.now_ms), &resolved, subscription, None);
                 awaited.insert(ticket, Awaited::Seat(mirror));
                 reader.mirror = Some(mirror);
             }
@@ -157,7 +157,7 @@ impl Broker<'_> {
                 let cursor = subscription.map(|it| engine.subscription_cursor(&it.key).expect("it is durable"));
                 let selector = only_even.then(|| (Selector::parse(EVEN).expect("it is valid"), EVEN.into()));
                 let consume = ConsumerOptions { selector, ..ConsumerOptions::default() };
-                reader.consumer = engine.add_consumer(cursor.unwrap_or(place.id.queue_cursor()), consume);
+                reader.consumer = engine.add_consumer(cursor.unwrap_or(resolved.id.queue_cursor()), consume);
             }
         }
         self.sessions[session].reader = Some(reader);
@@ -165,9 +165,9 @@ impl Broker<'_> {
 
     fn detach(&mut self, session: usize, index: usize, how: Settlement) {
         let Some(Reader { mirror, consumer, unsettled, .. }) = self.sessions[session].reader.take() else { return };
-        let Member { node, dealings, .. } = &mut self.members[index];
+        let Member { node, forwarder, .. } = &mut self.members[index];
         consumer.inspect(|consumer| node.engine.remove_consumer(*consumer, how));
-        mirror.inspect(|mirror| dealings.leave(*mirror));
+        mirror.inspect(|mirror| forwarder.leave(*mirror));
         unsettled.iter().for_each(|(_, key)| self.promises.returned(&[*key], true));
     }
 
@@ -234,7 +234,7 @@ impl Broker<'_> {
     fn hear_engine(&mut self, index: usize, event: Event) {
         let member = &mut self.members[index];
         match event {
-            Event::Done(SYNC_TICKET) => member.dealings.handle_synced(),
+            Event::Done(SYNC_TICKET) => member.forwarder.handle_synced(),
             Event::Done(ticket) => match member.awaited.remove(&ticket) {
                 Some(Awaited::Send(keys)) => self.promises.accepted(&keys),
                 Some(Awaited::Commit(work)) => self.promises.committed(ticket.0, &work),
@@ -246,12 +246,12 @@ impl Broker<'_> {
             },
             Event::Deliver(delivery) => self.take_delivery(index, &delivery),
             Event::Cancelled(consumer) | Event::Displaced(consumer) => {
-                member.dealings.handle_cancelled(&mut member.node.engine, consumer)
+                member.forwarder.handle_cancelled(&mut member.node.engine, consumer)
             }
             Event::Configured => {
                 member.configuring = false;
-                member.dealings.configure(&mut member.node.engine, self.now_ms);
-                let leaves = member.dealings.is_leaving();
+                member.forwarder.configure(&mut member.node.engine, self.now_ms);
+                let leaves = member.forwarder.is_leaving();
                 for session in 0..self.sessions.len() {
                     if leaves && self.sessions[session].member == Some(index) {
                         self.disconnect(session, false);
@@ -280,7 +280,7 @@ impl Broker<'_> {
         self.tally.copies += u64::from(reader.mirror.is_some());
     }
 
-    fn hear_dealings(&mut self, index: usize, event: weir_member::Event) {
+    fn hear_forwarder(&mut self, index: usize, event: weir_member::Event) {
         let (mirror, is_seated) = match event {
             weir_member::Event::Answered(ticket, reply) => match self.members[index].awaited.remove(&ticket) {
                 Some(Awaited::Seat(mirror)) => (mirror, matches!(reply, Reply::Done)),

@@ -53,15 +53,15 @@ impl Broker<'_> {
     fn connect(&mut self, dialler: usize, other: usize) {
         let reaches =
             |end: &End| end.open.is_some_and(|(member, link)| (member, link.member()) == (dialler, other as u32));
-        let knows = |index: usize, other: usize| self.members[index].dealings.check_other(other as u32).is_ok();
+        let knows = |index: usize, other: usize| self.members[index].forwarder.check_other(other as u32).is_ok();
         if self.connections.iter().any(|it| reaches(&it.0[0])) || !knows(dialler, other) || !knows(other, dialler) {
             return;
         }
         let ends = [(dialler, other), (other, dialler)].map(|(index, other)| {
             let (serial, store) = (self.number(), self.members[other].node.store_id());
             let other = Introduction { member: other as u32, store, newest_format: weir_format::FORMAT_VERSION };
-            let ((socket, output), Member { node, dealings, .. }) = (unbounded_channel(), &mut self.members[index]);
-            let link = dealings.connect(&mut node.engine, other, serial, socket).expect("it knows the other");
+            let ((socket, output), Member { node, forwarder, .. }) = (unbounded_channel(), &mut self.members[index]);
+            let link = forwarder.connect(&mut node.engine, other, serial, socket).expect("it knows the other");
             End { open: Some((index, link)), output, written: VecDeque::new(), broken: false }
         });
         self.connections.push(Connection(ends));
@@ -110,13 +110,13 @@ impl Broker<'_> {
             .map(|bytes| weir_format::decode(&bytes).expect("it was a frame"))
             .collect();
         let Some((index, link)) = reader else { return };
-        let Member { node, dealings, .. } = &mut self.members[index];
+        let Member { node, forwarder, .. } = &mut self.members[index];
         self.tally.frames += frames.len() as u64;
         if !frames.is_empty() {
-            let wanted = dealings.handle_frames(&mut node.engine, (link, self.now_ms), frames, &|_, _, _| false);
-            assert!(wanted, "member {index} ended a link: {:?}", dealings.status(&node.engine, self.now_ms));
+            let wanted = forwarder.handle_frames(&mut node.engine, (link, self.now_ms), frames, &|_, _, _| false);
+            assert!(wanted, "member {index} ended a link: {:?}", forwarder.status(&node.engine, self.now_ms));
         } else if writer.broken && notices {
-            dealings.handle_fault(&mut node.engine, link.member(), Some(link), "it broke".into(), self.now_ms);
+            forwarder.handle_fault(&mut node.engine, link.member(), Some(link), "it broke".into(), self.now_ms);
         }
         self.hear(index);
     }

@@ -13,7 +13,7 @@ use crate::scenario::BALLAST;
 pub(super) struct Member {
     pub disk: SimulatedDisk,
     pub node: Node,
-    pub dealings: Members,
+    pub forwarder: Members,
     pub awaited: BTreeMap<Ticket, Awaited>,
     /// A configuration is on its way through the log.
     pub configuring: bool,
@@ -41,18 +41,18 @@ impl Member {
             node.advance(now_ms);
             node.write(usize::MAX).and_then(|()| node.keep_up()).expect("the disk has no fault now");
         }
-        Self { disk, node, dealings: Members::default(), awaited: BTreeMap::new(), configuring: false }
+        Self { disk, node, forwarder: Members::default(), awaited: BTreeMap::new(), configuring: false }
     }
 
     pub(super) fn advance(&mut self, now_ms: u64) {
         self.node.engine.set_time(now_ms);
         self.node.engine.advance();
-        self.dealings.advance(&mut self.node.engine, now_ms);
+        self.forwarder.advance(&mut self.node.engine, now_ms);
         self.node.take_work();
     }
 
     pub(super) fn takes_clients(&self) -> bool {
-        self.node.engine.revision().0 > 0 && !self.dealings.is_leaving()
+        self.node.engine.revision().0 > 0 && !self.forwarder.is_leaving()
     }
 
     pub(super) fn is_empty(&mut self) -> bool {

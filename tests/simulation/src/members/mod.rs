@@ -161,8 +161,8 @@ impl Broker<'_> {
     /// Removes the last member and its disk, on the operator's terms.
     fn retire(&mut self) {
         let last = self.members.len() - 1;
-        let Member { node, dealings, .. } = &self.members[last];
-        let state = dealings.status(&node.engine, self.now_ms).map(|status| status.state);
+        let Member { node, forwarder, .. } = &self.members[last];
+        let state = forwarder.status(&node.engine, self.now_ms).map(|status| status.state);
         if state == Some(MemberState::Drained) && (0..=last).all(|index| self.is_current(index)) {
             self.lose_connections(last);
             self.members.pop();
@@ -202,7 +202,7 @@ impl Broker<'_> {
             }
         }
         let statuses =
-            self.members.iter().map(|it| (it.node.engine.holdings(), it.dealings.status(&it.node.engine, 0)));
+            self.members.iter().map(|it| (it.node.engine.holdings(), it.forwarder.status(&it.node.engine, 0)));
         panic!("the members never emptied: {:#?}", statuses.collect::<Vec<_>>());
     }
 }

@@ -104,7 +104,7 @@ impl Evidence {
     }
 
     fn unwanted(&self, cursor: &CursorReport, consumers: &[Consumer], ready: &str) -> Finding {
-        let look = format!("weir messages {} --state visible", self.find_by_id(cursor));
+        let look = format!("weir messages {} --state visible", self.place(cursor));
         let selectors: Option<std::collections::BTreeSet<_>> = consumers
             .iter()
             .map(|consumer| consumer.selector.as_deref().filter(|_| cursor.subscription.is_none()))
@@ -141,7 +141,7 @@ impl Evidence {
     }
 
     fn not_ready(&self, cursor: &CursorReport) -> Vec<Finding> {
-        let (place, mut findings) = (self.find_by_id(cursor), Vec::new());
+        let (place, mut findings) = (self.place(cursor), Vec::new());
         let errors = self.detail.status.error_destination.as_ref();
         if let (Some(errors), 1..) = (errors, cursor.stranded) {
             let message =

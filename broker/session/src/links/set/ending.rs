@@ -71,7 +71,7 @@ impl Links {
         cx.amqp.detach(id, true, Some(error));
         // A reply to a temporary destination that has gone is dropped anyway, so its loss spoils no transaction.
         let may_carry_work = match (link.role(), consumer) {
-            (Role::Producer, _) => self.producers.target(id).is_none_or(|place| !place.temporary),
+            (Role::Producer, _) => self.producers.target(id).is_none_or(|resolved| !resolved.temporary),
             (_, Some(consumer)) => cx.backend.engine.unsettled_count(consumer.id()) > 0,
             _ => false,
         };
@@ -108,16 +108,16 @@ impl Links {
     fn reauthorize(&mut self, cx: &LinkContext<'_>, id: LinkId) -> Result<(), Error> {
         let engine = &cx.backend.engine;
         if let Some(target) = self.producers.target(id) {
-            let place = engine.find_by_id(target.id).ok_or_else(deleted_error)?;
-            cx.client.authorize_send(engine, &place)?;
-            self.producers.refresh_target(id, place);
+            let resolved = engine.find_by_id(target.id).ok_or_else(deleted_error)?;
+            cx.client.authorize_send(engine, &resolved)?;
+            self.producers.refresh_target(id, resolved);
         } else if let Some(consumer) = self.consumers.get(id) {
-            let place = engine.find_by_id(consumer.destination()).ok_or_else(deleted_error)?;
+            let resolved = engine.find_by_id(consumer.destination()).ok_or_else(deleted_error)?;
             cx.client.authorize_receive(
                 engine,
-                &place,
+                &resolved,
                 consumer.action(),
-                cx.registry.temporaries.creator(place.id),
+                cx.registry.temporaries.creator(resolved.id),
             )?;
         }
         Ok(())
