@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, sleep_until, timeout};
 use weir_client::{Client, Error, after, notes};
 use weir_config::status::BridgeState;
-use weir_config::{Bridge, BridgeEnd, DestinationKind, QualityOfService, Reconnect};
+use weir_config::{Bridge, BridgeEnd, DestinationKind, ExponentialBackoff, QualityOfService, Reconnect};
 
 use crate::fault::{Fault, MESSAGE_REFUSED, Side};
 use crate::outlet::{Arrivals, Outlet};
@@ -22,9 +22,9 @@ use crate::{Home, identity};
 
 /// How long a stop waits for the messages in flight, and then again for the ends to hear of it.
 pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
-/// The pause after a refusal doubles from the first of these to the second. A full target often has room again at once.
-const REFUSAL_PAUSE_MIN: Duration = Duration::from_millis(10);
-const REFUSAL_PAUSE_MAX: Duration = Duration::from_secs(1);
+/// The pause after the target refuses a message. It starts short, because a full target often has room again at once.
+const REFUSAL_BACKOFF: ExponentialBackoff =
+    ExponentialBackoff { first: Duration::from_millis(10), longest: Duration::from_secs(1) };
 /// A foreign source's messages are held for a second attempt at the target only if that is due within this time.
 const SECOND_ATTEMPT_WAIT_MAX: Duration = Duration::from_secs(5);
 
@@ -121,9 +121,9 @@ impl Run {
             match fault {
                 Fault::Stopped => return,
                 Fault::StartOver { pause: true } => {
-                    let doubled = REFUSAL_PAUSE_MIN * (1 << self.pace.refusals.min(10));
+                    let refusals = self.pace.refusals;
                     let costly = self.source.as_ref().is_some_and(Source::starts_over_at_a_cost);
-                    pause = if costly { self.back_off(self.pace.refusals) } else { doubled.min(REFUSAL_PAUSE_MAX) };
+                    pause = if costly { self.reconnect_wait(refusals) } else { REFUSAL_BACKOFF.wait(refusals) };
                     self.pace.refusals += 1;
                 }
                 _ => {}
@@ -265,7 +265,7 @@ impl Run {
                 let source_sound = side == Side::Target && (link_only || !is_move(&self.bridge));
                 if source_sound && self.source.as_ref().is_some_and(|source| !source.letting_go) {
                     self.start_over(&message).await;
-                    if self.failures > 0 || self.back_off(0) > SECOND_ATTEMPT_WAIT_MAX {
+                    if self.failures > 0 || self.reconnect_wait(0) > SECOND_ATTEMPT_WAIT_MAX {
                         self.hold_nothing(&message).await;
                     }
                     self.subscribe().await;
@@ -279,7 +279,7 @@ impl Run {
                 }
             }
         }
-        let retry_at = after(self.back_off(self.failures));
+        let retry_at = after(self.reconnect_wait(self.failures));
         self.failures = self.failures.saturating_add(1);
         let attend = async {
             if let Some(source) = &mut self.source {
@@ -295,7 +295,8 @@ impl Run {
         }
     }
 
-    fn back_off(&self, earlier_failures: u32) -> Duration {
+    /// Unlike other back-offs this one grows by a fixed step, which the Bridge's `reconnect` settings give.
+    fn reconnect_wait(&self, earlier_failures: u32) -> Duration {
         let Reconnect { minimum_ms, increase_ms, maximum_ms } = self.bridge.reconnect;
         let wait_ms = increase_ms.saturating_mul(earlier_failures.into()).saturating_add(minimum_ms);
         Duration::from_millis(wait_ms.min(maximum_ms))

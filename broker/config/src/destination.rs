@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::ResourceId;
+use crate::{ExponentialBackoff, ResourceId};
 
 /// The largest message that any destination takes.
 pub const MESSAGE_BYTES_MAX: u64 = i32::MAX as u64;
@@ -93,8 +95,8 @@ impl Redelivery {
     pub const DEFAULT_MAXIMUM_DELAY_MS: u64 = 3_600_000;
     /// With no delay set, a message is redelivered at once and in its old position after this many failed deliveries.
     pub const IMMEDIATE_REDELIVERIES: u32 = 5;
-    const FIRST_BACK_OFF_MS: u64 = 100;
-    const BACK_OFF_MS_MAX: u64 = 30_000;
+    const BACKOFF: ExponentialBackoff =
+        ExponentialBackoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
     /// How long a message waits after a failed delivery that follows `earlier_failures` others.
     pub fn delay_after_ms(&self, earlier_failures: u32) -> u64 {
@@ -109,8 +111,8 @@ impl Redelivery {
             return self.delay_after_ms(earlier_failures);
         }
         let Some(doublings) = earlier_failures.checked_sub(Self::IMMEDIATE_REDELIVERIES) else { return 0 };
-        let grown_ms = Self::FIRST_BACK_OFF_MS.saturating_mul(2_u64.saturating_pow(doublings));
-        grown_ms.min(Self::BACK_OFF_MS_MAX).min(self.maximum_delay_ms.unwrap_or(u64::MAX))
+        let grown_ms = Self::BACKOFF.wait(doublings).as_millis() as u64;
+        grown_ms.min(self.maximum_delay_ms.unwrap_or(u64::MAX))
     }
 }
 

@@ -4,6 +4,7 @@
 //! neither Kubernetes nor the engine. A broker stores its configuration, so a new setting is a new [`format`].
 
 pub mod admin;
+mod backoff;
 mod bridge;
 mod configuration;
 mod destination;
@@ -19,6 +20,7 @@ mod update;
 mod user;
 pub mod wording;
 
+pub use backoff::ExponentialBackoff;
 pub use bridge::*;
 pub use configuration::*;
 pub use destination::*;

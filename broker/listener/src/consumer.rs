@@ -20,7 +20,7 @@ use weir_config::wording;
 use crate::endpoint::{Endpoint, Verdict};
 use crate::event;
 use crate::intake::Intake;
-use crate::retries::{ENDPOINT_BACK_OFF_MAX, Histories, History, MESSAGE_BACK_OFF_MAX, back_off};
+use crate::retries::{ENDPOINT_BACKOFF, Histories, History, MESSAGE_BACKOFF};
 use crate::settings::Settings;
 use crate::threads::Thread;
 use crate::worker::{Halt, Worker};
@@ -342,9 +342,13 @@ impl<'a> Consumer<'a> {
         self.worker.histories.keep(attempt.tag, attempt.history);
     }
 
+    fn endpoint_wait(&self) -> Duration {
+        ENDPOINT_BACKOFF.wait(self.outages.saturating_sub(1))
+    }
+
     fn back_off_from_endpoint(&mut self, why: &str) {
         self.outages += 1;
-        self.reach = Reach::ProbeAt(after(back_off(self.outages, ENDPOINT_BACK_OFF_MAX)));
+        self.reach = Reach::ProbeAt(after(self.endpoint_wait()));
         if self.ending.is_none() {
             let message = format!("the endpoint cannot be reached: {why}");
             self.worker.report.troubled(ListenerState::BackingOff, "EndpointUnreachable", &message);
@@ -356,7 +360,7 @@ impl<'a> Consumer<'a> {
         if self.busy_until.is_none() {
             self.outages += 1;
         }
-        let pause = retry_after.unwrap_or_default().max(back_off(self.outages, ENDPOINT_BACK_OFF_MAX));
+        let pause = retry_after.unwrap_or_default().max(self.endpoint_wait());
         let until = after(pause);
         if self.busy_until.is_some_and(|earlier| earlier >= until) {
             return;
@@ -417,7 +421,7 @@ impl<'a> Consumer<'a> {
             self.halt("MaxRetriesReached", message);
         }
 
-        let back_off = back_off(failures, MESSAGE_BACK_OFF_MAX);
+        let back_off = MESSAGE_BACKOFF.wait(failures.saturating_sub(1));
         let delay = self.settings.redelivery_delay(failures.saturating_sub(1));
         let wait = if self.immediate { back_off.max(delay) } else { back_off.saturating_sub(delay) };
         if exhausted || wait.is_zero() || self.settings.is_ordered() {

@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-const BACK_OFF_MIN: Duration = Duration::from_millis(100);
-/// For a message that keeps failing.
-pub(crate) const MESSAGE_BACK_OFF_MAX: Duration = Duration::from_secs(30);
-/// For an endpoint that cannot be reached. Asking costs it nothing, and everything waits meanwhile.
-pub(crate) const ENDPOINT_BACK_OFF_MAX: Duration = Duration::from_secs(5);
+use weir_config::ExponentialBackoff;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// The wait before a message that keeps failing is delivered again.
+pub(crate) const MESSAGE_BACKOFF: ExponentialBackoff =
+    ExponentialBackoff { first: FIRST_WAIT, longest: Duration::from_secs(30) };
+/// The wait before an unreachable or busy endpoint is tried again. It is short, because an attempt costs the endpoint
+/// nothing and every message waits meanwhile.
+pub(crate) const ENDPOINT_BACKOFF: ExponentialBackoff =
+    ExponentialBackoff { first: FIRST_WAIT, longest: Duration::from_secs(5) };
 /// A message may leave by another way without the listener hearing of it, so older ones are forgotten.
 const GENERATION_MESSAGES: usize = 20_000;
-
-/// The wait after so many failures in a row. It doubles each time.
-pub(crate) fn back_off(failures: u32, maximum: Duration) -> Duration {
-    (BACK_OFF_MIN * (1 << failures.saturating_sub(1).min(16))).min(maximum)
-}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct History {

@@ -3,6 +3,7 @@
 use std::{sync::Mutex, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
+use weir_config::ExponentialBackoff;
 
 use crate::context::lock;
 
@@ -30,19 +31,19 @@ impl Throttle {
     }
 }
 
-/// Waits that double with each failure in a row.
+/// Counts failures in a row, and gives the wait that each calls for.
 #[derive(Default)]
 pub struct Backoff {
     failures: u32,
 }
 
 impl Backoff {
-    const FIRST: Duration = Duration::from_millis(250);
-    const LONGEST: Duration = Duration::from_secs(16);
+    const WAITS: ExponentialBackoff =
+        ExponentialBackoff { first: Duration::from_millis(250), longest: Duration::from_secs(16) };
 
     pub fn fail(&mut self) -> Duration {
         self.failures = self.failures.saturating_add(1);
-        Self::FIRST.saturating_mul(2_u32.saturating_pow(self.failures - 1)).min(Self::LONGEST)
+        Self::WAITS.wait(self.failures - 1)
     }
 
     pub fn failures(&self) -> u32 {
