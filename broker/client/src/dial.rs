@@ -4,9 +4,8 @@ use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
 use http::Uri;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::RootCertStore;
+use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -73,30 +72,21 @@ impl Dialer {
 }
 
 fn connector(tls: &ClientTls) -> Result<TlsConnector, Error> {
-    let certificates = |pem: &str, what| {
-        let parsed = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-        parsed.ok().filter(|found| !found.is_empty()).ok_or_else(|| unusable(what, "it holds no PEM certificate"))
-    };
+    let certificates =
+        |pem: &str, what| weir_tls::certificates(pem).ok_or_else(|| unusable(what, "it holds no PEM certificate"));
     let authorities = match &tls.authority {
         Some(pem) => {
-            let mut store = RootCertStore::empty();
-            for certificate in certificates(pem, "ca.crt")? {
-                store.add(certificate).map_err(|error| unusable("ca.crt", error))?;
-            }
-            Arc::new(store)
+            let store = weir_tls::trust_store(certificates(pem, "ca.crt")?);
+            Arc::new(store.map_err(|error| unusable("ca.crt", error))?)
         }
         None => SYSTEM_AUTHORITIES.clone(),
     };
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is what the broker's ports use")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .map_err(|error| unusable("TLS", error))?
-        .with_root_certificates(authorities);
+    let builder =
+        weir_tls::client_builder().map_err(|error| unusable("TLS", error))?.with_root_certificates(authorities);
     let settings = match &tls.key_pair {
         Some(pair) => {
-            // The parser's own error may quote a line of the key.
-            let key = PrivateKeyDer::from_pem_slice(pair.key.expose().as_bytes())
-                .map_err(|_| unusable("tls.key", "it holds no PEM private key"))?;
+            let key = weir_tls::private_key(pair.key.expose())
+                .ok_or_else(|| unusable("tls.key", "it holds no PEM private key"))?;
             let chain = certificates(&pair.certificate, "tls.crt")?;
             builder.with_client_auth_cert(chain, key).map_err(|error| unusable("tls.key", error))?
         }

@@ -1,6 +1,6 @@
 //! The operator's connection to one broker's control port: TLS to a pinned certificate, with a bearer token.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, StatusCode, header};
@@ -8,10 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Secret;
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
@@ -175,15 +172,11 @@ impl ControlClient {
     }
 
     async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, ControlError> {
-        let mut trusted = RootCertStore::empty();
-        trusted.add(self.credentials.certificate.clone()).map_err(unreachable)?;
-        #[allow(deprecated, reason = "the alternative names ring's provider, which is deprecated too")]
-        let tls =
-            TlsConnector::from(Arc::new(ClientConfig::builder().with_root_certificates(trusted).with_no_client_auth()));
+        let tls = weir_tls::client_trusting(self.credentials.certificate.clone()).map_err(unreachable)?;
         let socket = TcpStream::connect(self.address).await.map_err(unreachable)?;
         socket.set_nodelay(true).map_err(unreachable)?;
         let name = ServerName::try_from(self.host.clone()).map_err(unreachable)?;
-        let stream = tls.connect(name, socket).await.map_err(unreachable)?;
+        let stream = TlsConnector::from(tls).connect(name, socket).await.map_err(unreachable)?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(unreachable)?;
         tokio::spawn(connection);
         Ok(sender)

@@ -3,22 +3,20 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use weir_config::KeyPair;
 
 /// With `client_authority`, a client may show a certificate that it has signed. Errors quote nothing of the key.
 pub(crate) fn server(key_pair: &KeyPair, client_authority: Option<&str>) -> Result<Arc<ServerConfig>, String> {
-    let provider = provider();
     let verifier = match client_authority {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(pem) => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(certificates(pem, "the client authority")?);
-            let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+            let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), weir_tls::provider());
             builder
                 .allow_unauthenticated()
                 .build()
@@ -26,20 +24,18 @@ pub(crate) fn server(key_pair: &KeyPair, client_authority: Option<&str>) -> Resu
         }
     };
     let chain = certificates(&key_pair.certificate, "tls.crt")?;
-    let key = PrivateKeyDer::from_pem_slice(key_pair.key.expose().as_bytes())
-        .map_err(|_| "tls.key holds no PEM private key")?;
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let key = weir_tls::private_key(key_pair.key.expose()).ok_or("tls.key holds no PEM private key")?;
+    let builder = weir_tls::server_builder();
     let built = builder.and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key));
     built.map(Arc::new).map_err(|error| format!("tls.crt and tls.key are unusable: {error}"))
 }
 
 /// A client that trusts one certificate, whatever its names and dates.
 pub(super) fn pinned_client(pem: &str) -> Result<Arc<ClientConfig>, String> {
-    let provider = provider();
+    let provider = weir_tls::provider();
     let certificate = certificates(pem, "tls.crt")?.swap_remove(0);
     let pinned = Arc::new(Pinned { certificate, algorithms: provider.signature_verification_algorithms });
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
+    let builder = weir_tls::client_builder().map_err(|error| error.to_string())?;
     Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(pinned).with_no_client_auth()))
 }
 
@@ -88,17 +84,8 @@ impl ServerCertVerifier for Pinned {
     }
 }
 
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but builds without cmake in a fraction of the time"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
 fn certificates(pem: &str, name: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
-    certificates.filter(|found| !found.is_empty()).ok_or_else(|| format!("{name} holds no PEM certificate"))
+    weir_tls::certificates(pem).ok_or_else(|| format!("{name} holds no PEM certificate"))
 }
 
 /// The common name of a certificate's subject, if it has exactly one.

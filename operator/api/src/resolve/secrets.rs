@@ -7,9 +7,8 @@ use std::{
 
 use k8s_openapi::api::core::v1::Secret;
 use rustls::{
-    RootCertStore,
     crypto::ring::sign::any_supported_type,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, ServerName},
     sign::CertifiedKey,
 };
 use weir_config as config;
@@ -178,25 +177,19 @@ impl<'a> NamedSecret<'a> {
     }
 
     fn certificates(&self, key: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
-        let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.text(key)?.as_bytes()).collect();
-        parsed
-            .ok()
-            .filter(|all| !all.is_empty())
+        weir_tls::certificates(self.text(key)?)
             .ok_or_else(|| self.fault(format_args!("{key} holds no PEM certificate")))
     }
 
     pub fn authority(&self) -> Result<String, Fault> {
-        for certificate in self.certificates("ca.crt")? {
-            let added = RootCertStore::empty().add(certificate);
-            added.map_err(|error| self.fault(format_args!("ca.crt holds a certificate that is unusable: {error}")))?;
-        }
+        weir_tls::trust_store(self.certificates("ca.crt")?)
+            .map_err(|error| self.fault(format_args!("ca.crt holds a certificate that is unusable: {error}")))?;
         Ok(self.text("ca.crt")?.into())
     }
 
     fn key_pair(&self) -> Result<config::KeyPair, Fault> {
         let (chain, key) = (self.certificates("tls.crt")?, self.text("tls.key")?);
-        let parsed = PrivateKeyDer::from_pem_slice(key.as_bytes())
-            .map_err(|_| self.fault("tls.key holds no PEM private key"))?;
+        let parsed = weir_tls::private_key(key).ok_or_else(|| self.fault("tls.key holds no PEM private key"))?;
         any_supported_type(&parsed)
             .and_then(|key| CertifiedKey::new(chain, key).keys_match())
             .map_err(|error| self.fault(format_args!("tls.crt and tls.key are not a usable pair: {error}")))?;

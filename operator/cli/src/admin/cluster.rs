@@ -1,9 +1,6 @@
 //! Reaching a broker's pods through the API server.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -16,10 +13,7 @@ use kube::{
     Api, Client, Config, ResourceExt,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use tokio_rustls::TlsConnector;
 use weir_api::{Broker, Key, REPLICAS_MAX, names};
 use weir_client::Socket;
@@ -110,15 +104,12 @@ async fn control_login(client: &Client, broker: &Key) -> anyhow::Result<Option<(
     };
     let entry =
         |key: &str| data.get(key).map(|value| &value.0).with_context(|| format!("the Secret {name} has no {key}"));
-    let mut trusted = RootCertStore::empty();
-    trusted.add(CertificateDer::from_pem_slice(entry("tls.crt")?)?)?;
-    #[allow(deprecated, reason = "the alternative names ring's provider, which is deprecated too")]
-    let tls = ClientConfig::builder().with_root_certificates(trusted).with_no_client_auth();
+    let tls = weir_tls::client_trusting(CertificateDer::from_pem_slice(entry("tls.crt")?)?)?;
     let mut headers = HeaderMap::new();
     let token = String::from_utf8_lossy(entry(names::TOKEN_KEY)?);
     headers.insert(header::AUTHORIZATION, sensitive(format!("Bearer {}", token.trim()))?);
     headers.insert(ACTOR_HEADER, actor(client).await.unwrap_or(HeaderValue::from_static("unknown")));
-    Ok(Some((Arc::new(tls).into(), headers)))
+    Ok(Some((tls.into(), headers)))
 }
 
 /// Who the API server takes us for, for the broker's audit log.
