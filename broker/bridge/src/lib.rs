@@ -26,8 +26,6 @@ use weir_selector::Selector;
 
 /// What bridges need of their own broker, beyond connections to it.
 pub trait Home: weir_client::Host {
-    fn store_id(&self) -> &str;
-
     /// Evaluates a selector on a message's head as the broker would, for a source that ignores filters.
     fn matches(&self, selector: &Selector, head: &[u8]) -> bool;
 

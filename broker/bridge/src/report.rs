@@ -1,17 +1,13 @@
 //! A bridge's status, and the Events for its changes.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use tokio::time::Instant;
+use weir_client::WarningThrottle;
 use weir_config::ResourceId;
 use weir_config::status::{BridgeState, BridgeStatus};
 
 use crate::Home;
 use crate::plan::Plan;
-
-/// A target that is nearly full refuses many times a second. One Event for a reason in this time says enough.
-const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct SharedStatus(Arc<Mutex<BridgeStatus>>);
@@ -31,15 +27,14 @@ pub(crate) struct Report {
     home: Arc<dyn Home>,
     status: SharedStatus,
     running: bool,
-    /// The reasons of recent warnings.
-    warned: Vec<(&'static str, Instant)>,
+    warnings: WarningThrottle,
     /// The last Event said that the bridge runs.
     announced: bool,
 }
 
 impl Report {
     pub(crate) fn new(id: ResourceId, home: Arc<dyn Home>, status: SharedStatus) -> Self {
-        Self { id, home, status, running: false, warned: Vec::new(), announced: false }
+        Self { id, home, status, running: false, warnings: WarningThrottle::default(), announced: false }
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -100,10 +95,8 @@ impl Report {
 
     /// Gives a warning Event unless there was one for this reason lately, and says whether it did.
     pub(crate) fn warn(&mut self, reason: &'static str, message: &str) -> bool {
-        self.warned.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
-        let fresh = self.warned.iter().all(|(earlier, _)| *earlier != reason);
+        let fresh = self.warnings.admit(reason);
         if fresh {
-            self.warned.push((reason, Instant::now()));
             self.home.notify(&self.id, true, reason, message.into());
         }
         fresh

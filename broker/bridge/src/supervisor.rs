@@ -65,16 +65,12 @@ impl Bridges {
 
     /// Stops every bridge. The future ends once their messages in flight are settled.
     pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
-        let stop = |entry: &mut Entry| {
+        let mut chains = Vec::new();
+        for entry in self.entries.values_mut() {
             entry.stop.send_replace(true);
-            std::mem::take(&mut entry.work)
-        };
-        let chains: Vec<_> = self.entries.values_mut().map(stop).collect();
-        async {
-            for chain in chains {
-                chain.finish().await;
-            }
+            chains.push(std::mem::take(&mut entry.work));
         }
+        Chain::finish_all(chains)
     }
 }
 

@@ -20,7 +20,13 @@ impl Chain {
         self.0.as_ref().is_some_and(|last| !last.is_finished())
     }
 
-    pub async fn finish(self) {
+    pub async fn finish_all(chains: Vec<Self>) {
+        for chain in chains {
+            chain.finish().await;
+        }
+    }
+
+    async fn finish(self) {
         if let Some(last) = self.0 {
             _ = last.await;
         }

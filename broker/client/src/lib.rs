@@ -13,6 +13,7 @@ mod login;
 pub mod notes;
 mod reading;
 mod scram;
+mod warnings;
 
 use std::io;
 use std::pin::Pin;
@@ -25,10 +26,14 @@ pub use error::Error;
 pub use reading::{Reading, head_length};
 use tokio::net::UnixStream;
 use tokio::time::Instant;
+pub use warnings::WarningThrottle;
 use weir_config::ResourceId;
 
 /// The broker that a bridge or a listener runs in.
 pub trait Host: Send + Sync + 'static {
+    /// The id of the broker's store, which tells this broker from any other.
+    fn store_id(&self) -> &str;
+
     /// A connection that may use every destination that the resource's namespace reaches.
     fn connect(&self, resource: &ResourceId) -> io::Result<UnixStream>;
 

@@ -38,8 +38,6 @@ pub type ConnectionPermit = Box<dyn Send + Sync>;
 
 /// What listeners need of their broker, beyond connections to it.
 pub trait Home: weir_client::Host {
-    fn store_id(&self) -> &str;
-
     /// Waits, in turn with AMQP clients, for a connection of the factory with this uid.
     fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>>;
 }

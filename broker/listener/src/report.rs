@@ -1,22 +1,18 @@
 //! A listener's status, and the Events for its changes.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use tokio::time::Instant;
+use weir_client::WarningThrottle;
 use weir_config::status::{ListenerState, ListenerStatus};
 
 use crate::Home;
-
-/// One warning for a reason in this time says enough, however many messages fail.
-const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Shown {
     pub status: ListenerStatus,
     /// The uid of the factory whose connection the listener holds.
     pub factory: Option<String>,
-    warned: Vec<(&'static str, Instant)>,
+    warnings: WarningThrottle,
     /// The last Event said that the listener runs.
     announced: bool,
 }
@@ -68,12 +64,8 @@ impl Report {
 
     /// Gives a warning Event unless there was one for this reason lately, and says whether it did.
     pub(crate) fn warn(&self, reason: &'static str, message: &str) -> bool {
-        let mut shown = self.lock();
-        shown.warned.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
-        let fresh = shown.warned.iter().all(|(earlier, _)| *earlier != reason);
+        let fresh = self.lock().warnings.admit(reason);
         if fresh {
-            shown.warned.push((reason, Instant::now()));
-            drop(shown);
             self.notify(true, reason, message);
         }
         fresh

@@ -83,16 +83,12 @@ impl Listeners {
 
     /// Stops every listener. The future ends once their deliveries have, or have had their time.
     pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
-        let stop = |entry: &mut Entry| {
+        let mut chains = Vec::new();
+        for entry in self.entries.values_mut() {
             entry.orders.send_replace(None);
-            std::mem::take(&mut entry.work)
-        };
-        let chains: Vec<_> = self.entries.values_mut().map(stop).collect();
-        let all = async {
-            for chain in chains {
-                chain.finish().await;
-            }
-        };
+            chains.push(std::mem::take(&mut entry.work));
+        }
+        let all = Chain::finish_all(chains);
         async { _ = timeout(STOP_TIMEOUT, all).await }
     }
 

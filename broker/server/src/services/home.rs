@@ -17,6 +17,10 @@ pub(super) struct Home {
 }
 
 impl weir_client::Host for Home {
+    fn store_id(&self) -> &str {
+        &self.store_id
+    }
+
     fn connect(&self, resource: &ResourceId) -> io::Result<UnixStream> {
         self.handle.connect_internal(&resource.namespace, &resource.name)
     }
@@ -41,10 +45,6 @@ impl weir_client::Host for Home {
 }
 
 impl weir_bridge::Home for Home {
-    fn store_id(&self) -> &str {
-        &self.store_id
-    }
-
     fn matches(&self, selector: &Selector, head: &[u8]) -> bool {
         weir_engine::matches(selector, head, Header::split(head).map_or(0, |(header, _)| header.delivery_count))
     }
@@ -55,10 +55,6 @@ impl weir_bridge::Home for Home {
 }
 
 impl weir_listener::Home for Home {
-    fn store_id(&self) -> &str {
-        &self.store_id
-    }
-
     fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>> {
         Box::pin(async {
             match self.handle.take_connection(Some(factory)).await {
