@@ -52,13 +52,16 @@ impl Pump<'_> {
     async fn pull(&mut self, limit: usize) -> Result<(), Fault> {
         let synchronous = self.plan.mode == BridgeMode::Synchronous;
         let idle_ms = self.bridge.idle_time_maximum_ms;
-        let give_up_at = (synchronous && idle_ms > 0).then(|| after(Duration::from_millis(idle_ms)));
+        let give_up_at = if synchronous && idle_ms > 0 { Some(after(Duration::from_millis(idle_ms))) } else { None };
         let (mut send_at, mut asked) = (None, false);
         while !self.source.hold.is_full() {
             if self.source.wanted() > 0 {
                 let waits = synchronous && !self.holds_back_its_unit();
                 let interval = Duration::from_millis(if waits { self.bridge.batch.interval_ms } else { 0 });
-                send_at = send_at.into_iter().chain([after(interval)]).min();
+                let due = after(interval);
+                if send_at.is_none_or(|earlier| due < earlier) {
+                    send_at = Some(due);
+                }
             }
             let deadline = send_at.or(give_up_at);
             let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -73,7 +76,7 @@ impl Pump<'_> {
             if self.source.is_quiet() {
                 break;
             }
-            self.turn(deadline.filter(|_| !over)).await?;
+            self.turn(if over { None } else { deadline }).await?;
         }
         self.source.drain();
         Ok(())
@@ -103,10 +106,14 @@ impl Pump<'_> {
         } else {
             self.take(count).await?;
             // From here on they may arrive, so they must not be sent again.
-            self.source.hold.messages.iter_mut().take(count).for_each(|held| held.stage = Stage::Sent);
+            for held in self.source.hold.messages.iter_mut().take(count) {
+                held.stage = Stage::Sent;
+            }
         }
         self.control(Side::Target, Control::Discharge { id, fail: false }).await?;
-        self.source.hold.messages.iter_mut().take(count).for_each(|held| held.stage = Stage::Done);
+        for held in self.source.hold.messages.iter_mut().take(count) {
+            held.stage = Stage::Done;
+        }
         self.source.hold.remove_done();
         self.count_crossed(count);
         Ok(())
@@ -146,12 +153,15 @@ impl Pump<'_> {
     /// Makes the source let go of the first messages for good, and waits until it has.
     async fn take(&mut self, count: usize) -> Result<(), Fault> {
         self.source.letting_go = true;
-        let transaction = match self.source.client.has_coordinator() {
-            true => Some(self.control(Side::Source, Control::Declare { global: false }).await?),
-            false => None,
+        let transaction = if self.source.client.has_coordinator() {
+            Some(self.control(Side::Source, Control::Declare { global: false }).await?)
+        } else {
+            None
         };
         self.acknowledge(count, transaction.as_deref());
-        self.source.hold.messages.iter_mut().take(count).for_each(|held| held.taken = true);
+        for held in self.source.hold.messages.iter_mut().take(count) {
+            held.taken = true;
+        }
         if let Some(id) = transaction {
             self.control(Side::Source, Control::Discharge { id, fail: false }).await?;
         } else {
@@ -178,7 +188,9 @@ impl Pump<'_> {
     async fn control(&mut self, side: Side, control: Control) -> Result<Vec<u8>, Fault> {
         let mut asked = false;
         loop {
-            asked = asked || self.client(side).ask(&control);
+            if !asked {
+                asked = self.client(side).ask(&control);
+            }
             if let Some(answer) = self.client(side).take_answer() {
                 return answer.map_err(|error| Fault::End(side, Error::Transaction(error)));
             }

@@ -48,8 +48,10 @@ pub(crate) struct Held {
 impl Held {
     /// Its sections before the body, while they are held and can be read.
     pub(crate) fn head(&self) -> Option<Head<'_>> {
-        let length = self.body_at.filter(|_| !self.shed)?;
-        Head::parse(self.bytes.get(..length)?).ok()
+        if self.shed {
+            return None;
+        }
+        Head::parse(self.bytes.get(..self.body_at?)?).ok()
     }
 
     pub(crate) fn settle(&self, source: &mut Connection, state: DeliveryState) {
@@ -132,7 +134,9 @@ impl Hold {
     }
 
     pub(crate) fn shed_sent(&mut self) {
-        (0..=self.next).for_each(|index| self.shed(index));
+        for index in 0..=self.next {
+            self.shed(index);
+        }
     }
 
     /// Drops all that has come of one message.

@@ -70,7 +70,8 @@ impl Outlet {
         let property = match plan.handover {
             Handover::Numbered => Some(("weir:stream", Encoded::string(&key))),
             Handover::Deduplicated => Some(("weir:deduplicate", Encoded::string(&key))),
-            _ => plan.target.is_weir().then(|| ("weir:in-order", Encoded::bool(true))),
+            _ if plan.target.is_weir() => Some(("weir:in-order", Encoded::bool(true))),
+            _ => None,
         };
         let capability = if bridge.target.kind == DestinationKind::Topic { "topic" } else { "queue" };
         let address = Some(plan.target.address(&bridge.target));
@@ -85,7 +86,7 @@ impl Outlet {
         let (link, answer) = client.attach(attach).await?;
         Ok(Self {
             link,
-            arrivals: (plan.handover == Handover::Numbered).then(|| arrivals(&answer.properties)).transpose()?,
+            arrivals: if plan.handover == Handover::Numbered { Some(arrivals(&answer.properties)?) } else { None },
             refused: false,
             handover: plan.handover.clone(),
             source: plan.source.clone(),

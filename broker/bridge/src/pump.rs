@@ -128,7 +128,9 @@ impl Pump<'_> {
     /// The batch is more than the hold has room for, so it goes back and a single message is tried.
     pub(crate) fn crowded(&mut self) -> Fault {
         let hold = &mut self.source.hold;
-        (0..hold.len()).for_each(|index| hold.discard(index));
+        for index in 0..hold.len() {
+            hold.discard(index);
+        }
         self.pace.limit = 1;
         Fault::StartOver { pause: false }
     }
@@ -150,7 +152,10 @@ impl Pump<'_> {
     }
 
     pub(crate) fn client(&mut self, side: Side) -> &mut Client {
-        self.target.as_deref_mut().filter(|_| side == Side::Target).unwrap_or(&mut self.source.client)
+        match (side, self.target.as_deref_mut()) {
+            (Side::Target, Some(target)) => target,
+            _ => &mut self.source.client,
+        }
     }
 
     pub(crate) fn count_crossed(&mut self, count: usize) {
@@ -179,10 +184,10 @@ impl Pump<'_> {
             () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             Ok(()) = self.stop.changed(), if !stopping => {}
         }
-        let taken = self.take_incoming(Side::Target).and_then(|()| self.take_incoming(Side::Source));
+        let result = self.take_incoming(Side::Target).and_then(|()| self.take_incoming(Side::Source));
         self.source.hold.remove_done();
         self.report.held(self.source.hold.len());
-        taken
+        result
     }
 
     fn take_incoming(&mut self, side: Side) -> Result<(), Fault> {

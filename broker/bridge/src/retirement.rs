@@ -55,7 +55,10 @@ impl Run {
         let reading = reading(&self.bridge);
         // A source that has been deleted passes for a queue, though it may have been a topic.
         let may_exist = reading.is_subscription() || (reading.durable && self.bridge.source.remote.is_none());
-        for attempt in (1..=ATTEMPTS).filter(|_| may_exist) {
+        if !may_exist {
+            return;
+        }
+        for attempt in 1..=ATTEMPTS {
             let unsubscribe = async {
                 let client = connect(&*self.home, &self.bridge, &self.bridge.source, &self.identity).await?;
                 client.unsubscribe(&reading.name()).await

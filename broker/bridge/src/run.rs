@@ -333,9 +333,10 @@ impl Run {
 
     /// Makes sure that a topic keeps messages for the bridge while its target is away. It takes none, and claims none.
     async fn subscribe(&mut self) {
-        let Some(source) = self.source.as_mut().filter(|_| self.bridge.source.kind == DestinationKind::Topic) else {
+        if self.bridge.source.kind != DestinationKind::Topic {
             return;
-        };
+        }
+        let Some(source) = &mut self.source else { return };
         if source.subscribe(&self.bridge, &self.home, &self.identity).await.is_err() {
             self.disconnect("the source was lost");
         }

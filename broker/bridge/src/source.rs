@@ -309,7 +309,9 @@ impl Source {
         self.drain();
         let taken = self.hold.messages.iter().filter(|held| held.taken).count();
         while !self.is_quiet() {
-            (taken..self.hold.len()).for_each(|index| self.hold.discard(index));
+            for index in taken..self.hold.len() {
+                self.hold.discard(index);
+            }
             self.client.io().await;
             self.take_recalled()?;
         }
@@ -323,7 +325,7 @@ impl Source {
     fn take_recalled(&mut self) -> Result<(), Error> {
         match self.take_incoming() {
             Err(Error::Withdrawn) => Ok(()),
-            taken => taken,
+            result => result,
         }
     }
 

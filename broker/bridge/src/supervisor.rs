@@ -91,10 +91,11 @@ impl Entry {
         let doubt = match same_source {
             _ if self.deleted || (destroyed && !is_queue) => None,
             _ if destroyed => Some("they are freed, though the target may have them too"),
-            Some(next) => {
-                renumbers(next).then_some("they stay reserved until the edit is undone, or `weir retry` frees them")
+            Some(next) if renumbers(next) => {
+                Some("they stay reserved until the edit is undone, or `weir retry` frees them")
             }
-            None => is_queue.then_some("they stay reserved until this bridge is applied again as it was"),
+            None if is_queue => Some("they stay reserved until this bridge is applied again as it was"),
+            _ => None,
         };
         let abandons = !self.deleted
             && next.is_some()
@@ -121,9 +122,13 @@ impl Entry {
                 }
             });
         }
-        self.deleted |= next.is_none() || destroyed;
-        // There is no subscription left to destroy.
-        self.bridge.durability_enabled &= !destroyed;
+        if next.is_none() || destroyed {
+            self.deleted = true;
+        }
+        if destroyed {
+            // There is no subscription left to destroy.
+            self.bridge.durability_enabled = false;
+        }
     }
 
     fn start(&mut self, home: &Arc<dyn Home>, bridge: &Bridge, configured: watch::Receiver<()>) {

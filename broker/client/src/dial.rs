@@ -44,11 +44,12 @@ impl Dialer {
             _ => return Err(unusable("the URL", "its scheme is unknown")),
         };
         let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        let secured = || {
+        let tls = if secure {
             let name = ServerName::try_from(tls.server_name.as_ref().unwrap_or(&host).clone());
-            Ok::<_, Error>((connector(tls)?, name.map_err(|error| unusable("the TLS server name", error))?))
+            Some((connector(tls)?, name.map_err(|error| unusable("the TLS server name", error))?))
+        } else {
+            None
         };
-        let tls = secure.then(secured).transpose()?;
         Ok(Self { port: url.port_u16().unwrap_or(port), url, host, tls })
     }
 

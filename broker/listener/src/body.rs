@@ -50,7 +50,7 @@ impl Unframer {
 
     /// How much content is still to come, if the first section is the only one. Nothing says whether it is.
     pub(crate) fn announced_bytes(&self) -> Option<usize> {
-        (self.sections == 1 && self.content_left > 0).then_some(self.content_left)
+        if self.sections == 1 && self.content_left > 0 { Some(self.content_left) } else { None }
     }
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8], content: &mut Vec<u8>) {
@@ -96,7 +96,9 @@ fn to_json(body: &[u8], output: &mut Vec<u8>) -> Option<()> {
     loop {
         let Item::List(members) = reader.item().ok()? else { return None };
         for member in members {
-            output.extend((output.len() > 1).then_some(b','));
+            if output.len() > 1 {
+                output.push(b',');
+            }
             json::write(member.ok()?, body.len(), output)?;
         }
         if reader.descriptor().ok() != Some(section::SEQUENCE) {

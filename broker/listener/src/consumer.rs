@@ -127,7 +127,9 @@ impl<'a> Consumer<'a> {
             self.start_deliveries();
             self.set_credit();
             self.show_use();
-            if let Some(ending) = self.ending.take_if(|_| self.active == 0) {
+            if self.active == 0
+                && let Some(ending) = self.ending.take()
+            {
                 for delivery in std::mem::take(&mut self.resting).into_values() {
                     self.intake.settle(delivery, FAILED, &mut self.client.amqp);
                 }
@@ -233,7 +235,7 @@ impl<'a> Consumer<'a> {
             self.tasks.spawn(async move { Task::Probe(endpoint.probe().await) });
         }
         if self.sweep_at.is_some_and(|at| at <= now) {
-            self.sweep_at = self.endpoint.close_idle().then(|| after(IDLE_SWEEP));
+            self.sweep_at = if self.endpoint.close_idle() { Some(after(IDLE_SWEEP)) } else { None };
         }
     }
 
@@ -276,7 +278,8 @@ impl<'a> Consumer<'a> {
         status.limited_by = match &self.thread {
             _ if self.ending.is_some() => None,
             Some(_) => Some(ListenerLimit::Threads),
-            None => (self.active >= sessions).then_some(limit),
+            None if self.active >= sessions => Some(limit),
+            None => None,
         };
     }
 
@@ -310,7 +313,9 @@ impl<'a> Consumer<'a> {
             }
         };
         self.active -= 1;
-        self.sweep_at.get_or_insert_with(|| after(IDLE_SWEEP));
+        if self.sweep_at.is_none() {
+            self.sweep_at = Some(after(IDLE_SWEEP));
+        }
         let overran = self.intake.overrun.take_if(|overrun| *overrun == attempt.delivery).is_some();
         match verdict {
             Verdict::Delivered => {

@@ -92,7 +92,9 @@ impl Endpoint {
             },
         };
         headers.extend(self.headers.clone());
-        headers.extend(content.length.map(|length| (CONTENT_LENGTH, length.into())));
+        if let Some(length) = content.length {
+            headers.append(CONTENT_LENGTH, length.into());
+        }
         let mut request = Request::new(content);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (Method::POST, self.path.clone(), headers);
@@ -198,7 +200,8 @@ impl Body for Content {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let Some(pieces) = &mut self.pieces else { return Poll::Ready(self.whole.take().map(Frame::data).map(Ok)) };
         Poll::Ready(match ready!(pieces.poll_recv(context)) {
-            Some(piece) => (!piece.is_empty()).then(|| Ok(Frame::data(piece))),
+            Some(piece) if piece.is_empty() => None,
+            Some(piece) => Some(Ok(Frame::data(piece))),
             None => Some(Err(io::Error::other("the message broke off"))),
         })
     }

@@ -78,7 +78,13 @@ fn encode(value: &str) -> Option<HeaderValue> {
 
 fn own_attribute((name, value): (&str, Item<'_>)) -> Option<(HeaderName, HeaderValue)> {
     let fits = (1..=NAME_BYTES_MAX).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let name = fits.then(|| name.to_ascii_lowercase()).filter(|name| RESERVED.split(' ').all(|taken| taken != name))?;
+    if !fits {
+        return None;
+    }
+    let name = name.to_ascii_lowercase();
+    if RESERVED.split(' ').any(|reserved| reserved == name) {
+        return None;
+    }
     Some((HeaderName::try_from(format!("ce-{name}")).ok()?, encode(&json::text(value)?)?))
 }
 

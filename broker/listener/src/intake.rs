@@ -65,7 +65,9 @@ impl Intake {
         if aborted {
             self.unfinished = None;
             self.upload.take_if(|(uploading, _)| *uploading == delivery);
-            self.waiting_bytes -= self.waiting.pop_back_if(|arrival| !arrival.complete).map_or(0, |it| it.bytes.len());
+            if let Some(arrival) = self.waiting.pop_back_if(|arrival| !arrival.complete) {
+                self.waiting_bytes -= arrival.bytes.len();
+            }
             return;
         }
         if let Some(arrival) = self.waiting.back_mut().filter(|arrival| arrival.delivery == delivery) {
@@ -103,7 +105,10 @@ impl Intake {
         if arrival.complete {
             return (form, Content::whole(start));
         }
-        let length = unframer.announced_bytes().filter(|_| sized).map(|left| (start.len() + left) as u64);
+        let length = match unframer.announced_bytes() {
+            Some(left) if sized => Some((start.len() + left) as u64),
+            _ => None,
+        };
         let (pieces, receiver) = mpsc::channel(1);
         let upload = Upload { unframer, pieces, unsent: start, sized: length.is_some(), complete: false };
         self.upload = Some((arrival.delivery, upload));
@@ -118,11 +123,15 @@ impl Intake {
         if length == 0 && !upload.complete {
             return pending().await;
         }
-        let passed = upload.pieces.reserve().await.map(|room| {
-            let rest = upload.unsent.split_off(length);
-            room.send(std::mem::replace(&mut upload.unsent, rest).into());
-        });
-        if passed.is_err() || length == 0 {
+        let is_finished = match upload.pieces.reserve().await {
+            Ok(permit) => {
+                let rest = upload.unsent.split_off(length);
+                permit.send(std::mem::replace(&mut upload.unsent, rest).into());
+                length == 0
+            }
+            Err(_) => true,
+        };
+        if is_finished {
             self.upload = None;
         }
     }

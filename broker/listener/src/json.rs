@@ -30,14 +30,18 @@ pub(crate) fn text(item: Item<'_>) -> Option<String> {
 }
 
 fn write_within(item: Item<'_>, depth: u32, bytes_max: usize, output: &mut Vec<u8>) -> Option<()> {
-    (output.len() <= bytes_max).then_some(())?;
+    if output.len() > bytes_max {
+        return None;
+    }
     match item {
         Item::Null => output.extend(b"null"),
         Item::Described(described) => write_within(described.value().ok()?, depth.checked_sub(1)?, bytes_max, output)?,
         Item::List(members) | Item::Array(members) => {
             output.push(b'[');
             for (index, member) in members.enumerate() {
-                output.extend((index > 0).then_some(b','));
+                if index > 0 {
+                    output.push(b',');
+                }
                 write_within(member.ok()?, depth.checked_sub(1)?, bytes_max, output)?;
             }
             output.push(b']');
@@ -46,7 +50,9 @@ fn write_within(item: Item<'_>, depth: u32, bytes_max: usize, output: &mut Vec<u
             output.push(b'{');
             let start = output.len();
             while let Some(key) = members.next() {
-                output.extend((output.len() > start).then_some(b','));
+                if output.len() > start {
+                    output.push(b',');
+                }
                 serde_json::to_writer(&mut *output, &text(key.ok()?)?).ok()?;
                 output.push(b':');
                 write_within(members.next()?.ok()?, depth.checked_sub(1)?, bytes_max, output)?;

@@ -76,8 +76,13 @@ impl Listeners {
                 factory.sessions += shown.status.active_sessions;
             }
             let busy = shown.status.state == ListenerState::Running && shown.status.active_sessions > 0;
-            let limited_by = shown.status.limited_by.or((busy && no_thread_is_free).then_some(ListenerLimit::Threads));
-            status.listeners.extend(entry.is_live().then(|| ListenerStatus { limited_by, ..shown.status.clone() }));
+            let limited_by = match shown.status.limited_by {
+                None if busy && no_thread_is_free => Some(ListenerLimit::Threads),
+                limit => limit,
+            };
+            if entry.is_live() {
+                status.listeners.push(ListenerStatus { limited_by, ..shown.status.clone() });
+            }
         }
     }
 

@@ -54,7 +54,9 @@ impl Worker {
             if !started {
                 self.report.ended(ListenerState::Stopped, "Stopped", "started is false");
                 self.rest_until_edited(&settings).await;
-            } else if let Some(factory) = settings.factory.as_ref().filter(|_| connection.is_none()) {
+            } else if connection.is_none()
+                && let Some(factory) = &settings.factory
+            {
                 self.subscribe(&settings).await;
                 match self.take_connection(factory).await {
                     Ok(permit) => connection = permit.map(|permit| (factory.id.uid.clone(), permit)),

@@ -21,7 +21,9 @@ pub(super) async fn respond(handle: &Handle, client: SocketAddr, request: Reques
         admit(handle, client, request).await
     };
     let mut response = answer.unwrap_or_else(Failure::into_response);
-    response.headers_mut().extend(index.map(|_| (HeaderName::from_static(MEMBER_HEADER), own)));
+    if index.is_some() {
+        response.headers_mut().append(HeaderName::from_static(MEMBER_HEADER), own);
+    }
     Ok(response)
 }
 

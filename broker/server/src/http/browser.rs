@@ -22,7 +22,7 @@ pub(super) fn check_origin(headers: &HeaderMap) -> Result<(), Failure> {
         (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(headers, HOST)),
         (None, None) => true,
     };
-    own.then_some(()).ok_or_else(|| Failure::forbidden("requests from another site's page are refused"))
+    if own { Ok(()) } else { Err(Failure::forbidden("requests from another site's page are refused")) }
 }
 
 /// A site can point its own name at the broker, and its page is then of the same origin. It has no credentials, so

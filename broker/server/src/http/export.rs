@@ -39,7 +39,9 @@ pub(super) async fn piece(caller: &Caller, mut query: Query) -> Result<Response,
     let report = found.run(caller, &selection, JobAction::List { bodies: false }, 1).await?;
     let blob = report.listed.first().and_then(|listed| listed.metadata.blob).ok_or_else(gone)?;
     let mut bytes = Vec::new();
-    while let Some(at) = position.filter(|_| bytes.len() < PIECE_BYTES) {
+    while bytes.len() < PIECE_BYTES
+        && let Some(at) = position
+    {
         position = match read(caller, blob.id, at).await? {
             Chunk::Ready(chunk, next) => {
                 bytes.extend_from_slice(chunk.body());

@@ -37,8 +37,14 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
         // These words can name any destination.
         let own = |text: &String| status.destinations.iter().any(|it| text.contains(&format!("{:?}", it.address)));
         if let Some(member) = &mut status.member {
-            member.message = Some(std::mem::take(&mut member.message)).filter(own).unwrap_or_default();
-            member.others.iter_mut().for_each(|other| _ = other.fault.take_if(|fault| other.reachable && !own(fault)));
+            if !own(&member.message) {
+                member.message.clear();
+            }
+            for other in &mut member.others {
+                if other.reachable && other.fault.as_ref().is_some_and(|fault| !own(fault)) {
+                    other.fault = None;
+                }
+            }
         }
     }
     status.events.retain(|event| {
@@ -126,8 +132,12 @@ pub(super) async fn connections(caller: &Caller, from: u64) -> Result<Response, 
 
 pub(super) async fn transactions(caller: &Caller, selection: Selection) -> Result<Response, Failure> {
     let listed = caller.call(move |core, principal| {
-        let only = (!selection.address.is_empty()).then(|| find(core.engine(), principal, &selection, Action::Browse));
-        Ok(core.frontend.transactions(principal, only.transpose()?.map(|found| found.destination)))
+        let only = if selection.address.is_empty() {
+            None
+        } else {
+            Some(find(core.engine(), principal, &selection, Action::Browse)?.destination)
+        };
+        Ok(core.frontend.transactions(principal, only))
     });
     Ok(whole(listed.await?))
 }

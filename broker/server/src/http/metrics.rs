@@ -261,7 +261,9 @@ impl Snapshot {
 
         let mut origins = std::collections::HashMap::<&str, u64>::new();
         let routes = self.0.destinations.iter().filter_map(|found| found.error_destination.as_deref());
-        routes.for_each(|address| *origins.entry(address).or_default() += 1);
+        for address in routes {
+            *origins.entry(address).or_default() += 1;
+        }
         group.metric("weir_destination_error_origins", "Destinations whose errorDestination this is.", |d| {
             one(origins.get(d.address.as_str()).copied().unwrap_or(0))
         })?;

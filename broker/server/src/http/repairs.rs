@@ -135,8 +135,10 @@ pub(super) async fn drop_retained(caller: Caller, selection: Selection) -> Resul
                 return Err(Failure::bad_request("a destination is dropped with all its subscriptions"));
             }
             let messages = engine.destination_status(found.destination).map_or(0, |status| status.stored.messages);
-            let dropped = engine.destroy(found.destination).then(|| json!({ "messages": messages }));
-            dropped.ok_or_else(|| Failure::conflict("the configuration is changing; try again"))
+            if !engine.destroy(found.destination) {
+                return Err(Failure::conflict("the configuration is changing; try again"));
+            }
+            Ok(json!({ "messages": messages }))
         });
         stored(&caller, dropped.await?).await
     })

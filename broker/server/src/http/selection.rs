@@ -110,9 +110,13 @@ impl Found {
             limit,
             action,
         };
-        let (place, handle) = (JOBS.acquire().await, caller.handle.clone());
+        let (permit, handle) = (JOBS.acquire().await, caller.handle.clone());
         // The engine finishes a job whose client has left, so its place is held until then.
-        let running = tokio::spawn(async move { (handle.run_job(job).await, drop(place)).0 });
+        let running = tokio::spawn(async move {
+            let report = handle.run_job(job).await;
+            drop(permit);
+            report
+        });
         Ok(running.await.map_err(|error| Failure::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))??)
     }
 }

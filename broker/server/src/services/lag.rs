@@ -15,7 +15,9 @@ pub(super) fn measure(engine: &Engine, store_id: &str, statuses: &mut [BridgeSta
 
 fn waiting(engine: &Engine, bridge: &Bridge, store_id: &str) -> Option<u64> {
     let place = engine.find(&bridge.source.address)?;
-    engine.configuration().broker.reaches(&bridge.id.namespace, &place.settings.id.namespace).then_some(())?;
+    if !engine.configuration().broker.reaches(&bridge.id.namespace, &place.settings.id.namespace) {
+        return None;
+    }
     let identity = weir_bridge::identity(&bridge.id, store_id);
     let is_read = |cursor: &CursorReport| {
         cursor.subscription.as_ref().is_none_or(|subscription| subscription.key.client.as_ref() == Some(&identity))

@@ -66,7 +66,10 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
     *reports.lock() = Some(services);
     let has_lost_leadership = loop {
         let now = in_force.borrow_and_update().clone();
-        if let Some(services) = reports.lock().as_mut().filter(|_| !now.configuration.is_away() && !now.lacks_secrets) {
+        if !now.configuration.is_away()
+            && !now.lacks_secrets
+            && let Some(services) = reports.lock().as_mut()
+        {
             destroyed.extend_from_slice(&now.destroyed);
             services.bridges.configure(&now.configuration.bridges, &destroyed);
             services.listeners.configure(&now.configuration, &destroyed);
@@ -82,7 +85,9 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
     // Dropping them ends their tasks at once. Whatever those did after the leadership could cross the next leader's
     // work.
     let services = reports.lock().take();
-    if let Some(mut services) = services.filter(|_| !has_lost_leadership) {
+    if has_lost_leadership {
+        drop(services);
+    } else if let Some(mut services) = services {
         let (bridges, listeners) = (services.bridges.stop(), services.listeners.stop());
         tokio::select! {
             _ = async { tokio::join!(bridges, listeners) } => {}

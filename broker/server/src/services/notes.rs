@@ -59,8 +59,12 @@ pub(super) fn unfinished_destructions(core: &mut Core) -> (Configuration, Vec<St
             }
         }
     }
-    all.bridges.iter_mut().for_each(|bridge| bridge.started = false);
-    all.listeners.iter_mut().for_each(|listener| listener.started = false);
+    for bridge in &mut all.bridges {
+        bridge.started = false;
+    }
+    for listener in &mut all.listeners {
+        listener.started = false;
+    }
     (all, uids)
 }
 

@@ -58,12 +58,17 @@ pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
     let mut diagnosis: Option<Diagnosis> = None;
     for api in &members.each {
         let mut part: Diagnosis = api.get("/v1/why", &place.whole()).await?;
-        if let Some(index) = api.member().filter(|_| api.flags != flags) {
+        if api.flags != flags
+            && let Some(index) = api.member()
+        {
             part.summary = format!("Member {index}: {}", part.summary);
             for finding in &mut part.findings {
                 finding.message = format!("Member {index}: {}", finding.message);
-                let ours = finding.command.as_mut().filter(|command| command.starts_with("weir "));
-                ours.into_iter().for_each(|command| *command += &format!(" --member {index}"));
+                if let Some(command) = &mut finding.command
+                    && command.starts_with("weir ")
+                {
+                    *command += &format!(" --member {index}");
+                }
             }
         }
         match &mut diagnosis {
@@ -101,12 +106,13 @@ pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::
     let (mut array, mut rows, mut more) = (JsonArray::default(), Vec::new(), None);
     let hidden = usize::from(!members.are_several());
     'members: for api in &members.each {
-        let (mut selection, member) = (selection.clone(), api.member().filter(|_| members.are_several()));
+        let mut selection = selection.clone();
+        let member = if members.are_several() { api.member() } else { None };
         loop {
             if left == 0 {
-                let place = member.map(|index| format!("--member {index} ")).unwrap_or_default();
+                let member_flag = member.map(|index| format!("--member {index} ")).unwrap_or_default();
                 let certainty = if selection.after > 0 { "are" } else { "may be" };
-                more = Some(format!("There {certainty} more. Go on with {place}--from {}.", selection.after));
+                more = Some(format!("There {certainty} more. Go on with {member_flag}--from {}.", selection.after));
                 break 'members;
             }
             selection.limit = Some(left.min(PAGE));
@@ -114,7 +120,9 @@ pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::
                 api.get_with("/v1/messages", &selection, &[("bodies", arguments.body.to_string())]).await?;
             left = left.saturating_sub(page.messages.len() as u64);
             if let Some(index) = member {
-                page.messages.iter_mut().for_each(|message| message["member"] = index.into());
+                for message in &mut page.messages {
+                    message["member"] = index.into();
+                }
             }
             match format {
                 Format::Json => array.extend(&page.messages)?,
@@ -141,7 +149,9 @@ pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::
         Format::Table if rows.is_empty() => note("No messages."),
         Format::Table => output::table(&header[hidden..header.len() - usize::from(!arguments.body)], rows.into_iter())?,
     }
-    more.inspect(|more| note(more));
+    if let Some(more) = more {
+        note(&more);
+    }
     Ok(())
 }
 

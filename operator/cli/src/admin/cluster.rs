@@ -170,9 +170,11 @@ impl Forward {
         let response =
             connection.send_request(request).await.with_context(|| format!("the pod {pod} does not answer"))?;
         let response = api::collect(response).await?;
-        let role =
-            serde_json::from_slice::<ReplicaStatus>(response.body()).ok().filter(|_| response.status().is_success());
-        Ok(role.is_none_or(|role| role.serves()).then_some(connection))
+        let role = serde_json::from_slice::<ReplicaStatus>(response.body());
+        if response.status().is_success() && role.is_ok_and(|role| !role.serves()) {
+            return Ok(None);
+        }
+        Ok(Some(connection))
     }
 
     async fn dial(&self, pod: &str) -> anyhow::Result<Box<dyn Socket>> {

@@ -53,10 +53,13 @@ impl Members {
                     {
                         absence = Some(error)
                     }
-                    answer => found.push(answer.map(|_| api)?),
+                    Err(error) => return Err(error),
+                    Ok(_) => found.push(api),
                 }
             }
-            if let Some(error) = absence.filter(|_| found.is_empty()) {
+            if found.is_empty()
+                && let Some(error) = absence
+            {
                 return Err(error);
             }
             members.each = found;
@@ -159,9 +162,15 @@ fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
     total.armed |= part.armed;
     total.accepted += part.accepted;
     total.delivered += part.delivered;
-    part.states.into_iter().for_each(|(state, count)| *total.states.entry(state).or_default() += count);
-    part.removed.into_iter().for_each(|(reason, count)| *total.removed.entry(reason).or_default() += count);
-    part.rejected.into_iter().for_each(|(reason, count)| *total.rejected.entry(reason).or_default() += count);
+    for (state, count) in part.states {
+        *total.states.entry(state).or_default() += count;
+    }
+    for (reason, count) in part.removed {
+        *total.removed.entry(reason).or_default() += count;
+    }
+    for (reason, count) in part.rejected {
+        *total.rejected.entry(reason).or_default() += count;
+    }
 }
 
 #[cfg(test)]

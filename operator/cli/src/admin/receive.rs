@@ -62,7 +62,9 @@ pub async fn execute(api: Api, arguments: Arguments, format: Format) -> anyhow::
         default_outcome: Some(Outcome::Released),
         ..Source::default()
     };
-    arguments.selector.as_ref().inspect(|selector| source.set_selector(selector));
+    if let Some(selector) = &arguments.selector {
+        source.set_selector(selector);
+    }
     let attach = Attach {
         name: "receive".into(),
         role: Role::Receiver,

@@ -166,14 +166,18 @@ impl Repair {
                     step => step?,
                 };
                 (done, skipped) = (done + step.done, skipped + step.skipped);
-                let Some(next) = step.next.filter(|_| !is_empty) else { break };
+                if is_empty {
+                    break;
+                }
+                let Some(next) = step.next else { break };
                 (selection.after, selection.until) = (next, Some(step.until));
                 progress.show(done);
             }
         }
         drop(progress);
-        let left = (skipped > 0).then(|| format!(" Left {}: {}.", number(skipped), self.why_skipped));
-        let sentence = format!("{} {}.{}", self.done, counted(done, "message"), left.unwrap_or_default());
+        let left =
+            if skipped > 0 { format!(" Left {}: {}.", number(skipped), self.why_skipped) } else { String::new() };
+        let sentence = format!("{} {}.{left}", self.done, counted(done, "message"));
         format.report(&json!({ "done": done, "skipped": skipped }), &sentence)
     }
 }

@@ -90,7 +90,9 @@ pub async fn execute(api: Api, arguments: Arguments, format: Format) -> anyhow::
     let sending = async {
         for number in 1..=arguments.count {
             write(&mut sender, arguments.head(&format!("ID:weir-{run:.16}-{number}")), &body).await?;
-            (number < arguments.count).then(|| progress.show(sender.accepted));
+            if number < arguments.count {
+                progress.show(sender.accepted);
+            }
         }
         Ok(())
     };
@@ -159,7 +161,9 @@ impl Arguments {
         let kind = if self.file.is_some() { BYTES_MESSAGE } else { TEXT_MESSAGE };
         draft.annotations.set(jms::MESSAGE_KIND, Encoded::new(|writer| writer.byte(kind)));
         // A delay counts by the broker's clock, which may not be this machine's.
-        self.delay.inspect(|delay_ms| draft.annotations.set(jms::DELIVERY_DELAY, Encoded::long(*delay_ms as i64)));
+        if let Some(delay_ms) = self.delay {
+            draft.annotations.set(jms::DELIVERY_DELAY, Encoded::long(delay_ms as i64));
+        }
         match self.ttl.map(|ttl_ms| u32::try_from(ttl_ms).map_err(|_| now_ms.saturating_add(ttl_ms))) {
             Some(Ok(ttl_ms)) => draft.header.ttl_ms = Some(ttl_ms),
             Some(Err(expiry_ms)) => draft.set(Property::AbsoluteExpiryTime, Encoded::timestamp(expiry_ms)),
@@ -168,16 +172,22 @@ impl Arguments {
         draft.set(Property::MessageId, Encoded::string(id));
         draft.set(Property::To, Encoded::string(&self.address));
         draft.set(Property::CreationTime, Encoded::timestamp(now_ms));
-        self.content_type.as_ref().inspect(|kind| draft.set(Property::ContentType, Encoded::symbol(kind)));
+        if let Some(kind) = &self.content_type {
+            draft.set(Property::ContentType, Encoded::symbol(kind));
+        }
         for (property, text) in [
             (Property::Subject, &self.subject),
             (Property::CorrelationId, &self.correlation_id),
             (Property::GroupId, &self.group),
             (Property::ReplyTo, &self.reply_to),
         ] {
-            text.as_ref().inspect(|text| draft.set(property, Encoded::string(text)));
+            if let Some(text) = text {
+                draft.set(property, Encoded::string(text));
+            }
         }
-        self.properties.iter().for_each(|(name, value)| draft.application.set(name, value.clone()));
+        for (name, value) in &self.properties {
+            draft.application.set(name, value.clone());
+        }
         draft.encode()
     }
 }

@@ -49,7 +49,9 @@ pub fn parse(file: &File, problems: &mut Vec<Problem>) -> Vec<Document> {
         Vec::new()
     });
     let mut items = Vec::new();
-    values.into_iter().for_each(|value| flatten(value, &mut items));
+    for value in values {
+        flatten(value, &mut items);
+    }
     let mut documents = Vec::new();
     for (index, value) in items.into_iter().enumerate() {
         match subject(&value) {
@@ -92,7 +94,11 @@ fn flatten(mut value: Value, items: &mut Vec<Value>) {
     }
     match value {
         Value::Null => {}
-        Value::Array(values) => values.into_iter().for_each(|value| flatten(value, items)),
+        Value::Array(values) => {
+            for value in values {
+                flatten(value, items);
+            }
+        }
         value => items.push(value),
     }
 }

@@ -83,5 +83,8 @@ impl File {
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
     let (pairs, rest) = bytes.as_chunks();
     let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| rest.is_empty()).ok_or_else(|| "starts like UTF-16, but is not; save it as UTF-8".into())
+    match text {
+        Ok(text) if rest.is_empty() => Ok(text),
+        _ => Err("starts like UTF-16, but is not; save it as UTF-8".into()),
+    }
 }

@@ -45,7 +45,9 @@ impl fmt::Display for Problem {
 
 /// Prints problems, and gives the error to end with.
 pub fn report(problems: Vec<Problem>) -> anyhow::Error {
-    problems.iter().for_each(|problem| eprintln!("{problem}"));
+    for problem in &problems {
+        eprintln!("{problem}");
+    }
     anyhow::anyhow!("found {} {}", problems.len(), if problems.len() == 1 { "fault" } else { "faults" })
 }
 
@@ -158,7 +160,9 @@ impl Manifests {
 
     pub fn summary(&self) -> String {
         let mut counts = BTreeMap::<Subject, usize>::new();
-        self.documents.keys().for_each(|(subject, _)| *counts.entry(*subject).or_default() += 1);
+        for (subject, _) in self.documents.keys() {
+            *counts.entry(*subject).or_default() += 1;
+        }
         let counts: Vec<String> = counts.iter().map(|(subject, count)| format!("{subject} {count}")).collect();
         format!("no faults: {}", if counts.is_empty() { "no resources".into() } else { counts.join(", ") })
     }

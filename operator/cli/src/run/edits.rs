@@ -59,7 +59,9 @@ impl Editor {
         }
         // Taking a resource out of the files is how it is deleted here.
         update.destroy.clone_from(&self.destroying);
-        verdicts.iter().for_each(|verdict| _ = update.destroy.remove(&verdict.id.uid));
+        for verdict in &verdicts {
+            update.destroy.remove(&verdict.id.uid);
+        }
         Ok(Edit { problems: manifests.problems(&verdicts), manifests, verdicts, update })
     }
 

@@ -116,7 +116,9 @@ async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: 
                 Err(error) => Err(error),
             },
             Err(problems) => {
-                problems.iter().for_each(|problem| tracing::error!("{problem}"));
+                for problem in &problems {
+                    tracing::error!("{problem}");
+                }
                 Err(anyhow::anyhow!("the edit has faults"))
             }
         };
@@ -127,7 +129,9 @@ async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: 
 }
 
 async fn apply(broker: &Broker, editor: &mut Editor, mut edit: edits::Edit) -> anyhow::Result<()> {
-    edit.problems.iter().for_each(|problem| tracing::error!("{problem}"));
+    for problem in &edit.problems {
+        tracing::error!("{problem}");
+    }
     let update = std::mem::take(&mut edit.update);
     let revision = broker.handle().configure(update).await.context("the broker refused the configuration")?;
     tracing::info!("applied the manifests as revision {}", revision.revision);

@@ -31,8 +31,10 @@ impl Evidence {
             findings.push(problem("WithAnotherMember", message, next).only_if(false));
         }
         let unattended = self.cursors.iter().filter(|(cursor, here)| cursor.subscription.is_none() && here.is_empty());
-        let waiting = unattended.map(|(cursor, _)| in_state(cursor, MessageState::Visible)).sum();
-        findings.extend((waiting > 0 && !self.wanted_by.is_empty()).then(|| self.wanted_elsewhere(waiting)));
+        let waiting: u64 = unattended.map(|(cursor, _)| in_state(cursor, MessageState::Visible)).sum();
+        if waiting > 0 && !self.wanted_by.is_empty() {
+            findings.push(self.wanted_elsewhere(waiting));
+        }
         findings
     }
 
@@ -74,7 +76,10 @@ impl Evidence {
         if other.reachable {
             let message = format!("Member {index} refuses messages: {fault}.");
             let next = "They stay here, and move once it has room.";
-            return fault.contains(&format!("{:?}", status.address)).then(|| problem("MemberRefusing", message, next));
+            if !fault.contains(&format!("{:?}", status.address)) {
+                return None;
+            }
+            return Some(problem("MemberRefusing", message, next));
         }
         let message = format!("Member {index} cannot be reached, so nothing moves to it or from it.");
         Some(problem("MemberUnreachable", message, "Bring its pods back. Nothing is lost meanwhile."))
