@@ -9,23 +9,23 @@ use weir_amqp::message::Property;
 use weir_client::{Error, after};
 use weir_config::status::BridgeMode;
 
+use crate::buffer::{BufferedMessage, Stage};
 use crate::fault::{Fault, Side};
-use crate::hold::{Held, Stage};
-use crate::outlet::Permit;
+use crate::forwarder::Forwarder;
 use crate::plan::Handover;
-use crate::pump::Pump;
+use crate::target_link::SendOptions;
 
-impl Pump<'_> {
+impl Forwarder<'_> {
     pub(crate) async fn batch(&mut self) -> Result<(), Fault> {
         while !self.has_credit() {
             if self.is_stopping() {
                 return Ok(());
             }
-            self.turn_minding_locks().await?;
+            self.wait_checking_locks().await?;
         }
         // What the source has let go of goes first, and alone.
-        if self.source.hold.messages.front().is_some_and(|held| held.taken) {
-            return self.send_taken().await;
+        if self.source.buffer.messages.front().is_some_and(|buffered| buffered.consumed) {
+            return self.send_consumed().await;
         }
         // With one connection, the answer to a later declare could be behind transfers that there is no room to read.
         if self.target.is_none() && self.declared.is_none() {
@@ -33,15 +33,15 @@ impl Pump<'_> {
         }
         let limit = self.limit() as usize;
         self.pull(limit).await?;
-        if self.source.hold.is_empty() {
+        if self.source.buffer.is_empty() {
             return Ok(());
         }
         match self.plan.handover {
             Handover::Move | Handover::Staged => self.transact(limit).await,
-            Handover::Blind => self.take_then_send(limit).await,
+            Handover::ConsumeFirst => self.consume_then_send(limit).await,
             _ => {
-                while !(self.source.is_quiet() && self.source.hold.is_empty()) {
-                    self.advance(Permit { count: limit, finish: true, transaction: None }).await?;
+                while !(self.source.is_quiet() && self.source.buffer.is_empty()) {
+                    self.advance(SendOptions { count: limit, finish: true, transaction: None }).await?;
                 }
                 Ok(())
             }
@@ -54,7 +54,7 @@ impl Pump<'_> {
         let idle_ms = self.bridge.idle_time_maximum_ms;
         let give_up_at = if synchronous && idle_ms > 0 { Some(after(Duration::from_millis(idle_ms))) } else { None };
         let (mut send_at, mut asked) = (None, false);
-        while !self.source.hold.is_full() {
+        while !self.source.buffer.is_full() {
             if self.source.wanted() > 0 {
                 let waits = synchronous && !self.holds_back_its_unit();
                 let interval = Duration::from_millis(if waits { self.bridge.batch.interval_ms } else { 0 });
@@ -65,7 +65,7 @@ impl Pump<'_> {
             }
             let deadline = send_at.or(give_up_at);
             let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let room = limit.saturating_sub(self.source.hold.len());
+            let room = limit.saturating_sub(self.source.buffer.len());
             // Credit also goes on messages that do not match, and on a drain that a batch's first message crossed.
             if room > 0 && self.source.credit() == 0 && !(over && asked) {
                 self.source.grant(room as u32, over);
@@ -76,7 +76,7 @@ impl Pump<'_> {
             if self.source.is_quiet() {
                 break;
             }
-            self.turn(if over { None } else { deadline }).await?;
+            self.wait_for_io(if over { None } else { deadline }).await?;
         }
         self.source.drain();
         Ok(())
@@ -84,8 +84,10 @@ impl Pump<'_> {
 
     /// A Weir source delivers no more of a unit of order until the last was acknowledged, so waiting would be in vain.
     fn holds_back_its_unit(&self) -> bool {
-        let in_unit = |held: &Held| held.head().is_some_and(|head| head.property(Property::GroupId) != Item::Null);
-        self.source.peer.is_weir() && self.source.hold.messages.back().is_some_and(in_unit)
+        let in_unit = |buffered: &BufferedMessage| {
+            buffered.head().is_some_and(|head| head.property(Property::GroupId) != Item::Null)
+        };
+        self.source.peer.is_weir() && self.source.buffer.messages.back().is_some_and(in_unit)
     }
 
     /// Sends the batch in a transaction of the target. Acknowledgements join it only once every send has been
@@ -96,71 +98,73 @@ impl Pump<'_> {
             None => self.control(Side::Target, Control::Declare { global: false }).await?,
         };
         let state = DeliveryState::Transactional { id: id.clone(), outcome: None };
-        let staged = |held: &Held| held.stage == Stage::Accepted;
-        while !(self.source.is_quiet() && self.source.hold.messages.iter().take(limit).all(staged)) {
-            self.advance(Permit { count: limit, finish: true, transaction: Some(&state) }).await?;
+        let staged = |buffered: &BufferedMessage| buffered.stage == Stage::Accepted;
+        while !(self.source.is_quiet() && self.source.buffer.messages.iter().take(limit).all(staged)) {
+            self.advance(SendOptions { count: limit, finish: true, transaction: Some(&state) }).await?;
         }
-        let count = limit.min(self.source.hold.len());
+        let count = limit.min(self.source.buffer.len());
         if self.plan.handover == Handover::Move {
             self.acknowledge(count, Some(&id));
         } else {
-            self.take(count).await?;
+            self.consume_at_source(count).await?;
             // From here on they may arrive, so they must not be sent again.
-            for held in self.source.hold.messages.iter_mut().take(count) {
-                held.stage = Stage::Sent;
+            for buffered in self.source.buffer.messages.iter_mut().take(count) {
+                buffered.stage = Stage::Sent;
             }
         }
         self.control(Side::Target, Control::Discharge { id, fail: false }).await?;
-        for held in self.source.hold.messages.iter_mut().take(count) {
-            held.stage = Stage::Done;
+        for buffered in self.source.buffer.messages.iter_mut().take(count) {
+            buffered.stage = Stage::Done;
         }
-        self.source.hold.remove_done();
-        self.count_crossed(count);
+        self.source.buffer.remove_done();
+        self.count_forwarded(count);
         Ok(())
     }
 
     /// At most once toward a target that has no transactions.
-    async fn take_then_send(&mut self, limit: usize) -> Result<(), Fault> {
-        if !self.source.is_quiet() && (limit > 1 || self.source.hold.len() > 1) {
-            return Err(self.crowded());
+    async fn consume_then_send(&mut self, limit: usize) -> Result<(), Fault> {
+        if !self.source.is_quiet() && (limit > 1 || self.source.buffer.len() > 1) {
+            return Err(self.retry_with_one_message());
         }
         // One message that the hold has no room for goes ahead, all but its last frame.
         while !self.source.is_quiet() {
-            self.advance(Permit { count: 1, finish: false, transaction: None }).await?;
+            self.advance(SendOptions { count: 1, finish: false, transaction: None }).await?;
         }
-        let count = limit.min(self.source.hold.len());
-        for held in self.source.hold.messages.iter_mut().take(count).filter(|held| held.stage == Stage::Waiting) {
-            self.outlet.screen(held);
+        let count = limit.min(self.source.buffer.len());
+        for buffered in
+            self.source.buffer.messages.iter_mut().take(count).filter(|buffered| buffered.stage == Stage::Waiting)
+        {
+            self.target_link.check_sendable(buffered);
         }
-        if self.outlet.refused {
+        if self.target_link.refused {
             return Err(self.resolve_refusal().await?);
         }
-        self.take(count).await?;
-        self.send_taken().await
+        self.consume_at_source(count).await?;
+        self.send_consumed().await
     }
 
-    pub(crate) async fn send_taken(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn send_consumed(&mut self) -> Result<(), Fault> {
         loop {
-            let taken = self.source.hold.messages.iter().take_while(|held| held.taken).count();
-            if taken == 0 {
+            let consumed = self.source.buffer.messages.iter().take_while(|buffered| buffered.consumed).count();
+            if consumed == 0 {
                 return Ok(());
             }
-            let count = taken.min(self.pace.limit.max(1) as usize);
-            self.advance(Permit { count, finish: true, transaction: None }).await?;
+            let count = consumed.min(self.flow.limit.max(1) as usize);
+            self.advance(SendOptions { count, finish: true, transaction: None }).await?;
         }
     }
 
     /// Makes the source let go of the first messages for good, and waits until it has.
-    async fn take(&mut self, count: usize) -> Result<(), Fault> {
-        self.source.letting_go = true;
+    async fn consume_at_source(&mut self, count: usize) -> Result<(), Fault> {
+        self.source.consume_pending = true;
         let transaction = if self.source.client.has_coordinator() {
             Some(self.control(Side::Source, Control::Declare { global: false }).await?)
         } else {
             None
         };
         self.acknowledge(count, transaction.as_deref());
-        for held in self.source.hold.messages.iter_mut().take(count) {
-            held.taken = true;
+        for buffered in self.source.buffer.messages.iter_mut().take(count) {
+            buffered.consumed = true;
         }
         if let Some(id) = transaction {
             self.control(Side::Source, Control::Discharge { id, fail: false }).await?;
@@ -168,10 +172,10 @@ impl Pump<'_> {
             // An acknowledgement gets no reply, but a drain that follows it does.
             self.source.grant(1, true);
             while self.source.credit() > 0 {
-                self.turn(None).await?;
+                self.wait_for_io(None).await?;
             }
         }
-        self.source.letting_go = false;
+        self.source.consume_pending = false;
         Ok(())
     }
 
@@ -180,8 +184,8 @@ impl Pump<'_> {
             id: id.into(),
             outcome: Some(Outcome::Accepted),
         });
-        for held in self.source.hold.messages.iter().take(count) {
-            held.settle(&mut self.source.client.amqp, state.clone());
+        for buffered in self.source.buffer.messages.iter().take(count) {
+            buffered.settle(&mut self.source.client.amqp, state.clone());
         }
     }
 
@@ -189,12 +193,12 @@ impl Pump<'_> {
         let mut asked = false;
         loop {
             if !asked {
-                asked = self.client(side).ask(&control);
+                asked = self.client(side).send_control(&control);
             }
-            if let Some(answer) = self.client(side).take_answer() {
+            if let Some(answer) = self.client(side).take_control_reply() {
                 return answer.map_err(|error| Fault::End(side, Error::Transaction(error)));
             }
-            self.turn(None).await?;
+            self.wait_for_io(None).await?;
         }
     }
 }

@@ -20,13 +20,13 @@ pub(crate) enum Fault {
         pause: bool,
     },
     /// The bridge cannot run as configured. With `retry`, a change at one of the ends could put that right.
-    Unfit {
+    CannotRun {
         reason: &'static str,
         message: String,
         retry: bool,
     },
     /// A message has no id, and the quality rests on ids.
-    Unidentified,
+    MissingMessageId,
 }
 
 impl Side {

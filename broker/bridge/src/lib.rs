@@ -5,27 +5,27 @@
 //! ends, or in a note that its own broker keeps for it. The crate knows neither the engine nor the server.
 
 mod batches;
+mod buffer;
+mod cleanup;
 mod fault;
-mod hold;
-mod outlet;
+mod forwarder;
 mod parking;
 mod peer;
 mod plan;
-mod pump;
 mod refusal;
 mod report;
-mod retirement;
 mod rewrite;
-mod run;
 mod source;
 mod supervisor;
+mod target_link;
+mod task;
 
 pub use supervisor::Bridges;
 use weir_config::ResourceId;
 use weir_selector::Selector;
 
 /// What bridges need of their own broker, beyond connections to it.
-pub trait Home: weir_client::Host {
+pub trait LocalBroker: weir_client::LocalBroker {
     /// Evaluates a selector on a message's head as the broker would, for a source that ignores filters.
     fn matches(&self, selector: &Selector, head: &[u8]) -> bool;
 

@@ -5,7 +5,7 @@
 use weir_client::notes::PARKED;
 use weir_config::{ResourceId, UPDATE_BYTES_MAX};
 
-use crate::Home;
+use crate::LocalBroker;
 
 /// A note is one entry of the log, as a configuration is.
 const NOTE_BYTES_MAX: usize = UPDATE_BYTES_MAX;
@@ -22,8 +22,8 @@ fn key(bridge: &ResourceId) -> String {
 }
 
 impl Parking {
-    pub(crate) async fn load(home: &dyn Home, bridge: &ResourceId) -> Self {
-        let Some(note) = home.read_note(key(bridge)).await else { return Self::default() };
+    pub(crate) async fn load(local_broker: &dyn LocalBroker, bridge: &ResourceId) -> Self {
+        let Some(note) = local_broker.read_note(key(bridge)).await else { return Self::default() };
         let (mut messages, mut rest) = (Vec::new(), note.as_slice());
         while let Some((length, tail)) = rest.split_first_chunk()
             && let Some((message, tail)) = tail.split_at_checked(u32::from_be_bytes(*length) as usize)
@@ -35,20 +35,20 @@ impl Parking {
     }
 
     /// Removes the note, and returns whether the messages may now be sent.
-    pub(crate) async fn claim(&mut self, home: &dyn Home, bridge: &ResourceId) -> bool {
-        if self.is_stored && home.write_note(key(bridge), None).await {
+    pub(crate) async fn claim(&mut self, local_broker: &dyn LocalBroker, bridge: &ResourceId) -> bool {
+        if self.is_stored && local_broker.write_note(key(bridge), None).await {
             self.is_stored = false;
         }
         !self.is_stored
     }
 
     /// Returns whether the messages are on the disk.
-    pub(crate) async fn store(self, home: &dyn Home, bridge: &ResourceId) -> bool {
+    pub(crate) async fn store(self, local_broker: &dyn LocalBroker, bridge: &ResourceId) -> bool {
         let mut note = Vec::new();
         for message in &self.messages {
             note.extend((message.len() as u32).to_be_bytes());
             note.extend(message);
         }
-        note.len() <= NOTE_BYTES_MAX && home.write_note(key(bridge), Some(note)).await
+        note.len() <= NOTE_BYTES_MAX && local_broker.write_note(key(bridge), Some(note)).await
     }
 }

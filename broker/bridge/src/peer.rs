@@ -23,7 +23,7 @@ pub(crate) enum Peer {
 }
 
 impl Peer {
-    pub(crate) fn of(client: &Client, end: &BridgeEnd) -> Self {
+    pub(crate) fn identify(client: &Client, end: &BridgeEnd) -> Self {
         match (client.peer_property("product"), client.peer_property("weir:store-id")) {
             (Some("Weir"), Some(store_id)) => Self::Weir { store_id: store_id.into() },
             (Some("RabbitMQ"), _) => Self::RabbitMq,

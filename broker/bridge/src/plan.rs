@@ -29,11 +29,11 @@ pub(crate) enum Handover {
     /// A foreign target remembers the values of this application property.
     Marked(String),
     /// The source lets go once the target has accepted.
-    Acknowledged,
+    SendFirst,
     /// The source lets go while the batch is in a transaction of the target, which then commits.
     Staged,
     /// The source lets go before the batch is sent.
-    Blind,
+    ConsumeFirst,
 }
 
 impl Handover {
@@ -74,40 +74,44 @@ pub(crate) struct Ends {
     pub target: Peer,
     pub target_has_transactions: bool,
     /// The source has delivered a message with no id.
-    pub unidentified: bool,
+    pub saw_missing_id: bool,
     /// The bridge holds messages that the source has let go of.
-    pub has_taken: bool,
+    pub has_consumed: bool,
 }
 
 impl Plan {
     pub(crate) fn new(bridge: &Bridge, ends: Ends) -> Result<Self, Fault> {
         if ends.source.is_weir() && ends.source == ends.target && bridge.source.address == bridge.target.address {
             let message = "the source and the target are the same destination".into();
-            return Err(Fault::Unfit { reason: "SelfBridge", message, retry: true });
+            return Err(Fault::CannotRun { reason: "SelfBridge", message, retry: true });
         }
         let (mut quality, mut degraded) = (bridge.quality_of_service, None);
         let mut handover = match quality {
-            QualityOfService::DuplicateOkay => Handover::Acknowledged,
+            QualityOfService::DuplicateOkay => Handover::SendFirst,
             QualityOfService::AtMostOnce if ends.target_has_transactions => Handover::Staged,
-            QualityOfService::AtMostOnce => Handover::Blind,
+            QualityOfService::AtMostOnce => Handover::ConsumeFirst,
             QualityOfService::ExactlyOnce => match exactly_once(bridge, &ends) {
                 Ok(handover) => handover,
                 Err(why) if bridge.qos_degradation_allowed => {
                     quality = QualityOfService::DuplicateOkay;
                     degraded = Some(format!("running as DuplicateOkay, since ExactlyOnce is not available: {why}"));
-                    Handover::Acknowledged
+                    Handover::SendFirst
                 }
                 Err(why) => {
                     let message = format!(
                         "ExactlyOnce is not available: {why}. Set qosDegradationAllowed to run as DuplicateOkay"
                     );
-                    return Err(Fault::Unfit { reason: "QualityUnavailable", message, retry: !ends.unidentified });
+                    return Err(Fault::CannotRun {
+                        reason: "QualityUnavailable",
+                        message,
+                        retry: !ends.saw_missing_id,
+                    });
                 }
             },
         };
-        let is_interim = ends.has_taken && handover != Handover::Blind;
+        let is_interim = ends.has_consumed && handover != Handover::ConsumeFirst;
         if is_interim {
-            (handover, quality, degraded) = (Handover::Blind, QualityOfService::AtMostOnce, None);
+            (handover, quality, degraded) = (Handover::ConsumeFirst, QualityOfService::AtMostOnce, None);
         }
         let batches = !bridge.async_enabled || quality == QualityOfService::AtMostOnce;
         let remembered = match (&handover, &bridge.target_duplicate_detection) {
@@ -139,7 +143,7 @@ impl Plan {
                 "ExactlyOnce rests on the target's duplicate detection, and on the source's message ids being unique"
             }
             (Handover::Deduplicated, _) => "ExactlyOnce rests on the source's message ids being unique",
-            (Handover::Staged | Handover::Blind, Peer::RabbitMq) => {
+            (Handover::Staged | Handover::ConsumeFirst, Peer::RabbitMq) => {
                 "AtMostOnce holds through a crash of the source only if that is a quorum queue"
             }
             _ => "",
@@ -168,7 +172,7 @@ fn exactly_once(bridge: &Bridge, ends: &Ends) -> Result<Handover, &'static str> 
     match ends.source {
         Peer::Weir { .. } => Ok(handover),
         _ if !bridge.source_message_ids_unique => Err("the source is not Weir, and sourceMessageIdsUnique is not set"),
-        _ if ends.unidentified => Err("the source has a message with no id, although sourceMessageIdsUnique is set"),
+        _ if ends.saw_missing_id => Err("the source has a message with no id, although sourceMessageIdsUnique is set"),
         _ => Ok(handover),
     }
 }

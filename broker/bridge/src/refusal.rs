@@ -6,20 +6,20 @@ use weir_amqp::frame::Outcome;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Refusal {
     /// The target may take it later. Holds the reason for status, and the words.
-    ForNow(&'static str, String),
+    Temporary(&'static str, String),
     /// The target can never take this message, though it may take others.
-    ForGood(weir_amqp::Error),
-    Unidentified,
+    Permanent(weir_amqp::Error),
+    MissingMessageId,
 }
 
 impl Refusal {
     /// `None` is acceptance. Anything that is not known to be the message's own fault counts as passing, because
     /// rejecting at the source may discard the message.
-    pub(crate) fn of(outcome: Option<Outcome>) -> Option<Self> {
-        let passing = |words: &str| Self::ForNow("TargetRefusing", format!("target: {words}"));
+    pub(crate) fn from_outcome(outcome: Option<Outcome>) -> Option<Self> {
+        let temporary = |words: &str| Self::Temporary("TargetRefusing", format!("target: {words}"));
         Some(match outcome {
             Some(Outcome::Accepted) => return None,
-            Some(Outcome::Rejected(Some(error))) if is_permanent(&error) => Self::ForGood(*error),
+            Some(Outcome::Rejected(Some(error))) if is_permanent(&error) => Self::Permanent(*error),
             Some(Outcome::Rejected(Some(error))) => {
                 let reason = match error.condition.as_str() {
                     condition::RESOURCE_LIMIT_EXCEEDED => "TargetFull",
@@ -27,11 +27,11 @@ impl Refusal {
                     condition::NOT_FOUND => "TargetNotFound",
                     _ => "TargetRefusing",
                 };
-                Self::ForNow(reason, format!("target: it rejected a message: {error}"))
+                Self::Temporary(reason, format!("target: it rejected a message: {error}"))
             }
-            Some(Outcome::Rejected(None)) => passing("it rejected a message and gave no reason"),
-            Some(Outcome::Released) => passing("it released a message, as a broker does that has no route for it"),
-            Some(Outcome::Modified { .. }) | None => passing("it did not accept a message"),
+            Some(Outcome::Rejected(None)) => temporary("it rejected a message and gave no reason"),
+            Some(Outcome::Released) => temporary("it released a message, as a broker does that has no route for it"),
+            Some(Outcome::Modified { .. }) | None => temporary("it did not accept a message"),
         })
     }
 }

@@ -6,7 +6,7 @@ use weir_client::WarningThrottle;
 use weir_config::ResourceId;
 use weir_config::status::{BridgeState, BridgeStatus};
 
-use crate::Home;
+use crate::LocalBroker;
 use crate::plan::Plan;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ impl SharedStatus {
 
 pub(crate) struct Report {
     id: ResourceId,
-    home: Arc<dyn Home>,
+    local_broker: Arc<dyn LocalBroker>,
     status: SharedStatus,
     running: bool,
     warnings: WarningThrottle,
@@ -33,8 +33,8 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(id: ResourceId, home: Arc<dyn Home>, status: SharedStatus) -> Self {
-        Self { id, home, status, running: false, warnings: WarningThrottle::default(), announced: false }
+    pub(crate) fn new(id: ResourceId, local_broker: Arc<dyn LocalBroker>, status: SharedStatus) -> Self {
+        Self { id, local_broker, status, running: false, warnings: WarningThrottle::default(), announced: false }
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -55,7 +55,7 @@ impl Report {
         self.status.lock().forwarded += count;
     }
 
-    pub(crate) fn held(&self, count: usize) {
+    pub(crate) fn set_lag(&self, count: usize) {
         self.status.lock().lag = count as u64;
     }
 
@@ -73,20 +73,22 @@ impl Report {
         }
         if !std::mem::replace(&mut self.announced, true) {
             match &plan.degraded {
-                Some(why) => self.home.notify(&self.id, true, "QualityDegraded", why.clone()),
-                None => self.home.notify(&self.id, false, "Forwarding", format!("forwarding as {:?}", plan.quality)),
+                Some(why) => self.local_broker.notify(&self.id, true, "QualityDegraded", why.clone()),
+                None => {
+                    self.local_broker.notify(&self.id, false, "Forwarding", format!("forwarding as {:?}", plan.quality))
+                }
             }
         }
     }
 
     pub(crate) fn stopped(&mut self) {
         if self.status.lock().state != BridgeState::Stopped {
-            self.home.notify(&self.id, false, "Stopped", "stopped, since started is false".into());
+            self.local_broker.notify(&self.id, false, "Stopped", "stopped, since started is false".into());
         }
         self.set(BridgeState::Stopped, "Stopped", "started is false");
     }
 
-    pub(crate) fn troubled(&mut self, state: BridgeState, reason: &'static str, message: &str) {
+    pub(crate) fn set_failing(&mut self, state: BridgeState, reason: &'static str, message: &str) {
         self.set(state, reason, message);
         if self.warn(reason, message) {
             self.announced = false;
@@ -97,7 +99,7 @@ impl Report {
     pub(crate) fn warn(&mut self, reason: &'static str, message: &str) -> bool {
         let fresh = self.warnings.admit(reason);
         if fresh {
-            self.home.notify(&self.id, true, reason, message.into());
+            self.local_broker.notify(&self.id, true, reason, message.into());
         }
         fresh
     }
@@ -106,7 +108,7 @@ impl Report {
     pub(crate) fn lost(&self, count: usize, cause: &str) {
         if count > 0 {
             let message = format!("{count} messages may have been lost, as AtMostOnce allows: {cause}");
-            self.home.notify(&self.id, true, "MessagesLost", message);
+            self.local_broker.notify(&self.id, true, "MessagesLost", message);
         }
     }
 

@@ -9,16 +9,16 @@ use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::condition;
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, DeliveryState, Outcome, SELECTOR_FILTER};
-use weir_client::{Client, Error, Incoming, Reading, Transfer, head_length};
+use weir_client::{Client, Error, Incoming, ReceiverOptions, Transfer, head_length};
 use weir_config::{Bridge, DestinationKind};
 use weir_selector::Selector;
 
-use crate::Home;
+use crate::LocalBroker;
+use crate::buffer::{BUFFER_BYTES_MAX, BufferedMessage, FOREIGN_BUFFER_BYTES_MAX, MessageBuffer, Stage};
 use crate::fault::{Fault, Side};
-use crate::hold::{FOREIGN_HOLD_BYTES_MAX, HOLD_BYTES_MAX, Held, Hold, Stage};
-use crate::outlet::Arrivals;
 use crate::peer::Peer;
 use crate::plan::is_durable;
+use crate::target_link::Arrivals;
 
 /// How long the source has to use up its credit when the bridge gives messages back.
 const RECALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,9 +26,9 @@ const RECALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A message is given back when the lock that Service Bus holds for the bridge has less than this left.
 const LOCK_MARGIN: Duration = Duration::from_secs(5);
 
-pub(crate) fn reading(bridge: &Bridge) -> Reading<'_> {
+pub(crate) fn receiver_options(bridge: &Bridge) -> ReceiverOptions<'_> {
     let source = &bridge.source;
-    Reading {
+    ReceiverOptions {
         address: &source.address,
         kind: source.kind,
         selector: &bridge.selector,
@@ -41,10 +41,10 @@ pub(crate) fn reading(bridge: &Bridge) -> Reading<'_> {
 pub(crate) struct Source {
     pub client: Client,
     pub peer: Peer,
-    pub hold: Hold,
+    pub buffer: MessageBuffer,
     pub link: Option<LinkId>,
     /// It has been told to let go of a batch, and has not yet shown that it did.
-    pub letting_go: bool,
+    pub consume_pending: bool,
     /// The largest message since this was last reset.
     pub largest_bytes: u64,
     /// How many messages a Weir source last said that the bridge has in doubt toward other targets than its present one.
@@ -54,7 +54,7 @@ pub(crate) struct Source {
     /// Ending the session gives everything back at no cost, as it does at a Weir broker that keeps messages.
     returns_freely: bool,
     /// The selector, where a topic does not apply it.
-    filter: Option<(Selector, Arc<dyn Home>)>,
+    filter: Option<(Selector, Arc<dyn LocalBroker>)>,
     /// The message that is coming does not match the filter.
     skipping: bool,
     draining: bool,
@@ -62,16 +62,16 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(client: Client, bridge: &Bridge) -> Self {
-        let peer = Peer::of(&client, &bridge.source);
+        let peer = Peer::identify(&client, &bridge.source);
         Self {
             client,
             in_doubt_elsewhere: 0,
             is_durable: is_durable(bridge),
             returns_freely: peer.is_weir() && is_durable(bridge),
-            hold: Hold::new(if peer.is_weir() { HOLD_BYTES_MAX } else { FOREIGN_HOLD_BYTES_MAX }),
+            buffer: MessageBuffer::new(if peer.is_weir() { BUFFER_BYTES_MAX } else { FOREIGN_BUFFER_BYTES_MAX }),
             peer,
             link: None,
-            letting_go: false,
+            consume_pending: false,
             largest_bytes: 0,
             filter: None,
             skipping: false,
@@ -84,7 +84,7 @@ impl Source {
     pub(crate) async fn attach(
         &mut self,
         bridge: &Bridge,
-        home: &Arc<dyn Home>,
+        local_broker: &Arc<dyn LocalBroker>,
         identity: &str,
         arrivals: Option<&Arrivals>,
     ) -> Result<(), Fault> {
@@ -99,14 +99,14 @@ impl Source {
                 properties.set("weir:arrived", Encoded::long(arrivals.last));
             }
         }
-        let mut attach = reading(bridge).attach(properties);
+        let mut attach = receiver_options(bridge).attach(properties);
         attach.source.get_or_insert_default().address = Some(self.peer.address(&bridge.source));
         let (link, answer) = self.client.attach(attach).await.map_err(Side::Source.fault())?;
         let is_queue = bridge.source.kind == DestinationKind::Queue;
         if self.is_stream(&answer, is_queue) {
             let message = "the source is a stream, which keeps no place for a reader, so the bridge would skip what comes \
                            while it is away; read from a queue";
-            return Err(Fault::Unfit { reason: "SourceIsStream", message: message.into(), retry: true });
+            return Err(Fault::CannotRun { reason: "SourceIsStream", message: message.into(), retry: true });
         }
         self.in_doubt_elsewhere = answer.properties.get("weir:in-doubt-elsewhere").and_then(Item::integer).unwrap_or(0);
         let applied = answer.source.is_some_and(|source| source.filter(SELECTOR_FILTER).is_some());
@@ -114,11 +114,11 @@ impl Source {
             if is_queue {
                 let message = "the source applies no selector, and messages that the bridge passed over would use up \
                                their deliveries there; route the wanted ones to a queue of their own";
-                return Err(Fault::Unfit { reason: "SelectorUnsupported", message: message.into(), retry: true });
+                return Err(Fault::CannotRun { reason: "SelectorUnsupported", message: message.into(), retry: true });
             }
             let selector = Selector::parse(&bridge.selector);
             let selector = selector.map_err(|error| Fault::End(Side::Source, Error::Settings(error.to_string())))?;
-            self.filter = Some((selector, home.clone()));
+            self.filter = Some((selector, local_broker.clone()));
         }
         self.link = Some(link);
         Ok(())
@@ -139,15 +139,15 @@ impl Source {
             return Ok(());
         }
         let properties = [("weir:bridge", Encoded::string(identity)), ("weir:free-in-doubt", Encoded::bool(true))];
-        self.client.attach(reading(bridge).attach(Map::from_iter(properties))).await.map(drop)
+        self.client.attach(receiver_options(bridge).attach(Map::from_iter(properties))).await.map(drop)
     }
 
     /// Puts messages that an earlier connection took into the hold, which must be empty.
     pub(crate) fn unpark(&mut self, messages: Vec<Vec<u8>>) {
         for message in messages {
-            self.hold.begin(None, Vec::new());
-            if let Some(held) = self.hold.extend(message, true) {
-                (held.taken, held.body_at) = (true, head_length(&held.bytes, true).unwrap_or(Some(0)));
+            self.buffer.begin(None, Vec::new());
+            if let Some(buffered) = self.buffer.extend(message, true) {
+                (buffered.consumed, buffered.body_at) = (true, head_length(&buffered.bytes, true).unwrap_or(Some(0)));
             }
         }
     }
@@ -155,11 +155,16 @@ impl Source {
     /// Takes out the messages that the source has surely let go of, and that surely have not arrived.
     pub(crate) fn park(&mut self) -> Vec<Vec<u8>> {
         let mut parked = Vec::new();
-        for held in &mut self.hold.messages {
-            let is_unsent = matches!(held.stage, Stage::Waiting | Stage::Sending | Stage::Refused(_));
-            if held.taken && held.complete && !held.shed && is_unsent && !self.letting_go {
-                parked.push(held.bytes.clone());
-                held.stage = Stage::Done;
+        for buffered in &mut self.buffer.messages {
+            let is_unsent = matches!(buffered.stage, Stage::Waiting | Stage::Sending | Stage::Refused(_));
+            if buffered.consumed
+                && buffered.complete
+                && !buffered.needs_redelivery
+                && is_unsent
+                && !self.consume_pending
+            {
+                parked.push(buffered.bytes.clone());
+                buffered.stage = Stage::Done;
             }
         }
         parked
@@ -185,13 +190,13 @@ impl Source {
 
     /// Whether nothing more will come without new credit.
     pub(crate) fn is_quiet(&self) -> bool {
-        self.credit() == 0 && self.hold.messages.back().is_none_or(|held| held.complete)
+        self.credit() == 0 && self.buffer.messages.back().is_none_or(|buffered| buffered.complete)
     }
 
     /// Whether to read from the connection. A quiet source sends only answers, which take no room, and one that is
     /// letting go sends at most the start of one message before its answer.
     pub(crate) fn has_room(&self) -> bool {
-        !self.hold.is_full() || self.is_quiet() || (self.letting_go && self.credit() > 0)
+        !self.buffer.is_full() || self.is_quiet() || (self.consume_pending && self.credit() > 0)
     }
 
     pub(crate) fn receive(&mut self, transfer: Transfer) -> Result<(), Error> {
@@ -202,23 +207,23 @@ impl Source {
             )));
         }
         if transfer.first {
-            self.hold.begin(Some(transfer.delivery), transfer.tag);
+            self.buffer.begin(Some(transfer.delivery), transfer.tag);
         }
-        let Some(held) = self.hold.extend(transfer.payload, transfer.last) else { return Ok(()) };
-        self.largest_bytes = self.largest_bytes.max(held.received_bytes);
-        if held.body_at.is_none() {
-            let found = head_length(&held.bytes, held.complete);
-            held.body_at = found.unwrap_or(Some(0));
-            if let (Ok(Some(length)), Some((selector, home))) = (found, &self.filter) {
-                self.skipping = !home.matches(selector, &held.bytes[..length]);
+        let Some(buffered) = self.buffer.extend(transfer.payload, transfer.last) else { return Ok(()) };
+        self.largest_bytes = self.largest_bytes.max(buffered.received_bytes);
+        if buffered.body_at.is_none() {
+            let found = head_length(&buffered.bytes, buffered.complete);
+            buffered.body_at = found.unwrap_or(Some(0));
+            if let (Ok(Some(length)), Some((selector, local_broker))) = (found, &self.filter) {
+                self.skipping = !local_broker.matches(selector, &buffered.bytes[..length]);
             }
         }
         if self.skipping {
-            self.hold.discard(self.hold.len() - 1);
+            self.buffer.discard(self.buffer.len() - 1);
         }
         if self.skipping && transfer.last {
             self.client.amqp.settle(transfer.delivery, DeliveryState::ACCEPTED);
-            self.hold.remove_last();
+            self.buffer.remove_last();
             self.skipping = false;
         }
         Ok(())
@@ -226,13 +231,13 @@ impl Source {
 
     /// How many messages at the front of the hold are the bridge's to send.
     pub(crate) fn wanted(&self) -> usize {
-        self.hold.len() - usize::from(self.skipping)
+        self.buffer.len() - usize::from(self.skipping)
     }
 
     /// Keeps the connection alive while there is no target. It returns only with an error.
-    pub(crate) async fn attend(&mut self) -> Error {
+    pub(crate) async fn keep_alive(&mut self) -> Error {
         loop {
-            if let Err(error) = self.turn().await {
+            if let Err(error) = self.wait_for_io().await {
                 return error;
             }
         }
@@ -243,24 +248,25 @@ impl Source {
     pub(crate) async fn subscribe(
         &mut self,
         bridge: &Bridge,
-        home: &Arc<dyn Home>,
+        local_broker: &Arc<dyn LocalBroker>,
         identity: &str,
     ) -> Result<(), Fault> {
-        self.attach(bridge, home, &format!("{identity}/subscriber"), None).await?;
+        self.attach(bridge, local_broker, &format!("{identity}/subscriber"), None).await?;
         if self.returns_freely { self.give_back().await.map_err(Side::Source.fault()) } else { Ok(()) }
     }
 
     /// How many messages the source has let go of that have not reached the target.
-    pub(crate) fn taken(&self) -> usize {
-        self.hold.messages.iter().filter(|held| held.taken && held.stage != Stage::Done).count()
+    pub(crate) fn consumed_count(&self) -> usize {
+        self.buffer.messages.iter().filter(|buffered| buffered.consumed && buffered.stage != Stage::Done).count()
     }
 
     /// Forgets what was sent on a link that is gone. Returns how many messages are lost with it: those that the source
     /// had let go of, and that either cannot be sent again or may have arrived.
     pub(crate) fn rewind(&mut self) -> usize {
-        let before = self.taken();
-        self.hold.rewind(|held| !(held.taken && (held.shed || held.stage == Stage::Sent)));
-        before - self.taken()
+        let before = self.consumed_count();
+        self.buffer
+            .rewind(|buffered| !(buffered.consumed && (buffered.needs_redelivery || buffered.stage == Stage::Sent)));
+        before - self.consumed_count()
     }
 
     /// After a rewind, gives back what the bridge should not or cannot send from memory. A foreign source may count
@@ -278,15 +284,17 @@ impl Source {
             return false;
         }
         let soon = (SystemTime::now() + LOCK_MARGIN).duration_since(UNIX_EPOCH).unwrap_or_default();
-        let oldest = self.hold.messages.iter().find(|held| !held.taken).and_then(Held::head);
+        let oldest = self.buffer.messages.iter().find(|buffered| !buffered.consumed).and_then(BufferedMessage::head);
         let locked_until = oldest.and_then(|head| head.annotation("x-opt-locked-until")?.integer());
         locked_until.is_some_and(|until_ms| until_ms < soon.as_millis() as i64)
     }
 
     /// Whether starting over means giving messages back to a source that may count that.
     pub(crate) fn starts_over_at_a_cost(&self) -> bool {
-        let is_shed = |held: &Held| held.shed && !held.taken && held.stage != Stage::Done;
-        let lacks_copy = !self.peer.is_weir() && self.hold.messages.iter().take(self.wanted()).any(is_shed);
+        let needs_redelivery = |buffered: &BufferedMessage| {
+            buffered.needs_redelivery && !buffered.consumed && buffered.stage != Stage::Done
+        };
+        let lacks_copy = !self.peer.is_weir() && self.buffer.messages.iter().take(self.wanted()).any(needs_redelivery);
         lacks_copy || self.is_losing_a_lock()
     }
 
@@ -300,23 +308,25 @@ impl Source {
             self.client.renew_session();
             self.link = None;
         }
-        self.hold.rewind(|held| held.taken);
+        self.buffer.rewind(|buffered| buffered.consumed);
         Ok(())
     }
 
     async fn recall(&mut self) -> Result<(), Error> {
         self.take_recalled()?;
         self.drain();
-        let taken = self.hold.messages.iter().filter(|held| held.taken).count();
+        let consumed = self.buffer.messages.iter().filter(|buffered| buffered.consumed).count();
         while !self.is_quiet() {
-            for index in taken..self.hold.len() {
-                self.hold.discard(index);
+            for index in consumed..self.buffer.len() {
+                self.buffer.discard(index);
             }
             self.client.io().await;
             self.take_recalled()?;
         }
-        for held in self.hold.messages.iter().filter(|held| !held.taken && held.stage != Stage::Done) {
-            held.settle(&mut self.client.amqp, DeliveryState::Outcome(Outcome::Released));
+        for buffered in
+            self.buffer.messages.iter().filter(|buffered| !buffered.consumed && buffered.stage != Stage::Done)
+        {
+            buffered.settle(&mut self.client.amqp, DeliveryState::Outcome(Outcome::Released));
         }
         Ok(())
     }
@@ -329,7 +339,7 @@ impl Source {
         }
     }
 
-    async fn turn(&mut self) -> Result<(), Error> {
+    async fn wait_for_io(&mut self) -> Result<(), Error> {
         let read = self.has_room();
         poll_fn(|context| self.client.poll_io(context, read)).await;
         self.take_incoming()

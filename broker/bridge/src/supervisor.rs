@@ -2,19 +2,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use weir_client::{Chain, notes};
+use weir_client::{TaskChain, notes};
 use weir_config::status::BridgeStatus;
 use weir_config::{Bridge, BridgeEnd, DestinationKind};
 
-use crate::Home;
+use crate::LocalBroker;
 use crate::parking::Parking;
 use crate::report::{Report, SharedStatus};
-use crate::run::Run;
-use crate::source::reading;
+use crate::source::receiver_options;
+use crate::task::BridgeTask;
 
 /// The bridges of one broker. Its methods start tasks, so they must be called inside a tokio runtime.
 pub struct Bridges {
-    home: Arc<dyn Home>,
+    local_broker: Arc<dyn LocalBroker>,
     /// By namespace and name.
     entries: BTreeMap<(String, String), Entry>,
     configured: watch::Sender<()>,
@@ -26,12 +26,12 @@ struct Entry {
     deleted: bool,
     status: SharedStatus,
     stop: watch::Sender<bool>,
-    work: Chain,
+    work: TaskChain,
 }
 
 impl Bridges {
-    pub fn new(home: Arc<dyn Home>) -> Self {
-        Self { home, entries: BTreeMap::new(), configured: watch::Sender::new(()) }
+    pub fn new(local_broker: Arc<dyn LocalBroker>) -> Self {
+        Self { local_broker, entries: BTreeMap::new(), configured: watch::Sender::new(()) }
     }
 
     /// Starts, restarts and stops bridges to match. `destroyed` has the uids deleted with `deletionPolicy: Delete`.
@@ -39,7 +39,7 @@ impl Bridges {
         let key = |bridge: &Bridge| (bridge.id.namespace.clone(), bridge.id.name.clone());
         let wanted: BTreeMap<_, _> = bridges.iter().map(|bridge| (key(bridge), bridge)).collect();
         for (key, entry) in &mut self.entries {
-            entry.end(&self.home, wanted.get(key).copied(), destroyed.contains(&entry.bridge.id.uid));
+            entry.end(&self.local_broker, wanted.get(key).copied(), destroyed.contains(&entry.bridge.id.uid));
         }
         self.entries.retain(|key, entry| wanted.contains_key(key) || entry.has_more_to_do());
         for (key, bridge) in wanted {
@@ -48,10 +48,10 @@ impl Bridges {
                 deleted: true,
                 status: SharedStatus::new(),
                 stop: watch::Sender::new(true),
-                work: Chain::default(),
+                work: TaskChain::default(),
             });
             if *entry.stop.borrow() {
-                entry.start(&self.home, bridge, self.configured.subscribe());
+                entry.start(&self.local_broker, bridge, self.configured.subscribe());
             }
         }
         self.configured.send_replace(());
@@ -70,21 +70,21 @@ impl Bridges {
             entry.stop.send_replace(true);
             chains.push(std::mem::take(&mut entry.work));
         }
-        Chain::finish_all(chains)
+        TaskChain::finish_all(chains)
     }
 }
 
 impl Entry {
     /// Stops the present run unless `next` is the same, and tidies up after it.
-    fn end(&mut self, home: &Arc<dyn Home>, next: Option<&Bridge>, destroyed: bool) {
+    fn end(&mut self, local_broker: &Arc<dyn LocalBroker>, next: Option<&Bridge>, destroyed: bool) {
         if next == Some(&self.bridge) && !destroyed {
             return;
         }
         self.stop.send_replace(true);
-        let same_source = next.filter(|next| place(&next.source) == place(&self.bridge.source));
+        let same_source = next.filter(|next| location(&next.source) == location(&self.bridge.source));
         let is_queue = self.bridge.source.kind == DestinationKind::Queue;
         let renumbers = |next: &Bridge| {
-            place(&next.target) != place(&self.bridge.target)
+            location(&next.target) != location(&self.bridge.target)
                 || next.quality_of_service != self.bridge.quality_of_service
         };
         // What is in doubt in a subscription concerns nobody else, so it can simply wait for the bridge's return.
@@ -99,26 +99,26 @@ impl Entry {
         };
         let abandons = !self.deleted
             && next.is_some()
-            && reading(&self.bridge).is_subscription()
+            && receiver_options(&self.bridge).is_subscription()
             && same_source.is_none_or(|next| !next.durability_enabled);
         if doubt.is_some() || destroyed || abandons {
-            let mut run = self.run(home, SharedStatus::new());
-            self.work.then(async move {
+            let mut task = self.new_task(local_broker, SharedStatus::new());
+            self.work.push(async move {
                 if let Some(consequence) = doubt {
-                    let is_resolved = run.resolve_doubt(consequence).await;
+                    let is_resolved = task.resolve_doubt(consequence).await;
                     // Even a bridge that has no doubt about its present target may have some about an earlier one.
-                    if destroyed && !run.free_doubt().await && !is_resolved {
-                        run.report_doubt_left();
+                    if destroyed && !task.free_doubt().await && !is_resolved {
+                        task.report_doubt_left();
                     }
                 }
                 if destroyed {
-                    run.unsubscribe().await;
+                    task.unsubscribe().await;
                     // Claiming the parked messages and not sending them destroys them.
-                    let (home, id) = (&*run.home, &run.bridge.id);
-                    Parking::load(home, id).await.claim(home, id).await;
-                    notes::finish_destruction(home, id).await;
+                    let (local_broker, id) = (&*task.local_broker, &task.bridge.id);
+                    Parking::load(local_broker, id).await.claim(local_broker, id).await;
+                    notes::finish_destruction(local_broker, id).await;
                 } else if abandons {
-                    run.report_subscription_left("an edit destroys nothing");
+                    task.report_subscription_left("an edit destroys nothing");
                 }
             });
         }
@@ -131,27 +131,31 @@ impl Entry {
         }
     }
 
-    fn start(&mut self, home: &Arc<dyn Home>, bridge: &Bridge, configured: watch::Receiver<()>) {
+    fn start(&mut self, local_broker: &Arc<dyn LocalBroker>, bridge: &Bridge, configured: watch::Receiver<()>) {
         if self.deleted || self.bridge.id != bridge.id {
             self.status = SharedStatus::new();
         }
         let (stop, stopped) = watch::channel(false);
         (self.bridge, self.deleted, self.stop) = (bridge.clone(), false, stop);
-        let mut run = self.run(home, self.status.clone());
-        self.work.then(async move { run.run(stopped, configured).await });
+        let mut task = self.new_task(local_broker, self.status.clone());
+        self.work.push(async move { task.run(stopped, configured).await });
     }
 
     fn has_more_to_do(&self) -> bool {
-        reading(&self.bridge).is_subscription() || self.work.is_busy()
+        receiver_options(&self.bridge).is_subscription() || self.work.is_busy()
     }
 
-    fn run(&self, home: &Arc<dyn Home>, status: SharedStatus) -> Run {
-        Run::new(self.bridge.clone(), home.clone(), Report::new(self.bridge.id.clone(), home.clone(), status))
+    fn new_task(&self, local_broker: &Arc<dyn LocalBroker>, status: SharedStatus) -> BridgeTask {
+        BridgeTask::new(
+            self.bridge.clone(),
+            local_broker.clone(),
+            Report::new(self.bridge.id.clone(), local_broker.clone(), status),
+        )
     }
 }
 
 /// Where an end is. Moving to TLS on the usual ports leaves it where it was.
-fn place(end: &BridgeEnd) -> (&str, DestinationKind, Option<(&str, &str)>) {
+fn location(end: &BridgeEnd) -> (&str, DestinationKind, Option<(&str, &str)>) {
     let server = end.remote.as_ref().map(|remote| {
         let rest = remote.url.split_once("://").map_or(remote.url.as_str(), |(_, rest)| rest);
         let (host, path) = rest.split_once('/').unwrap_or((rest, ""));

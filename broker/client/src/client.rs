@@ -10,7 +10,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use weir_amqp::connection::{Connection, Delivery, Event, FRAME_BYTES_MAX, LinkId, SessionId};
 use weir_amqp::frame::{Attach, DeliveryState, Open, Outcome, Sasl};
 
-use crate::liveness::{Due, Liveness};
+use crate::liveness::{Liveness, LivenessAction};
 use crate::{Error, Socket};
 
 /// The input buffer starts small, for the many connections that carry little, and doubles whenever a read fills it.
@@ -130,7 +130,7 @@ impl Client {
     pub async fn close(mut self) {
         self.renew_session();
         self.amqp.close(None);
-        let hung_up = self.until(|_| None::<()>);
+        let hung_up = self.drive_until(|_| None::<()>);
         let _ = timeout(CLOSE_TIMEOUT, hung_up).await;
     }
 
@@ -149,7 +149,7 @@ impl Client {
     }
 
     /// Drives the connection until `ready` gives something.
-    pub(crate) async fn until<T>(&mut self, mut ready: impl FnMut(&mut Self) -> Option<T>) -> Result<T, Error> {
+    pub(crate) async fn drive_until<T>(&mut self, mut ready: impl FnMut(&mut Self) -> Option<T>) -> Result<T, Error> {
         loop {
             if let Some(value) = ready(self) {
                 return Ok(value);
@@ -174,11 +174,11 @@ impl Client {
         if !reading {
             self.liveness.heard(now);
         }
-        let (due, check_in) = self.liveness.tick(now);
-        match due {
-            Due::Nothing => {}
-            Due::Ask => self.probe(),
-            Due::GiveUp => return Err(Error::Silent("a check of the idle connection")),
+        let (action, check_in) = self.liveness.tick(now);
+        match action {
+            LivenessAction::Nothing => {}
+            LivenessAction::Probe => self.probe(),
+            LivenessAction::GiveUp => return Err(Error::Silent("a check of the idle connection")),
         }
         let now_ms = (now - self.started_at).as_millis() as u64;
         let next_ms = self.amqp.handle_tick(now_ms).map_err(|_| Error::Silent("in time"))?;

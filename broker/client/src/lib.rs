@@ -1,9 +1,8 @@
 //! An AMQP 1.0 client on tokio: sockets, TLS and SASL around [`weir_amqp`]'s connection.
 //!
-//! Bridges and listeners are clients of their own broker too, and know it only as a [`Host`]. The crate knows nothing
+//! Bridges and listeners are clients of their own broker too, and know it only as a [`LocalBroker`]. The crate knows nothing
 //! of what they do with messages.
 
-mod chain;
 mod client;
 mod dial;
 mod error;
@@ -11,26 +10,27 @@ mod links;
 mod liveness;
 mod login;
 pub mod notes;
-mod reading;
+mod receiver;
 mod scram;
+mod task_chain;
 mod warnings;
 
 use std::io;
 use std::pin::Pin;
 use std::time::Duration;
 
-pub use chain::Chain;
 pub use client::{Client, Incoming, Transfer};
 pub use dial::{Dialer, Socket};
 pub use error::Error;
-pub use reading::{Reading, head_length};
+pub use receiver::{ReceiverOptions, head_length};
+pub use task_chain::TaskChain;
 use tokio::net::UnixStream;
 use tokio::time::Instant;
 pub use warnings::WarningThrottle;
 use weir_config::ResourceId;
 
 /// The broker that a bridge or a listener runs in.
-pub trait Host: Send + Sync + 'static {
+pub trait LocalBroker: Send + Sync + 'static {
     /// The id of the broker's store, which tells this broker from any other.
     fn store_id(&self) -> &str;
 

@@ -25,7 +25,7 @@ impl Client {
         let granted = |(answered, answer): &mut (LinkId, Box<Attach>)| {
             *answered == link && if role == Role::Sender { answer.target.is_some() } else { answer.source.is_some() }
         };
-        let answer = self.until(|client| client.attached.take_if(granted));
+        let answer = self.drive_until(|client| client.attached.take_if(granted));
         timeout(ATTACH_TIMEOUT, answer).await.map_err(|_| Error::Silent("an attach"))?
     }
 
@@ -67,15 +67,15 @@ impl Client {
         self.coordinator.is_some()
     }
 
-    /// Sends a request to the coordinator, unless it has no credit. The reply comes through [`Self::take_answer`].
-    pub fn ask(&mut self, control: &Control) -> bool {
+    /// Sends a request to the coordinator, unless it has no credit. The reply comes through [`Self::take_control_reply`].
+    pub fn send_control(&mut self, control: &Control) -> bool {
         let Some(link) = self.coordinator.filter(|link| self.amqp.can_transfer(*link)) else { return false };
         self.amqp.transfer(link, Outgoing::default(), [&control.encode(), &[]], true);
         true
     }
 
     /// The coordinator's reply, once it has come: the id of a declared transaction, or nothing for a discharge.
-    pub fn take_answer(&mut self) -> Option<Result<Vec<u8>, weir_amqp::Error>> {
+    pub fn take_control_reply(&mut self) -> Option<Result<Vec<u8>, weir_amqp::Error>> {
         Some(match self.answer.take()? {
             Some(DeliveryState::Declared(id)) => Ok(id),
             Some(DeliveryState::Outcome(Outcome::Accepted)) => Ok(Vec::new()),

@@ -14,9 +14,9 @@ pub(crate) struct Liveness {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Due {
+pub(crate) enum LivenessAction {
     Nothing,
-    Ask,
+    Probe,
     GiveUp,
 }
 
@@ -30,17 +30,17 @@ impl Liveness {
     }
 
     /// What to do now, and how soon to call again.
-    pub(crate) fn tick(&mut self, now: Instant) -> (Due, Duration) {
-        let Some(quiet_max) = self.quiet_max else { return (Due::Nothing, Duration::MAX) };
-        let patience = quiet_max.clamp(ANSWER_MIN, ANSWER_MAX);
+    pub(crate) fn tick(&mut self, now: Instant) -> (LivenessAction, Duration) {
+        let Some(quiet_max) = self.quiet_max else { return (LivenessAction::Nothing, Duration::MAX) };
+        let answer_timeout = quiet_max.clamp(ANSWER_MIN, ANSWER_MAX);
         match self.asked_at {
-            Some(asked_at) if now - asked_at >= patience => (Due::GiveUp, Duration::MAX),
-            Some(asked_at) => (Due::Nothing, patience - (now - asked_at)),
+            Some(asked_at) if now - asked_at >= answer_timeout => (LivenessAction::GiveUp, Duration::MAX),
+            Some(asked_at) => (LivenessAction::Nothing, answer_timeout - (now - asked_at)),
             None if now - self.heard_at >= quiet_max => {
                 self.asked_at = Some(now);
-                (Due::Ask, quiet_max.min(patience))
+                (LivenessAction::Probe, quiet_max.min(answer_timeout))
             }
-            None => (Due::Nothing, quiet_max - (now - self.heard_at)),
+            None => (LivenessAction::Nothing, quiet_max - (now - self.heard_at)),
         }
     }
 }

@@ -11,14 +11,14 @@ use weir_amqp::frame::{Open, Sasl, SaslCode};
 use weir_config::{Credentials, Remote, ResourceId, is_loopback_host};
 
 use crate::scram::{self, Scram};
-use crate::{Client, Dialer, Error, Host};
+use crate::{Client, Dialer, Error, LocalBroker};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Client {
     /// Connects to the broker that a resource runs in.
-    pub async fn local(host: &dyn Host, resource: &ResourceId, container: &str) -> Result<Self, Error> {
-        Self::new(Box::new(host.connect(resource)?)).open(&Remote::default(), true, container, None).await
+    pub async fn local(local_broker: &dyn LocalBroker, resource: &ResourceId, container: &str) -> Result<Self, Error> {
+        Self::new(Box::new(local_broker.connect(resource)?)).open(&Remote::default(), true, container, None).await
     }
 
     /// Connects over a socket whose other end already knows who we are.
@@ -57,12 +57,12 @@ impl Client {
         });
         // A broker that refuses says so in its open, and why in the close that follows.
         let refused = |client: &Self| client.peer.properties.get("amqp:connection-establishment-failed").is_some();
-        self.until(|client| (client.opened && !refused(client)).then_some(())).await?;
+        self.drive_until(|client| (client.opened && !refused(client)).then_some(())).await?;
         Ok(self)
     }
 
     async fn log_in(&mut self, remote: &Remote, is_private: bool) -> Result<(), Error> {
-        let Sasl::Mechanisms(offered) = self.until(|client| client.sasl.pop_front()).await? else {
+        let Sasl::Mechanisms(offered) = self.drive_until(|client| client.sasl.pop_front()).await? else {
             return Err(Error::Login("it offered no SASL mechanisms".into()));
         };
         let offers = |name: &str| offered.iter().any(|mechanism| mechanism == name);
@@ -82,7 +82,7 @@ impl Client {
         }
         let init = Sasl::Init { mechanism: mechanism.into(), response: Some(response.into_bytes()), hostname: None };
         self.amqp.send_sasl(&init);
-        match self.until(|client| client.sasl.pop_front()).await? {
+        match self.drive_until(|client| client.sasl.pop_front()).await? {
             Sasl::Outcome { code: SaslCode::Ok, .. } => Ok(()),
             _ => Err(Error::Login(format!("it refused the login by SASL {mechanism}"))),
         }
@@ -94,17 +94,17 @@ impl Client {
         let scram = Scram::new(credentials, BASE64_STANDARD.encode(nonce));
         let response = Some(scram.first_message().into_bytes());
         self.amqp.send_sasl(&Sasl::Init { mechanism: scram::MECHANISM.into(), response, hostname: None });
-        let Sasl::Challenge(challenge) = self.until(|client| client.sasl.pop_front()).await? else {
+        let Sasl::Challenge(challenge) = self.drive_until(|client| client.sasl.pop_front()).await? else {
             return Err(refused());
         };
         let unusable = || Error::Login("its SCRAM challenge cannot be used".into());
         let (proof, expected) = scram.prove(&challenge).ok_or_else(unusable)?;
         self.amqp.send_sasl(&Sasl::Response(proof.into_bytes()));
         // A server may give its own proof with the outcome, or in one more challenge before it.
-        let (mut answer, mut signature) = (self.until(|client| client.sasl.pop_front()).await?, None);
+        let (mut answer, mut signature) = (self.drive_until(|client| client.sasl.pop_front()).await?, None);
         if let Sasl::Challenge(given) = answer {
             self.amqp.send_sasl(&Sasl::Response(Vec::new()));
-            (answer, signature) = (self.until(|client| client.sasl.pop_front()).await?, Some(given));
+            (answer, signature) = (self.drive_until(|client| client.sasl.pop_front()).await?, Some(given));
         }
         let Sasl::Outcome { code: SaslCode::Ok, data } = answer else { return Err(refused()) };
         if signature.or(data).is_none_or(|signature| signature != expected.as_bytes()) {

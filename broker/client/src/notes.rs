@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use ring::digest::{SHA256, digest};
 use weir_config::ResourceId;
 
-use crate::Host;
+use crate::LocalBroker;
 
 /// With a uid, the key of why the resource has stopped itself.
 pub const HALTED: &str = "halted:";
@@ -20,26 +20,30 @@ fn fingerprint(settings: &impl Debug) -> Vec<u8> {
 }
 
 /// Records that the resource has stopped itself, for as long as it has these settings.
-pub async fn halt(host: &dyn Host, id: &ResourceId, settings: &impl Debug, reason: &str, message: &str) {
+pub async fn halt(local_broker: &dyn LocalBroker, id: &ResourceId, settings: &impl Debug, reason: &str, message: &str) {
     let note = [fingerprint(settings), format!("{reason} {message}").into_bytes()].concat();
-    host.write_note(format!("{HALTED}{}", id.uid), Some(note)).await;
+    local_broker.write_note(format!("{HALTED}{}", id.uid), Some(note)).await;
 }
 
 /// The reason and the message of a halt that still holds. One for other settings is forgotten.
-pub async fn standing_halt(host: &dyn Host, id: &ResourceId, settings: &impl Debug) -> Option<(String, String)> {
-    let note = host.read_note(format!("{HALTED}{}", id.uid)).await?;
+pub async fn current_halt(
+    local_broker: &dyn LocalBroker,
+    id: &ResourceId,
+    settings: &impl Debug,
+) -> Option<(String, String)> {
+    let note = local_broker.read_note(format!("{HALTED}{}", id.uid)).await?;
     let Some(text) = note.strip_prefix(fingerprint(settings).as_slice()) else {
-        resume(host, id).await;
+        resume(local_broker, id).await;
         return None;
     };
     let (reason, message) = str::from_utf8(text).ok()?.split_once(' ')?;
     Some((reason.into(), message.into()))
 }
 
-pub async fn resume(host: &dyn Host, id: &ResourceId) {
-    host.write_note(format!("{HALTED}{}", id.uid), None).await;
+pub async fn resume(local_broker: &dyn LocalBroker, id: &ResourceId) {
+    local_broker.write_note(format!("{HALTED}{}", id.uid), None).await;
 }
 
-pub async fn finish_destruction(host: &dyn Host, id: &ResourceId) {
-    host.write_note(format!("{DESTROYED}{}", id.uid), None).await;
+pub async fn finish_destruction(local_broker: &dyn LocalBroker, id: &ResourceId) {
+    local_broker.write_note(format!("{DESTROYED}{}", id.uid), None).await;
 }

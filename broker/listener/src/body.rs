@@ -6,7 +6,7 @@ use weir_amqp::message::section;
 use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum BodyFormat {
     Empty,
     Text,
     Bytes,
@@ -17,8 +17,8 @@ pub(crate) enum Form {
 }
 
 /// Turns the sections after the head into content, piece by piece.
-pub(crate) struct Unframer {
-    pub form: Form,
+pub(crate) struct BodyDecoder {
+    pub format: BodyFormat,
     /// The start of a section that the input broke off in.
     prefix: Vec<u8>,
     content_left: usize,
@@ -27,25 +27,25 @@ pub(crate) struct Unframer {
     in_footer: bool,
 }
 
-impl Unframer {
+impl BodyDecoder {
     /// Takes what has come of the body, and returns the content of that.
     pub(crate) fn begin(start: &[u8], complete: bool) -> (Self, Vec<u8>) {
         let mut reader = Reader::new(start);
-        let form = match (reader.descriptor().ok(), reader.rest().first()) {
-            (None | Some(section::FOOTER), _) | (Some(section::VALUE), Some(0x40)) => Form::Empty,
-            (Some(section::DATA), _) | (Some(section::VALUE), Some(0xa0 | 0xb0)) => Form::Bytes,
-            (Some(section::VALUE), Some(0xa1 | 0xb1)) => Form::Text,
-            _ => Form::Amqp,
+        let format = match (reader.descriptor().ok(), reader.rest().first()) {
+            (None | Some(section::FOOTER), _) | (Some(section::VALUE), Some(0x40)) => BodyFormat::Empty,
+            (Some(section::DATA), _) | (Some(section::VALUE), Some(0xa0 | 0xb0)) => BodyFormat::Bytes,
+            (Some(section::VALUE), Some(0xa1 | 0xb1)) => BodyFormat::Text,
+            _ => BodyFormat::Amqp,
         };
-        let mut unframer = Self { form, prefix: Vec::new(), content_left: 0, sections: 0, in_footer: false };
+        let mut decoder = Self { format, prefix: Vec::new(), content_left: 0, sections: 0, in_footer: false };
         let mut content = Vec::new();
-        if form == Form::Amqp && complete && to_json(start, &mut content).is_some() {
-            unframer.form = Form::Json;
+        if format == BodyFormat::Amqp && complete && to_json(start, &mut content).is_some() {
+            decoder.format = BodyFormat::Json;
         } else {
             content.clear();
-            unframer.feed(start, &mut content);
+            decoder.feed(start, &mut content);
         }
-        (unframer, content)
+        (decoder, content)
     }
 
     /// How much content is still to come, if the first section is the only one. Nothing says whether it is.
@@ -54,10 +54,10 @@ impl Unframer {
     }
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8], content: &mut Vec<u8>) {
-        if self.form == Form::Amqp {
+        if self.format == BodyFormat::Amqp {
             return content.extend_from_slice(bytes);
         }
-        while !self.in_footer && self.form != Form::Empty && !bytes.is_empty() {
+        while !self.in_footer && self.format != BodyFormat::Empty && !bytes.is_empty() {
             let (taken, rest) = bytes.split_at(self.content_left.clamp(1, bytes.len()));
             if self.content_left > 0 {
                 self.content_left -= taken.len();
@@ -121,8 +121,8 @@ mod tests {
         writer.descriptor(section::DATA).binary(b"ab").descriptor(section::DATA).binary(b"");
         writer.descriptor(section::DATA).binary(&[7; 300]).descriptor(section::FOOTER).map(|_| ());
         for at in 4..body.len() {
-            let (mut unframer, mut content) = Unframer::begin(&body[..at], false);
-            unframer.feed(&body[at..], &mut content);
+            let (mut decoder, mut content) = BodyDecoder::begin(&body[..at], false);
+            decoder.feed(&body[at..], &mut content);
             assert_eq!(content, [b"ab".as_slice(), &[7; 300]].concat(), "{at}");
         }
     }

@@ -17,10 +17,10 @@ use weir_client::{Client, Error, Incoming, after};
 use weir_config::status::{ListenerLimit, ListenerState};
 use weir_config::wording;
 
-use crate::endpoint::{Endpoint, Verdict};
+use crate::endpoint::{DeliveryResult, Endpoint};
 use crate::event;
-use crate::intake::Intake;
-use crate::retries::{ENDPOINT_BACKOFF, Histories, History, MESSAGE_BACKOFF};
+use crate::receive_buffer::ReceiveBuffer;
+use crate::retries::{ENDPOINT_BACKOFF, MESSAGE_BACKOFF, RetryHistories, RetryHistory};
 use crate::settings::Settings;
 use crate::threads::Thread;
 use crate::worker::{Halt, Worker};
@@ -28,13 +28,13 @@ use crate::worker::{Halt, Worker};
 const FAILED: Outcome = Outcome::Modified { failed: true, undeliverable_here: false, annotations: None };
 /// With this many failed messages waiting out their back-off, the listener takes no new ones. So an endpoint that
 /// fails everything sees a backlog slowly.
-const RESTING_MAX: usize = 1_000;
+const DELAYED_FAILURES_MAX: usize = 1_000;
 const IDLE_SWEEP: Duration = Duration::from_secs(10);
 /// A producer chooses the id, and the status that quotes it is stored in Kubernetes.
 const SHOWN_ID_CHARACTERS_MAX: usize = 200;
 
 /// Why a consumer takes no more messages.
-pub(crate) enum Ending {
+pub(crate) enum StopReason {
     /// The listener is stopped, or needs another link.
     Edited,
     Halted(Box<Halt>),
@@ -46,15 +46,15 @@ struct Attempt {
     tag: Vec<u8>,
     /// What an administrator can find the message by.
     name: String,
-    history: History,
+    history: RetryHistory,
 }
 
 enum Task {
-    Delivery(Attempt, Verdict),
+    Delivery(Attempt, DeliveryResult),
     Probe(Result<(), String>),
 }
 
-enum Reach {
+enum Reachability {
     Reachable,
     ProbeAt(Instant),
     Probing,
@@ -68,33 +68,33 @@ pub(crate) struct Consumer<'a> {
     link: LinkId,
     /// The broker gives this link a failed message again at once, leaving the redelivery delay to the listener.
     immediate: bool,
-    intake: Intake,
+    receive_buffer: ReceiveBuffer,
     tasks: JoinSet<Task>,
     active: u32,
     thread: Option<oneshot::Receiver<Thread>>,
     /// Failed messages that the broker will hear of when their back-off ends. They hold no session and no thread.
-    resting: BTreeMap<(Instant, u64), Delivery>,
-    rested: u64,
+    delayed_failures: BTreeMap<(Instant, u64), Delivery>,
+    delayed_count: u64,
     /// With one session, nothing is taken until a failed message's wait is over.
     paused_until: Option<Instant>,
     /// Nothing is taken until the pause that the endpoint has asked for is over.
     busy_until: Option<Instant>,
     /// The reason and the message of the last failed delivery. They stay in the status until a delivery succeeds.
     failure: Option<(&'static str, String)>,
-    reach: Reach,
+    reachability: Reachability,
     /// Failures to reach the endpoint since it last replied.
     outages: u32,
     sweep_at: Option<Instant>,
-    ending: Option<Ending>,
+    stop_reason: Option<StopReason>,
     connected: bool,
 }
 
 impl<'a> Consumer<'a> {
     pub(crate) async fn attach(worker: &'a mut Worker, settings: Settings, endpoint: Endpoint) -> Result<Self, Error> {
-        let mut client = Client::local(&*worker.home, &settings.listener.id, &settings.container()).await?;
+        let mut client = Client::local(&*worker.local_broker, &settings.listener.id, &settings.container()).await?;
         let immediate = settings.is_ordered();
         let properties = Map::from_iter([("weir:immediate-redelivery", Encoded::bool(immediate))]);
-        let (link, _) = client.attach(settings.reading().attach(properties)).await?;
+        let (link, _) = client.attach(settings.receiver_options().attach(properties)).await?;
         Ok(Self {
             worker,
             settings,
@@ -102,51 +102,51 @@ impl<'a> Consumer<'a> {
             client,
             link,
             immediate,
-            intake: Intake::default(),
+            receive_buffer: ReceiveBuffer::default(),
             tasks: JoinSet::new(),
             active: 0,
             thread: None,
-            resting: BTreeMap::new(),
-            rested: 0,
+            delayed_failures: BTreeMap::new(),
+            delayed_count: 0,
             paused_until: None,
             busy_until: None,
             failure: None,
-            reach: Reach::Reachable,
+            reachability: Reachability::Reachable,
             outages: 0,
             sweep_at: None,
-            ending: None,
+            stop_reason: None,
             connected: true,
         })
     }
 
     /// Delivers until it has to end, and then until the deliveries under way have.
-    pub(crate) async fn run(mut self) -> Ending {
+    pub(crate) async fn run(mut self) -> StopReason {
         self.worker.report.running();
         loop {
-            self.act_on_time();
+            self.handle_timers();
             self.start_deliveries();
             self.set_credit();
-            self.show_use();
+            self.report_usage();
             if self.active == 0
-                && let Some(ending) = self.ending.take()
+                && let Some(stop_reason) = self.stop_reason.take()
             {
-                for delivery in std::mem::take(&mut self.resting).into_values() {
-                    self.intake.settle(delivery, FAILED, &mut self.client.amqp);
+                for delivery in std::mem::take(&mut self.delayed_failures).into_values() {
+                    self.receive_buffer.settle(delivery, FAILED, &mut self.client.amqp);
                 }
                 self.forget_failure();
                 self.client.close().await;
-                return ending;
+                return stop_reason;
             }
             self.wait().await;
         }
     }
 
     async fn wait(&mut self) {
-        let probe_at = if let Reach::ProbeAt(at) = self.reach { Some(at) } else { None };
-        let rested_at = self.resting.first_key_value().map(|((at, _), _)| *at);
-        let times = [probe_at, rested_at, self.paused_until, self.busy_until, self.sweep_at];
+        let probe_at = if let Reachability::ProbeAt(at) = self.reachability { Some(at) } else { None };
+        let failure_due_at = self.delayed_failures.first_key_value().map(|((at, _), _)| *at);
+        let times = [probe_at, failure_due_at, self.paused_until, self.busy_until, self.sweep_at];
         let wake_at = times.into_iter().flatten().min();
-        let read = self.intake.has_room();
+        let read = self.receive_buffer.has_room();
         let thread = async {
             match &mut self.thread {
                 Some(thread) => thread.await,
@@ -163,22 +163,22 @@ impl<'a> Consumer<'a> {
                 }
             }
             Ok(thread) = thread => self.deliver(thread),
-            () = self.intake.upload() => {}
+            () = self.receive_buffer.upload() => {}
             () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
-            Ok(()) = self.worker.orders.changed() => self.reconfigure(),
+            Ok(()) = self.worker.desired.changed() => self.reconfigure(),
         }
     }
 
     fn take_incoming(&mut self) {
         loop {
             match self.client.take() {
-                Ok(Some(Incoming::Transfer(transfer))) => self.intake.receive(transfer, &mut self.client.amqp),
+                Ok(Some(Incoming::Transfer(transfer))) => self.receive_buffer.receive(transfer, &mut self.client.amqp),
                 Ok(Some(Incoming::Outcome(..))) => {}
                 Ok(None) => return,
                 Err(error) => {
                     self.connected = matches!(error, Error::Detached(..));
-                    self.intake = Intake::default();
-                    return self.end(Ending::Lost(error));
+                    self.receive_buffer = ReceiveBuffer::default();
+                    return self.end(StopReason::Lost(error));
                 }
             }
         }
@@ -186,21 +186,21 @@ impl<'a> Consumer<'a> {
 
     /// Most edits apply to the next delivery, and leave those under way alone.
     fn reconfigure(&mut self) {
-        let next = self.worker.orders.borrow_and_update().clone();
+        let next = self.worker.desired.borrow_and_update().clone();
         // A stop of the broker is no edit, so it does not call off a halt.
         let edited = next.as_ref().is_some_and(|next| next.listener != self.settings.listener);
-        if edited && matches!(self.ending, Some(Ending::Halted(..))) {
-            (self.ending, self.worker.histories) = (Some(Ending::Edited), Histories::default());
+        if edited && matches!(self.stop_reason, Some(StopReason::Halted(..))) {
+            (self.stop_reason, self.worker.histories) = (Some(StopReason::Edited), RetryHistories::default());
         }
         let same_link =
             |next: &Settings| next.reads_like(&self.settings) && next.factory_uid() == self.settings.factory_uid();
         let Some(next) = next.filter(|next| next.listener.started && same_link(next)) else {
-            return self.end(Ending::Edited);
+            return self.end(StopReason::Edited);
         };
         if next.listener.endpoint != self.settings.listener.endpoint {
-            let Ok(endpoint) = Endpoint::new(&next.listener.endpoint) else { return self.end(Ending::Edited) };
+            let Ok(endpoint) = Endpoint::new(&next.listener.endpoint) else { return self.end(StopReason::Edited) };
             self.endpoint = Arc::new(endpoint);
-            if let Reach::ProbeAt(at) = &mut self.reach {
+            if let Reachability::ProbeAt(at) = &mut self.reachability {
                 *at = Instant::now();
             }
         }
@@ -208,29 +208,29 @@ impl<'a> Consumer<'a> {
         if next.listener.endpoint.url != self.settings.listener.endpoint.url {
             self.busy_until = None;
             self.forget_failure();
-            self.show_state();
+            self.report_state();
         }
         self.settings = next;
     }
 
-    fn end(&mut self, ending: Ending) {
+    fn end(&mut self, stop_reason: StopReason) {
         if self.active > 0 {
             self.worker.report.set(ListenerState::Draining, "Draining", "waiting for the deliveries under way to end");
         }
-        if !matches!(self.ending, Some(Ending::Halted(..))) {
-            self.ending = Some(ending);
+        if !matches!(self.stop_reason, Some(StopReason::Halted(..))) {
+            self.stop_reason = Some(stop_reason);
         }
     }
 
-    fn act_on_time(&mut self) {
+    fn handle_timers(&mut self) {
         let now = Instant::now();
-        while let Some(rested) = self.resting.first_entry().filter(|entry| entry.key().0 <= now) {
-            self.intake.settle(rested.remove(), FAILED, &mut self.client.amqp);
+        while let Some(due) = self.delayed_failures.first_entry().filter(|entry| entry.key().0 <= now) {
+            self.receive_buffer.settle(due.remove(), FAILED, &mut self.client.amqp);
         }
         self.paused_until.take_if(|until| *until <= now);
         self.busy_until.take_if(|until| *until <= now);
-        if matches!(self.reach, Reach::ProbeAt(at) if at <= now) {
-            self.reach = Reach::Probing;
+        if matches!(self.reachability, Reachability::ProbeAt(at) if at <= now) {
+            self.reachability = Reachability::Probing;
             let endpoint = self.endpoint.clone();
             self.tasks.spawn(async move { Task::Probe(endpoint.probe().await) });
         }
@@ -242,21 +242,26 @@ impl<'a> Consumer<'a> {
     /// How many messages the listener may have now, in deliveries or waiting for a thread.
     fn capacity(&self) -> u32 {
         let is_paused = self.paused_until.is_some() || self.busy_until.is_some();
-        let open = self.ending.is_none() && !is_paused && matches!(self.reach, Reach::Reachable);
+        let open = self.stop_reason.is_none() && !is_paused && matches!(self.reachability, Reachability::Reachable);
         if open { self.settings.sessions().0 } else { 0 }
     }
 
     fn start_deliveries(&mut self) {
         // Strict order needs a link of its own kind. The way back can wait for a quiet moment.
         let ordered = self.settings.is_ordered();
-        if self.ending.is_none() && ordered != self.immediate && (ordered || self.active + self.intake.len() == 0) {
-            self.end(Ending::Edited);
+        if self.stop_reason.is_none()
+            && ordered != self.immediate
+            && (ordered || self.active + self.receive_buffer.len() == 0)
+        {
+            self.end(StopReason::Edited);
         }
         if self.active >= self.capacity() {
-            self.intake.release_waiting(&mut self.client.amqp);
+            self.receive_buffer.release_waiting(&mut self.client.amqp);
         }
-        while self.intake.has_ready() && self.active < self.capacity() {
-            let Ok(thread) = self.thread.get_or_insert_with(|| self.worker.threads.ask()).try_recv() else { return };
+        while self.receive_buffer.has_ready() && self.active < self.capacity() {
+            let Ok(thread) = self.thread.get_or_insert_with(|| self.worker.threads.acquire()).try_recv() else {
+                return;
+            };
             self.deliver(thread);
         }
         self.thread = None;
@@ -264,19 +269,23 @@ impl<'a> Consumer<'a> {
 
     /// A listener takes what it has threads for, and one message more with which to stand in line for a thread.
     fn set_credit(&mut self) {
-        let sessions = if self.resting.len() < RESTING_MAX { self.capacity().saturating_sub(self.active) } else { 0 };
-        let wanted = sessions.min(self.worker.threads.free() + 1).saturating_sub(self.intake.len());
+        let sessions = if self.delayed_failures.len() < DELAYED_FAILURES_MAX {
+            self.capacity().saturating_sub(self.active)
+        } else {
+            0
+        };
+        let wanted = sessions.min(self.worker.threads.free() + 1).saturating_sub(self.receive_buffer.len());
         if wanted != self.client.amqp.credit(self.link) {
             self.client.amqp.grant(self.link, wanted, false);
         }
     }
 
-    fn show_use(&self) {
+    fn report_usage(&self) {
         let (sessions, limit) = self.settings.sessions();
         let status = &mut self.worker.report.lock().status;
         status.active_sessions = self.active;
         status.limited_by = match &self.thread {
-            _ if self.ending.is_some() => None,
+            _ if self.stop_reason.is_some() => None,
             Some(_) => Some(ListenerLimit::Threads),
             None if self.active >= sessions => Some(limit),
             None => None,
@@ -285,65 +294,67 @@ impl<'a> Consumer<'a> {
 
     fn deliver(&mut self, thread: Thread) {
         self.thread = None;
-        let Some(arrival) = self.intake.take() else { return };
+        let Some(received) = self.receive_buffer.take() else { return };
         // The broker has checked the head.
-        let head = Head::parse(&arrival.bytes).unwrap_or_default();
-        let history = self.worker.histories.take(&arrival.tag);
-        let (form, content) = self.intake.content(&arrival, head.length(), !history.needs_chunks);
-        let own_id = format!("{}-{}", self.worker.home.store_id(), jms::uuid(&arrival.tag).replace('-', ""));
-        let headers = event::headers(&head, form, &self.settings, own_id, history.uncounted);
-        let name = message_name(&arrival.tag, &headers);
-        let attempt = Attempt { delivery: arrival.delivery, tag: arrival.tag, name, history };
+        let head = Head::parse(&received.bytes).unwrap_or_default();
+        let history = self.worker.histories.take(&received.tag);
+        let (format, content) = self.receive_buffer.content(&received, head.length(), !history.needs_chunks);
+        let own_id = format!("{}-{}", self.worker.local_broker.store_id(), jms::uuid(&received.tag).replace('-', ""));
+        let headers = event::headers(&head, format, &self.settings, own_id, history.uncounted);
+        let name = message_name(&received.tag, &headers);
+        let attempt = Attempt { delivery: received.delivery, tag: received.tag, name, history };
         let endpoint = self.endpoint.clone();
         self.active += 1;
         self.tasks.spawn(async move {
-            let verdict = endpoint.deliver(headers, content, history.needs_fresh_connection).await;
+            let result = endpoint.deliver(headers, content, history.needs_fresh_connection).await;
             drop(thread);
-            Task::Delivery(attempt, verdict)
+            Task::Delivery(attempt, result)
         });
     }
 
     fn finish(&mut self, task: Task) {
-        let (mut attempt, verdict) = match task {
-            Task::Delivery(attempt, verdict) => (attempt, verdict),
+        let (mut attempt, result) = match task {
+            Task::Delivery(attempt, result) => (attempt, result),
             Task::Probe(Err(why)) => return self.back_off_from_endpoint(&why),
             Task::Probe(Ok(())) => {
-                self.reach = Reach::Reachable;
-                return self.show_state();
+                self.reachability = Reachability::Reachable;
+                return self.report_state();
             }
         };
         self.active -= 1;
         if self.sweep_at.is_none() {
             self.sweep_at = Some(after(IDLE_SWEEP));
         }
-        let overran = self.intake.overrun.take_if(|overrun| *overrun == attempt.delivery).is_some();
-        match verdict {
-            Verdict::Delivered => {
+        let overran = self.receive_buffer.overrun.take_if(|overrun| *overrun == attempt.delivery).is_some();
+        match result {
+            DeliveryResult::Delivered => {
                 self.outages = 0;
                 self.worker.report.lock().status.delivered += 1;
                 // A request that was already under way does not end the endpoint's pause, so the status keeps it.
                 if self.failure.is_some() && self.busy_until.is_none() {
                     self.forget_failure();
-                    self.show_state();
+                    self.report_state();
                 }
-                return self.intake.settle(attempt.delivery, Outcome::Accepted, &mut self.client.amqp);
+                return self.receive_buffer.settle(attempt.delivery, Outcome::Accepted, &mut self.client.amqp);
             }
             _ if overran => attempt.history.needs_chunks = true,
-            Verdict::Failed(Some(StatusCode::GONE), why) => {
+            DeliveryResult::Failed(Some(StatusCode::GONE), why) => {
                 let message =
                     format!("the endpoint has been retired: for message {}, {why}. Give another URL", attempt.name);
                 self.halt("EndpointGone", message);
             }
-            Verdict::Failed(status, why) => return self.fail(attempt, status, &why),
-            Verdict::Busy(status, retry_after) => self.pause_for_endpoint(&attempt.name, status, retry_after),
-            Verdict::Stale => {
+            DeliveryResult::Failed(status, why) => return self.fail(attempt, status, &why),
+            DeliveryResult::Busy(status, retry_after) => self.pause_for_endpoint(&attempt.name, status, retry_after),
+            DeliveryResult::Stale => {
                 attempt.history.needs_fresh_connection = true;
                 attempt.history.uncounted += 1;
             }
-            Verdict::Unreachable(why) if matches!(self.reach, Reach::Reachable) => self.back_off_from_endpoint(&why),
-            Verdict::Unreachable(_) => {}
+            DeliveryResult::Unreachable(why) if matches!(self.reachability, Reachability::Reachable) => {
+                self.back_off_from_endpoint(&why)
+            }
+            DeliveryResult::Unreachable(_) => {}
         }
-        self.intake.settle(attempt.delivery, Outcome::Released, &mut self.client.amqp);
+        self.receive_buffer.settle(attempt.delivery, Outcome::Released, &mut self.client.amqp);
         self.worker.histories.keep(attempt.tag, attempt.history);
     }
 
@@ -353,10 +364,10 @@ impl<'a> Consumer<'a> {
 
     fn back_off_from_endpoint(&mut self, why: &str) {
         self.outages += 1;
-        self.reach = Reach::ProbeAt(after(self.endpoint_wait()));
-        if self.ending.is_none() {
+        self.reachability = Reachability::ProbeAt(after(self.endpoint_wait()));
+        if self.stop_reason.is_none() {
             let message = format!("the endpoint cannot be reached: {why}");
-            self.worker.report.troubled(ListenerState::BackingOff, "EndpointUnreachable", &message);
+            self.worker.report.set_failing(ListenerState::BackingOff, "EndpointUnreachable", &message);
         }
     }
 
@@ -374,13 +385,13 @@ impl<'a> Consumer<'a> {
         let pause = wording::duration(pause.as_millis() as u64);
         let message = format!("the endpoint answered message {name} with {status}, so nothing is sent for {pause}");
         self.worker.report.warn("EndpointBusy", &message);
-        self.show_failure("EndpointBusy", Some(status), message);
+        self.report_failure("EndpointBusy", Some(status), message);
     }
 
-    fn show_failure(&mut self, reason: &'static str, status: Option<StatusCode>, message: String) {
+    fn report_failure(&mut self, reason: &'static str, status: Option<StatusCode>, message: String) {
         self.worker.report.lock().status.answer = Some(status.as_ref().map_or("none", StatusCode::as_str).into());
         self.failure = Some((reason, message));
-        self.show_state();
+        self.report_state();
     }
 
     fn forget_failure(&mut self) {
@@ -389,8 +400,8 @@ impl<'a> Consumer<'a> {
     }
 
     /// A listener that drains, or that cannot reach its endpoint, goes on saying so.
-    fn show_state(&self) {
-        if self.ending.is_some() || !matches!(self.reach, Reach::Reachable) {
+    fn report_state(&self) {
+        if self.stop_reason.is_some() || !matches!(self.reachability, Reachability::Reachable) {
             return;
         }
         match &self.failure {
@@ -400,7 +411,7 @@ impl<'a> Consumer<'a> {
     }
 
     fn halt(&mut self, reason: &'static str, message: String) {
-        self.end(Ending::Halted(Box::new(Halt { reason, message, settings: self.settings.clone() })));
+        self.end(StopReason::Halted(Box::new(Halt { reason, message, settings: self.settings.clone() })));
     }
 
     fn fail(&mut self, Attempt { delivery, tag, name, history }: Attempt, status: Option<StatusCode>, why: &str) {
@@ -409,14 +420,14 @@ impl<'a> Consumer<'a> {
         // One that is past its limit comes again only if somebody retries it, and then starts afresh.
         let exhausted = self.settings.redelivery_limit().is_some_and(|limit| failures > limit);
         if !exhausted {
-            self.worker.histories.keep(tag, History { failures, needs_fresh_connection: false, ..history });
+            self.worker.histories.keep(tag, RetryHistory { failures, needs_fresh_connection: false, ..history });
         }
         self.worker.report.lock().status.failed += 1;
         let message = format!("message {name} failed: {why}");
         self.worker.report.warn("DeliveryFailed", &message);
         // While the endpoint's pause lasts, that is why nothing moves.
         if self.busy_until.is_none() {
-            self.show_failure("DeliveryFailed", status, message);
+            self.report_failure("DeliveryFailed", status, message);
         }
         if self.settings.listener.max_retries.is_some_and(|most| failures >= most) {
             let message = format!(
@@ -433,10 +444,10 @@ impl<'a> Consumer<'a> {
             if !exhausted && self.settings.is_ordered() {
                 self.paused_until = self.paused_until.max(Some(after(wait)));
             }
-            self.intake.settle(delivery, FAILED, &mut self.client.amqp);
+            self.receive_buffer.settle(delivery, FAILED, &mut self.client.amqp);
         } else {
-            self.rested += 1;
-            self.resting.insert((after(wait), self.rested), delivery);
+            self.delayed_count += 1;
+            self.delayed_failures.insert((after(wait), self.delayed_count), delivery);
         }
     }
 }

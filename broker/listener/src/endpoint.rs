@@ -30,7 +30,7 @@ const RETRY_AFTER_MAX: Duration = Duration::from_secs(3600);
 
 /// How a delivery ended.
 #[derive(Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum DeliveryResult {
     Delivered,
     /// With the reply's status, if there was one, and the cause in words.
     Failed(Option<StatusCode>, String),
@@ -81,14 +81,14 @@ impl Endpoint {
     }
 
     /// With `fresh`, on a connection of its own making.
-    pub(crate) async fn deliver(&self, mut headers: HeaderMap, content: Content, fresh: bool) -> Verdict {
+    pub(crate) async fn deliver(&self, mut headers: HeaderMap, content: Content, fresh: bool) -> DeliveryResult {
         let kept = if fresh { None } else { self.take_idle() };
         let reused = kept.is_some();
         let mut connection = match kept {
             Some(connection) => connection,
             None => match self.connect().await {
                 Ok(connection) => connection,
-                Err(why) => return Verdict::Unreachable(why),
+                Err(why) => return DeliveryResult::Unreachable(why),
             },
         };
         headers.extend(self.headers.clone());
@@ -101,10 +101,10 @@ impl Endpoint {
 
         let reply = match timeout_at(after(self.timeout), connection.requests.send_request(request)).await {
             Ok(Ok(reply)) => reply,
-            Ok(Err(error)) if is_tls_refusal(&error) => return Verdict::Unreachable(describe(&error)),
-            Ok(Err(error)) if reused && !error.is_parse() => return Verdict::Stale,
-            Ok(Err(error)) => return Verdict::Failed(None, describe(&error)),
-            Err(_) => return Verdict::Failed(None, format!("no reply came within {:?}", self.timeout)),
+            Ok(Err(error)) if is_tls_refusal(&error) => return DeliveryResult::Unreachable(describe(&error)),
+            Ok(Err(error)) if reused && !error.is_parse() => return DeliveryResult::Stale,
+            Ok(Err(error)) => return DeliveryResult::Failed(None, describe(&error)),
+            Err(_) => return DeliveryResult::Failed(None, format!("no reply came within {:?}", self.timeout)),
         };
         let (status, retry_after) = (reply.status(), retry_after(reply.headers()));
         let finish = async {
@@ -116,10 +116,10 @@ impl Endpoint {
             self.idle().push((connection, Instant::now()));
         }
         match status {
-            _ if status.is_success() => Verdict::Delivered,
-            StatusCode::TOO_MANY_REQUESTS => Verdict::Busy(status, retry_after),
-            StatusCode::SERVICE_UNAVAILABLE if retry_after.is_some() => Verdict::Busy(status, retry_after),
-            _ => Verdict::Failed(Some(status), format!("the reply was {status}")),
+            _ if status.is_success() => DeliveryResult::Delivered,
+            StatusCode::TOO_MANY_REQUESTS => DeliveryResult::Busy(status, retry_after),
+            StatusCode::SERVICE_UNAVAILABLE if retry_after.is_some() => DeliveryResult::Busy(status, retry_after),
+            _ => DeliveryResult::Failed(Some(status), format!("the reply was {status}")),
         }
     }
 

@@ -10,7 +10,7 @@ use weir_amqp::codec::{Item, Reader};
 use weir_amqp::message::{Head, Property, jms, section};
 use weir_config::DestinationKind;
 
-use crate::body::Form;
+use crate::body::BodyFormat;
 use crate::json;
 use crate::settings::Settings;
 
@@ -28,11 +28,18 @@ const RESERVED: &str = "specversion id source type time subject data datacontent
     groupid groupsequence messageid priority properties replyto userid";
 
 /// `own_id` is the broker's for the message, and `uncounted` the deliveries that its header does not count.
-pub(crate) fn headers(head: &Head<'_>, form: Form, settings: &Settings, own_id: String, uncounted: u32) -> HeaderMap {
-    let (header, reading) = (head.header(), settings.reading());
+pub(crate) fn headers(
+    head: &Head<'_>,
+    format: BodyFormat,
+    settings: &Settings,
+    own_id: String,
+    uncounted: u32,
+) -> HeaderMap {
+    let (header, receiver_options) = (head.header(), settings.receiver_options());
     let field = |property| identifier(head.property(property)).filter(|text| !text.is_empty());
-    let kind = if reading.kind == DestinationKind::Topic { "topics" } else { "queues" };
-    let source = format!("/brokers/{}/{kind}/{}", settings.broker, utf8_percent_encode(reading.address, IN_PATH));
+    let kind = if receiver_options.kind == DestinationKind::Topic { "topics" } else { "queues" };
+    let source =
+        format!("/brokers/{}/{kind}/{}", settings.broker, utf8_percent_encode(receiver_options.address, IN_PATH));
     // A receiver drops an event whose source and id it has seen. Only JMS promises that no two messages share an id.
     let is_unique = |id: &String| id.starts_with("ID:") && head.annotation(jms::MESSAGE_KIND).is_some();
     let attributes = [
@@ -42,7 +49,7 @@ pub(crate) fn headers(head: &Head<'_>, form: Form, settings: &Settings, own_id: 
         ("ce-source", Some(source)),
         ("ce-type", Some(field(Property::Subject).unwrap_or_else(|| DEFAULT_TYPE.into()))),
         ("ce-time", time(head.property(Property::CreationTime))),
-        ("ce-bodytype", Some(body_type(head, form).into())),
+        ("ce-bodytype", Some(body_type(head, format).into())),
         ("ce-contentencoding", field(Property::ContentEncoding)),
         ("ce-correlationid", field(Property::CorrelationId)),
         ("ce-deliverycount", Some(header.delivery_count.saturating_add(uncounted).saturating_add(1).to_string())),
@@ -66,7 +73,7 @@ pub(crate) fn headers(head: &Head<'_>, form: Form, settings: &Settings, own_id: 
     for (name, value) in head.application_properties().filter_map(own_attribute).take(OWN_ATTRIBUTES_MAX) {
         headers.entry(name).or_insert(value);
     }
-    if let Some(content_type) = content_type(head, form) {
+    if let Some(content_type) = content_type(head, format) {
         headers.insert(CONTENT_TYPE, content_type);
     }
     headers
@@ -109,33 +116,33 @@ fn time(item: Item<'_>) -> Option<String> {
 }
 
 /// The kind of JMS message, as the sender declared it or else as a JMS consumer would see it.
-fn body_type(head: &Head<'_>, form: Form) -> &'static str {
-    match (head.annotation(jms::MESSAGE_KIND).and_then(Item::integer), form) {
+fn body_type(head: &Head<'_>, format: BodyFormat) -> &'static str {
+    match (head.annotation(jms::MESSAGE_KIND).and_then(Item::integer), format) {
         (Some(0), _) => "none",
         (Some(1), _) => "object",
         (Some(2), _) => "map",
         (Some(3), _) => "bytes",
         (Some(4), _) => "stream",
-        (Some(5), _) | (_, Form::Text) => "text",
-        (_, Form::Empty) => "none",
-        (_, Form::Bytes) => "bytes",
-        (_, Form::Json | Form::Amqp) => "object",
+        (Some(5), _) | (_, BodyFormat::Text) => "text",
+        (_, BodyFormat::Empty) => "none",
+        (_, BodyFormat::Bytes) => "bytes",
+        (_, BodyFormat::Json | BodyFormat::Amqp) => "object",
     }
 }
 
-fn content_type(head: &Head<'_>, form: Form) -> Option<HeaderValue> {
+fn content_type(head: &Head<'_>, format: BodyFormat) -> Option<HeaderValue> {
     // A receiver takes this type to mean that the attributes are in the body, and would ignore the headers.
     let usable = |text: &&str| {
         let plain = !text.trim().is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         plain && !text.to_ascii_lowercase().contains("application/cloudevents")
     };
     let stated = head.property(Property::ContentType).text().filter(usable);
-    let text = match form {
-        Form::Empty => return None,
-        Form::Text => stated.unwrap_or("text/plain; charset=utf-8"),
-        Form::Bytes => stated.unwrap_or("application/octet-stream"),
-        Form::Json => "application/json",
-        Form::Amqp => "application/x-amqp-body",
+    let text = match format {
+        BodyFormat::Empty => return None,
+        BodyFormat::Text => stated.unwrap_or("text/plain; charset=utf-8"),
+        BodyFormat::Bytes => stated.unwrap_or("application/octet-stream"),
+        BodyFormat::Json => "application/json",
+        BodyFormat::Amqp => "application/x-amqp-body",
     };
     HeaderValue::from_str(text).ok()
 }

@@ -8,8 +8,8 @@ mod body;
 mod consumer;
 mod endpoint;
 mod event;
-mod intake;
 mod json;
+mod receive_buffer;
 mod report;
 mod retries;
 mod settings;
@@ -37,7 +37,7 @@ pub fn is_identity(container: &str) -> bool {
 pub type ConnectionPermit = Box<dyn Send + Sync>;
 
 /// What listeners need of their broker, beyond connections to it.
-pub trait Home: weir_client::Host {
+pub trait LocalBroker: weir_client::LocalBroker {
     /// Waits, in turn with AMQP clients, for a connection of the factory with this uid.
     fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>>;
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use weir_client::WarningThrottle;
 use weir_config::status::{ListenerState, ListenerStatus};
 
-use crate::Home;
+use crate::LocalBroker;
 
 #[derive(Default)]
-pub(crate) struct Shown {
+pub(crate) struct SharedStatus {
     pub status: ListenerStatus,
     /// The uid of the factory whose connection the listener holds.
     pub factory: Option<String>,
@@ -19,17 +19,17 @@ pub(crate) struct Shown {
 
 #[derive(Clone)]
 pub(crate) struct Report {
-    home: Arc<dyn Home>,
-    shown: Arc<Mutex<Shown>>,
+    local_broker: Arc<dyn LocalBroker>,
+    shared: Arc<Mutex<SharedStatus>>,
 }
 
 impl Report {
-    pub(crate) fn new(home: Arc<dyn Home>) -> Self {
-        Self { home, shown: Arc::default() }
+    pub(crate) fn new(local_broker: Arc<dyn LocalBroker>) -> Self {
+        Self { local_broker, shared: Arc::default() }
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Shown> {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn lock(&self) -> MutexGuard<'_, SharedStatus> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns whether the state or the reason has changed.
@@ -55,7 +55,7 @@ impl Report {
         }
     }
 
-    pub(crate) fn troubled(&self, state: ListenerState, reason: &'static str, message: &str) {
+    pub(crate) fn set_failing(&self, state: ListenerState, reason: &'static str, message: &str) {
         self.set(state, reason, message);
         if self.warn(reason, message) {
             self.lock().announced = false;
@@ -73,6 +73,6 @@ impl Report {
 
     fn notify(&self, warning: bool, reason: &'static str, message: &str) {
         let id = self.lock().status.id.clone();
-        self.home.notify(&id, warning, reason, message.into());
+        self.local_broker.notify(&id, warning, reason, message.into());
     }
 }

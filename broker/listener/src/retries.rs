@@ -17,7 +17,7 @@ pub(crate) const ENDPOINT_BACKOFF: ExponentialBackoff =
 const GENERATION_MESSAGES: usize = 20_000;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct History {
+pub(crate) struct RetryHistory {
     pub failures: u32,
     /// It met a kept-alive connection that ended with no reply. If a new one does too, the message is the cause.
     pub needs_fresh_connection: bool,
@@ -29,17 +29,17 @@ pub(crate) struct History {
 
 /// By delivery tag.
 #[derive(Default)]
-pub(crate) struct Histories {
-    recent: HashMap<Vec<u8>, History>,
-    older: HashMap<Vec<u8>, History>,
+pub(crate) struct RetryHistories {
+    recent: HashMap<Vec<u8>, RetryHistory>,
+    older: HashMap<Vec<u8>, RetryHistory>,
 }
 
-impl Histories {
-    pub(crate) fn take(&mut self, tag: &[u8]) -> History {
+impl RetryHistories {
+    pub(crate) fn take(&mut self, tag: &[u8]) -> RetryHistory {
         self.recent.remove(tag).or_else(|| self.older.remove(tag)).unwrap_or_default()
     }
 
-    pub(crate) fn keep(&mut self, tag: Vec<u8>, history: History) {
+    pub(crate) fn keep(&mut self, tag: Vec<u8>, history: RetryHistory) {
         if self.recent.len() >= GENERATION_MESSAGES {
             self.older = std::mem::take(&mut self.recent);
         }

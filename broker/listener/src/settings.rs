@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use weir_client::Reading;
+use weir_client::ReceiverOptions;
 use weir_config::status::ListenerLimit;
 use weir_config::{Configuration, ConnectionFactory, DestinationKind, Listener, Redelivery};
 
@@ -36,14 +36,14 @@ impl Settings {
         crate::identity(&self.listener.id)
     }
 
-    pub(crate) fn reading(&self) -> Reading<'_> {
+    pub(crate) fn receiver_options(&self) -> ReceiverOptions<'_> {
         let kind = self.source.map(|(kind, _)| kind).unwrap_or_default();
-        Reading { address: &self.listener.address, kind, selector: &self.listener.selector, durable: true }
+        ReceiverOptions { address: &self.listener.address, kind, selector: &self.listener.selector, durable: true }
     }
 
     /// Whether a link made for `other` serves these settings too.
     pub(crate) fn reads_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.reading(), other.reading());
+        let (ours, theirs) = (self.receiver_options(), other.receiver_options());
         (ours.address, ours.kind, ours.selector) == (theirs.address, theirs.kind, theirs.selector)
     }
 

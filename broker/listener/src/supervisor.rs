@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
-use weir_client::{Chain, Client, notes};
+use weir_client::{Client, TaskChain, notes};
 use weir_config::Configuration;
 use weir_config::status::{ListenerLimit, ListenerState, ListenerStatus, Status};
 
-use crate::Home;
+use crate::LocalBroker;
 use crate::report::Report;
-use crate::retries::Histories;
+use crate::retries::RetryHistories;
 use crate::settings::Settings;
 use crate::threads::Threads;
 use crate::worker::Worker;
@@ -20,7 +20,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The listeners of one broker. Its methods start tasks, so they must be called inside a tokio runtime.
 pub struct Listeners {
-    home: Arc<dyn Home>,
+    local_broker: Arc<dyn LocalBroker>,
     threads: Threads,
     /// By namespace and name.
     entries: BTreeMap<(String, String), Entry>,
@@ -31,14 +31,14 @@ struct Entry {
     settings: Settings,
     /// It may have a subscription, which is so of any source that is not known to be a queue.
     subscribed: bool,
-    orders: watch::Sender<Option<Settings>>,
+    desired: watch::Sender<Option<Settings>>,
     report: Report,
-    work: Chain,
+    work: TaskChain,
 }
 
 impl Listeners {
-    pub fn new(home: Arc<dyn Home>) -> Self {
-        Self { home, threads: Threads::default(), entries: BTreeMap::new() }
+    pub fn new(local_broker: Arc<dyn LocalBroker>) -> Self {
+        Self { local_broker, threads: Threads::default(), entries: BTreeMap::new() }
     }
 
     /// Starts, edits and ends listeners to match. `destroyed` has the uids deleted with `deletionPolicy: Delete`.
@@ -49,7 +49,7 @@ impl Listeners {
         for (key, entry) in &mut self.entries {
             let id = &entry.settings.listener.id;
             if wanted.get(key).is_none_or(|listener| listener.id != *id) {
-                entry.end(&self.home, destroyed.contains(&id.uid));
+                entry.end(&self.local_broker, destroyed.contains(&id.uid));
             }
         }
         self.entries.retain(|_, entry| entry.subscribed || entry.work.is_busy());
@@ -70,18 +70,18 @@ impl Listeners {
         status.listener_threads_used = self.threads.used();
         let no_thread_is_free = self.threads.free() == 0;
         for entry in self.entries.values() {
-            let shown = entry.report.lock();
+            let shared = entry.report.lock();
             let mut factories = status.factories.iter_mut();
-            if let Some(factory) = factories.find(|factory| shown.factory.as_ref() == Some(&factory.id.uid)) {
-                factory.sessions += shown.status.active_sessions;
+            if let Some(factory) = factories.find(|factory| shared.factory.as_ref() == Some(&factory.id.uid)) {
+                factory.sessions += shared.status.active_sessions;
             }
-            let busy = shown.status.state == ListenerState::Running && shown.status.active_sessions > 0;
-            let limited_by = match shown.status.limited_by {
+            let busy = shared.status.state == ListenerState::Running && shared.status.active_sessions > 0;
+            let limited_by = match shared.status.limited_by {
                 None if busy && no_thread_is_free => Some(ListenerLimit::Threads),
                 limit => limit,
             };
             if entry.is_live() {
-                status.listeners.push(ListenerStatus { limited_by, ..shown.status.clone() });
+                status.listeners.push(ListenerStatus { limited_by, ..shared.status.clone() });
             }
         }
     }
@@ -90,61 +90,61 @@ impl Listeners {
     pub fn stop(&mut self) -> impl Future<Output = ()> + use<> {
         let mut chains = Vec::new();
         for entry in self.entries.values_mut() {
-            entry.orders.send_replace(None);
+            entry.desired.send_replace(None);
             chains.push(std::mem::take(&mut entry.work));
         }
-        let all = Chain::finish_all(chains);
+        let all = TaskChain::finish_all(chains);
         async { _ = timeout(STOP_TIMEOUT, all).await }
     }
 
-    fn start(&self, settings: Settings, before: Chain) -> Entry {
-        let (orders, receiver) = watch::channel(Some(settings.clone()));
-        let report = Report::new(self.home.clone());
+    fn start(&self, settings: Settings, before: TaskChain) -> Entry {
+        let (desired, receiver) = watch::channel(Some(settings.clone()));
+        let report = Report::new(self.local_broker.clone());
         report.lock().status.id = settings.listener.id.clone();
         report.set(ListenerState::Waiting, "Starting", "");
         let worker = Worker {
-            home: self.home.clone(),
-            orders: receiver,
+            local_broker: self.local_broker.clone(),
+            desired: receiver,
             threads: self.threads.clone(),
             report: report.clone(),
-            histories: Histories::default(),
+            histories: RetryHistories::default(),
         };
-        let mut entry = Entry { subscribed: may_subscribe(&settings), settings, orders, report, work: before };
-        entry.work.then(worker.run());
+        let mut entry = Entry { subscribed: may_subscribe(&settings), settings, desired, report, work: before };
+        entry.work.push(worker.run());
         entry
     }
 }
 
 fn may_subscribe(settings: &Settings) -> bool {
-    settings.source.is_none() || settings.reading().is_subscription()
+    settings.source.is_none() || settings.receiver_options().is_subscription()
 }
 
 impl Entry {
     fn is_live(&self) -> bool {
-        self.orders.borrow().is_some()
+        self.desired.borrow().is_some()
     }
 
     fn edit(&mut self, settings: Settings) {
         let address = &self.settings.listener.address;
-        if self.settings.reading().is_subscription() && *address != settings.listener.address {
+        if self.settings.receiver_options().is_subscription() && *address != settings.listener.address {
             let client = self.settings.container();
             let message = format!("the subscription of client {client} to {address} stays and keeps messages");
             self.report.warn("SubscriptionLeft", &message);
         }
         if settings != self.settings {
-            self.orders.send_replace(Some(settings.clone()));
+            self.desired.send_replace(Some(settings.clone()));
             (self.subscribed, self.settings) = (may_subscribe(&settings), settings);
         }
     }
 
-    fn end(&mut self, home: &Arc<dyn Home>, destroyed: bool) {
-        let was_live = self.orders.send_if_modified(|orders| orders.take().is_some());
+    fn end(&mut self, local_broker: &Arc<dyn LocalBroker>, destroyed: bool) {
+        let was_live = self.desired.send_if_modified(|desired| desired.take().is_some());
         if destroyed && std::mem::take(&mut self.subscribed) {
-            let (home, settings, report) = (home.clone(), self.settings.clone(), self.report.clone());
-            self.work.then(async move {
+            let (local_broker, settings, report) = (local_broker.clone(), self.settings.clone(), self.report.clone());
+            self.work.push(async move {
                 let unsubscribe = async {
-                    let client = Client::local(&*home, &settings.listener.id, &settings.container()).await?;
-                    client.unsubscribe(&settings.reading().name()).await
+                    let client = Client::local(&*local_broker, &settings.listener.id, &settings.container()).await?;
+                    client.unsubscribe(&settings.receiver_options().name()).await
                 };
                 if let Err(error) = unsubscribe.await {
                     report.warn("SubscriptionLeft", &format!("its subscription could not be destroyed: {error}"));
@@ -152,8 +152,8 @@ impl Entry {
             });
         }
         if destroyed && was_live {
-            let (home, id) = (home.clone(), self.settings.listener.id.clone());
-            self.work.then(async move { notes::finish_destruction(&*home, &id).await });
+            let (local_broker, id) = (local_broker.clone(), self.settings.listener.id.clone());
+            self.work.push(async move { notes::finish_destruction(&*local_broker, &id).await });
         }
     }
 }

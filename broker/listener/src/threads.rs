@@ -36,7 +36,7 @@ impl Threads {
     }
 
     /// Joins the line. The answer is there at once if a place is free, and dropping it leaves the line.
-    pub(crate) fn ask(&self) -> oneshot::Receiver<Thread> {
+    pub(crate) fn acquire(&self) -> oneshot::Receiver<Thread> {
         let (waiter, answer) = oneshot::channel();
         let mut pool = self.lock();
         pool.waiters.retain(|waiter| !waiter.is_closed());
@@ -80,7 +80,7 @@ mod tests {
     fn freed_thread_goes_to_the_first_who_still_waits_and_only_within_the_size() {
         let threads = Threads::default();
         threads.resize(2);
-        let [mut first, mut second, gone, mut third, mut fourth] = std::array::from_fn(|_| threads.ask());
+        let [mut first, mut second, gone, mut third, mut fourth] = std::array::from_fn(|_| threads.acquire());
         let (first, second) = (first.try_recv().unwrap(), second.try_recv().unwrap());
         drop(gone);
         threads.resize(1);

@@ -10,13 +10,13 @@ use weir_client::{Client, after, notes};
 use weir_config::ConnectionFactory;
 use weir_config::status::{ListenerLimit, ListenerState};
 
-use crate::consumer::{Consumer, Ending};
+use crate::consumer::{Consumer, StopReason};
 use crate::endpoint::Endpoint;
 use crate::report::Report;
-use crate::retries::Histories;
+use crate::retries::RetryHistories;
 use crate::settings::Settings;
 use crate::threads::Threads;
-use crate::{ConnectionPermit, Home};
+use crate::{ConnectionPermit, LocalBroker};
 
 const SOURCE_RETRY: Duration = Duration::from_secs(1);
 const CONNECTION_WAIT_MIN: Duration = Duration::from_secs(1);
@@ -29,12 +29,12 @@ pub(crate) struct Halt {
 }
 
 pub(crate) struct Worker {
-    pub home: Arc<dyn Home>,
+    pub local_broker: Arc<dyn LocalBroker>,
     /// `None` ends the worker.
-    pub orders: watch::Receiver<Option<Settings>>,
+    pub desired: watch::Receiver<Option<Settings>>,
     pub threads: Threads,
     pub report: Report,
-    pub histories: Histories,
+    pub histories: RetryHistories,
 }
 
 impl Worker {
@@ -42,7 +42,7 @@ impl Worker {
         let mut connection: Option<(String, ConnectionPermit)> = None;
         if let Some(settings) = self.settings()
             && let Some((reason, message)) =
-                notes::standing_halt(&*self.home, &settings.listener.id, &settings.listener).await
+                notes::current_halt(&*self.local_broker, &settings.listener.id, &settings.listener).await
         {
             self.report.set(ListenerState::Halted, &reason, &message);
             self.stay_halted(&settings).await;
@@ -53,7 +53,7 @@ impl Worker {
             self.report.lock().factory = connection.as_ref().map(|(factory, _)| factory.clone());
             if !started {
                 self.report.ended(ListenerState::Stopped, "Stopped", "started is false");
-                self.rest_until_edited(&settings).await;
+                self.wait_until_edited(&settings).await;
             } else if connection.is_none()
                 && let Some(factory) = &settings.factory
             {
@@ -65,12 +65,12 @@ impl Worker {
                         self.report.ended(ListenerState::Halted, "ConnectionTimeout", &message);
                         let is_same =
                             |next: &Settings| next.listener == settings.listener && next.factory == settings.factory;
-                        _ = self.orders.wait_for(|next| !next.as_ref().is_some_and(is_same)).await;
+                        _ = self.desired.wait_for(|next| !next.as_ref().is_some_and(is_same)).await;
                     }
                 }
             } else if let Some(Halt { reason, message, settings }) = self.consume(settings).await {
                 connection = None;
-                notes::halt(&*self.home, &settings.listener.id, &settings.listener, reason, &message).await;
+                notes::halt(&*self.local_broker, &settings.listener.id, &settings.listener, reason, &message).await;
                 self.report.ended(ListenerState::Halted, reason, &message);
                 self.stay_halted(&settings).await;
             }
@@ -79,31 +79,32 @@ impl Worker {
 
     /// An edit ends the halt, and a stop of the broker does not.
     async fn stay_halted(&mut self, settings: &Settings) {
-        self.rest_until_edited(settings).await;
-        if self.orders.borrow().is_some() {
-            notes::resume(&*self.home, &settings.listener.id).await;
+        self.wait_until_edited(settings).await;
+        if self.desired.borrow().is_some() {
+            notes::resume(&*self.local_broker, &settings.listener.id).await;
         }
     }
 
     fn settings(&mut self) -> Option<Settings> {
-        self.orders.borrow_and_update().clone()
+        self.desired.borrow_and_update().clone()
     }
 
-    async fn rest_until_edited(&mut self, settings: &Settings) {
-        self.histories = Histories::default();
+    async fn wait_until_edited(&mut self, settings: &Settings) {
+        self.histories = RetryHistories::default();
         let edited = |next: &Option<Settings>| next.as_ref().is_none_or(|next| next.listener != settings.listener);
-        if self.orders.wait_for(edited).await.is_err() {
+        if self.desired.wait_for(edited).await.is_err() {
             pending().await
         }
     }
 
     /// Makes a topic keep messages for a listener that may have to wait for its connection.
     async fn subscribe(&self, settings: &Settings) {
-        let reading = settings.reading();
-        if reading.is_subscription()
-            && let Ok(mut client) = Client::local(&*self.home, &settings.listener.id, &settings.container()).await
+        let receiver_options = settings.receiver_options();
+        if receiver_options.is_subscription()
+            && let Ok(mut client) =
+                Client::local(&*self.local_broker, &settings.listener.id, &settings.container()).await
         {
-            let _ = client.attach(reading.attach(Default::default())).await;
+            let _ = client.attach(receiver_options.attach(Default::default())).await;
             client.close().await;
         }
     }
@@ -118,8 +119,8 @@ impl Worker {
         let wanted = |next: &Settings| next.listener.started && next.factory_uid() == Some(&factory.id.uid);
         let permit = tokio::select! {
             biased;
-            permit = self.home.take_connection(factory.id.uid.clone()) => Ok(Some(permit)),
-            Ok(_) = self.orders.wait_for(|next| !next.as_ref().is_some_and(wanted)) => Ok(None),
+            permit = self.local_broker.take_connection(factory.id.uid.clone()) => Ok(Some(permit)),
+            Ok(_) = self.desired.wait_for(|next| !next.as_ref().is_some_and(wanted)) => Ok(None),
             () = overdue => Err(format!(
                 "{full}, and has been for connectionTimeout. Raise maxConnections, or free one and then set started \
                  to false and back to true"
@@ -141,19 +142,19 @@ impl Worker {
                 format!("no Queue or Topic that it may use has the address {:?}", settings.listener.address),
             )
         } else {
-            let ending = match Consumer::attach(self, settings, endpoint).await {
+            let stop_reason = match Consumer::attach(self, settings, endpoint).await {
                 Ok(consumer) => consumer.run().await,
-                Err(error) => Ending::Lost(error),
+                Err(error) => StopReason::Lost(error),
             };
-            match ending {
-                Ending::Edited => return None,
-                Ending::Halted(halt) => return Some(*halt),
-                Ending::Lost(error) => ("SourceRefusing", format!("source: {error}")),
+            match stop_reason {
+                StopReason::Edited => return None,
+                StopReason::Halted(halt) => return Some(*halt),
+                StopReason::Lost(error) => ("SourceRefusing", format!("source: {error}")),
             }
         };
-        self.report.troubled(ListenerState::Waiting, reason, &message);
+        self.report.set_failing(ListenerState::Waiting, reason, &message);
         tokio::select! {
-            Ok(()) = self.orders.changed() => {}
+            Ok(()) = self.desired.changed() => {}
             () = sleep(SOURCE_RETRY) => {}
         }
         None

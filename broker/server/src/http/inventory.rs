@@ -68,7 +68,7 @@ pub(super) fn detail(
     status.producers = core.frontend.producer_count(id);
     let engine = core.engine_mut();
     Ok(DestinationDetail {
-        settings: engine.find_by_id(id).map(|place| (*place.settings).clone()),
+        settings: engine.find_by_id(id).map(|destination| (*destination.settings).clone()),
         quota: status.quota.as_ref().and_then(|uid| engine.quota_statuses().into_iter().find(|it| it.id.uid == *uid)),
         may_manage: principal.is_allowed(Action::Manage, &status.address),
         status,

@@ -36,7 +36,7 @@ pub(super) async fn accept(handle: &Handle, mut request: Request) -> Result<Resp
     let (upgrading, handle) = (hyper::upgrade::on(&mut request), handle.clone());
     tokio::spawn(async move {
         if let Ok(socket) = upgrading.await {
-            converse(&handle, other, socket).await;
+            carry_link(&handle, other, socket).await;
         }
     });
     let mut response = Response::default();
@@ -68,7 +68,7 @@ async fn keep_link(handle: Handle, secret: ControlSecret, member: u32) {
             let Ok(own) = introduction(&handle, member).await else { break };
             match timeout(DIAL_TIMEOUT, dial(&secret, address, member, own)).await {
                 Ok(Ok((other, socket))) => {
-                    converse(&handle, other, socket).await;
+                    carry_link(&handle, other, socket).await;
                     // The replica that has just been lost is the least likely to lead.
                     (first, faults) = (position + 1, Vec::new());
                     break;
@@ -116,7 +116,7 @@ async fn dial(
     }
 }
 
-async fn converse(handle: &Handle, other: Introduction, socket: Upgraded) {
+async fn carry_link(handle: &Handle, other: Introduction, socket: Upgraded) {
     let (sender, outgoing) = mpsc::unbounded_channel();
     let Ok(Ok(link)) = handle.call(move |core| core.link_member(other, sender)).await else { return };
     let deliver = |frames| async move {

@@ -46,7 +46,7 @@ type Request = http::Request<Incoming>;
 /// For each port. More wait in the listen queue.
 const CONNECTIONS_MAX: usize = 128;
 /// For a TLS handshake, and for a request's headers, which also ends idle connections.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -77,7 +77,7 @@ impl Listeners {
         tokio::spawn(accept(self.metrics, handle.clone(), |handle, stream, _| async move {
             // This port needs no login, so no client may keep a place from the probes for long.
             let respond = |request| async { metrics::respond(&handle, request).await.map(reply::last) };
-            _ = timeout(PATIENCE, converse(stream, respond)).await;
+            _ = timeout(HANDSHAKE_TIMEOUT, converse(stream, respond)).await;
         }));
         tokio::spawn(accept(self.admin, handle.clone(), serve_or_carry_admin));
         if let Some((listener, secret)) = self.control {
@@ -107,7 +107,7 @@ async fn serve_or_carry_admin(handle: Handle, stream: TcpStream, client: SocketA
 
 pub(crate) async fn serve_carried_admin(handle: Handle, stream: Box<dyn Socket>, client: SocketAddr) {
     static PLACES: Semaphore = Semaphore::const_new(CONNECTIONS_MAX);
-    if let Ok(Ok(_place)) = timeout(PATIENCE, PLACES.acquire()).await {
+    if let Ok(Ok(_place)) = timeout(HANDSHAKE_TIMEOUT, PLACES.acquire()).await {
         serve_admin(&handle, stream, client).await;
     }
 }
@@ -122,7 +122,7 @@ async fn serve_admin(handle: &Handle, stream: impl Socket + 'static, client: Soc
 
 async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket + 'static>, client: SocketAddr) {
     let https = handle.in_force.borrow().https.clone();
-    let Ok(Ok(&[first, ..])) = timeout(PATIENCE, stream.fill_buf()).await else { return };
+    let Ok(Ok(&[first, ..])) = timeout(HANDSHAKE_TIMEOUT, stream.fill_buf()).await else { return };
     match https {
         Some(tls) if first == TLS_HANDSHAKE => {
             converse_securely(stream, tls, |request| admin::respond(handle, client, request)).await
@@ -160,15 +160,15 @@ async fn accept<S: Clone, F: Future<Output = ()> + Send + 'static>(
     state: S,
     serve: impl Fn(S, TcpStream, SocketAddr) -> F,
 ) {
-    let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, client)) => {
                 _ = stream.set_nodelay(true);
                 let serving = serve(state.clone(), stream, client);
                 tokio::spawn(async move {
                     serving.await;
-                    drop(place);
+                    drop(permit);
                 });
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -181,7 +181,7 @@ async fn converse_securely<F: Future<Output = Result<Response, Failure>>>(
     tls: Arc<rustls::ServerConfig>,
     respond: impl Fn(Request) -> F,
 ) {
-    if let Ok(Ok(stream)) = timeout(PATIENCE, TlsAcceptor::from(tls).accept(stream)).await {
+    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await {
         converse(stream, respond).await;
     }
 }
@@ -195,6 +195,6 @@ async fn converse<F: Future<Output = Result<Response, Failure>>>(
         async { Ok::<_, Infallible>(response.await.unwrap_or_else(Failure::into_response)) }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES_MAX);
+    builder.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT).max_buf_size(HEADER_BYTES_MAX);
     _ = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
 }

@@ -43,7 +43,7 @@ pub(super) fn find(
     let candidates: Vec<_> = if selection.retained {
         retained().collect()
     } else {
-        engine.find(address).and_then(|place| fitting(place.id)).into_iter().collect()
+        engine.find(address).and_then(|destination| fitting(destination.id)).into_iter().collect()
     };
     let allowed = principal.is_allowed(needed, address) || principal.is_allowed(Action::Manage, address);
     match candidates[..] {

@@ -22,7 +22,7 @@ pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Fai
         return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, format!("send Upgrade: {AMQP_UPGRADE}")));
     }
     let busy = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many AMQP connections are open on this port");
-    let place = TUNNELS.try_acquire().map_err(busy)?;
+    let permit = TUNNELS.try_acquire().map_err(busy)?;
     let purpose = format!("{:.512}", Query::new(request.uri()).take("purpose").unwrap_or_default());
     let upgrading = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {
@@ -30,7 +30,7 @@ pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Fai
         audit::record(&caller, "amqp", "opened", &purpose);
         _ = copy_bidirectional_with_sizes(&mut TokioIo::new(upgraded), &mut core, BUFFER_BYTES, BUFFER_BYTES).await;
         audit::record(&caller, "amqp", "closed", &purpose);
-        drop(place);
+        drop(permit);
     });
     let mut response = Response::default();
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;

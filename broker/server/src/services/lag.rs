@@ -14,15 +14,15 @@ pub(super) fn measure(engine: &Engine, store_id: &str, statuses: &mut [BridgeSta
 }
 
 fn waiting(engine: &Engine, bridge: &Bridge, store_id: &str) -> Option<u64> {
-    let place = engine.find(&bridge.source.address)?;
-    if !engine.configuration().broker.reaches(&bridge.id.namespace, &place.settings.id.namespace) {
+    let destination = engine.find(&bridge.source.address)?;
+    if !engine.configuration().broker.reaches(&bridge.id.namespace, &destination.settings.id.namespace) {
         return None;
     }
     let identity = weir_bridge::identity(&bridge.id, store_id);
     let is_read = |cursor: &CursorReport| {
         cursor.subscription.as_ref().is_none_or(|subscription| subscription.key.client.as_ref() == Some(&identity))
     };
-    let cursor = engine.cursors(place.id).into_iter().find(is_read)?;
+    let cursor = engine.cursors(destination.id).into_iter().find(is_read)?;
     // What a queue holds for a selector is known only while a consumer has that selector.
     let selecting = cursor.consumers.iter().find(|consumer| consumer.selector.as_ref() == Some(&bridge.selector));
     Some(selecting.and_then(|consumer| Some(consumer.available? + consumer.unsettled)).unwrap_or(cursor.messages))

@@ -1,7 +1,7 @@
 //! Bridges and listeners: the broker's own clients.
 
-mod home;
 mod lag;
+mod local_broker;
 pub(crate) mod notes;
 mod retained;
 
@@ -12,7 +12,7 @@ use weir_bridge::Bridges;
 use weir_config::status::Status;
 use weir_listener::Listeners;
 
-use self::home::Home;
+use self::local_broker::BrokerAccess;
 use crate::Handle;
 use crate::core::Core;
 
@@ -57,9 +57,10 @@ pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
 async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
     let Ok(revision) = handle.revision().await else { return };
     let (reports, mut in_force) = (handle.services.clone(), handle.in_force.clone());
-    let home = Arc::new(Home { handle: handle.clone(), store_id: revision.store_id });
+    let local_broker = Arc::new(BrokerAccess { handle: handle.clone(), store_id: revision.store_id });
     let Ok((unfinished, mut destroyed)) = handle.call(notes::unfinished_destructions).await else { return };
-    let mut services = Services { bridges: Bridges::new(home.clone()), listeners: Listeners::new(home) };
+    let mut services =
+        Services { bridges: Bridges::new(local_broker.clone()), listeners: Listeners::new(local_broker) };
     // They are declared once more, so that the first configuration destroys them as any other would.
     services.bridges.configure(&unfinished.bridges, &[]);
     services.listeners.configure(&unfinished, &[]);

@@ -15,7 +15,7 @@ use super::{
     members::Members,
     output::{self, Format, JsonArray},
     program,
-    select::{Filter, Place},
+    select::{Destination, Filter},
     terminal::note,
 };
 
@@ -25,7 +25,7 @@ const TABLE_ROWS: u64 = 100;
 #[derive(clap::Args)]
 pub struct Messages {
     #[command(flatten)]
-    place: Place,
+    destination: Destination,
     #[command(flatten)]
     filter: Filter,
     /// Also show the start of each body
@@ -42,7 +42,7 @@ pub struct Messages {
 #[derive(clap::Args)]
 pub struct Show {
     #[command(flatten)]
-    place: Place,
+    destination: Destination,
     /// The message's sequence, as `messages` lists it
     sequence: u64,
 }
@@ -53,11 +53,11 @@ struct Listing {
     next: Option<u64>,
 }
 
-pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
-    let (flags, members) = (api.flags.clone(), Members::holding(api, &place.whole()).await?);
+pub async fn why(api: Api, destination: Destination, format: Format) -> anyhow::Result<()> {
+    let (flags, members) = (api.flags.clone(), Members::holding(api, &destination.whole()).await?);
     let mut diagnosis: Option<Diagnosis> = None;
     for api in &members.each {
-        let mut part: Diagnosis = api.get("/v1/why", &place.whole()).await?;
+        let mut part: Diagnosis = api.get("/v1/why", &destination.whole()).await?;
         if api.flags != flags
             && let Some(index) = api.member()
         {
@@ -99,7 +99,7 @@ pub async fn why(api: Api, place: Place, format: Format) -> anyhow::Result<()> {
 }
 
 pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::Result<()> {
-    let selection = Selection { after: arguments.from, ..arguments.place.filtered(arguments.filter) };
+    let selection = Selection { after: arguments.from, ..arguments.destination.filtered(arguments.filter) };
     let members = Members::holding(api, &selection).await?;
     let selection = Selection { without_copies: members.are_several(), ..selection };
     let mut left = arguments.limit.unwrap_or(if format == Format::Json { u64::MAX } else { TABLE_ROWS });
@@ -155,11 +155,12 @@ pub async fn messages(api: Api, arguments: Messages, format: Format) -> anyhow::
     Ok(())
 }
 
-pub async fn show(api: Api, Show { place, sequence }: Show, format: Format) -> anyhow::Result<()> {
+pub async fn show(api: Api, Show { destination, sequence }: Show, format: Format) -> anyhow::Result<()> {
     let api = Members::only(api).await?;
-    let selection = Selection { sequences: Some(vec![sequence]), ..place.whole() };
+    let selection = Selection { sequences: Some(vec![sequence]), ..destination.whole() };
     let page: Listing = api.get_with("/v1/messages", &selection, &[("bodies", "true".into())]).await?;
-    let message = page.messages.first().with_context(|| format!("{} has no message {sequence}", place.address))?;
+    let message =
+        page.messages.first().with_context(|| format!("{} has no message {sequence}", destination.address))?;
     if format == Format::Json {
         return output::json(message);
     }

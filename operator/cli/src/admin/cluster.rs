@@ -28,7 +28,7 @@ const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 /// For one pod to say whether it will do.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
 /// Long enough for an election.
-const LEADER_PATIENCE: Duration = Duration::from_secs(8);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(8);
 const PROBE_GAP: Duration = Duration::from_millis(250);
 const FORBIDDEN: u16 = 403;
 const NOT_FOUND: u16 = 404;
@@ -84,7 +84,7 @@ async fn configure(target: &Target) -> anyhow::Result<Config> {
 
 async fn only_broker(client: &Client, namespace: &str) -> anyhow::Result<String> {
     let listed = Api::<Broker>::namespaced(client.clone(), namespace).list_metadata(&Default::default()).await;
-    let listed = listed.map_err(plainly).with_context(|| format!("cannot list the Brokers in {namespace}"))?;
+    let listed = listed.map_err(plain_error).with_context(|| format!("cannot list the Brokers in {namespace}"))?;
     match &listed.iter().map(ResourceExt::name_any).collect::<Vec<_>>()[..] {
         [] => bail!("the namespace {namespace} has no Broker; choose another with -n"),
         [name] => Ok(name.clone()),
@@ -100,7 +100,7 @@ async fn control_login(client: &Client, broker: &Key) -> anyhow::Result<Option<(
         Err(kube::Error::Api(status)) if status.code == NOT_FOUND => {
             bail!("there is no Broker {broker}, or the operator has not made its Secret {name} yet")
         }
-        Err(error) => return Err(plainly(error)),
+        Err(error) => return Err(plain_error(error)),
     };
     let entry =
         |key: &str| data.get(key).map(|value| &value.0).with_context(|| format!("the Secret {name} has no {key}"));
@@ -119,7 +119,7 @@ async fn actor(client: &Client) -> Option<HeaderValue> {
 }
 
 /// kube's own text repeats the status in debug form.
-fn plainly(error: kube::Error) -> anyhow::Error {
+fn plain_error(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!(status.message),
         other => other.into(),
@@ -154,7 +154,7 @@ impl Forward {
             }
             match failure {
                 Some(error) if !electing => return Err(error),
-                _ if began.elapsed() > LEADER_PATIENCE => {
+                _ if began.elapsed() > LEADER_TIMEOUT => {
                     bail!("its replicas have no leader; the Broker's status says why")
                 }
                 _ => tokio::time::sleep(PROBE_GAP).await,
@@ -179,7 +179,7 @@ impl Forward {
 
     async fn dial(&self, pod: &str) -> anyhow::Result<Box<dyn Socket>> {
         let port = if self.tls.is_some() { names::CONTROL_PORT } else { names::ADMIN_PORT };
-        let mut forwarder = self.pods.portforward(pod, &[port]).await.map_err(plainly).with_context(|| {
+        let mut forwarder = self.pods.portforward(pod, &[port]).await.map_err(plain_error).with_context(|| {
             format!(
                 "no port-forward to the pod {pod}, which must be running and takes get and create on pods/portforward"
             )

@@ -69,17 +69,17 @@ pub async fn execute(api: Api, arguments: Arguments, format: Format) -> anyhow::
             Err(_) => note(&format!("{opener} cannot be run, so open the link yourself.")),
         }
     }
-    let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    let permits = Arc::new(Semaphore::new(CONNECTIONS_MAX));
     loop {
-        let (place, (stream, _), proxy) =
-            (places.clone().acquire_owned().await?, listener.accept().await?, proxy.clone());
+        let (permit, (stream, _), proxy) =
+            (permits.clone().acquire_owned().await?, listener.accept().await?, proxy.clone());
         tokio::spawn(async move {
             let service =
                 service_fn(|request| async { Ok::<_, Infallible>(proxy.respond(request).await.map(Full::new)) });
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(10));
             _ = builder.serve_connection(TokioIo::new(stream), service).await;
-            drop(place);
+            drop(permit);
         });
     }
 }

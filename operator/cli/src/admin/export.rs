@@ -20,7 +20,7 @@ use super::{
     archive::{Line, VERSION},
     members::Members,
     output::Format,
-    select::{Filter, Place},
+    select::{Destination, Filter},
     terminal::{Progress, note},
 };
 
@@ -30,7 +30,7 @@ const REMOVAL_STEP: usize = 5000;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    place: Place,
+    destination: Destination,
     /// A new file, or - for standard output
     file: PathBuf,
     #[command(flatten)]
@@ -50,14 +50,14 @@ struct Part {
 
 pub async fn execute(
     api: Api,
-    Arguments { place, file, filter, remove }: Arguments,
+    Arguments { destination, file, filter, remove }: Arguments,
     format: Format,
 ) -> anyhow::Result<()> {
     ensure!(
         !remove || file != Path::new("-"),
         "--remove needs a file, because a pipe cannot show that it has kept them"
     );
-    let selection = place.filtered(filter);
+    let selection = destination.filtered(filter);
     let (mut parts, mut count) = (Vec::new(), 0);
     let members = Members::holding(api, &selection).await?;
     let selection = Selection { without_copies: members.are_several(), ..selection };
@@ -152,12 +152,12 @@ async fn write_message(
     mut piece: RawMessage,
     output: &mut impl Write,
 ) -> anyhow::Result<bool> {
-    let place = Selection { selector: None, state: None, sequences: None, ..selection.clone() };
+    let unfiltered = Selection { selector: None, state: None, sequences: None, ..selection.clone() };
     loop {
         Line::Message { amqp: piece.amqp, more: piece.position.is_some() }.write(output)?;
         let Some(position) = piece.position else { return Ok(true) };
         let wanted = [("sequence", piece.sequence.to_string()), ("position", position.to_string())];
-        piece = match api.get_with("/v1/messages/piece", &place, &wanted).await {
+        piece = match api.get_with("/v1/messages/piece", &unfiltered, &wanted).await {
             Err(error) if error.downcast_ref::<Refused>().is_some_and(|refused| refused.status == StatusCode::GONE) => {
                 return Line::Abandoned {}.write(output).map(|()| false);
             }

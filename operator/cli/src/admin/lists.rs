@@ -19,14 +19,14 @@ use super::{
 pub struct Everything {}
 
 #[derive(clap::Args)]
-pub struct Of {
+pub struct AddressFilter {
     /// Only those of this destination
     address: Option<String>,
 }
 
-impl From<Of> for Selection {
-    fn from(of: Of) -> Self {
-        Self { address: of.address.unwrap_or_default(), ..Self::default() }
+impl From<AddressFilter> for Selection {
+    fn from(filter: AddressFilter) -> Self {
+        Self { address: filter.address.unwrap_or_default(), ..Self::default() }
     }
 }
 
@@ -125,9 +125,9 @@ fn retained_destinations(destinations: &[DestinationStatus], format: Format) -> 
     })
 }
 
-pub async fn subscriptions(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+pub async fn subscriptions(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
     let header = ["TOPIC", ">ID", "NAME", "CLIENT ID", "KIND", ">MESSAGES", ">CONSUMERS", "STATES", "SELECTOR"];
-    format.list(&api.list("/v1/subscriptions", of.into()).await?, "subscriptions", header, |it: &Subscription| {
+    format.list(&api.list("/v1/subscriptions", filter.into()).await?, "subscriptions", header, |it: &Subscription| {
         [
             it.address.clone(),
             it.id.to_string(),
@@ -142,12 +142,12 @@ pub async fn subscriptions(api: Api, of: Of, format: Format) -> anyhow::Result<(
     })
 }
 
-pub async fn consumers(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+pub async fn consumers(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", ">CONNECTION", "USER", "CLIENT ID", ">DELIVERED", ">UNACKED", ">HELD FOR", ">CREDIT", "SELECTOR"];
     let members = Members::of(api).await?;
     members
-        .list(("/v1/consumers", of.into()), (format, "consumers"), header, |it: &Consumer| {
+        .list(("/v1/consumers", filter.into()), (format, "consumers"), header, |it: &Consumer| {
             let role = it.subscription.as_deref().or(it.browser.then_some("browsing"));
             [
                 role.map_or(it.address.clone(), |role| format!("{} ({role})", it.address)),
@@ -184,11 +184,11 @@ pub async fn connections(api: Api, _: Everything, format: Format) -> anyhow::Res
         .await
 }
 
-pub async fn transactions(api: Api, of: Of, format: Format) -> anyhow::Result<()> {
+pub async fn transactions(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
     let header = [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES"];
     let members = Members::of(api).await?;
     members
-        .list(("/v1/transactions", of.into()), (format, "open transactions"), header, |it: &Transaction| {
+        .list(("/v1/transactions", filter.into()), (format, "open transactions"), header, |it: &Transaction| {
             [
                 it.id.to_string(),
                 duration(it.age_ms),

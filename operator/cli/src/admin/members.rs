@@ -102,7 +102,7 @@ impl Members {
         row: impl Fn(&T) -> [String; N],
     ) -> anyhow::Result<()> {
         #[derive(Serialize)]
-        struct Placed<T> {
+        struct WithMember<T> {
             member: u32,
             #[serde(flatten)]
             item: T,
@@ -113,7 +113,9 @@ impl Members {
         let mut items = Vec::new();
         for api in &self.each {
             let member = api.member().unwrap_or_default();
-            items.extend(api.list::<T>(path, selection.clone()).await?.into_iter().map(|item| Placed { member, item }));
+            items.extend(
+                api.list::<T>(path, selection.clone()).await?.into_iter().map(|item| WithMember { member, item }),
+            );
         }
         if format == Format::Json || items.is_empty() {
             return format.list(&items, plural, header, |it| row(&it.item));
@@ -137,15 +139,15 @@ fn add_status(total: &mut Status, part: Status) {
     store.damaged_files.extend(part.store.damaged_files.iter().map(|file| format!("{file} of member {index}")));
     total.stored += part.stored;
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
-    let places: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
+    let positions: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
     for mut part in part.destinations {
         // The home member stores what is borrowed too.
         let copies = mem::take(&mut part.borrowed);
         total.stored = total.stored.saturating_sub(copies);
         part.stored = part.stored.saturating_sub(copies);
         part.pending = part.pending.min(part.stored.messages);
-        match places.get(&identity(&part)) {
-            Some(place) => add_destination(&mut total.destinations[*place], part),
+        match positions.get(&identity(&part)) {
+            Some(position) => add_destination(&mut total.destinations[*position], part),
             None => total.destinations.push(part),
         }
     }

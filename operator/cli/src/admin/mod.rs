@@ -27,60 +27,60 @@ use self::{api::Api, output::Format, target::Target};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Say why a destination's messages are not moving, and what to do next
-    Why(With<select::Place>),
+    Why(WithTarget<select::Destination>),
     /// Show the broker's totals, disk and memory
-    Status(With<lists::Everything>),
+    Status(WithTarget<lists::Everything>),
     /// List queues and topics
     #[command(visible_alias = "ls")]
-    Destinations(With<lists::Everything>),
+    Destinations(WithTarget<lists::Everything>),
     /// List the subscriptions of topics
-    Subscriptions(With<lists::Of>),
+    Subscriptions(WithTarget<lists::AddressFilter>),
     /// List consumers, with what each holds
-    Consumers(With<lists::Of>),
+    Consumers(WithTarget<lists::AddressFilter>),
     /// List AMQP connections
-    Connections(With<lists::Everything>),
+    Connections(WithTarget<lists::Everything>),
     /// List open transactions, oldest first
-    Transactions(With<lists::Of>),
+    Transactions(WithTarget<lists::AddressFilter>),
     /// List bridges
-    Bridges(With<lists::Everything>),
+    Bridges(WithTarget<lists::Everything>),
     /// List listeners
-    Listeners(With<lists::Everything>),
+    Listeners(WithTarget<lists::Everything>),
     /// List destinations whose resource is gone and whose messages are kept
-    Retained(With<lists::Everything>),
+    Retained(WithTarget<lists::Everything>),
     /// Browse messages with their states, consuming none
-    Messages(With<browse::Messages>),
+    Messages(WithTarget<browse::Messages>),
     /// Show one message in full, without consuming it
-    Show(With<browse::Show>),
+    Show(WithTarget<browse::Show>),
     /// Send a message
-    Send(With<send::Arguments>),
+    Send(WithTarget<send::Arguments>),
     /// Consume messages and print them
-    Receive(With<receive::Arguments>),
+    Receive(WithTarget<receive::Arguments>),
     /// Give held messages a fresh start, and send redirected ones back where they came from
-    Retry(With<repairs::Retry>),
+    Retry(WithTarget<repairs::Retry>),
     /// Move messages to another destination, each atomically
-    Move(With<repairs::Move>),
+    Move(WithTarget<repairs::Move>),
     /// Delete the messages that a selector, a state or sequences choose
-    Delete(With<repairs::Delete>),
+    Delete(WithTarget<repairs::Delete>),
     /// Delete every message that no consumer holds
-    Purge(With<repairs::Whole>),
+    Purge(WithTarget<repairs::WholeDestination>),
     /// Copy messages to a file, consuming none
-    Export(With<export::Arguments>),
+    Export(WithTarget<export::Arguments>),
     /// Send the messages of an exported file
-    Import(With<import::Arguments>),
+    Import(WithTarget<import::Arguments>),
     /// Close a connection, which frees the messages that it holds
-    Close(With<repairs::ById>),
+    Close(WithTarget<repairs::ById>),
     /// Roll back an open transaction
-    Rollback(With<repairs::ById>),
+    Rollback(WithTarget<repairs::ById>),
     /// Drop an idle subscription with its messages
-    Unsubscribe(With<repairs::Unsubscribe>),
+    Unsubscribe(WithTarget<repairs::Unsubscribe>),
     /// Destroy a retained destination with its messages
-    Drop(With<repairs::Whole>),
+    Drop(WithTarget<repairs::WholeDestination>),
     /// Open the broker's console in a browser
-    Console(With<console::Arguments>),
+    Console(WithTarget<console::Arguments>),
 }
 
 #[derive(clap::Args)]
-pub struct With<T: clap::Args> {
+pub struct WithTarget<T: clap::Args> {
     #[command(flatten)]
     arguments: T,
     /// Tables for people, or JSON for scripts
@@ -120,7 +120,7 @@ pub fn execute(command: Command) -> anyhow::Result<()> {
     }
 }
 
-impl<T: clap::Args> With<T> {
+impl<T: clap::Args> WithTarget<T> {
     fn run(self, command: impl AsyncFnOnce(Api, T, Format) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome =

@@ -12,7 +12,7 @@ use super::{
     api::Api,
     members::Members,
     output::Format,
-    select::{Filter, Place, Retained},
+    select::{Destination, Filter, Retained},
     terminal::{Consent, Progress},
 };
 
@@ -22,7 +22,7 @@ const STEP: u64 = 5000;
 #[derive(clap::Args)]
 pub struct Retry {
     #[command(flatten)]
-    place: Place,
+    destination: Destination,
     #[command(flatten)]
     filter: Filter,
     /// At most this many, oldest first
@@ -47,9 +47,9 @@ pub struct Delete {
 }
 
 #[derive(clap::Args)]
-pub struct Whole {
+pub struct WholeDestination {
     #[command(flatten)]
-    place: Place,
+    destination: Destination,
     #[command(flatten)]
     consent: Consent,
 }
@@ -98,7 +98,7 @@ const RETRY: Repair = Repair {
 
 impl Retry {
     fn selection(self) -> Selection {
-        Selection { limit: self.limit, ..self.place.filtered(self.filter) }
+        Selection { limit: self.limit, ..self.destination.filtered(self.filter) }
     }
 }
 
@@ -116,8 +116,12 @@ pub async fn delete(api: Api, Delete { chosen, consent }: Delete, format: Format
     DELETE.run(api, selection, Some(consent), format).await
 }
 
-pub async fn purge(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
-    DELETE.run(api, Selection { all: true, ..place.whole() }, Some(consent), format).await
+pub async fn purge(
+    api: Api,
+    WholeDestination { destination, consent }: WholeDestination,
+    format: Format,
+) -> anyhow::Result<()> {
+    DELETE.run(api, Selection { all: true, ..destination.whole() }, Some(consent), format).await
 }
 
 impl Repair {
@@ -224,8 +228,12 @@ pub async fn unsubscribe(api: Api, arguments: Unsubscribe, format: Format) -> an
     report_drop(api.post("/v1/subscriptions/drop", &selection).await?, name, format)
 }
 
-pub async fn drop_retained(api: Api, Whole { place, consent }: Whole, format: Format) -> anyhow::Result<()> {
-    let selection = Selection { retained: true, ..place.whole() };
+pub async fn drop_retained(
+    api: Api,
+    WholeDestination { destination, consent }: WholeDestination,
+    format: Format,
+) -> anyhow::Result<()> {
+    let selection = Selection { retained: true, ..destination.whole() };
     let members = Members::holding(api, &selection).await?;
     let (mut stored, mut dropped) = (0, 0);
     for api in &members.each {

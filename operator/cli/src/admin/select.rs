@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use weir_config::{DestinationKind, admin::Selection, status::MessageState};
 
 #[derive(clap::Args)]
-pub struct Place {
+pub struct Destination {
     /// The address of a queue or a topic
     pub address: String,
     /// One of a topic's subscriptions, by name or as id:N [default: all]
@@ -47,7 +47,7 @@ impl Retained {
     }
 }
 
-impl Place {
+impl Destination {
     pub fn whole(&self) -> Selection {
         Selection { subscription: self.subscription.clone(), ..self.retained.at(&self.address) }
     }

@@ -96,11 +96,11 @@ impl Sender {
     }
 
     async fn control(&mut self, control: &Control) -> anyhow::Result<Vec<u8>> {
-        while !self.client.ask(control) {
+        while !self.client.send_control(control) {
             self.turn().await?;
         }
         loop {
-            match self.client.take_answer() {
+            match self.client.take_control_reply() {
                 Some(answer) => return answer.map_err(|error| anyhow!(error.description)),
                 None => self.turn().await?,
             }

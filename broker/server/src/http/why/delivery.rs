@@ -53,7 +53,7 @@ impl Evidence {
     }
 
     /// The arguments that select a cursor's messages.
-    fn place(&self, cursor: &CursorReport) -> String {
+    fn cursor_arguments(&self, cursor: &CursorReport) -> String {
         match cursor.subscription {
             Some(_) => format!("{} --subscription id:{}", self.address(), cursor.cursor.0),
             None => self.address(),
@@ -104,7 +104,7 @@ impl Evidence {
     }
 
     fn unwanted(&self, cursor: &CursorReport, consumers: &[Consumer], ready: &str) -> Finding {
-        let look = format!("weir messages {} --state visible", self.place(cursor));
+        let look = format!("weir messages {} --state visible", self.cursor_arguments(cursor));
         let selectors: Option<std::collections::BTreeSet<_>> = consumers
             .iter()
             .map(|consumer| consumer.selector.as_deref().filter(|_| cursor.subscription.is_none()))
@@ -141,7 +141,7 @@ impl Evidence {
     }
 
     fn not_ready(&self, cursor: &CursorReport) -> Vec<Finding> {
-        let (place, mut findings) = (self.place(cursor), Vec::new());
+        let (arguments, mut findings) = (self.cursor_arguments(cursor), Vec::new());
         let errors = self.detail.status.error_destination.as_ref();
         if let (Some(errors), 1..) = (errors, cursor.stranded) {
             let message =
@@ -152,7 +152,7 @@ impl Evidence {
         if let (None, held @ 1..) = (errors, in_state(cursor, MessageState::RedeliveryCountExceeded)) {
             let message = format!("{} held, rejected by a consumer or past the redelivery limit.", are(held));
             let next = "Fix what made them fail, then retry them. They can also be moved or deleted.";
-            let retry = format!("weir retry {place} --state redelivery_count_exceeded");
+            let retry = format!("weir retry {arguments} --state redelivery_count_exceeded");
             findings.push(problem("RedeliveryLimit", message, next).run(retry));
         }
         if let Some((sequence, failures)) = cursor.most_failed
@@ -162,7 +162,7 @@ impl Evidence {
             let next =
                 "See what its consumer logs. A redelivery.limit with an errorDestination sets such messages aside.";
             findings.push(
-                problem("KeepsFailing", message, next).run(format!("weir messages {place} --sequence {sequence}")),
+                problem("KeepsFailing", message, next).run(format!("weir messages {arguments} --sequence {sequence}")),
             );
         }
         if let delayed @ 1.. = in_state(cursor, MessageState::Delayed) {
@@ -174,7 +174,9 @@ impl Evidence {
             );
             let next = "They move by themselves. `weir retry` ends a redelivery delay at once.";
             findings.push(
-                problem("Delayed", message, next).run(format!("weir messages {place} --state delayed")).only_if(false),
+                problem("Delayed", message, next)
+                    .run(format!("weir messages {arguments} --state delayed"))
+                    .only_if(false),
             );
         }
         if cursor.waiting_their_turn > 0
@@ -187,7 +189,7 @@ impl Evidence {
             let next = "A unit moves again once its first message is acknowledged, retried or removed.";
             findings.push(
                 problem("UnitOfOrder", message, next)
-                    .run(format!("weir messages {place} --state ordered"))
+                    .run(format!("weir messages {arguments} --state ordered"))
                     .only_if(false),
             );
         }
@@ -204,8 +206,9 @@ impl Evidence {
             );
             let next =
                 "Retry them, which may deliver them twice. To drop them, pause consumption, retry and delete them.";
-            findings
-                .push(problem("MemberLostVolume", message, next).run(format!("weir retry {place} --state receive")));
+            findings.push(
+                problem("MemberLostVolume", message, next).run(format!("weir retry {arguments} --state receive")),
+            );
         }
         if cursor.damaged > 0 {
             let message = format!("{} withheld, because a file on the volume is damaged.", are(cursor.damaged));

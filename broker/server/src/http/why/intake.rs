@@ -10,7 +10,7 @@ use super::delivery::are;
 use super::{Evidence, Refine, edit, problem};
 
 /// Something that a send has to fit.
-struct Room {
+struct Capacity {
     name: String,
     used: Usage,
     /// For messages, then for bytes.
@@ -39,7 +39,7 @@ impl Evidence {
     }
 
     pub(super) fn intake(&self) -> Vec<Finding> {
-        let mut findings: Vec<_> = self.rooms().into_iter().filter_map(|room| self.full(room)).collect();
+        let mut findings: Vec<_> = self.rooms().into_iter().filter_map(|capacity| self.full(capacity)).collect();
         // A disk can have room for small messages, and none for the one that was sent.
         if self.broker.store.full || matches!(self.refusal, Some((_, Refusal::Limit { limit: Limit::Disk, .. }))) {
             let message = format!(
@@ -73,12 +73,12 @@ impl Evidence {
         findings
     }
 
-    fn rooms(&self) -> Vec<Room> {
+    fn rooms(&self) -> Vec<Capacity> {
         let (status, broker) = (&self.detail.status, &self.configuration.broker);
         let both = |limits: [Limit; 2], messages: Limits, bytes: Limits| {
             [(limits[0], messages.maximum), (limits[1], bytes.maximum)]
         };
-        let own = Room {
+        let own = Capacity {
             name: format!("The {:?}", status.kind),
             used: status.stored,
             maximums: both([Limit::Messages, Limit::Bytes], status.messages, status.bytes),
@@ -88,14 +88,14 @@ impl Evidence {
             let shared = self.configuration.quotas.iter().any(|found| found.id == quota.id && found.shared);
             let sharers =
                 (shared && quota.destinations > 1).then(|| format!(", shared by {} destinations,", quota.destinations));
-            Room {
+            Capacity {
                 name: format!("MessageQuota {:?}{}", quota.id.name, sharers.unwrap_or_default()),
                 used: if shared { quota.used } else { status.stored },
                 maximums: [(Limit::QuotaMessages, quota.messages_maximum), (Limit::QuotaBytes, quota.bytes_maximum)],
                 edit: edit("messagequotas", &quota.id),
             }
         });
-        let whole = Room {
+        let whole = Capacity {
             name: "The broker".into(),
             used: self.broker.stored,
             maximums: both([Limit::BrokerMessages, Limit::BrokerBytes], broker.messages, broker.bytes),
@@ -105,9 +105,9 @@ impl Evidence {
     }
 
     /// A limit on bytes is seldom met exactly, so a refusal counts as evidence too.
-    fn full(&self, room: Room) -> Option<Finding> {
+    fn full(&self, capacity: Capacity) -> Option<Finding> {
         let refused_by = |wanted| matches!(&self.refusal, Some((_, Refusal::Limit { limit, .. })) if *limit == wanted);
-        let (used, [(of_messages, messages), (of_bytes, size)]) = (room.used, room.maximums);
+        let (used, [(of_messages, messages), (of_bytes, size)]) = (capacity.used, capacity.maximums);
         let (limit, figures) = match (messages, size) {
             (Some(maximum), _) if used.messages >= maximum => (
                 of_messages,
@@ -118,11 +118,11 @@ impl Evidence {
             }
             _ => return None,
         };
-        let message = format!("{} is full, with {figures}, so sends are refused.", room.name);
+        let message = format!("{} is full, with {figures}, so sends are refused.", capacity.name);
         let field = limit.name().trim_start_matches("quota.").trim_start_matches("broker.");
         Some(
             problem("QuotaFull", message, &format!("ConsumerOptions or purge messages, or raise {field}."))
-                .run(room.edit),
+                .run(capacity.edit),
         )
     }
 

@@ -9,10 +9,10 @@ use weir_amqp::message::Head;
 use crate::refusal::Refusal;
 
 /// The bridge stops reading from its source while it holds this much.
-pub(crate) const HOLD_BYTES_MAX: usize = 4 << 20;
+pub(crate) const BUFFER_BYTES_MAX: usize = 4 << 20;
 /// The same for a foreign source, where giving a message back may cost it a redelivery. The largest message that
 /// RabbitMQ takes by default fits.
-pub(crate) const FOREIGN_HOLD_BYTES_MAX: usize = 17 << 20;
+pub(crate) const FOREIGN_BUFFER_BYTES_MAX: usize = 17 << 20;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Stage {
@@ -26,7 +26,7 @@ pub(crate) enum Stage {
     Done,
 }
 
-pub(crate) struct Held {
+pub(crate) struct BufferedMessage {
     /// `None` for a message that came on an earlier connection.
     pub delivery: Option<Delivery>,
     pub tag: Vec<u8>,
@@ -39,16 +39,16 @@ pub(crate) struct Held {
     pub received_bytes: u64,
     pub complete: bool,
     /// It can be sent again only if the source delivers it again, usually because bytes were dropped.
-    pub shed: bool,
+    pub needs_redelivery: bool,
     /// The source has been told to let go of it.
-    pub taken: bool,
+    pub consumed: bool,
     pub stage: Stage,
 }
 
-impl Held {
+impl BufferedMessage {
     /// Its sections before the body, while they are held and can be read.
     pub(crate) fn head(&self) -> Option<Head<'_>> {
-        if self.shed {
+        if self.needs_redelivery {
             return None;
         }
         Head::parse(self.bytes.get(..self.body_at?)?).ok()
@@ -61,8 +61,8 @@ impl Held {
     }
 }
 
-pub(crate) struct Hold {
-    pub messages: VecDeque<Held>,
+pub(crate) struct MessageBuffer {
+    pub messages: VecDeque<BufferedMessage>,
     /// The index of the first message that is not wholly sent.
     pub next: usize,
     /// The token of the first message. Each of the others has one more than the one before.
@@ -71,7 +71,7 @@ pub(crate) struct Hold {
     bytes_max: usize,
 }
 
-impl Hold {
+impl MessageBuffer {
     pub(crate) fn new(bytes_max: usize) -> Self {
         Self { messages: VecDeque::new(), next: 0, first_token: 0, bytes: 0, bytes_max }
     }
@@ -92,12 +92,12 @@ impl Hold {
         self.first_token + index as u64
     }
 
-    pub(crate) fn by_token(&mut self, token: u64) -> Option<&mut Held> {
+    pub(crate) fn by_token(&mut self, token: u64) -> Option<&mut BufferedMessage> {
         self.messages.get_mut(usize::try_from(token.checked_sub(self.first_token)?).ok()?)
     }
 
     pub(crate) fn begin(&mut self, delivery: Option<Delivery>, tag: Vec<u8>) {
-        self.messages.push_back(Held {
+        self.messages.push_back(BufferedMessage {
             delivery,
             tag,
             bytes: Vec::new(),
@@ -105,79 +105,79 @@ impl Hold {
             offset: 0,
             received_bytes: 0,
             complete: false,
-            shed: false,
-            taken: false,
+            needs_redelivery: false,
+            consumed: false,
             stage: Stage::Waiting,
         });
     }
 
     /// Adds to the last message, and returns it.
-    pub(crate) fn extend(&mut self, payload: Vec<u8>, last: bool) -> Option<&mut Held> {
-        let held = self.messages.back_mut()?;
+    pub(crate) fn extend(&mut self, payload: Vec<u8>, last: bool) -> Option<&mut BufferedMessage> {
+        let buffered = self.messages.back_mut()?;
         self.bytes += payload.len();
-        held.received_bytes += payload.len() as u64;
-        held.complete = last;
-        if held.bytes.is_empty() {
-            held.bytes = payload;
+        buffered.received_bytes += payload.len() as u64;
+        buffered.complete = last;
+        if buffered.bytes.is_empty() {
+            buffered.bytes = payload;
         } else {
-            held.bytes.extend(payload);
+            buffered.bytes.extend(payload);
         }
-        Some(held)
+        Some(buffered)
     }
 
     /// Drops what has been sent of one message.
-    pub(crate) fn shed(&mut self, index: usize) {
-        let Some(held) = self.messages.get_mut(index).filter(|held| held.offset > 0) else { return };
-        self.bytes -= held.offset;
-        held.bytes = held.bytes.split_off(std::mem::take(&mut held.offset));
-        held.shed = true;
+    pub(crate) fn drop_sent_bytes(&mut self, index: usize) {
+        let Some(buffered) = self.messages.get_mut(index).filter(|buffered| buffered.offset > 0) else { return };
+        self.bytes -= buffered.offset;
+        buffered.bytes = buffered.bytes.split_off(std::mem::take(&mut buffered.offset));
+        buffered.needs_redelivery = true;
     }
 
-    pub(crate) fn shed_sent(&mut self) {
+    pub(crate) fn drop_all_sent_bytes(&mut self) {
         for index in 0..=self.next {
-            self.shed(index);
+            self.drop_sent_bytes(index);
         }
     }
 
     /// Drops all that has come of one message.
     pub(crate) fn discard(&mut self, index: usize) {
-        if let Some(held) = self.messages.get_mut(index) {
-            held.offset = held.bytes.len();
-            held.body_at.get_or_insert(0);
-            self.shed(index);
+        if let Some(buffered) = self.messages.get_mut(index) {
+            buffered.offset = buffered.bytes.len();
+            buffered.body_at.get_or_insert(0);
+            self.drop_sent_bytes(index);
         }
     }
 
     pub(crate) fn remove_last(&mut self) {
-        self.bytes -= self.messages.pop_back().map_or(0, |held| held.bytes.len());
+        self.bytes -= self.messages.pop_back().map_or(0, |buffered| buffered.bytes.len());
         self.next = self.next.min(self.len());
     }
 
     pub(crate) fn remove_done(&mut self) {
-        while let Some(held) = self.messages.pop_front_if(|held| held.stage == Stage::Done) {
-            self.bytes -= held.bytes.len();
+        while let Some(buffered) = self.messages.pop_front_if(|buffered| buffered.stage == Stage::Done) {
+            self.bytes -= buffered.bytes.len();
             self.first_token += 1;
             self.next = self.next.saturating_sub(1);
         }
     }
 
     /// Keeps only what `keep` chooses of the unfinished messages, to be sent from the start on a new link.
-    pub(crate) fn rewind(&mut self, mut keep: impl FnMut(&Held) -> bool) {
+    pub(crate) fn rewind(&mut self, mut keep: impl FnMut(&BufferedMessage) -> bool) {
         self.first_token += self.len() as u64;
-        self.messages.retain(|held| held.stage != Stage::Done && keep(held));
-        for held in &mut self.messages {
-            (held.stage, held.offset) = (Stage::Waiting, 0);
+        self.messages.retain(|buffered| buffered.stage != Stage::Done && keep(buffered));
+        for buffered in &mut self.messages {
+            (buffered.stage, buffered.offset) = (Stage::Waiting, 0);
         }
-        self.bytes = self.messages.iter().map(|held| held.bytes.len()).sum();
+        self.bytes = self.messages.iter().map(|buffered| buffered.bytes.len()).sum();
         self.next = 0;
     }
 
     pub(crate) fn awaits_outcome(&self) -> bool {
-        self.messages.iter().take(self.next).any(|held| held.stage == Stage::Sent)
+        self.messages.iter().take(self.next).any(|buffered| buffered.stage == Stage::Sent)
     }
 
     pub(crate) fn first_refusal(&self) -> Option<(usize, &Refusal)> {
-        self.messages.iter().enumerate().find_map(|(index, held)| match &held.stage {
+        self.messages.iter().enumerate().find_map(|(index, buffered)| match &buffered.stage {
             Stage::Refused(refusal) => Some((index, &**refusal)),
             _ => None,
         })

@@ -11,7 +11,7 @@ use weir_amqp::message::{Head, jms};
 use weir_client::{Client, Error, head_length};
 use weir_config::{Bridge, DestinationKind};
 
-use crate::hold::{Held, Hold, Stage};
+use crate::buffer::{BufferedMessage, MessageBuffer, Stage};
 use crate::peer::Peer;
 use crate::plan::{Handover, Plan};
 use crate::refusal::Refusal;
@@ -30,7 +30,7 @@ pub(crate) struct Arrivals {
 
 /// Which messages may go now, and how.
 #[derive(Clone, Copy)]
-pub(crate) struct Permit<'a> {
+pub(crate) struct SendOptions<'a> {
     /// So many from the front of the hold.
     pub count: usize,
     /// Without this, a message's last frame is withheld.
@@ -38,7 +38,7 @@ pub(crate) struct Permit<'a> {
     pub transaction: Option<&'a DeliveryState>,
 }
 
-pub(crate) struct Outlet {
+pub(crate) struct TargetLink {
     pub link: LinkId,
     pub arrivals: Option<Arrivals>,
     /// A message was refused, so no other may follow on this link.
@@ -50,7 +50,7 @@ pub(crate) struct Outlet {
     message_bytes_max: u64,
     rewriter: Rewriter,
     /// A message that gets a new id gets the same one at every send, so that the target can know a repeat.
-    ids_must_last: bool,
+    needs_stable_ids: bool,
     /// What is still to be sent of the present message's new head, and that message's tag.
     head: Vec<u8>,
     tag: Vec<u8>,
@@ -58,7 +58,7 @@ pub(crate) struct Outlet {
     growth: i64,
 }
 
-impl Outlet {
+impl TargetLink {
     pub(crate) async fn attach(
         client: &mut Client,
         bridge: &Bridge,
@@ -93,7 +93,7 @@ impl Outlet {
             key,
             message_bytes_max: if answer.max_message_size == 0 { u64::MAX } else { answer.max_message_size },
             rewriter: Rewriter::new(bridge, plan, &answer.properties),
-            ids_must_last: !bridge.preserve_message_properties
+            needs_stable_ids: !bridge.preserve_message_properties
                 && !plan.target.is_weir()
                 && (plan.source.is_weir() || bridge.source_message_ids_unique),
             head: Vec::new(),
@@ -103,109 +103,111 @@ impl Outlet {
     }
 
     /// Sends what the permit, the link's credit and the room in the output allow.
-    pub(crate) fn send(&mut self, amqp: &mut Connection, hold: &mut Hold, permit: Permit<'_>) {
+    pub(crate) fn send(&mut self, amqp: &mut Connection, buffer: &mut MessageBuffer, options: SendOptions<'_>) {
         let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);
-        while !self.refused && hold.next < permit.count && amqp.can_transfer(self.link) {
-            let (index, token) = (hold.next, hold.token(hold.next));
+        while !self.refused && buffer.next < options.count && amqp.can_transfer(self.link) {
+            let (index, token) = (buffer.next, buffer.token(buffer.next));
             let room = OUTPUT_BYTES_MAX.saturating_sub(amqp.output_length());
-            let Some(held) = hold.messages.get_mut(index).filter(|held| held.body_at.is_some() && room > 0) else {
+            let Some(buffered) =
+                buffer.messages.get_mut(index).filter(|buffered| buffered.body_at.is_some() && room > 0)
+            else {
                 return;
             };
-            if let Err(refusal) = self.prepare(held, now_ms) {
-                (held.stage, self.refused) = (Stage::Refused(Box::new(refusal)), true);
+            if let Err(refusal) = self.prepare(buffered, now_ms) {
+                (buffered.stage, self.refused) = (Stage::Refused(Box::new(refusal)), true);
                 return;
             }
-            let rest = &held.bytes[held.offset..];
+            let rest = &buffered.bytes[buffered.offset..];
             let body = &rest[..rest.len().min(room)];
-            let ends = permit.finish && held.complete && body.len() == rest.len();
+            let ends = options.finish && buffered.complete && body.len() == rest.len();
             let length = self.head.len() + body.len();
             if length == 0 && !ends {
                 return;
             }
             let tag = Some(self.tag.as_slice()).filter(|tag| !tag.is_empty());
-            let outgoing = Outgoing { token, tag, settled: false, state: permit.transaction };
+            let outgoing = Outgoing { token, tag, settled: false, state: options.transaction };
             let sent = amqp.transfer(self.link, outgoing, [&self.head, body], ends);
             let of_head = self.head.drain(..sent.min(self.head.len())).len();
-            held.offset += sent - of_head;
+            buffered.offset += sent - of_head;
             if ends && sent == length {
-                held.stage = Stage::Sent;
-                hold.next += 1;
+                buffered.stage = Stage::Sent;
+                buffer.next += 1;
             }
             // A Weir source delivers again at no cost, so there is no need for a copy.
-            if self.source.is_weir() && self.handover != Handover::Blind {
-                hold.shed(index);
+            if self.source.is_weir() && self.handover != Handover::ConsumeFirst {
+                buffer.drop_sent_bytes(index);
             }
         }
     }
 
     /// Finds what can be told of a message without sending it.
-    pub(crate) fn screen(&mut self, held: &mut Held) {
-        let checked = read_head(held).and_then(|head| {
+    pub(crate) fn check_sendable(&mut self, buffered: &mut BufferedMessage) {
+        let checked = read_head(buffered).and_then(|head| {
             let mut rewritten = Vec::new();
             self.rewriter.write(&head, None, None, 0, &mut rewritten);
-            self.check_size(held, rewritten.len() as i64 - head.length() as i64)
+            self.check_size(buffered, rewritten.len() as i64 - head.length() as i64)
         });
         if let Err(refusal) = checked {
-            (held.stage, self.refused) = (Stage::Refused(Box::new(refusal)), true);
+            (buffered.stage, self.refused) = (Stage::Refused(Box::new(refusal)), true);
         }
     }
 
-    fn prepare(&mut self, held: &mut Held, now_ms: i64) -> Result<(), Refusal> {
-        if held.stage == Stage::Waiting {
-            let head = read_head(held)?;
+    fn prepare(&mut self, buffered: &mut BufferedMessage, now_ms: i64) -> Result<(), Refusal> {
+        if buffered.stage == Stage::Waiting {
+            let head = read_head(buffered)?;
             self.head.clear();
             self.tag.clear();
             let mark = match &self.handover {
-                Handover::Marked(property) => Some((property.as_str(), jms::uuid(&self.lasting_id(held, &head)?))),
+                Handover::Marked(property) => Some((property.as_str(), jms::uuid(&self.stable_id(buffered, &head)?))),
                 Handover::Deduplicated => {
-                    self.tag.extend(self.lasting_id(held, &head)?);
+                    self.tag.extend(self.stable_id(buffered, &head)?);
                     None
                 }
                 Handover::Numbered => {
-                    self.tag.extend(&held.tag);
+                    self.tag.extend(&buffered.tag);
                     None
                 }
                 _ => None,
             };
             let mark = mark.as_ref().map(|(property, id)| (*property, id.as_str()));
-            let has_lasting_id = self.ids_must_last && held.delivery.is_some();
-            let id = if has_lasting_id { self.lasting_id(held, &head).ok() } else { None };
+            let has_stable_id = self.needs_stable_ids && buffered.delivery.is_some();
+            let id = if has_stable_id { self.stable_id(buffered, &head).ok() } else { None };
             self.rewriter.write(&head, mark, id, now_ms, &mut self.head);
             self.growth = self.head.len() as i64 - head.length() as i64;
-            (held.offset, held.stage) = (head.length(), Stage::Sending);
+            (buffered.offset, buffered.stage) = (head.length(), Stage::Sending);
         }
-        self.check_size(held, self.growth)
+        self.check_size(buffered, self.growth)
     }
 
-    fn check_size(&self, held: &Held, growth: i64) -> Result<(), Refusal> {
-        if held.received_bytes.saturating_add_signed(growth) <= self.message_bytes_max {
+    fn check_size(&self, buffered: &BufferedMessage, growth: i64) -> Result<(), Refusal> {
+        if buffered.received_bytes.saturating_add_signed(growth) <= self.message_bytes_max {
             return Ok(());
         }
         let description = format!("the target takes no message over {} bytes", self.message_bytes_max);
-        Err(Refusal::ForGood(weir_amqp::Error::new(condition::MESSAGE_SIZE_EXCEEDED, description)))
+        Err(Refusal::Permanent(weir_amqp::Error::new(condition::MESSAGE_SIZE_EXCEEDED, description)))
     }
 
     /// An id that is the same at each delivery of a message, and that no other message has. At a Weir source the
     /// delivery's tag is such, whatever the message's own id.
-    fn lasting_id(&self, held: &Held, head: &Head<'_>) -> Result<[u8; 16], Refusal> {
+    fn stable_id(&self, buffered: &BufferedMessage, head: &Head<'_>) -> Result<[u8; 16], Refusal> {
         let mut hash = digest::Context::new(&digest::SHA256);
         hash.update(self.key.as_bytes());
         hash.update(&[0]);
         match self.source {
-            Peer::Weir { .. } => hash.update(&held.tag),
-            _ => hash.update(jms::message_id(head).ok_or(Refusal::Unidentified)?.as_bytes()),
+            Peer::Weir { .. } => hash.update(&buffered.tag),
+            _ => hash.update(jms::message_id(head).ok_or(Refusal::MissingMessageId)?.as_bytes()),
         }
         let hash = hash.finish();
         Ok(std::array::from_fn(|at| hash.as_ref()[at]))
     }
 }
 
-fn read_head(held: &Held) -> Result<Head<'_>, Refusal> {
-    let unreadable = |error: DecodeError| Refusal::ForGood(error.into());
-    if held.body_at == Some(0) {
-        head_length(&held.bytes, held.complete).map_err(unreadable)?;
+fn read_head(buffered: &BufferedMessage) -> Result<Head<'_>, Refusal> {
+    let unreadable = |error: DecodeError| Refusal::Permanent(error.into());
+    if buffered.body_at == Some(0) {
+        head_length(&buffered.bytes, buffered.complete).map_err(unreadable)?;
     }
-    Head::parse(&held.bytes[..held.body_at.unwrap_or(0)]).map_err(unreadable)
+    Head::parse(&buffered.bytes[..buffered.body_at.unwrap_or(0)]).map_err(unreadable)
 }
 
 fn arrivals(properties: &Map) -> Result<Arrivals, Error> {

@@ -9,7 +9,7 @@ use weir_config::DestinationKind;
 const HEAD_BYTES_MAX: usize = 512 << 10;
 
 /// How to consume from a destination.
-pub struct Reading<'a> {
+pub struct ReceiverOptions<'a> {
     pub address: &'a str,
     pub kind: DestinationKind,
     pub selector: &'a str,
@@ -17,7 +17,7 @@ pub struct Reading<'a> {
     pub durable: bool,
 }
 
-impl Reading<'_> {
+impl ReceiverOptions<'_> {
     /// The name of the link, and so of the subscription. It differs for each topic, because a subscription that is
     /// attached to another topic starts empty. It has no `|`, which JMS reads as the start of a suffix.
     pub fn name(&self) -> String {

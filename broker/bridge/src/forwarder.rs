@@ -13,14 +13,14 @@ use weir_client::{Client, Error, Incoming, after};
 use weir_config::Bridge;
 use weir_config::status::{BridgeMode, BridgeState};
 
+use crate::buffer::{BUFFER_BYTES_MAX, Stage};
 use crate::fault::{Fault, MESSAGE_REFUSED, Side};
-use crate::hold::{HOLD_BYTES_MAX, Stage};
-use crate::outlet::{Outlet, Permit};
 use crate::peer::Peer;
 use crate::plan::{Handover, Plan};
 use crate::refusal::Refusal;
 use crate::report::Report;
 use crate::source::Source;
+use crate::target_link::{SendOptions, TargetLink};
 
 /// How long the target may give no credit, or the bridge have nothing to try it with, before status follows.
 const STATUS_DELAY: Duration = Duration::from_secs(2);
@@ -28,23 +28,23 @@ const STATUS_DELAY: Duration = Duration::from_secs(2);
 const LOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a bridge has learnt from its links so far, which a new pair of them starts from.
-pub(crate) struct Pace {
+pub(crate) struct FlowControl {
     /// The most messages to have in flight. It falls at a refusal and then grows again.
     pub limit: u32,
     /// Refusals since a message last crossed.
     pub refusals: u32,
     /// Messages that crossed on the present links.
-    pub crossed: u64,
+    pub forwarded: u64,
 }
 
-pub(crate) struct Pump<'a> {
+pub(crate) struct Forwarder<'a> {
     pub bridge: &'a Bridge,
     pub plan: &'a Plan,
     pub source: &'a mut Source,
     /// `None` where the source's connection serves both ends.
     pub target: Option<&'a mut Client>,
-    pub outlet: Outlet,
-    pub pace: &'a mut Pace,
+    pub target_link: TargetLink,
+    pub flow: &'a mut FlowControl,
     pub report: &'a mut Report,
     pub stop: &'a mut watch::Receiver<bool>,
     /// When status is next due for a look, and how many messages had crossed when that was set.
@@ -53,15 +53,15 @@ pub(crate) struct Pump<'a> {
     pub declared: Option<Vec<u8>>,
 }
 
-impl Pump<'_> {
+impl Forwarder<'_> {
     /// Forwards from `resume_at` until something ends it.
     pub(crate) async fn run(&mut self, resume_at: Instant) -> Fault {
         let forward = async {
             while Instant::now() < resume_at && !self.is_stopping() {
-                self.turn(Some(resume_at)).await?;
+                self.wait_for_io(Some(resume_at)).await?;
             }
             if self.plan.is_interim && !self.is_stopping() {
-                self.send_taken().await?;
+                self.send_consumed().await?;
                 return Err(Fault::StartOver { pause: false });
             }
             if self.plan.mode == BridgeMode::Asynchronous && self.plan.handover != Handover::Move {
@@ -78,69 +78,69 @@ impl Pump<'_> {
     async fn stream(&mut self) -> Result<(), Fault> {
         while !self.is_stopping() {
             let limit = self.limit();
-            let free = limit.saturating_sub(self.source.hold.len() as u32);
+            let free = limit.saturating_sub(self.source.buffer.len() as u32);
             // Credit is topped up a quarter at a time, to save frames.
             if free >= self.source.credit() + limit.div_ceil(4) && self.has_credit() {
                 self.source.grant(free, false);
             }
-            self.advance(Permit { count: limit as usize, finish: true, transaction: None }).await?;
+            self.advance(SendOptions { count: limit as usize, finish: true, transaction: None }).await?;
         }
-        while self.source.hold.awaits_outcome() {
-            self.turn(None).await?;
+        while self.source.buffer.awaits_outcome() {
+            self.wait_for_io(None).await?;
         }
         Ok(())
     }
 
     /// Sends what the permit allows, and waits for anything to happen. A refusal ends it.
-    pub(crate) async fn advance(&mut self, permit: Permit<'_>) -> Result<(), Fault> {
-        let permit = Permit { count: permit.count.min(self.source.wanted()), ..permit };
+    pub(crate) async fn advance(&mut self, options: SendOptions<'_>) -> Result<(), Fault> {
+        let options = SendOptions { count: options.count.min(self.source.wanted()), ..options };
         let client = self.target.as_deref_mut().unwrap_or(&mut self.source.client);
-        self.outlet.send(&mut client.amqp, &mut self.source.hold, permit);
+        self.target_link.send(&mut client.amqp, &mut self.source.buffer, options);
         // Copies are given up only when no outcome can come that would make room.
-        let one_fills_it = self.source.hold.messages.front().is_some_and(|held| !held.complete);
+        let one_fills_it = self.source.buffer.messages.front().is_some_and(|buffered| !buffered.complete);
         if !self.source.has_room() && (one_fills_it || self.plan.handover.is_transacted()) {
-            self.source.hold.shed_sent();
+            self.source.buffer.drop_all_sent_bytes();
         }
-        if !self.outlet.refused {
+        if !self.target_link.refused {
             // An outcome or credit could be behind the transfers that there is no room to read.
-            let unsent = self.source.hold.next < permit.count;
+            let unsent = self.source.buffer.next < options.count;
             let stuck = if self.target.is_none() { !unsent || !self.has_credit() } else { !unsent };
             if !self.source.has_room() && self.plan.handover.is_transacted() && stuck {
-                return Err(self.crowded());
+                return Err(self.retry_with_one_message());
             }
-            self.turn_minding_locks().await?;
+            self.wait_checking_locks().await?;
         }
-        if self.outlet.refused { Err(self.resolve_refusal().await?) } else { Ok(()) }
+        if self.target_link.refused { Err(self.resolve_refusal().await?) } else { Ok(()) }
     }
 
     /// A turn in which a target that gives no credit does not make a message outstay its lock at the source.
-    pub(crate) async fn turn_minding_locks(&mut self) -> Result<(), Fault> {
-        if self.has_credit() || self.source.hold.is_empty() {
-            return self.turn(None).await;
+    pub(crate) async fn wait_checking_locks(&mut self) -> Result<(), Fault> {
+        if self.has_credit() || self.source.buffer.is_empty() {
+            return self.wait_for_io(None).await;
         }
         // A target that is only between two grants of credit leaves the bridge running.
-        if !self.report.is_running() && !self.source.hold.awaits_outcome() && self.source.is_losing_a_lock() {
+        if !self.report.is_running() && !self.source.buffer.awaits_outcome() && self.source.is_losing_a_lock() {
             return Err(Fault::StartOver { pause: false });
         }
-        self.turn(Some(after(LOCK_CHECK_INTERVAL))).await
+        self.wait_for_io(Some(after(LOCK_CHECK_INTERVAL))).await
     }
 
     /// The batch is more than the hold has room for, so it goes back and a single message is tried.
-    pub(crate) fn crowded(&mut self) -> Fault {
-        let hold = &mut self.source.hold;
-        for index in 0..hold.len() {
-            hold.discard(index);
+    pub(crate) fn retry_with_one_message(&mut self) -> Fault {
+        let buffer = &mut self.source.buffer;
+        for index in 0..buffer.len() {
+            buffer.discard(index);
         }
-        self.pace.limit = 1;
+        self.flow.limit = 1;
         Fault::StartOver { pause: false }
     }
 
     /// The most messages to hold now. Large ones are taken a few at a time.
     pub(crate) fn limit(&mut self) -> u32 {
         let largest = std::mem::take(&mut self.source.largest_bytes);
-        let fitting = (HOLD_BYTES_MAX as u64 / 2).checked_div(largest).unwrap_or(u64::MAX);
-        self.pace.limit = u64::from(self.pace.limit.min(self.plan.window)).min(fitting).max(1) as u32;
-        self.pace.limit
+        let fitting = (BUFFER_BYTES_MAX as u64 / 2).checked_div(largest).unwrap_or(u64::MAX);
+        self.flow.limit = u64::from(self.flow.limit.min(self.plan.window)).min(fitting).max(1) as u32;
+        self.flow.limit
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -148,7 +148,7 @@ impl Pump<'_> {
     }
 
     pub(crate) fn has_credit(&self) -> bool {
-        self.target.as_deref().unwrap_or(&self.source.client).amqp.can_transfer(self.outlet.link)
+        self.target.as_deref().unwrap_or(&self.source.client).amqp.can_transfer(self.target_link.link)
     }
 
     pub(crate) fn client(&mut self, side: Side) -> &mut Client {
@@ -158,18 +158,18 @@ impl Pump<'_> {
         }
     }
 
-    pub(crate) fn count_crossed(&mut self, count: usize) {
+    pub(crate) fn count_forwarded(&mut self, count: usize) {
         if count > 0 {
-            self.pace.limit = self.pace.limit.saturating_add(count as u32);
-            self.pace.crossed += count as u64;
-            self.pace.refusals = 0;
+            self.flow.limit = self.flow.limit.saturating_add(count as u32);
+            self.flow.forwarded += count as u64;
+            self.flow.refusals = 0;
             self.report.forwarded(count as u64);
             self.report.running(self.plan);
         }
     }
 
     /// Waits for either connection, a stop or the deadline, and takes in what came.
-    pub(crate) async fn turn(&mut self, deadline: Option<Instant>) -> Result<(), Fault> {
+    pub(crate) async fn wait_for_io(&mut self, deadline: Option<Instant>) -> Result<(), Fault> {
         self.review_status();
         let wake_at = deadline.into_iter().chain(self.review.map(|(at, _)| at)).min();
         let (stopping, read) = (self.is_stopping(), self.source.has_room());
@@ -185,8 +185,8 @@ impl Pump<'_> {
             Ok(()) = self.stop.changed(), if !stopping => {}
         }
         let result = self.take_incoming(Side::Target).and_then(|()| self.take_incoming(Side::Source));
-        self.source.hold.remove_done();
-        self.report.held(self.source.hold.len());
+        self.source.buffer.remove_done();
+        self.report.set_lag(self.source.buffer.len());
         result
     }
 
@@ -214,79 +214,82 @@ impl Pump<'_> {
             Some(Outcome::Rejected(_)) => fans_out,
             _ => true,
         };
-        let refusal = Refusal::of(outcome);
-        let mut crossed = 0;
-        for (_, token) in deliveries.iter().filter(|(link, _)| *link == self.outlet.link) {
-            let Some(held) = self.source.hold.by_token(*token) else { continue };
+        let refusal = Refusal::from_outcome(outcome);
+        let mut forwarded = 0;
+        for (_, token) in deliveries.iter().filter(|(link, _)| *link == self.target_link.link) {
+            let Some(buffered) = self.source.buffer.by_token(*token) else { continue };
             if let Some(refusal) = &refusal {
-                held.shed |= held.taken && may_have_arrived;
-                (held.stage, self.outlet.refused) = (Stage::Refused(Box::new(refusal.clone())), true);
+                buffered.needs_redelivery |= buffered.consumed && may_have_arrived;
+                (buffered.stage, self.target_link.refused) = (Stage::Refused(Box::new(refusal.clone())), true);
             } else if self.plan.handover.is_transacted() {
-                held.stage = Stage::Accepted;
+                buffered.stage = Stage::Accepted;
             } else {
-                if !held.taken {
-                    held.settle(&mut self.source.client.amqp, DeliveryState::ACCEPTED);
+                if !buffered.consumed {
+                    buffered.settle(&mut self.source.client.amqp, DeliveryState::ACCEPTED);
                 }
-                held.stage = Stage::Done;
-                crossed += 1;
+                buffered.stage = Stage::Done;
+                forwarded += 1;
             }
         }
-        self.count_crossed(crossed);
+        self.count_forwarded(forwarded);
     }
 
     /// Shows a target that withholds credit, and stops showing a refusal when there is nothing left to refuse.
     fn review_status(&mut self) {
         let blocked = !self.has_credit();
-        let in_doubt = if self.report.is_running() { blocked } else { !blocked && self.source.hold.is_empty() };
+        let status_may_be_stale =
+            if self.report.is_running() { blocked } else { !blocked && self.source.buffer.is_empty() };
         match self.review {
-            _ if !in_doubt => self.review = None,
-            Some((at, crossed)) if crossed == self.pace.crossed && Instant::now() < at => {}
-            Some((_, crossed)) if crossed == self.pace.crossed => {
+            _ if !status_may_be_stale => self.review = None,
+            Some((at, forwarded)) if forwarded == self.flow.forwarded && Instant::now() < at => {}
+            Some((_, forwarded)) if forwarded == self.flow.forwarded => {
                 self.review = None;
                 if blocked {
                     let message = "target: it gives no credit, as a broker does that is full";
-                    self.report.troubled(BridgeState::Retrying, "TargetBlocked", message);
+                    self.report.set_failing(BridgeState::Retrying, "TargetBlocked", message);
                 } else {
                     self.report.running(self.plan);
                 }
             }
-            _ => self.review = Some((after(STATUS_DELAY), self.pace.crossed)),
+            _ => self.review = Some((after(STATUS_DELAY), self.flow.forwarded)),
         }
     }
 
     /// Learns the fate of all that was sent, and acts on the first refusal. Later ones may be only its consequence.
     pub(crate) async fn resolve_refusal(&mut self) -> Result<Fault, Fault> {
         // With one connection there may be no room to read on, and nothing has left the transaction anyway.
-        while self.source.hold.awaits_outcome() && self.target.is_some() {
-            self.turn(None).await?;
+        while self.source.buffer.awaits_outcome() && self.target.is_some() {
+            self.wait_for_io(None).await?;
         }
-        let Some((index, refusal)) = self.source.hold.first_refusal() else {
+        let Some((index, refusal)) = self.source.buffer.first_refusal() else {
             return Ok(Fault::StartOver { pause: false });
         };
         match refusal.clone() {
-            Refusal::Unidentified => Ok(Fault::Unidentified),
+            Refusal::MissingMessageId => Ok(Fault::MissingMessageId),
             // The transaction is spoilt, but those before this one do fit.
             _ if index > 0 && self.plan.handover.is_transacted() => {
-                self.pace.limit = index as u32;
+                self.flow.limit = index as u32;
                 Ok(Fault::StartOver { pause: false })
             }
-            Refusal::ForNow(reason, message) => {
-                self.pace.limit = 1;
-                self.report.troubled(BridgeState::Retrying, reason, &message);
+            Refusal::Temporary(reason, message) => {
+                self.flow.limit = 1;
+                self.report.set_failing(BridgeState::Retrying, reason, &message);
                 Ok(Fault::StartOver { pause: true })
             }
             // Another broker may discard a message that is rejected, so it gets this one back and the bridge stops.
-            Refusal::ForGood(error) if !self.source.peer.is_weir() && !self.source.hold.messages[index].taken => {
-                let head = self.source.hold.messages[index].head();
+            Refusal::Permanent(error)
+                if !self.source.peer.is_weir() && !self.source.buffer.messages[index].consumed =>
+            {
+                let head = self.source.buffer.messages[index].head();
                 let id = head.as_ref().and_then(jms::message_id);
                 let name = id.map_or("a message".into(), |id| format!("the message {id:.128}"));
                 let message = format!(
                     "the target can never take {name}: {error}. It stays at the source. Remove it there or raise the \
                      target's limit, then set started to false and back to true"
                 );
-                Ok(Fault::Unfit { reason: MESSAGE_REFUSED, message, retry: false })
+                Ok(Fault::CannotRun { reason: MESSAGE_REFUSED, message, retry: false })
             }
-            Refusal::ForGood(error) => {
+            Refusal::Permanent(error) => {
                 self.reject(index, error).await?;
                 Ok(Fault::StartOver { pause: false })
             }
@@ -295,21 +298,21 @@ impl Pump<'_> {
 
     /// Hands a message to the source's error rules.
     async fn reject(&mut self, index: usize, error: weir_amqp::Error) -> Result<(), Fault> {
-        let token = self.source.hold.token(index);
-        while self.source.hold.by_token(token).is_some_and(|held| !held.complete) {
+        let token = self.source.buffer.token(index);
+        while self.source.buffer.by_token(token).is_some_and(|buffered| !buffered.complete) {
             // Only the last message can be incomplete.
-            self.source.hold.discard(self.source.hold.len() - 1);
-            self.turn(None).await?;
+            self.source.buffer.discard(self.source.buffer.len() - 1);
+            self.wait_for_io(None).await?;
         }
-        let Some(held) = self.source.hold.by_token(token) else { return Ok(()) };
-        held.stage = Stage::Done;
+        let Some(buffered) = self.source.buffer.by_token(token) else { return Ok(()) };
+        buffered.stage = Stage::Done;
         let cause = format!("the target can never take a message: {error}");
-        if held.taken {
+        if buffered.consumed {
             self.report.lost(1, &cause);
         } else {
             // The target's info map would mean something else to the source.
             let error = weir_amqp::Error::new(&error.condition, error.description);
-            held.settle(&mut self.source.client.amqp, DeliveryState::rejected(error));
+            buffered.settle(&mut self.source.client.amqp, DeliveryState::rejected(error));
             self.report.warn("MessageRejected", &format!("{cause}; it follows the source's error rules"));
         }
         Ok(())

@@ -11,14 +11,14 @@ use weir_config::status::BridgeState;
 use weir_config::{Bridge, BridgeEnd, DestinationKind, ExponentialBackoff, QualityOfService, Reconnect};
 
 use crate::fault::{Fault, MESSAGE_REFUSED, Side};
-use crate::outlet::{Arrivals, Outlet};
+use crate::forwarder::{FlowControl, Forwarder};
 use crate::parking::Parking;
 use crate::peer::Peer;
 use crate::plan::{Ends, Handover, Plan, is_move};
-use crate::pump::{Pace, Pump};
 use crate::report::Report;
 use crate::source::Source;
-use crate::{Home, identity};
+use crate::target_link::{Arrivals, TargetLink};
+use crate::{LocalBroker, identity};
 
 /// How long a stop waits for the messages in flight, and then again for the ends to hear of it.
 pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,37 +28,37 @@ const REFUSAL_BACKOFF: ExponentialBackoff =
 /// A foreign source's messages are held for a second attempt at the target only if that is due within this time.
 const SECOND_ATTEMPT_WAIT_MAX: Duration = Duration::from_secs(5);
 
-pub(crate) struct Run {
+pub(crate) struct BridgeTask {
     pub bridge: Bridge,
     pub identity: String,
-    pub home: Arc<dyn Home>,
+    pub local_broker: Arc<dyn LocalBroker>,
     pub report: Report,
     pub source: Option<Source>,
     target: Option<Client>,
     parking: Parking,
-    pace: Pace,
+    flow: FlowControl,
     /// Attempts that have failed since both ends were last attached.
     failures: u32,
-    unidentified: bool,
+    saw_missing_id: bool,
     /// How far the count of forwarded messages has followed the target's numbers.
     counted: Option<Arrivals>,
 }
 
-impl Run {
-    pub(crate) fn new(bridge: Bridge, home: Arc<dyn Home>, report: Report) -> Self {
-        let pace = Pace { limit: u32::MAX, refusals: 0, crossed: 0 };
-        let identity = identity(&bridge.id, home.store_id());
+impl BridgeTask {
+    pub(crate) fn new(bridge: Bridge, local_broker: Arc<dyn LocalBroker>, report: Report) -> Self {
+        let flow = FlowControl { limit: u32::MAX, refusals: 0, forwarded: 0 };
+        let identity = identity(&bridge.id, local_broker.store_id());
         Self {
             bridge,
             identity,
-            home,
+            local_broker,
             report,
             source: None,
             target: None,
             parking: Parking::default(),
-            pace,
+            flow,
             failures: 0,
-            unidentified: false,
+            saw_missing_id: false,
             counted: None,
         }
     }
@@ -67,16 +67,16 @@ impl Run {
     pub(crate) async fn run(&mut self, mut stop: watch::Receiver<bool>, mut configured: watch::Receiver<()>) {
         let mut watched = stop.clone();
         self.report.planned(None);
-        let halt = notes::standing_halt(&*self.home, &self.bridge.id, &self.bridge).await;
+        let halt = notes::current_halt(&*self.local_broker, &self.bridge.id, &self.bridge).await;
         if !self.bridge.started {
             self.report.stopped();
             return stopped(&mut watched).await;
         }
         if let Some((_, message)) = halt {
-            self.report.troubled(BridgeState::Refused, MESSAGE_REFUSED, &message);
+            self.report.set_failing(BridgeState::Refused, MESSAGE_REFUSED, &message);
             return stopped(&mut watched).await;
         }
-        self.parking = Parking::load(&*self.home, &self.bridge.id).await;
+        self.parking = Parking::load(&*self.local_broker, &self.bridge.id).await;
         self.report.connecting();
         let overdue = async {
             stopped(&mut watched).await;
@@ -86,7 +86,7 @@ impl Run {
             () = self.forward(&mut stop, &mut configured) => {}
             () = overdue => self.disconnect("the bridge was stopped"),
         }
-        let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
+        let _ = timeout(STOP_TIMEOUT, self.return_messages()).await;
         self.close().await;
         self.store_parked().await;
     }
@@ -97,9 +97,9 @@ impl Run {
         if count == 0 {
             return;
         }
-        if parking.store(&*self.home, &self.bridge.id).await {
+        if parking.store(&*self.local_broker, &self.bridge.id).await {
             let message = format!("{count} messages that have left the source are stored until this bridge runs again");
-            self.home.notify(&self.bridge.id, false, "MessagesParked", message);
+            self.local_broker.notify(&self.bridge.id, false, "MessagesParked", message);
         } else {
             self.report.lost(count, "the bridge was stopped, and its broker could not store them");
         }
@@ -115,16 +115,18 @@ impl Run {
                 attached = self.attach() => attached,
             };
             let fault = match attached {
-                Ok((plan, outlet)) => self.pump(&plan, outlet, std::mem::take(&mut pause), stop).await,
+                Ok((plan, target_link)) => {
+                    self.run_forwarder(&plan, target_link, std::mem::take(&mut pause), stop).await
+                }
                 Err(fault) => fault,
             };
             match fault {
                 Fault::Stopped => return,
                 Fault::StartOver { pause: true } => {
-                    let refusals = self.pace.refusals;
+                    let refusals = self.flow.refusals;
                     let costly = self.source.as_ref().is_some_and(Source::starts_over_at_a_cost);
                     pause = if costly { self.reconnect_wait(refusals) } else { REFUSAL_BACKOFF.wait(refusals) };
-                    self.pace.refusals += 1;
+                    self.flow.refusals += 1;
                 }
                 _ => {}
             }
@@ -135,9 +137,15 @@ impl Run {
         }
     }
 
-    async fn pump(&mut self, plan: &Plan, outlet: Outlet, pause: Duration, stop: &mut watch::Receiver<bool>) -> Fault {
+    async fn run_forwarder(
+        &mut self,
+        plan: &Plan,
+        target_link: TargetLink,
+        pause: Duration,
+        stop: &mut watch::Receiver<bool>,
+    ) -> Fault {
         let Some(source) = &mut self.source else { return Fault::StartOver { pause: true } };
-        if !self.parking.claim(&*self.home, &self.bridge.id).await {
+        if !self.parking.claim(&*self.local_broker, &self.bridge.id).await {
             return Fault::StartOver { pause: true };
         }
         self.report.planned(Some(plan));
@@ -149,52 +157,53 @@ impl Run {
             );
             self.report.warn("MessagesInDoubt", &message);
         }
-        if self.pace.refusals == 0 || self.failures > 0 {
+        if self.flow.refusals == 0 || self.failures > 0 {
             self.report.running(plan);
         }
         // A refusal would strand the batch in memory, so the target is tried with one message first.
-        if plan.handover == Handover::Blind {
-            self.pace.limit = 1;
+        if plan.handover == Handover::ConsumeFirst {
+            self.flow.limit = 1;
         }
-        (self.failures, self.pace.crossed) = (0, 0);
-        let mut pump = Pump {
+        (self.failures, self.flow.forwarded) = (0, 0);
+        let mut forwarder = Forwarder {
             bridge: &self.bridge,
             plan,
             source,
             target: self.target.as_mut(),
-            outlet,
-            pace: &mut self.pace,
+            target_link,
+            flow: &mut self.flow,
             report: &mut self.report,
             stop,
             review: None,
             declared: None,
         };
-        let fault = pump.run(after(pause)).await;
+        let fault = forwarder.run(after(pause)).await;
         if let Some(counted) = &mut self.counted {
-            counted.last += self.pace.crossed as i64;
+            counted.last += self.flow.forwarded as i64;
         }
         fault
     }
 
     /// Connects whichever end is not connected, and attaches the links: the target's first, for its arrivals.
-    pub(crate) async fn attach(&mut self) -> Result<(Plan, Outlet), Fault> {
-        let Self { bridge, identity, home, .. } = &*self;
+    pub(crate) async fn attach(&mut self) -> Result<(Plan, TargetLink), Fault> {
+        let Self { bridge, identity, local_broker, .. } = &*self;
         if self.source.is_none() {
-            let client = connect(&**home, bridge, &bridge.source, identity).await.map_err(Side::Source.fault())?;
+            let client =
+                connect(&**local_broker, bridge, &bridge.source, identity).await.map_err(Side::Source.fault())?;
             let source = self.source.insert(Source::new(client, bridge));
             source.unpark(std::mem::take(&mut self.parking.messages));
         }
-        let Self { bridge, identity, home, source: Some(source), .. } = self else {
+        let Self { bridge, identity, local_broker, source: Some(source), .. } = self else {
             return Err(Fault::StartOver { pause: true });
         };
         let known = Ends {
             source: source.peer.clone(),
             target: Peer::Other,
             target_has_transactions: false,
-            unidentified: self.unidentified,
-            has_taken: source.taken() > 0,
+            saw_missing_id: self.saw_missing_id,
+            has_consumed: source.consumed_count() > 0,
         };
-        let (plan, outlet) = if is_move(bridge) {
+        let (plan, target_link) = if is_move(bridge) {
             attach_target(&mut source.client, bridge, identity, known).await?
         } else {
             let attach = async {
@@ -203,7 +212,7 @@ impl Run {
                     // It has a container id of its own, in case both ends are one broker.
                     absent => {
                         let container = format!("{identity}/target");
-                        let connected = connect(&**home, bridge, &bridge.target, &container).await;
+                        let connected = connect(&**local_broker, bridge, &bridge.target, &container).await;
                         absent.insert(connected.map_err(Side::Target.fault())?)
                     }
                 };
@@ -211,25 +220,25 @@ impl Run {
             };
             tokio::select! {
                 attached = attach => attached?,
-                error = source.attend() => return Err(Fault::End(Side::Source, error)),
+                error = source.keep_alive() => return Err(Fault::End(Side::Source, error)),
             }
         };
         // Reaching the target may have taken long.
         if source.is_losing_a_lock() {
             source.give_back().await.map_err(Side::Source.fault())?;
         }
-        source.attach(bridge, home, identity, outlet.arrivals.as_ref()).await?;
+        source.attach(bridge, local_broker, identity, target_link.arrivals.as_ref()).await?;
         if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
             source.client.attach_coordinator().await.map_err(Side::Source.fault())?;
         }
         // Some may have arrived whose outcomes were lost.
-        if let (Some(counted), Some(now)) = (&self.counted, &outlet.arrivals)
+        if let (Some(counted), Some(now)) = (&self.counted, &target_link.arrivals)
             && counted.target == now.target
         {
             self.report.forwarded((now.last - counted.last).try_into().unwrap_or(0));
         }
-        self.counted = outlet.arrivals.clone();
-        Ok((plan, outlet))
+        self.counted = target_link.arrivals.clone();
+        Ok((plan, target_link))
     }
 
     /// Puts both ends in a state to be attached again, and waits as long as the fault calls for.
@@ -238,18 +247,18 @@ impl Run {
         match fault {
             Fault::Stopped => return,
             Fault::StartOver { .. } => return self.start_over("the target refused them").await,
-            Fault::Unidentified => {
-                self.unidentified = true;
+            Fault::MissingMessageId => {
+                self.saw_missing_id = true;
                 return self.start_over("a message had no id").await;
             }
-            Fault::Unfit { reason, message, retry } => {
+            Fault::CannotRun { reason, message, retry } => {
                 // Each new attempt would use up one of the message's deliveries, so not even a restart makes one.
                 if reason == MESSAGE_REFUSED {
-                    notes::halt(&*self.home, &self.bridge.id, &self.bridge, reason, &message).await;
+                    notes::halt(&*self.local_broker, &self.bridge.id, &self.bridge, reason, &message).await;
                 }
                 self.report.planned(None);
-                self.report.troubled(BridgeState::Refused, reason, &message);
-                let _ = timeout(STOP_TIMEOUT, self.hand_back()).await;
+                self.report.set_failing(BridgeState::Refused, reason, &message);
+                let _ = timeout(STOP_TIMEOUT, self.return_messages()).await;
                 self.close().await;
                 if !retry {
                     return pending().await;
@@ -258,21 +267,21 @@ impl Run {
             Fault::End(side, error) => {
                 let (reason, message) = side.explain(&error);
                 let state = if let Error::Settings(_) = error { BridgeState::Refused } else { BridgeState::Retrying };
-                self.report.troubled(state, reason, &message);
+                self.report.set_failing(state, reason, &message);
                 local = if side == Side::Source { &self.bridge.source } else { &self.bridge.target }.remote.is_none();
                 self.target = None;
                 let link_only = matches!(error, Error::Detached(..));
                 let source_sound = side == Side::Target && (link_only || !is_move(&self.bridge));
-                if source_sound && self.source.as_ref().is_some_and(|source| !source.letting_go) {
+                if source_sound && self.source.as_ref().is_some_and(|source| !source.consume_pending) {
                     self.start_over(&message).await;
                     if self.failures > 0 || self.reconnect_wait(0) > SECOND_ATTEMPT_WAIT_MAX {
-                        self.hold_nothing(&message).await;
+                        self.return_foreign_messages(&message).await;
                     }
                     self.subscribe().await;
                 } else if matches!(error, Error::Withdrawn) {
                     self.forget_sent(&message);
                     // The source may count a delivery of each message that is still unsettled when the connection ends.
-                    self.hold_nothing(&message).await;
+                    self.return_foreign_messages(&message).await;
                     self.close().await;
                 } else {
                     self.disconnect(&message);
@@ -281,9 +290,9 @@ impl Run {
         }
         let retry_at = after(self.reconnect_wait(self.failures));
         self.failures = self.failures.saturating_add(1);
-        let attend = async {
+        let keep_alive = async {
             if let Some(source) = &mut self.source {
-                source.attend().await;
+                source.keep_alive().await;
                 self.disconnect("the source was lost");
             }
             pending().await
@@ -291,7 +300,7 @@ impl Run {
         tokio::select! {
             () = sleep_until(retry_at) => {}
             Ok(()) = configured.changed(), if local => {}
-            () = attend => {}
+            () = keep_alive => {}
         }
     }
 
@@ -316,17 +325,17 @@ impl Run {
         self.forget_sent(cause);
         let Some(source) = &mut self.source else { return };
         match source.start_over().await {
-            Ok(()) => self.report.held(source.hold.len()),
+            Ok(()) => self.report.set_lag(source.buffer.len()),
             Err(_) => self.disconnect(cause),
         }
     }
 
     /// Gives back what a foreign source has delivered, so that its other consumers can have it and none of its time
     /// limits runs out. That may count as a delivery, so it waits until the target has failed a second attempt.
-    async fn hold_nothing(&mut self, cause: &str) {
+    async fn return_foreign_messages(&mut self, cause: &str) {
         let Some(source) = self.source.as_mut().filter(|source| !source.peer.is_weir()) else { return };
         match source.give_back().await {
-            Ok(()) => self.report.held(source.hold.len()),
+            Ok(()) => self.report.set_lag(source.buffer.len()),
             Err(_) => self.disconnect(cause),
         }
     }
@@ -337,13 +346,13 @@ impl Run {
             return;
         }
         let Some(source) = &mut self.source else { return };
-        if source.subscribe(&self.bridge, &self.home, &self.identity).await.is_err() {
+        if source.subscribe(&self.bridge, &self.local_broker, &self.identity).await.is_err() {
             self.disconnect("the source was lost");
         }
     }
 
     /// Leaves the source with nothing held by the bridge, and nothing in doubt if the target can still be asked.
-    async fn hand_back(&mut self) {
+    async fn return_messages(&mut self) {
         self.forget_sent("the bridge was stopped");
         let Some(source) = &mut self.source else { return };
         if source.give_back().await.is_ok() && self.counted.is_some() && self.target.is_some() {
@@ -355,14 +364,14 @@ impl Run {
         self.target = None;
         self.park(cause);
         self.source = None;
-        self.report.held(0);
+        self.report.set_lag(0);
     }
 
     /// Keeps what has been taken from the source and can still be sent, and reports the rest of that as lost.
     fn park(&mut self, cause: &str) {
         if let Some(source) = &mut self.source {
             self.parking.messages.extend(source.park());
-            self.report.lost(source.taken(), cause);
+            self.report.lost(source.consumed_count(), cause);
         }
     }
 
@@ -373,7 +382,7 @@ impl Run {
             }
         };
         self.park("the bridge was stopped");
-        self.report.held(0);
+        self.report.set_lag(0);
         tokio::join!(close(self.source.take().map(|source| source.client)), close(self.target.take()));
     }
 }
@@ -383,12 +392,12 @@ async fn stopped(stop: &mut watch::Receiver<bool>) {
 }
 
 pub(crate) async fn connect(
-    home: &dyn Home,
+    local_broker: &dyn LocalBroker,
     bridge: &Bridge,
     end: &BridgeEnd,
     container: &str,
 ) -> Result<Client, Error> {
-    let Some(remote) = &end.remote else { return Client::local(home, &bridge.id, container).await };
+    let Some(remote) = &end.remote else { return Client::local(local_broker, &bridge.id, container).await };
     let mut client = Client::remote(remote, container).await?;
     if bridge.idle_time_maximum_ms > 0 {
         client.check_after(Duration::from_millis(bridge.idle_time_maximum_ms));
@@ -402,10 +411,11 @@ async fn attach_target(
     bridge: &Bridge,
     identity: &str,
     known: Ends,
-) -> Result<(Plan, Outlet), Fault> {
+) -> Result<(Plan, TargetLink), Fault> {
     let transacts = is_move(bridge) || bridge.quality_of_service == QualityOfService::AtMostOnce;
     let target_has_transactions = transacts && client.attach_coordinator().await.map_err(Side::Target.fault())?;
-    let plan = Plan::new(bridge, Ends { target: Peer::of(client, &bridge.target), target_has_transactions, ..known })?;
-    let outlet = Outlet::attach(client, bridge, identity, &plan).await.map_err(Side::Target.fault())?;
-    Ok((plan, outlet))
+    let plan =
+        Plan::new(bridge, Ends { target: Peer::identify(client, &bridge.target), target_has_transactions, ..known })?;
+    let target_link = TargetLink::attach(client, bridge, identity, &plan).await.map_err(Side::Target.fault())?;
+    Ok((plan, target_link))
 }

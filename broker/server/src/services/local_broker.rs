@@ -11,12 +11,12 @@ use weir_selector::Selector;
 use crate::{Handle, Stopped};
 
 /// This broker, as its bridges and listeners see it.
-pub(super) struct Home {
+pub(super) struct BrokerAccess {
     pub handle: Handle,
     pub store_id: String,
 }
 
-impl weir_client::Host for Home {
+impl weir_client::LocalBroker for BrokerAccess {
     fn store_id(&self) -> &str {
         &self.store_id
     }
@@ -44,7 +44,7 @@ impl weir_client::Host for Home {
     }
 }
 
-impl weir_bridge::Home for Home {
+impl weir_bridge::LocalBroker for BrokerAccess {
     fn matches(&self, selector: &Selector, head: &[u8]) -> bool {
         weir_engine::matches(selector, head, Header::split(head).map_or(0, |(header, _)| header.delivery_count))
     }
@@ -54,7 +54,7 @@ impl weir_bridge::Home for Home {
     }
 }
 
-impl weir_listener::Home for Home {
+impl weir_listener::LocalBroker for BrokerAccess {
     fn take_connection(&self, factory: String) -> Pin<Box<dyn Future<Output = ConnectionPermit> + Send + '_>> {
         Box::pin(async {
             match self.handle.take_connection(Some(factory)).await {

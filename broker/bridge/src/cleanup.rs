@@ -8,14 +8,14 @@ use weir_config::QualityOfService;
 
 use crate::fault::Fault;
 use crate::plan::is_move;
-use crate::run::{Run, STOP_TIMEOUT, connect};
-use crate::source::{Source, reading};
+use crate::source::{Source, receiver_options};
+use crate::task::{BridgeTask, STOP_TIMEOUT, connect};
 
 /// The Bridge is gone, so nobody would see it trying for ever.
 const ATTEMPTS: u32 = 3;
 const ATTEMPT_PAUSE: Duration = Duration::from_secs(1);
 
-impl Run {
+impl BridgeTask {
     /// Asks the target which of the messages in doubt have arrived, and tells the source. If that cannot be done, it
     /// warns of the `consequence` and returns false.
     pub(crate) async fn resolve_doubt(&mut self, consequence: &str) -> bool {
@@ -25,11 +25,11 @@ impl Run {
         let attached = timeout(STOP_TIMEOUT, self.attach()).await;
         // Only a bridge that can run, from a Weir source, has ever numbered anything.
         let foreign = self.source.as_ref().is_some_and(|source| !source.peer.is_weir());
-        let resolved = foreign || matches!(attached, Ok(Ok(_) | Err(Fault::Unfit { .. })));
+        let resolved = foreign || matches!(attached, Ok(Ok(_) | Err(Fault::CannotRun { .. })));
         self.close().await;
         if !resolved {
             let message = format!("an end cannot be reached, so messages may be in doubt at the source; {consequence}");
-            self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
+            self.local_broker.notify(&self.bridge.id, true, "MessagesInDoubt", message);
         }
         resolved
     }
@@ -37,7 +37,7 @@ impl Run {
     /// Lets other consumers of a queue have what is in doubt. Returns false if the source cannot be reached.
     pub(crate) async fn free_doubt(&mut self) -> bool {
         if self.bridge.source.remote.is_none() {
-            self.home.release(&self.identity);
+            self.local_broker.release(&self.identity);
             return true;
         }
         let freed = timeout(STOP_TIMEOUT, self.free_remote()).await;
@@ -47,21 +47,22 @@ impl Run {
 
     pub(crate) fn report_doubt_left(&self) {
         let message = "the source cannot be reached, so any messages in doubt there stay reserved".into();
-        self.home.notify(&self.bridge.id, true, "MessagesInDoubt", message);
+        self.local_broker.notify(&self.bridge.id, true, "MessagesInDoubt", message);
     }
 
     /// Destroys the durable subscription with its messages.
     pub(crate) async fn unsubscribe(&mut self) {
-        let reading = reading(&self.bridge);
+        let receiver_options = receiver_options(&self.bridge);
         // A source that has been deleted passes for a queue, though it may have been a topic.
-        let may_exist = reading.is_subscription() || (reading.durable && self.bridge.source.remote.is_none());
+        let may_exist =
+            receiver_options.is_subscription() || (receiver_options.durable && self.bridge.source.remote.is_none());
         if !may_exist {
             return;
         }
         for attempt in 1..=ATTEMPTS {
             let unsubscribe = async {
-                let client = connect(&*self.home, &self.bridge, &self.bridge.source, &self.identity).await?;
-                client.unsubscribe(&reading.name()).await
+                let client = connect(&*self.local_broker, &self.bridge, &self.bridge.source, &self.identity).await?;
+                client.unsubscribe(&receiver_options.name()).await
             };
             match unsubscribe.await {
                 Ok(()) => return,
@@ -74,11 +75,11 @@ impl Run {
     pub(crate) fn report_subscription_left(&self, why: &str) {
         let (address, identity) = (&self.bridge.source.address, &self.identity);
         let message = format!("the subscription of client {identity} to {address} stays and keeps messages: {why}");
-        self.home.notify(&self.bridge.id, true, "SubscriptionLeft", message);
+        self.local_broker.notify(&self.bridge.id, true, "SubscriptionLeft", message);
     }
 
     async fn free_remote(&mut self) -> Result<(), Error> {
-        let client = connect(&*self.home, &self.bridge, &self.bridge.source, &self.identity).await?;
+        let client = connect(&*self.local_broker, &self.bridge, &self.bridge.source, &self.identity).await?;
         let source = self.source.insert(Source::new(client, &self.bridge));
         source.free_doubt(&self.bridge, &self.identity).await
     }

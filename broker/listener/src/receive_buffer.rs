@@ -9,14 +9,14 @@ use weir_amqp::connection::{Connection, Delivery};
 use weir_amqp::frame::{DeliveryState, Outcome};
 use weir_client::Transfer;
 
-use crate::body::{Form, Unframer};
+use crate::body::{BodyDecoder, BodyFormat};
 use crate::endpoint::Content;
 
 /// A message up to this size is read whole before its request begins. A larger one streams through, and the
 /// listener's next messages wait behind it. It is more than any head.
 const WHOLE_BYTES_MAX: usize = 1 << 20;
 
-pub(crate) struct Arrival {
+pub(crate) struct ReceivedMessage {
     pub delivery: Delivery,
     /// The same at each delivery of the message.
     pub tag: Vec<u8>,
@@ -26,7 +26,7 @@ pub(crate) struct Arrival {
 
 /// The rest of a large message, whose request has begun.
 struct Upload {
-    unframer: Unframer,
+    decoder: BodyDecoder,
     pieces: mpsc::Sender<Bytes>,
     unsent: Vec<u8>,
     /// The request has announced the length of the first section.
@@ -35,8 +35,8 @@ struct Upload {
 }
 
 #[derive(Default)]
-pub(crate) struct Intake {
-    waiting: VecDeque<Arrival>,
+pub(crate) struct ReceiveBuffer {
+    waiting: VecDeque<ReceivedMessage>,
     waiting_bytes: usize,
     /// The message whose last frame has not come, and its outcome if it already has one.
     unfinished: Option<(Delivery, Option<Outcome>)>,
@@ -45,7 +45,7 @@ pub(crate) struct Intake {
     pub overrun: Option<Delivery>,
 }
 
-impl Intake {
+impl ReceiveBuffer {
     /// Messages that have no request yet, and one whose outcome has to wait for its last frame.
     pub(crate) fn len(&self) -> u32 {
         self.waiting.len() as u32 + u32::from(matches!(self.unfinished, Some((_, Some(_)))))
@@ -59,25 +59,25 @@ impl Intake {
     pub(crate) fn receive(&mut self, transfer: Transfer, amqp: &mut Connection) {
         let Transfer { delivery, first, last, aborted, tag, payload } = transfer;
         if first {
-            self.waiting.push_back(Arrival { delivery, tag, bytes: Vec::new(), complete: false });
+            self.waiting.push_back(ReceivedMessage { delivery, tag, bytes: Vec::new(), complete: false });
             self.unfinished = Some((delivery, None));
         }
         if aborted {
             self.unfinished = None;
             self.upload.take_if(|(uploading, _)| *uploading == delivery);
-            if let Some(arrival) = self.waiting.pop_back_if(|arrival| !arrival.complete) {
-                self.waiting_bytes -= arrival.bytes.len();
+            if let Some(received) = self.waiting.pop_back_if(|received| !received.complete) {
+                self.waiting_bytes -= received.bytes.len();
             }
             return;
         }
-        if let Some(arrival) = self.waiting.back_mut().filter(|arrival| arrival.delivery == delivery) {
+        if let Some(received) = self.waiting.back_mut().filter(|received| received.delivery == delivery) {
             self.waiting_bytes += payload.len();
-            arrival.bytes.extend(payload);
-            arrival.complete = last;
+            received.bytes.extend(payload);
+            received.complete = last;
         } else if let Some((_, upload)) = self.upload.as_mut().filter(|(uploading, _)| *uploading == delivery) {
-            upload.unframer.feed(&payload, &mut upload.unsent);
+            upload.decoder.feed(&payload, &mut upload.unsent);
             upload.complete = last;
-            if upload.sized && upload.unframer.sections > 1 {
+            if upload.sized && upload.decoder.sections > 1 {
                 (self.upload, self.overrun) = (None, Some(delivery));
             }
         }
@@ -88,31 +88,31 @@ impl Intake {
 
     /// Whether the next message can be given its request.
     pub(crate) fn has_ready(&self) -> bool {
-        let streams = |arrival: &Arrival| arrival.bytes.len() > WHOLE_BYTES_MAX && self.upload.is_none();
-        self.waiting.front().is_some_and(|arrival| arrival.complete || streams(arrival))
+        let streams = |received: &ReceivedMessage| received.bytes.len() > WHOLE_BYTES_MAX && self.upload.is_none();
+        self.waiting.front().is_some_and(|received| received.complete || streams(received))
     }
 
-    pub(crate) fn take(&mut self) -> Option<Arrival> {
-        let arrival = self.waiting.pop_front()?;
-        self.waiting_bytes -= arrival.bytes.len();
-        Some(arrival)
+    pub(crate) fn take(&mut self) -> Option<ReceivedMessage> {
+        let received = self.waiting.pop_front()?;
+        self.waiting_bytes -= received.bytes.len();
+        Some(received)
     }
 
     /// The body for the request of a message just taken. Without `sized`, a large one is sent in chunks.
-    pub(crate) fn content(&mut self, arrival: &Arrival, body_at: usize, sized: bool) -> (Form, Content) {
-        let (unframer, start) = Unframer::begin(&arrival.bytes[body_at..], arrival.complete);
-        let form = unframer.form;
-        if arrival.complete {
-            return (form, Content::whole(start));
+    pub(crate) fn content(&mut self, received: &ReceivedMessage, body_at: usize, sized: bool) -> (BodyFormat, Content) {
+        let (decoder, start) = BodyDecoder::begin(&received.bytes[body_at..], received.complete);
+        let format = decoder.format;
+        if received.complete {
+            return (format, Content::whole(start));
         }
-        let length = match unframer.announced_bytes() {
+        let length = match decoder.announced_bytes() {
             Some(left) if sized => Some((start.len() + left) as u64),
             _ => None,
         };
         let (pieces, receiver) = mpsc::channel(1);
-        let upload = Upload { unframer, pieces, unsent: start, sized: length.is_some(), complete: false };
-        self.upload = Some((arrival.delivery, upload));
-        (form, Content::streamed(receiver, length))
+        let upload = Upload { decoder, pieces, unsent: start, sized: length.is_some(), complete: false };
+        self.upload = Some((received.delivery, upload));
+        (format, Content::streamed(receiver, length))
     }
 
     /// Passes one piece of a large message to its request. It waits for ever if there is none to pass.
@@ -147,8 +147,8 @@ impl Intake {
 
     /// Gives back every message that has no request.
     pub(crate) fn release_waiting(&mut self, amqp: &mut Connection) {
-        while let Some(arrival) = self.take() {
-            self.settle(arrival.delivery, Outcome::Released, amqp);
+        while let Some(received) = self.take() {
+            self.settle(received.delivery, Outcome::Released, amqp);
         }
     }
 }

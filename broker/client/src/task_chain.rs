@@ -4,11 +4,11 @@ use tokio_util::task::AbortOnDropHandle;
 ///
 /// Dropping it ends them all where they stand, as a crash would. So nothing acts for a leader that has been deposed.
 #[derive(Default)]
-pub struct Chain(Option<AbortOnDropHandle<()>>);
+pub struct TaskChain(Option<AbortOnDropHandle<()>>);
 
-impl Chain {
+impl TaskChain {
     /// Must be called inside a tokio runtime.
-    pub fn then(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+    pub fn push(&mut self, work: impl Future<Output = ()> + Send + 'static) {
         let before = std::mem::take(self);
         self.0 = Some(AbortOnDropHandle::new(tokio::spawn(async {
             before.finish().await;
