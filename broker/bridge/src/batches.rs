@@ -23,7 +23,7 @@ impl Forwarder<'_> {
             }
             self.wait_checking_locks().await?;
         }
-        // What the source has let go of goes first, and alone.
+        // Consumed messages exist only in the buffer, so they are sent before any more are received.
         if self.source.buffer.messages.front().is_some_and(|buffered| buffered.consumed) {
             return self.send_consumed().await;
         }
@@ -48,7 +48,7 @@ impl Forwarder<'_> {
         }
     }
 
-    /// Returns once the batch is all here, or the hold is full. By then the source has been told to send no more.
+    /// Receives until the batch is complete or the buffer is full. By then the source has been told to send no more.
     async fn pull(&mut self, limit: usize) -> Result<(), Fault> {
         let synchronous = self.plan.mode == BridgeMode::Synchronous;
         let idle_ms = self.bridge.idle_time_maximum_ms;
@@ -66,7 +66,8 @@ impl Forwarder<'_> {
             let deadline = send_at.or(give_up_at);
             let over = self.is_stopping() || deadline.is_some_and(|deadline| deadline <= Instant::now());
             let room = limit.saturating_sub(self.source.buffer.len());
-            // Credit also goes on messages that do not match, and on a drain that a batch's first message crossed.
+            // Credit can run out before the batch is full: messages that do not match use it up, and so does a drain
+            // that was in flight when the batch's first message came.
             if room > 0 && self.source.credit() == 0 && !(over && asked) {
                 self.source.grant(room as u32, over);
             } else if over {
@@ -107,7 +108,7 @@ impl Forwarder<'_> {
             self.acknowledge(count, Some(&id));
         } else {
             self.consume_at_source(count).await?;
-            // From here on they may arrive, so they must not be sent again.
+            // The messages may arrive once the commit is requested, so they must not be sent again.
             for buffered in self.source.buffer.messages.iter_mut().take(count) {
                 buffered.stage = Stage::Sent;
             }
@@ -121,12 +122,13 @@ impl Forwarder<'_> {
         Ok(())
     }
 
-    /// At most once toward a target that has no transactions.
+    /// Forwards at most once to a target that has no transactions, by consuming each batch before sending it.
     async fn consume_then_send(&mut self, limit: usize) -> Result<(), Fault> {
         if !self.source.is_quiet() && (limit > 1 || self.source.buffer.len() > 1) {
             return Err(self.retry_with_one_message());
         }
-        // One message that the hold has no room for goes ahead, all but its last frame.
+        // A message too large for the buffer is streamed to the target now. Its last frame is withheld until the
+        // message is consumed, so the target cannot have it while the source still does.
         while !self.source.is_quiet() {
             self.advance(SendOptions { count: 1, finish: false, transaction: None }).await?;
         }
@@ -154,7 +156,7 @@ impl Forwarder<'_> {
         }
     }
 
-    /// Makes the source let go of the first messages for good, and waits until it has.
+    /// Acknowledges the first `count` messages at the source, and waits until the source has removed them for good.
     async fn consume_at_source(&mut self, count: usize) -> Result<(), Fault> {
         self.source.consume_pending = true;
         let transaction = if self.source.client.has_coordinator() {

@@ -8,21 +8,21 @@ use weir_amqp::message::Head;
 
 use crate::refusal::Refusal;
 
-/// The bridge stops reading from its source while it holds this much.
+/// The bridge stops reading from its source while it has buffered this much.
 pub(crate) const BUFFER_BYTES_MAX: usize = 4 << 20;
-/// The same for a foreign source, where giving a message back may cost it a redelivery. The largest message that
-/// RabbitMQ takes by default fits.
+/// The limit is higher for a foreign source, where giving a message back may cost it a redelivery. The largest message
+/// that RabbitMQ takes by default fits.
 pub(crate) const FOREIGN_BUFFER_BYTES_MAX: usize = 17 << 20;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Stage {
     Waiting,
-    /// Some of it has gone to the target.
+    /// Part of the message has been written to the target.
     Sending,
     Sent,
     Accepted,
     Refused(Box<Refusal>),
-    /// It waits only for those before it to leave.
+    /// The message is finished, and stays in the buffer only until those before it are.
     Done,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct BufferedMessage {
     /// `None` for a message that came on an earlier connection.
     pub delivery: Option<Delivery>,
     pub tag: Vec<u8>,
-    /// The message as it came, less any bytes that were shed.
+    /// The message as it was received, less any bytes that were dropped to make room.
     pub bytes: Vec<u8>,
     /// Where the body starts, once that is known. Zero for a message that cannot be read.
     pub body_at: Option<usize>,
@@ -38,15 +38,15 @@ pub(crate) struct BufferedMessage {
     pub offset: usize,
     pub received_bytes: u64,
     pub complete: bool,
-    /// It can be sent again only if the source delivers it again, usually because bytes were dropped.
+    /// The message can be sent again only if the source redelivers it, usually because some of its bytes were dropped.
     pub needs_redelivery: bool,
-    /// The source has been told to let go of it.
+    /// The source has been told to remove the message for good, so the bridge may have the only copy.
     pub consumed: bool,
     pub stage: Stage,
 }
 
 impl BufferedMessage {
-    /// Its sections before the body, while they are held and can be read.
+    /// The sections before the body, or `None` if they were dropped or cannot be read.
     pub(crate) fn head(&self) -> Option<Head<'_>> {
         if self.needs_redelivery {
             return None;

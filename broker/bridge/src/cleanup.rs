@@ -11,7 +11,7 @@ use crate::plan::is_move;
 use crate::source::{Source, receiver_options};
 use crate::task::{BridgeTask, STOP_TIMEOUT, connect};
 
-/// The Bridge is gone, so nobody would see it trying for ever.
+/// Clean-up gives up after this many attempts, because the Bridge is gone and no status would show it retrying.
 const ATTEMPTS: u32 = 3;
 const ATTEMPT_PAUSE: Duration = Duration::from_secs(1);
 

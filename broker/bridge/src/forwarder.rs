@@ -22,18 +22,20 @@ use crate::report::Report;
 use crate::source::Source;
 use crate::target_link::{SendOptions, TargetLink};
 
-/// How long the target may give no credit, or the bridge have nothing to try it with, before status follows.
+/// The status changes only after the target has withheld credit, or the bridge has been idle after a failure, for this
+/// long. Short stalls are normal.
 const STATUS_DELAY: Duration = Duration::from_secs(2);
-/// How often held messages' locks are looked at while the target gives no credit. It is well under the locks' margin.
+/// How often the locks of buffered messages are checked while the target gives no credit. It is well under the locks'
+/// margin.
 const LOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What a bridge has learnt from its links so far, which a new pair of them starts from.
+/// How fast the target takes messages. This outlives the links, so that a new pair does not repeat a refused burst.
 pub(crate) struct FlowControl {
     /// The most messages to have in flight. It falls at a refusal and then grows again.
     pub limit: u32,
-    /// Refusals since a message last crossed.
+    /// Refusals since a message was last forwarded.
     pub refusals: u32,
-    /// Messages that crossed on the present links.
+    /// Messages that were forwarded on the present links.
     pub forwarded: u64,
 }
 
@@ -47,7 +49,7 @@ pub(crate) struct Forwarder<'a> {
     pub flow: &'a mut FlowControl,
     pub report: &'a mut Report,
     pub stop: &'a mut watch::Receiver<bool>,
-    /// When status is next due for a look, and how many messages had crossed when that was set.
+    /// When the status is next reviewed, and how many messages had been forwarded when that time was set.
     pub review: Option<(Instant, u64)>,
     /// A transaction of the target that has not been used yet.
     pub declared: Option<Vec<u8>>,
@@ -91,12 +93,13 @@ impl Forwarder<'_> {
         Ok(())
     }
 
-    /// Sends what the permit allows, and waits for anything to happen. A refusal ends it.
+    /// Sends what the options allow, and waits for anything to happen. A refusal ends forwarding with a fault.
     pub(crate) async fn advance(&mut self, options: SendOptions<'_>) -> Result<(), Fault> {
         let options = SendOptions { count: options.count.min(self.source.wanted()), ..options };
         let client = self.target.as_deref_mut().unwrap_or(&mut self.source.client);
         self.target_link.send(&mut client.amqp, &mut self.source.buffer, options);
-        // Copies are given up only when no outcome can come that would make room.
+        // Bytes that were sent are dropped only when no outcome can come that would make room, because without them a
+        // retry needs a redelivery.
         let one_fills_it = self.source.buffer.messages.front().is_some_and(|buffered| !buffered.complete);
         if !self.source.has_room() && (one_fills_it || self.plan.handover.is_transacted()) {
             self.source.buffer.drop_all_sent_bytes();
@@ -113,7 +116,8 @@ impl Forwarder<'_> {
         if self.target_link.refused { Err(self.resolve_refusal().await?) } else { Ok(()) }
     }
 
-    /// A turn in which a target that gives no credit does not make a message outstay its lock at the source.
+    /// Waits like [`Self::wait_for_io`], but starts over if the target withholds credit for so long that a message's
+    /// lock at the source is about to expire.
     pub(crate) async fn wait_checking_locks(&mut self) -> Result<(), Fault> {
         if self.has_credit() || self.source.buffer.is_empty() {
             return self.wait_for_io(None).await;
@@ -125,7 +129,7 @@ impl Forwarder<'_> {
         self.wait_for_io(Some(after(LOCK_CHECK_INTERVAL))).await
     }
 
-    /// The batch is more than the hold has room for, so it goes back and a single message is tried.
+    /// The batch does not fit in the buffer, so it goes back to the source and a single message is tried.
     pub(crate) fn retry_with_one_message(&mut self) -> Fault {
         let buffer = &mut self.source.buffer;
         for index in 0..buffer.len() {
@@ -135,7 +139,8 @@ impl Forwarder<'_> {
         Fault::StartOver { pause: false }
     }
 
-    /// The most messages to hold now. Large ones are taken a few at a time.
+    /// The most messages to buffer now. The limit falls after a large message, so that a batch of such messages still
+    /// fits.
     pub(crate) fn limit(&mut self) -> u32 {
         let largest = std::mem::take(&mut self.source.largest_bytes);
         let fitting = (BUFFER_BYTES_MAX as u64 / 2).checked_div(largest).unwrap_or(u64::MAX);
@@ -266,7 +271,8 @@ impl Forwarder<'_> {
         };
         match refusal.clone() {
             Refusal::MissingMessageId => Ok(Fault::MissingMessageId),
-            // The transaction is spoilt, but those before this one do fit.
+            // The transaction cannot commit, but the messages before this one were not refused, so the next batch is
+            // only those.
             _ if index > 0 && self.plan.handover.is_transacted() => {
                 self.flow.limit = index as u32;
                 Ok(Fault::StartOver { pause: false })

@@ -1,8 +1,10 @@
 //! Bridges: each moves messages from a source to a target, as an AMQP client of both.
 //!
-//! [`Bridges`] keeps one task for each. A task connects, makes a *plan* from what the two ends can do, and pumps
-//! messages through its *hold* until a fault or a stop. What must outlive a crash is in the logs of the brokers at its
-//! ends, or in a note that its own broker keeps for it. The crate knows neither the engine nor the server.
+//! [`Bridges`] keeps one task for each bridge. The task connects to both ends and makes a *plan* from what they can do.
+//! It then forwards messages through a buffer in memory until a fault or a stop. A message is *consumed* once the
+//! source has been told to remove it for good, and a broker that is not Weir is *foreign*. What must outlive a crash is
+//! in the logs of the brokers at the ends, or in a note that the bridge's own broker stores. The crate knows neither
+//! the engine nor the server.
 
 mod batches;
 mod buffer;
@@ -35,8 +37,8 @@ pub trait LocalBroker: weir_client::LocalBroker {
 
 /// How brokers know a bridge: its container id, and the owner of its subscription and of its messages in doubt.
 ///
-/// It goes by name, so that a Bridge that is deleted and applied again goes on where it was. The store tells it from a
-/// bridge of the same name at another site.
+/// The identity is made from the name and not the uid, so that a Bridge that is deleted and applied again continues
+/// where it was. The store id distinguishes it from a bridge of the same name at another site.
 pub fn identity(bridge: &ResourceId, store_id: &str) -> String {
     format!("weir-bridge:{bridge}@{store_id}")
 }

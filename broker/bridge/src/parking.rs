@@ -1,4 +1,4 @@
-//! The messages that an `AtMostOnce` bridge has taken from its source and could not send, while it has no connections.
+//! The messages that an `AtMostOnce` bridge has consumed at its source and could not send, while it has no connections.
 //!
 //! A stop stores them in a note. The note is removed before any of them is sent, so a crash loses them and repeats none.
 
@@ -16,7 +16,8 @@ pub(crate) struct Parking {
     is_stored: bool,
 }
 
-/// It goes by name, so that a Bridge that is deleted and applied again finds its messages.
+/// The key is made from the name and not the uid, so that a Bridge that is deleted and applied again finds its
+/// messages.
 fn key(bridge: &ResourceId) -> String {
     format!("{PARKED}{bridge}")
 }

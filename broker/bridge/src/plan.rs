@@ -28,11 +28,11 @@ pub(crate) enum Handover {
     Deduplicated,
     /// A foreign target remembers the values of this application property.
     Marked(String),
-    /// The source lets go once the target has accepted.
+    /// A message is consumed at the source once the target has accepted it.
     SendFirst,
-    /// The source lets go while the batch is in a transaction of the target, which then commits.
+    /// The batch is consumed at the source while it is in a transaction of the target, which then commits.
     Staged,
-    /// The source lets go before the batch is sent.
+    /// The batch is consumed at the source before it is sent.
     ConsumeFirst,
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Plan {
     pub window: u32,
     /// Why the quality is below the one asked for.
     pub degraded: Option<String>,
-    /// It lasts only until the messages that an earlier plan took from the source are sent.
+    /// The plan lasts only until the messages that an earlier plan consumed at the source are sent.
     pub is_interim: bool,
 }
 
@@ -75,7 +75,7 @@ pub(crate) struct Ends {
     pub target_has_transactions: bool,
     /// The source has delivered a message with no id.
     pub saw_missing_id: bool,
-    /// The bridge holds messages that the source has let go of.
+    /// The buffer has messages that are already consumed at the source.
     pub has_consumed: bool,
 }
 

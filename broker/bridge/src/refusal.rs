@@ -5,7 +5,7 @@ use weir_amqp::frame::Outcome;
 /// Why a message did not get into the target.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Refusal {
-    /// The target may take it later. Holds the reason for status, and the words.
+    /// The target may take the message later. Holds the reason and the message for the status.
     Temporary(&'static str, String),
     /// The target can never take this message, though it may take others.
     Permanent(weir_amqp::Error),
@@ -13,8 +13,8 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// `None` is acceptance. Anything that is not known to be the message's own fault counts as passing, because
-    /// rejecting at the source may discard the message.
+    /// Returns `None` if the target accepted the message. A refusal counts as temporary unless it is known to be the
+    /// message's own fault, because rejecting at the source may discard the message.
     pub(crate) fn from_outcome(outcome: Option<Outcome>) -> Option<Self> {
         let temporary = |words: &str| Self::Temporary("TargetRefusing", format!("target: {words}"));
         Some(match outcome {

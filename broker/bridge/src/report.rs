@@ -104,7 +104,7 @@ impl Report {
         fresh
     }
 
-    /// Every loss gets its Event.
+    /// Warns of lost messages. Unlike other warnings this one is never throttled, so that the counts add up.
     pub(crate) fn lost(&self, count: usize, cause: &str) {
         if count > 0 {
             let message = format!("{count} messages may have been lost, as AtMostOnce allows: {cause}");

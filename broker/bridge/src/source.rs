@@ -43,13 +43,13 @@ pub(crate) struct Source {
     pub peer: Peer,
     pub buffer: MessageBuffer,
     pub link: Option<LinkId>,
-    /// It has been told to let go of a batch, and has not yet shown that it did.
+    /// The source has been told to remove a batch for good, and has not yet shown that it did.
     pub consume_pending: bool,
     /// The largest message since this was last reset.
     pub largest_bytes: u64,
     /// How many messages a Weir source last said that the bridge has in doubt toward other targets than its present one.
     pub in_doubt_elsewhere: i64,
-    /// It keeps messages for the bridge while no link is attached.
+    /// The source keeps messages for the bridge while no link is attached.
     is_durable: bool,
     /// Ending the session gives everything back at no cost, as it does at a Weir broker that keeps messages.
     returns_freely: bool,
@@ -142,7 +142,7 @@ impl Source {
         self.client.attach(receiver_options(bridge).attach(Map::from_iter(properties))).await.map(drop)
     }
 
-    /// Puts messages that an earlier connection took into the hold, which must be empty.
+    /// Puts messages that an earlier connection consumed into the buffer, which must be empty.
     pub(crate) fn unpark(&mut self, messages: Vec<Vec<u8>>) {
         for message in messages {
             self.buffer.begin(None, Vec::new());
@@ -152,7 +152,8 @@ impl Source {
         }
     }
 
-    /// Takes out the messages that the source has surely let go of, and that surely have not arrived.
+    /// Takes out the messages that are certainly consumed at the source and have certainly not reached the target. Only
+    /// those can be sent later without a risk of duplicates.
     pub(crate) fn park(&mut self) -> Vec<Vec<u8>> {
         let mut parked = Vec::new();
         for buffered in &mut self.buffer.messages {
@@ -193,8 +194,8 @@ impl Source {
         self.credit() == 0 && self.buffer.messages.back().is_none_or(|buffered| buffered.complete)
     }
 
-    /// Whether to read from the connection. A quiet source sends only answers, which take no room, and one that is
-    /// letting go sends at most the start of one message before its answer.
+    /// Whether to read from the connection. Two cases are safe even with a full buffer: a quiet source sends only
+    /// replies, and a source with a consume pending sends at most the start of one message before its reply.
     pub(crate) fn has_room(&self) -> bool {
         !self.buffer.is_full() || self.is_quiet() || (self.consume_pending && self.credit() > 0)
     }
@@ -229,7 +230,7 @@ impl Source {
         Ok(())
     }
 
-    /// How many messages at the front of the hold are the bridge's to send.
+    /// How many messages at the front of the buffer are to be sent. A last one that fails the selector is not.
     pub(crate) fn wanted(&self) -> usize {
         self.buffer.len() - usize::from(self.skipping)
     }
@@ -243,8 +244,9 @@ impl Source {
         }
     }
 
-    /// Attaches with no credit, so that a topic starts to keep messages. It does so as a bridge, or a changed selector
-    /// would empty the subscription, but as another one, so that what is in doubt stays so.
+    /// Attaches with no credit, so that a topic starts to keep messages. The link identifies itself as a bridge,
+    /// because a changed selector would otherwise empty the subscription. It uses another identity than this bridge's,
+    /// so that messages in doubt stay in doubt.
     pub(crate) async fn subscribe(
         &mut self,
         bridge: &Bridge,
@@ -255,13 +257,13 @@ impl Source {
         if self.returns_freely { self.give_back().await.map_err(Side::Source.fault()) } else { Ok(()) }
     }
 
-    /// How many messages the source has let go of that have not reached the target.
+    /// How many messages are consumed at the source and have not reached the target.
     pub(crate) fn consumed_count(&self) -> usize {
         self.buffer.messages.iter().filter(|buffered| buffered.consumed && buffered.stage != Stage::Done).count()
     }
 
-    /// Forgets what was sent on a link that is gone. Returns how many messages are lost with it: those that the source
-    /// had let go of, and that either cannot be sent again or may have arrived.
+    /// Forgets what was sent on a link that is gone. Returns how many messages are lost with it: those that were
+    /// consumed at the source, and that either cannot be sent again or may have arrived.
     pub(crate) fn rewind(&mut self) -> usize {
         let before = self.consumed_count();
         self.buffer
@@ -298,7 +300,7 @@ impl Source {
         lacks_copy || self.is_losing_a_lock()
     }
 
-    /// Returns every message that the source has not let go of, and takes back the credit.
+    /// Returns to the source every message that is not consumed, and takes back the credit.
     pub(crate) async fn give_back(&mut self) -> Result<(), Error> {
         if !self.returns_freely {
             timeout(RECALL_TIMEOUT, self.recall()).await.map_err(|_| Error::Silent("a drain"))??;

@@ -154,7 +154,8 @@ impl Entry {
     }
 }
 
-/// Where an end is. Moving to TLS on the usual ports leaves it where it was.
+/// Identifies the destination at an end, to tell whether an edit has moved it. Switching to TLS on the usual ports is
+/// not a move.
 fn location(end: &BridgeEnd) -> (&str, DestinationKind, Option<(&str, &str)>) {
     let server = end.remote.as_ref().map(|remote| {
         let rest = remote.url.split_once("://").map_or(remote.url.as_str(), |(_, rest)| rest);

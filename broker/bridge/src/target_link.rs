@@ -31,9 +31,9 @@ pub(crate) struct Arrivals {
 /// Which messages may go now, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct SendOptions<'a> {
-    /// So many from the front of the hold.
+    /// How many messages from the front of the buffer may be sent.
     pub count: usize,
-    /// Without this, a message's last frame is withheld.
+    /// If this is false, a message's last frame is withheld, so that the target cannot take the message yet.
     pub finish: bool,
     pub transaction: Option<&'a DeliveryState>,
 }
@@ -102,7 +102,7 @@ impl TargetLink {
         })
     }
 
-    /// Sends what the permit, the link's credit and the room in the output allow.
+    /// Sends as much as the options, the link's credit and the room in the output allow.
     pub(crate) fn send(&mut self, amqp: &mut Connection, buffer: &mut MessageBuffer, options: SendOptions<'_>) {
         let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);
         while !self.refused && buffer.next < options.count && amqp.can_transfer(self.link) {
@@ -140,7 +140,8 @@ impl TargetLink {
         }
     }
 
-    /// Finds what can be told of a message without sending it.
+    /// Refuses a message that is unreadable or too large, without sending it. This lets the bridge find out before the
+    /// message is consumed at the source.
     pub(crate) fn check_sendable(&mut self, buffered: &mut BufferedMessage) {
         let checked = read_head(buffered).and_then(|head| {
             let mut rewritten = Vec::new();

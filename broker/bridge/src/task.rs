@@ -209,7 +209,7 @@ impl BridgeTask {
             let attach = async {
                 let target = match &mut self.target {
                     Some(target) => target,
-                    // It has a container id of its own, in case both ends are one broker.
+                    // The target's connection has a container id of its own, in case both ends are one broker.
                     absent => {
                         let container = format!("{identity}/target");
                         let connected = connect(&**local_broker, bridge, &bridge.target, &container).await;
@@ -231,7 +231,7 @@ impl BridgeTask {
         if plan.quality == QualityOfService::AtMostOnce && source.is_quiet() {
             source.client.attach_coordinator().await.map_err(Side::Source.fault())?;
         }
-        // Some may have arrived whose outcomes were lost.
+        // Messages may have arrived whose outcomes were lost with the last link, and they count as forwarded.
         if let (Some(counted), Some(now)) = (&self.counted, &target_link.arrivals)
             && counted.target == now.target
         {
@@ -311,7 +311,7 @@ impl BridgeTask {
         Duration::from_millis(wait_ms.min(maximum_ms))
     }
 
-    /// Gives up the link to the target. What the source had let go of and may have arrived is never sent again.
+    /// Gives up the link to the target. A consumed message that may have arrived is never sent again.
     fn forget_sent(&mut self, cause: &str) {
         if let Some(target) = &mut self.target {
             target.renew_session();
@@ -367,7 +367,7 @@ impl BridgeTask {
         self.report.set_lag(0);
     }
 
-    /// Keeps what has been taken from the source and can still be sent, and reports the rest of that as lost.
+    /// Parks the consumed messages that can still be sent, and reports the other consumed messages as lost.
     fn park(&mut self, cause: &str) {
         if let Some(source) = &mut self.source {
             self.parking.messages.extend(source.park());
@@ -405,7 +405,8 @@ pub(crate) async fn connect(
     Ok(client)
 }
 
-/// `known` lacks only what the target has to say.
+/// Attaches the link to the target and makes the plan. The target's fields of `known` are placeholders, which are
+/// filled in here.
 async fn attach_target(
     client: &mut Client,
     bridge: &Bridge,

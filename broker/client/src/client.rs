@@ -56,7 +56,7 @@ pub struct Transfer {
     pub first: bool,
     pub last: bool,
     pub aborted: bool,
-    /// Sure only on the first.
+    /// The delivery tag. A peer need send it only with the first frame.
     pub tag: Vec<u8>,
     pub payload: Vec<u8>,
 }
@@ -118,7 +118,7 @@ impl Client {
         poll_fn(|context| self.poll_io(context, true)).await;
     }
 
-    /// The next thing that came.
+    /// Returns the next transfer or outcome. A failure is returned only after everything that came before it.
     pub fn take(&mut self) -> Result<Option<Incoming>, Error> {
         match self.incoming.pop_front() {
             Some(incoming) => Ok(Some(incoming)),
@@ -126,7 +126,8 @@ impl Client {
         }
     }
 
-    /// Says goodbye, and waits briefly for the peer to hang up, which shows that it has read all that was sent.
+    /// Closes the connection, and waits briefly for the peer to do the same, which shows that it has read all that was
+    /// sent.
     pub async fn close(mut self) {
         self.renew_session();
         self.amqp.close(None);

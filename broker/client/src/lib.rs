@@ -1,7 +1,7 @@
 //! An AMQP 1.0 client on tokio: sockets, TLS and SASL around [`weir_amqp`]'s connection.
 //!
-//! Bridges and listeners are clients of their own broker too, and know it only as a [`LocalBroker`]. The crate knows nothing
-//! of what they do with messages.
+//! Bridges and listeners are clients of their own broker too, and know it only as a [`LocalBroker`]. The crate knows
+//! nothing of what they do with messages.
 
 mod client;
 mod dial;

@@ -44,7 +44,7 @@ impl Client {
 
     /// Prepares the session for transactions. Returns false if the peer has none.
     pub async fn attach_coordinator(&mut self) -> Result<bool, Error> {
-        // RabbitMQ would end the session.
+        // RabbitMQ is not asked, because it answers an attach to a coordinator by ending the session.
         if self.coordinator.is_none() && self.peer_property("product") != Some("RabbitMQ") {
             let capabilities = vec!["amqp:local-transactions".into()];
             let attach = Attach {
@@ -67,7 +67,8 @@ impl Client {
         self.coordinator.is_some()
     }
 
-    /// Sends a request to the coordinator, unless it has no credit. The reply comes through [`Self::take_control_reply`].
+    /// Sends a request to the coordinator, and returns false if the link has no credit. The reply comes through
+    /// [`Self::take_control_reply`].
     pub fn send_control(&mut self, control: &Control) -> bool {
         let Some(link) = self.coordinator.filter(|link| self.amqp.can_transfer(*link)) else { return false };
         self.amqp.transfer(link, Outgoing::default(), [&control.encode(), &[]], true);

@@ -7,11 +7,12 @@ use weir_config::ResourceId;
 
 use crate::LocalBroker;
 
-/// With a uid, the key of why the resource has stopped itself.
+/// Followed by a uid, this is the key of the note that says why a resource has stopped itself.
 pub const HALTED: &str = "halted:";
-/// With a uid, the key of a resource whose subscription is yet to be destroyed.
+/// Followed by a uid, this is the key of the note for a resource whose subscription is yet to be destroyed.
 pub const DESTROYED: &str = "destroyed:";
-/// With a namespace and a name, the key of the messages that a stopped bridge has taken and not yet sent.
+/// Followed by a namespace and a name, this is the key of the messages that a stopped bridge has consumed and not yet
+/// sent.
 pub const PARKED: &str = "parked:";
 
 /// `Debug` leaves secrets out, so the store gets no hash of one.
@@ -25,7 +26,8 @@ pub async fn halt(local_broker: &dyn LocalBroker, id: &ResourceId, settings: &im
     local_broker.write_note(format!("{HALTED}{}", id.uid), Some(note)).await;
 }
 
-/// The reason and the message of a halt that still holds. One for other settings is forgotten.
+/// Returns the reason and the message of a halt that was recorded for these settings. A halt for other settings is
+/// removed, because an edit ends it.
 pub async fn current_halt(
     local_broker: &dyn LocalBroker,
     id: &ResourceId,

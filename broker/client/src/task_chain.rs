@@ -1,8 +1,9 @@
 use tokio_util::task::AbortOnDropHandle;
 
-/// Tasks that each wait for the one before, so that a bridge or a listener never meets an earlier self.
+/// Tasks that run one after another, so that two configurations of a bridge or a listener never run at once.
 ///
-/// Dropping it ends them all where they stand, as a crash would. So nothing acts for a leader that has been deposed.
+/// Dropping the chain aborts all its tasks at once, as a crash would. So nothing acts for a broker that has lost the
+/// leadership.
 #[derive(Default)]
 pub struct TaskChain(Option<AbortOnDropHandle<()>>);
 

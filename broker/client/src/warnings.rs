@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A full target or a failing endpoint can give cause for a warning many times a second, and each is a Kubernetes Event.
+/// A full target or a failing endpoint can give cause for a warning many times a second, and each warning is a
+/// Kubernetes Event.
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// The reasons that one resource has warned of lately.

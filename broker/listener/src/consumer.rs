@@ -247,7 +247,8 @@ impl<'a> Consumer<'a> {
     }
 
     fn start_deliveries(&mut self) {
-        // Strict order needs a link of its own kind. The way back can wait for a quiet moment.
+        // Strict order needs a link with immediate redelivery, so a switch to it reattaches at once. A switch away from
+        // it is not urgent, and waits until the listener is idle.
         let ordered = self.settings.is_ordered();
         if self.stop_reason.is_none()
             && ordered != self.immediate
@@ -267,7 +268,8 @@ impl<'a> Consumer<'a> {
         self.thread = None;
     }
 
-    /// A listener takes what it has threads for, and one message more with which to stand in line for a thread.
+    /// Grants credit for as many messages as there are free threads, and for one more, with which the listener queues
+    /// for a thread.
     fn set_credit(&mut self) {
         let sessions = if self.delayed_failures.len() < DELAYED_FAILURES_MAX {
             self.capacity().saturating_sub(self.active)
@@ -417,7 +419,7 @@ impl<'a> Consumer<'a> {
     fn fail(&mut self, Attempt { delivery, tag, name, history }: Attempt, status: Option<StatusCode>, why: &str) {
         let failures = history.failures.saturating_add(1);
         self.outages = 0;
-        // One that is past its limit comes again only if somebody retries it, and then starts afresh.
+        // A message past its redelivery limit comes again only if somebody retries it, so its history is not kept.
         let exhausted = self.settings.redelivery_limit().is_some_and(|limit| failures > limit);
         if !exhausted {
             self.worker.histories.keep(tag, RetryHistory { failures, needs_fresh_connection: false, ..history });
@@ -425,7 +427,7 @@ impl<'a> Consumer<'a> {
         self.worker.report.lock().status.failed += 1;
         let message = format!("message {name} failed: {why}");
         self.worker.report.warn("DeliveryFailed", &message);
-        // While the endpoint's pause lasts, that is why nothing moves.
+        // While the endpoint's pause lasts, the status keeps showing the pause, because that is why nothing moves.
         if self.busy_until.is_none() {
             self.report_failure("DeliveryFailed", status, message);
         }

@@ -20,9 +20,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 use weir_client::{Dialer, after};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the time after which most load balancers silently forget a connection.
+/// An idle connection is closed after this long, which is before most load balancers silently forget it.
 const IDLE_MAX: Duration = Duration::from_secs(30);
-/// For a reply's head, and again for its body, which is read only so that the connection can be used again.
+/// Limits a reply's head, and separately its body. The body is read only so that the connection can be used again.
 const REPLY_BYTES_MAX: usize = 64 << 10;
 const REPLY_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 /// One mistaken header must not stop a listener for days.
@@ -32,7 +32,7 @@ const RETRY_AFTER_MAX: Duration = Duration::from_secs(3600);
 #[derive(Debug)]
 pub(crate) enum DeliveryResult {
     Delivered,
-    /// With the reply's status, if there was one, and the cause in words.
+    /// Holds the reply's status, if there was a reply, and the cause in words.
     Failed(Option<StatusCode>, String),
     /// The endpoint asks for a pause, perhaps of a given length. That says nothing against the message.
     Busy(StatusCode, Option<Duration>),
@@ -47,7 +47,7 @@ pub(crate) struct Endpoint {
     path: Uri,
     headers: HeaderMap,
     timeout: Duration,
-    /// The last to be used is last, and is used first, so that spare ones age.
+    /// Idle connections, with the most recently used last. That one is reused first, so that spare ones expire.
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
@@ -80,7 +80,7 @@ impl Endpoint {
         Ok(Self { dialer, path, headers, timeout: Duration::from_millis(settings.timeout_ms), idle: Mutex::default() })
     }
 
-    /// With `fresh`, on a connection of its own making.
+    /// Posts one message. With `fresh`, it opens a new connection and does not reuse an idle one.
     pub(crate) async fn deliver(&self, mut headers: HeaderMap, content: Content, fresh: bool) -> DeliveryResult {
         let kept = if fresh { None } else { self.take_idle() };
         let reused = kept.is_some();
@@ -178,7 +178,7 @@ fn describe(error: &hyper::Error) -> String {
 /// The body of a request.
 pub(crate) struct Content {
     whole: Option<Bytes>,
-    /// An empty piece is the end. Without one the request is broken off.
+    /// An empty piece marks the end. If the channel closes before that, the request is aborted.
     pieces: Option<mpsc::Receiver<Bytes>>,
     length: Option<u64>,
 }

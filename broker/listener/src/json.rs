@@ -1,4 +1,5 @@
-//! AMQP values as JSON.
+//! AMQP values as JSON for an endpoint. A value is converted whole and in its order, or not at all. The admin API has a
+//! conversion of its own, which shows a person as much as it can and cuts off the rest.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,7 +10,8 @@ const OUTPUT_BYTES_MAX: usize = 8 << 20;
 
 /// Appends the value, which is part of `input_bytes` of AMQP. `None` is a value that is malformed, too deep or too long.
 pub(crate) fn write(item: Item<'_>, input_bytes: usize, output: &mut Vec<u8>) -> Option<()> {
-    // The members of an array may take no bytes. Any other value swells less than this, and so does one full array.
+    // The output is limited relative to the input, because the members of an array may take no bytes of AMQP. The limit
+    // leaves room for any other value, and for one full array.
     let bytes_max = OUTPUT_BYTES_MAX.min(16 * input_bytes + 8192);
     write_within(item, DEPTH_MAX, bytes_max, output)
 }

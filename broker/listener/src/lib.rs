@@ -1,8 +1,8 @@
 //! Listeners: each consumes from its own broker over AMQP, and hands every message to an HTTP endpoint as a CloudEvent.
 //!
-//! [`Listeners`] keeps one task for each, and the pool of threads that they share. A *thread* and a *session* are
-//! places in a pool, which a delivery holds while it lasts; no delivery has a thread of the operating system. The
-//! crate knows neither the engine nor the server.
+//! [`Listeners`] keeps one task for each listener, and the pool of threads that they share. A *thread* and a *session*
+//! are only permits from a pool, which a delivery holds while it lasts; no delivery has a thread of the operating
+//! system. The crate knows neither the engine nor the server.
 
 mod body;
 mod consumer;
@@ -24,7 +24,8 @@ use weir_config::ResourceId;
 
 const IDENTITY_PREFIX: &str = "weir-listener:";
 
-/// A listener's container id. It goes by name, so that a Listener that is deleted and applied again finds its subscription.
+/// A listener's container id. It is made from the name and not the uid, so that a Listener that is deleted and applied
+/// again finds its subscription.
 pub fn identity(listener: &ResourceId) -> String {
     format!("{IDENTITY_PREFIX}{listener}")
 }

@@ -18,7 +18,7 @@ const WHOLE_BYTES_MAX: usize = 1 << 20;
 
 pub(crate) struct ReceivedMessage {
     pub delivery: Delivery,
-    /// The same at each delivery of the message.
+    /// The tag is the same at each delivery of the message, so it is the key of the retry history.
     pub tag: Vec<u8>,
     pub bytes: Vec<u8>,
     pub complete: bool,

@@ -47,7 +47,7 @@ impl Report {
         }
     }
 
-    /// For a state that the listener stays in until it is edited, so that each time deserves an Event.
+    /// Enters a state that lasts until the listener is edited. Such a change is rare, so its Event is not throttled.
     pub(crate) fn ended(&self, state: ListenerState, reason: &'static str, message: &str) {
         if self.set(state, reason, message) {
             self.lock().announced = false;

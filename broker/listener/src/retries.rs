@@ -19,15 +19,16 @@ const GENERATION_MESSAGES: usize = 20_000;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RetryHistory {
     pub failures: u32,
-    /// It met a kept-alive connection that ended with no reply. If a new one does too, the message is the cause.
+    /// The message was sent on a kept-alive connection that ended with no reply. If a new connection ends so too, the
+    /// message is the cause.
     pub needs_fresh_connection: bool,
     /// Requests that the endpoint may have handled, and that the broker does not count as deliveries.
     pub uncounted: u32,
-    /// It has more than one section of content.
+    /// The message has more than one section of content, so its length is not known when the request begins.
     pub needs_chunks: bool,
 }
 
-/// By delivery tag.
+/// The retry history of each message, by delivery tag. Two generations are kept, which bounds the memory.
 #[derive(Default)]
 pub(crate) struct RetryHistories {
     recent: HashMap<Vec<u8>, RetryHistory>,

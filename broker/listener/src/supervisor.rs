@@ -26,10 +26,11 @@ pub struct Listeners {
     entries: BTreeMap<(String, String), Entry>,
 }
 
-/// It stays after the deletion until its work is done, and for as long as its subscription could still be destroyed.
+/// One listener. The entry outlives a deletion until its tasks are done, and for as long as its subscription could
+/// still be destroyed.
 struct Entry {
     settings: Settings,
-    /// It may have a subscription, which is so of any source that is not known to be a queue.
+    /// The listener may have a subscription. That is assumed of any source that is not known to be a queue.
     subscribed: bool,
     desired: watch::Sender<Option<Settings>>,
     report: Report,

@@ -1,4 +1,5 @@
-//! The broker's `listenerThreads`: a pool whose size changes live, and whose freed places go to those who wait in turn.
+//! The broker's `listenerThreads`: a pool of permits that can be resized while in use, and that serves waiters in
+//! order.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,11 +16,11 @@ struct Pool {
     waiters: VecDeque<oneshot::Sender<Thread>>,
 }
 
-/// A place in the pool, which is freed when this is dropped.
+/// A permit from the pool, which is returned when this is dropped.
 pub(crate) struct Thread(Option<Threads>);
 
 impl Threads {
-    /// Places in use beyond a smaller size go as they are freed.
+    /// Shrinking interrupts nothing: permits in use beyond the new size disappear as they are returned.
     pub(crate) fn resize(&self, size: u32) {
         let mut pool = self.lock();
         pool.size = size;
@@ -35,7 +36,7 @@ impl Threads {
         pool.size.saturating_sub(pool.used)
     }
 
-    /// Joins the line. The answer is there at once if a place is free, and dropping it leaves the line.
+    /// Queues for a permit. The receiver has it at once if one is free, and dropping the receiver leaves the queue.
     pub(crate) fn acquire(&self) -> oneshot::Receiver<Thread> {
         let (waiter, answer) = oneshot::channel();
         let mut pool = self.lock();
@@ -51,7 +52,8 @@ impl Threads {
         {
             match waiter.send(Thread(Some(self.clone()))) {
                 Ok(()) => pool.used += 1,
-                // It was never counted, and dropping it whole would take the lock again.
+                // The waiter has left. This permit was never counted, and its `Drop` would take the lock that is held
+                // here.
                 Err(mut unwanted) => unwanted.0 = None,
             }
         }

@@ -30,7 +30,7 @@ pub(crate) struct Halt {
 
 pub(crate) struct Worker {
     pub local_broker: Arc<dyn LocalBroker>,
-    /// `None` ends the worker.
+    /// The settings that the supervisor wants in force. `None` ends the worker.
     pub desired: watch::Receiver<Option<Settings>>,
     pub threads: Threads,
     pub report: Report,

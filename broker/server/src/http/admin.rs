@@ -10,7 +10,8 @@ use super::reply::{Failure, Response, json};
 use super::{Request, browser, console, export, input, inventory, listing, repairs, tunnel, why};
 use crate::Handle;
 
-/// The admin port. One address may lead to any member, and each has its own sequences and ids, so a client can insist.
+/// Answers a request on the admin port. One address may lead to any member, and each member has its own sequences and
+/// ids, so a client can name the member that it wants and any other refuses.
 pub(super) async fn respond(handle: &Handle, client: SocketAddr, request: Request) -> Result<Response, Failure> {
     let index = handle.in_force.borrow().configuration.members.as_ref().map(|members| members.index);
     let own = HeaderValue::from(index.unwrap_or(0));

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::caller::Caller;
 use super::reply::{self, Failure, Response};
 
-/// A request can name thousands of sequences.
+/// The detail is cut to this length, because a request can name thousands of sequences.
 const DETAIL_CHARACTERS_MAX: usize = 4096;
 
 /// Every text is logged quoted and escaped, so that none can forge a line.

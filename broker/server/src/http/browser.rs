@@ -15,7 +15,7 @@ fn text(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&s
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// Browsers say where a request comes from; other clients say nothing.
+/// Refuses a request from another site's page. Only browsers send these headers, so a request without them passes.
 pub(super) fn check_origin(headers: &HeaderMap) -> Result<(), Failure> {
     let own = match (text(headers, "sec-fetch-site"), text(headers, ORIGIN)) {
         (Some(site), _) => site == "same-origin" || site == "none",

@@ -18,7 +18,7 @@ use crate::Handle;
 use crate::core::Core;
 use crate::security::{LoginError, Principal, random_bytes};
 
-/// One shift.
+/// A console session lasts long enough for one working shift.
 const SESSION_MS: u64 = 12 * 3_600_000;
 const ACTOR_CHARACTERS_MAX: usize = 200;
 
@@ -106,7 +106,8 @@ pub(crate) fn resume_session(frontend: &Frontend, token: &str) -> Option<Arc<Use
     Some(user)
 }
 
-/// It covers the verifier, so a new password ends the user's sessions.
+/// The bytes that a session's token signs. They include the password's verifier, so a new password ends the user's
+/// sessions.
 fn claim(user: &User, until_ms: u64) -> Vec<u8> {
     format!("{until_ms} {} {} {}", user.verifier.stored_key.expose(), user.id.uid, user.login).into_bytes()
 }

@@ -50,7 +50,8 @@ pub(super) fn flag(name: &str, text: &str) -> Result<bool, Failure> {
     text.parse().map_err(|_| Failure::bad_request(format!("{name} must be true or false")))
 }
 
-/// A form cannot send this content type, and a script on another site cannot without the broker's leave.
+/// Reads a JSON body. Requiring the JSON content type stops cross-site requests: a form cannot send that type, and a
+/// script on another site cannot without the broker's consent.
 pub(super) async fn body<T: DeserializeOwned>(request: Request) -> Result<T, Failure> {
     let kind = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {

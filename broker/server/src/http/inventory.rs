@@ -12,7 +12,7 @@ use super::selection::{self, find};
 use crate::core::Core;
 use crate::security::Principal;
 
-/// Destinations that one visit to the core looks into.
+/// How many destinations one call to the core examines, so that a long list does not hold up messages.
 const BATCH: usize = 64;
 
 /// A user sees only what its namespace reaches, and of destinations only those that it has some permission on.
@@ -34,7 +34,7 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
     status.bridges.retain(|bridge| reaches(&bridge.id.namespace));
     status.listeners.retain(|listener| reaches(&listener.id.namespace));
     if !reaches(&configuration.broker.namespace) || !principal.may_look_into("*") {
-        // These words can name any destination.
+        // These texts can name any destination, so they are kept only if they name one that the caller may see.
         let own = |text: &String| status.destinations.iter().any(|it| text.contains(&format!("{:?}", it.address)));
         if let Some(member) = &mut status.member {
             if !own(&member.message) {
@@ -98,7 +98,7 @@ pub(super) async fn consumers(caller: &Caller, selection: Selection) -> Result<R
     each_cursor(caller, selection, Frontend::consumers).await
 }
 
-/// Of the selected destination, or with no address, of all.
+/// Describes each cursor of the selected destination, or of every destination if no address is given.
 async fn each_cursor<T: serde::Serialize + Send + 'static>(
     caller: &Caller,
     selection: Selection,

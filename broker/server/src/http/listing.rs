@@ -13,7 +13,7 @@ use super::{export, selection};
 use crate::content;
 
 const PAGE_MAX: u64 = 1000;
-/// What a page shows of all its bodies, and of each.
+/// Previews of bodies are limited for a whole page, and also for each message.
 const PREVIEWS_BYTES_MAX: usize = 4 << 20;
 const PREVIEW_BYTES_MAX: usize = 64 << 10;
 const COUNT_STEP: u64 = 4096;

@@ -19,7 +19,7 @@ use crate::Handle;
 use crate::security::ControlSecret;
 
 pub(super) const PATH: &str = "/v1/member";
-/// For one address. A frozen replica accepts a connection and then says nothing.
+/// The time allowed for connecting to one address. A frozen replica accepts a connection and then says nothing.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 const DIAL_PAUSE: Duration = Duration::from_millis(200);
 const ERROR_BYTES_MAX: usize = 4096;

@@ -43,9 +43,9 @@ use crate::security::ControlSecret;
 
 type Request = http::Request<Incoming>;
 
-/// For each port. More wait in the listen queue.
+/// The most connections that one port serves at once. Further ones wait in the listen queue.
 const CONNECTIONS_MAX: usize = 128;
-/// For a TLS handshake, and for a request's headers, which also ends idle connections.
+/// The time allowed for a TLS handshake, and for a request's headers. The latter also closes idle connections.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -75,7 +75,8 @@ impl Listeners {
 
     pub(crate) fn serve(self, handle: &Handle) {
         tokio::spawn(accept(self.metrics, handle.clone(), |handle, stream, _| async move {
-            // This port needs no login, so no client may keep a place from the probes for long.
+            // This port needs no login, so each connection ends after one response. Otherwise any client could use up
+            // the connections that Kubernetes' probes need.
             let respond = |request| async { metrics::respond(&handle, request).await.map(reply::last) };
             _ = timeout(HANDSHAKE_TIMEOUT, converse(stream, respond)).await;
         }));

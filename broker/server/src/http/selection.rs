@@ -21,7 +21,8 @@ pub(super) struct Found {
     pub cursor: Option<CursorId>,
 }
 
-/// Manage includes whatever else is needed.
+/// Finds the selected destination and checks that the caller may do `needed` there. The Manage permission implies every
+/// other.
 pub(super) fn find(
     engine: &Engine,
     principal: &Principal,
@@ -111,7 +112,7 @@ impl Found {
             action,
         };
         let (permit, handle) = (JOBS.acquire().await, caller.handle.clone());
-        // The engine finishes a job whose client has left, so its place is held until then.
+        // The engine finishes a job even if its client has left, so a task of its own holds the permit until then.
         let running = tokio::spawn(async move {
             let report = handle.run_job(job).await;
             drop(permit);

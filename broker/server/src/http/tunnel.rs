@@ -13,7 +13,7 @@ use super::input::Query;
 use super::reply::{Failure, Response};
 use super::{Request, audit};
 
-/// An upgraded connection no longer counts toward its port's limit.
+/// Tunnels have a limit of their own, because an upgraded connection no longer counts toward its port's limit.
 static TUNNELS: Semaphore = Semaphore::const_new(64);
 const BUFFER_BYTES: usize = 64 << 10;
 

@@ -21,7 +21,7 @@ struct Services {
     listeners: Listeners,
 }
 
-/// The way to the services' status from any thread. It is empty until they run, and once they have stopped.
+/// Gives any thread the status of the bridges and listeners. It is empty before they start and after they stop.
 #[derive(Clone, Default)]
 pub(crate) struct Reports(Arc<Mutex<Option<Services>>>);
 
@@ -43,8 +43,8 @@ impl Reports {
     }
 }
 
-/// Runs what the configuration asks for whenever the broker serves, afresh each time. Once `stopping` ends, it lets
-/// that finish what it has in flight.
+/// Runs the configured bridges and listeners while this broker leads, starting them anew with each leadership. When
+/// `stopping` fires, they may finish what they have in flight.
 pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
     while !stopping.is_terminated() {
         tokio::select! {
@@ -61,7 +61,8 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
     let Ok((unfinished, mut destroyed)) = handle.call(notes::unfinished_destructions).await else { return };
     let mut services =
         Services { bridges: Bridges::new(local_broker.clone()), listeners: Listeners::new(local_broker) };
-    // They are declared once more, so that the first configuration destroys them as any other would.
+    // Resources whose destruction was interrupted are declared once more, so that the first configuration destroys them
+    // in the usual way.
     services.bridges.configure(&unfinished.bridges, &[]);
     services.listeners.configure(&unfinished, &[]);
     *reports.lock() = Some(services);
@@ -83,8 +84,8 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
             Ok(()) = in_force.changed() => {}
         }
     };
-    // Dropping them ends their tasks at once. Whatever those did after the leadership could cross the next leader's
-    // work.
+    // Dropping the services aborts their tasks. That must happen at once if the leadership is lost, because anything
+    // they did afterwards could conflict with the next leader's work.
     let services = reports.lock().take();
     if has_lost_leadership {
         drop(services);

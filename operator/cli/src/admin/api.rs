@@ -27,12 +27,13 @@ use weir_config::{
 use super::cluster::Forward;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// One request can scan a whole backlog.
+/// The wait for a reply is long, because one request can scan a whole backlog.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 /// The broker closes a connection after twice this, and a change must not be sent into one that is closing.
 const IDLE_MAX: Duration = Duration::from_secs(5);
 const REPLY_BYTES_MAX: usize = 256 << 20;
-/// To find a member behind an address that chooses among 32 at random.
+/// How often a request is repeated to reach a given member. It is enough for an address that chooses among 32 members
+/// at random.
 const MISDIRECTIONS_MAX: usize = 500;
 
 pub type Connection = SendRequest<Full<Bytes>>;
@@ -87,7 +88,7 @@ impl Api {
         }
     }
 
-    /// The same way to one member.
+    /// A client with the same route and login that asks for one member.
     pub fn to_member(&self, index: u32) -> Self {
         let mut route = self.route.clone();
         match &mut route {

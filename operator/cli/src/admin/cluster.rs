@@ -25,9 +25,9 @@ use super::{
 };
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
-/// For one pod to say whether it will do.
+/// The time that one pod has to say whether it serves.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
-/// Long enough for an election.
+/// How long to wait for the replicas to have a leader. An election takes less.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(8);
 const PROBE_GAP: Duration = Duration::from_millis(250);
 const FORBIDDEN: u16 = 403;
@@ -39,11 +39,12 @@ pub struct Forward {
     broker: Key,
     /// `None` is the broker as a whole, for which the home member speaks first.
     pub member: Option<u32>,
-    /// For the control port. Without it, the way leads to the admin port.
+    /// If this is set, connections go to the control port over TLS. Otherwise they go to the admin port.
     tls: Option<TlsConnector>,
 }
 
-/// With a `login`, the way to the admin port. With none, the way to the control port, if its Secret may be read.
+/// Finds the route to the broker. With a `login` it leads to the admin port. With none it leads to the control port, if
+/// the caller may read the control Secret.
 pub async fn find(target: &Target, login: HeaderMap) -> anyhow::Result<(Route, HeaderMap)> {
     let config = configure(target).await.context("no --server is given, and no cluster is configured")?;
     let namespace = target.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
@@ -162,7 +163,8 @@ impl Forward {
         }
     }
 
-    /// `None` is a replica that does not lead. Only the leader's control port serves, while any admin port leads to it.
+    /// Returns `None` for a replica that does not lead. Only the leader's control port serves requests, while every
+    /// replica's admin port passes them to the leader.
     async fn probe(&self, pod: &str, headers: &HeaderMap) -> anyhow::Result<Option<Connection>> {
         let mut connection = api::handshake(self.dial(pod).await?).await?;
         let mut request = Request::get(if self.tls.is_some() { "/v1/replica" } else { "/" }).body(Default::default())?;

@@ -24,7 +24,7 @@ use super::{
     terminal::{Progress, note},
 };
 
-/// So many sequences fit in one request.
+/// Exported messages are removed this many at a time, so that their sequences fit in one request.
 const REMOVAL_STEP: usize = 5000;
 
 #[derive(clap::Args)]

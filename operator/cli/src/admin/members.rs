@@ -19,13 +19,13 @@ use super::{
 
 /// The members that a command is for.
 pub struct Members {
-    /// Of them all together.
+    /// The name of all these members together, for messages to the user.
     pub name: String,
     pub each: Vec<Api>,
 }
 
 impl Members {
-    /// All of the broker's, unless one was chosen.
+    /// Finds all the broker's members, or only the one that the user chose.
     pub async fn of(api: Api) -> anyhow::Result<Self> {
         let mut each = None;
         if api.member().is_none() {
@@ -37,7 +37,7 @@ impl Members {
         Ok(Self { name: api.name(), each: each.unwrap_or(vec![api]) })
     }
 
-    /// Those that can hold what `selection` chooses.
+    /// Finds the members that can hold what `selection` chooses.
     pub async fn holding(api: Api, selection: &Selection) -> anyhow::Result<Self> {
         let mut members = Self::of(api).await?;
         if selection.subscription.is_some() {
@@ -72,7 +72,7 @@ impl Members {
         Ok(members)
     }
 
-    /// For a command that takes an id or a sequence.
+    /// Requires a single member, because an id or a sequence means something else on each.
     pub async fn only(api: Api) -> anyhow::Result<Api> {
         match <[Api; 1]>::try_from(Self::of(api).await?.each) {
             Ok([only]) => Ok(only),
@@ -141,7 +141,7 @@ fn add_status(total: &mut Status, part: Status) {
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
     let positions: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
     for mut part in part.destinations {
-        // The home member stores what is borrowed too.
+        // A borrowed message is also stored at the home member, so it is subtracted here to count it once.
         let copies = mem::take(&mut part.borrowed);
         total.stored = total.stored.saturating_sub(copies);
         part.stored = part.stored.saturating_sub(copies);

@@ -21,7 +21,7 @@ pub enum Format {
     Json,
 }
 
-/// As after `| head`, which is no fault.
+/// The reader of standard output has closed it, as `| head` does. That is not a failure of the command.
 #[derive(Debug)]
 pub struct ReaderLeft;
 

@@ -16,7 +16,7 @@ use super::{
     terminal::{Consent, Progress},
 };
 
-/// Small enough for progress to show, and for Ctrl-C to stop the work soon.
+/// How many messages one request repairs. It is few enough for progress to show, and for Ctrl-C to stop the work soon.
 const STEP: u64 = 5000;
 
 #[derive(clap::Args)]
@@ -137,18 +137,20 @@ impl Repair {
         let (mut parts, mut total) = (Vec::new(), None);
         for api in &members.each {
             let (mut selection, mut is_empty) = (selection.clone(), false);
-            // Counting by selector is a scan of its own, which only a question is worth.
+            // Counting by selector takes a scan of its own, which is worth it only if the user is to be asked for
+            // consent.
             if consent.is_some() || selection.selector.is_none() {
                 let Count { count, until } = api.get("/v1/messages/count", &selection).await?;
                 let (mut own, may_borrow) = (count, members.are_several() && api.member() != Some(HOME_MEMBER));
-                // The home member has counted what it lent, but for a state, which a copy has of its own.
+                // The home member's count includes the messages that it lent, so copies are left out here. That does
+                // not apply when selecting by state, because a copy has a state of its own.
                 if consent.is_some() && may_borrow && count > 0 && selection.state.is_none() {
                     let originals = Selection { without_copies: true, until: Some(until), ..selection.clone() };
                     own = api.get::<Count>("/v1/messages/count", &originals).await?.count;
                 }
                 is_empty = count == 0;
                 total = Some(limit.min(total.unwrap_or(0) + own).max((!is_empty).into()));
-                // Nobody was asked about a message that has come into the state since the count.
+                // The repair ends where the count did, because the user has not consented to messages that came later.
                 selection.until = Some(if is_empty { 0 } else { until });
             }
             parts.push((api, selection, is_empty));
@@ -158,7 +160,8 @@ impl Repair {
             consent.ask(&format!("Delete {messages} from {address} on {} for good?", members.name))?;
         }
         let (mut done, mut skipped, mut progress) = (0, 0, Progress::new(self.done, total));
-        // The home member is last, or what waits for room there would come in behind the repair.
+        // The home member is repaired last. Otherwise messages that wait elsewhere for room there would move in after
+        // its repair, and be missed.
         for (api, mut selection, is_empty) in parts.into_iter().rev() {
             while done < limit {
                 selection.limit = Some(if is_empty { 1 } else { STEP.min(limit - done) });

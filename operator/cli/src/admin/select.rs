@@ -57,7 +57,7 @@ impl Destination {
     }
 }
 
-/// An unset shell variable would otherwise select everything.
+/// Refuses a blank argument, because an unset shell variable would otherwise select everything.
 pub fn not_blank(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.into()) }
 }

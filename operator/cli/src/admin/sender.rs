@@ -9,7 +9,7 @@ use weir_client::{Client, Error, Incoming};
 
 use super::api::Api;
 
-/// What may wait for the socket.
+/// The most output that may be buffered while the socket is not ready for it.
 const OUTPUT_BYTES_MAX: usize = 256 << 10;
 
 pub struct Sender {
@@ -21,7 +21,7 @@ pub struct Sender {
     pub accepted: u64,
 }
 
-/// The broker's own words, where it gave any.
+/// Turns a client's error into one for the user, with the broker's own description if it gave one.
 pub fn explain(error: Error) -> anyhow::Error {
     match error {
         Error::Detached(_, Some(error)) | Error::Ended(Some(error)) | Error::Closed(Some(error)) => {

@@ -9,11 +9,11 @@ use weir_engine::{Limit, Refusal};
 use super::delivery::are;
 use super::{Evidence, Refine, edit, problem};
 
-/// Something that a send has to fit.
+/// Limits that a send has to fit within, and how much of them is used.
 struct Capacity {
     name: String,
     used: Usage,
-    /// For messages, then for bytes.
+    /// The limit on messages, then the limit on bytes.
     maximums: [(Limit, Option<u64>); 2],
     edit: String,
 }

@@ -42,7 +42,7 @@ impl Evidence {
         self.broker.member.as_ref().is_some_and(|member| member.index != HOME_MEMBER)
     }
 
-    /// That says more than "no consumer" would.
+    /// Whether the cursor's messages are left to other members. That finding is more useful than "no consumer".
     pub(super) fn is_left_to_members(&self, cursor: &CursorReport) -> bool {
         match &cursor.subscription {
             Some(subscription) => subscription.is_members() || cursor.remote_consumers > 0,

@@ -30,7 +30,7 @@ struct Evidence {
     detail: DestinationDetail,
     broker: Status,
     configuration: Arc<Configuration>,
-    /// With the consumers of each, less browsers.
+    /// Each cursor with its consumers. Browsers are left out, because they take no messages.
     cursors: Vec<(CursorReport, Vec<Consumer>)>,
     transactions: Vec<Transaction>,
     /// How long ago the last send was refused, if nothing has come or gone since.
@@ -139,7 +139,7 @@ impl Evidence {
             .run(format!("weir messages {} --retained", self.address()))
     }
 
-    /// As an argument of a command.
+    /// The destination's address, as it is written in a suggested command.
     fn address(&self) -> String {
         shell_word(&self.detail.status.address)
     }

@@ -49,7 +49,8 @@ impl Evidence {
         bridges.chain(listeners).collect()
     }
 
-    /// That says more than "no consumer" would.
+    /// Whether a bridge or a listener that has failed reads this destination. That finding is more useful than "no
+    /// consumer".
     pub(super) fn is_read_by_a_failed_service(&self) -> bool {
         self.failed_bridges().any(|(bridge, _)| self.is_here(&bridge.source))
             || self.failed_listeners().next().is_some()
