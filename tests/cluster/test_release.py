@@ -78,7 +78,8 @@ def test_uninstall_leaves_brokers_serving_and_a_limited_operator_takes_them_over
     client.sender("orders").send_all(messages(3))
     assert may(other, "get", "secrets")
     assert not any(
-        may(site, *right) for right in [("create", "pods"), ("deletecollection", "secrets"), ("update", "queues.weir.dev")]
+        may(site, *right)
+        for right in [("create", "pods"), ("deletecollection", "secrets"), ("update", "queues.weir.dev")]
     )
 
     release.uninstall()
@@ -120,4 +121,6 @@ def test_namespace_of_a_limited_operator_can_be_deleted_with_finalizers_in_it(cl
         # Kubernetes deletes a namespace's objects in no fixed order, so this takes the worst one.
         namespace.kubectl("delete", "rolebinding", "--all")
         namespace.remove()
-        wait_until(lambda it=namespace: not cluster.read(f"/api/v1/namespaces/{it.name}"), "the namespace to go", SLOW_S)
+        wait_until(
+            lambda it=namespace: not cluster.read(f"/api/v1/namespaces/{it.name}"), "the namespace to go", SLOW_S
+        )

@@ -43,6 +43,13 @@ def wait_running(namespaces, image):
         namespace.wait_whole(spec["replicas"], spec["members"])
 
 
+def wait_not_final(namespace, cause):
+    """While its pods are being replaced, a Broker gives that as the cause."""
+    wait_until(
+        lambda: cause in namespace.wait_reason("Broker", "main", "RollbackPossible", "UpgradeFinal"), cause, SLOW_S
+    )
+
+
 def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(release, last, site, other, spread):
     lone, replicated, new = site, other, f"{release.repository}:{release.tag}"
     everywhere, old_format = (lone, replicated, spread), last_release().format
@@ -76,19 +83,13 @@ def test_upgrade_rolls_back_until_it_is_final_and_loses_and_doubles_nothing(rele
         release.install(brokerImage=last)
         lone.patch("Queue", "kept", redelivery={"multiplier": 2}, messages={"maximum": 0})
         assert "spec.redelivery.multiplier: it needs format 2" in lone.wait_reason("Queue", "kept", "SettingTooNew")
-        assert f"reads only format {old_format}" in lone.wait_reason(
-            "Broker", "main", "RollbackPossible", "UpgradeFinal"
-        )
+        wait_not_final(lone, f"reads only format {old_format}")
         lone.deploy(lone.manifest("Queue", "unaffected"))
 
         release.install()
         serves_on(new)
-        waits = "spec.finalizeUpgradeAfter"
         for namespace in everywhere:
-            wait_until(
-                lambda it=namespace: waits in it.wait_reason("Broker", "main", "RollbackPossible", "UpgradeFinal"),
-                waits,
-            )
+            wait_not_final(namespace, "spec.finalizeUpgradeAfter")
             assert namespace.status("Broker", "main")["format"] == old_format
         lone.wait_reason("Queue", "kept", "SettingTooNew")
         with lone.connect() as client:
