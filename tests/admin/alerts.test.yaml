@@ -107,6 +107,17 @@ tests:
         eval_time: 6m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="WeirMessagesHeld", alertstate="firing", severity="warning", destination="orders", state="redelivery_count_exceeded"}'}
+  - name: one broker's branch stays prepared, and another's are each ended in time
+    interval: 1m
+    input_series:
+      - {series: 'weir_xa_oldest_prepared_age_seconds{broker="stuck"}', values: 0+60x10}
+      - {series: 'weir_xa_oldest_prepared_age_seconds{broker="busy"}', values: 1x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 5m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirBranchInDoubt", alertstate="firing", severity="critical", broker="stuck"}'}
   - name: one bridge keeps retrying, one is degraded and one is stopped on purpose
     interval: 1m
     input_series:

@@ -118,6 +118,34 @@ def test_browser_pages_moves_the_chosen_and_deletes_only_when_confirmed(start, p
     assert listed(weir, "orders") == [0, 1, 2]
 
 
+def test_prepared_branch_can_be_committed_and_then_forgotten(start, page):
+    weir = start(queue("orders"))
+    client = weir.connect()
+    requests, transaction = client.sender("$temporary/weir/requests"), client.transaction()
+
+    def request(name, **fields):
+        return message(properties={"request": name, "xid": "7:0a:0b", "session": 1, **fields})
+
+    requests.send(request("start"))
+    client.sender("orders").send(message(1), transaction)
+    requests.send(request("marker", receives=0, end="success"), transaction)
+    transaction.commit()
+    requests.send(request("prepare"))
+    assert weir.metric("weir_xa_prepared_branches") == 1
+
+    visit(page, weir, "clients")
+    branch = page.get_by_role("row").filter(has_text="7:0a:0b")
+    expect(branch).to_contain_text("prepared")
+    press(page, "Commit")
+    confirm(page, "Commit transaction", "Commit")
+    expect(branch).to_contain_text("committed by hand")
+    assert listed(weir, "orders", state="visible") == [1]
+    assert weir.metric("weir_xa_heuristic_branches") == 1
+    press(page, "Forget")
+    confirm(page, "Forget transaction", "Forget")
+    expect(branch).to_have_count(0)
+
+
 def test_clients_subscriptions_and_retained_destinations_can_be_ended(start, page):
     weir = start(queue("orders"), queue("old"), topic("prices"))
     client = weir.connect(container="stuck")

@@ -45,6 +45,7 @@ def test_every_route_wants_a_login(weir):
     reads = "status session destination subscriptions consumers connections transactions bridges listeners why amqp"
     reads += " messages messages/count messages/raw messages/piece"
     changes = "session messages/delete messages/move messages/retry connections/close transactions/rollback"
+    changes += " transactions/commit transactions/forget"
     changes += " subscriptions/drop retained/drop"
     for method, paths in (("GET", reads), ("POST", changes)):
         assert {call(weir, method, f"/v1/{path}?address=orders")[0] for path in paths.split()} == {401}

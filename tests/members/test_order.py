@@ -67,6 +67,18 @@ def test_commit_still_waits_for_home_when_its_last_ordered_message_has_expired(f
     assert broker.depths("orders") == [1, 0]
 
 
+def test_commit_stops_waiting_for_home_when_its_queue_is_deleted(form):
+    broker = form(2, ORDERS)
+    broker[0].kill()
+    client = broker[1].connect()
+    transaction = client.transaction()
+    client.sender("orders").send(message(1, group_id="unit"), transaction)
+    commit = transaction.start_commit()
+    assert stays(lambda: not commit.done())
+    broker.apply()
+    commit.wait()
+
+
 def test_unit_waits_while_the_member_that_has_its_first_message_is_down(form):
     broker = form(2, ORDERS)
     broker[0].connect().sender("orders").send_all(message(seq, group_id="unit") for seq in range(2))

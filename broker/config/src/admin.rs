@@ -157,14 +157,27 @@ pub struct Transaction {
     pub id: u64,
     #[serde(flatten)]
     pub client: Client,
-    /// The time since the transaction's first send or acknowledgement.
+    /// The time since the transaction's first send or acknowledgement, or since an XA branch was started or prepared.
     pub age_ms: u64,
     pub sends: u64,
     pub receives: u64,
     pub addresses: Vec<String>,
+    pub state: TransactionState,
+    /// Only an XA branch has one. A branch belongs to no connection, so its `connection` is 0.
+    pub xid: Option<String>,
 }
 
-/// Names a connection to close or a transaction to roll back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TransactionState {
+    #[default]
+    Open,
+    Prepared,
+    /// An administrator has ended the prepared branch, and its transaction manager has yet to hear of that.
+    HeuristicallyCommitted,
+    HeuristicallyRolledBack,
+}
+
+/// Names a connection to close or a transaction to end.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Id {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_format::FIRST_FORMAT_VERSION;
 
-use crate::{Configuration, Destination, Update};
+use crate::{Configuration, ConnectionFactory, Destination, ResourceId, Update};
 
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
@@ -15,26 +15,32 @@ pub struct AddedSetting {
     pub field: &'static str,
     /// The first format that has the setting.
     pub format: u32,
-    is_set: fn(&Destination) -> bool,
 }
 
-const ADDED_SETTINGS: [AddedSetting; 2] = [
-    AddedSetting { field: "spec.redelivery.multiplier", format: 2, is_set: |it| it.redelivery.multiplier.is_some() },
-    AddedSetting {
-        field: "spec.redelivery.maximumDelay",
-        format: 2,
-        is_set: |it| it.redelivery.maximum_delay_ms.is_some(),
-    },
+/// Each setting, with the test of whether a resource has it.
+type Added<T> = (AddedSetting, fn(&T) -> bool);
+
+const ADDED_SETTINGS: [Added<Destination>; 2] = [
+    (AddedSetting { field: "spec.redelivery.multiplier", format: 2 }, |it| it.redelivery.multiplier.is_some()),
+    (AddedSetting { field: "spec.redelivery.maximumDelay", format: 2 }, |it| it.redelivery.maximum_delay_ms.is_some()),
 ];
 
-impl Destination {
-    /// A setting of this destination that a broker on `format` cannot accept, if there is one.
-    pub fn setting_newer_than(&self, format: u32) -> Option<AddedSetting> {
-        ADDED_SETTINGS.into_iter().find(|setting| setting.format > format && (setting.is_set)(self))
-    }
+const ADDED_FACTORY_SETTINGS: [Added<ConnectionFactory>; 1] =
+    [(AddedSetting { field: "spec.aliases", format: 2 }, |it| !it.aliases.is_empty())];
+
+/// A setting of the resource that a broker on `format` cannot accept, if there is one.
+fn newer_than<T>(added: &[Added<T>], resource: &T, format: u32) -> Option<AddedSetting> {
+    added.iter().find(|(setting, is_set)| setting.format > format && is_set(resource)).map(|(setting, _)| *setting)
 }
 
 impl Configuration {
+    /// Each resource that a broker on this format cannot take, with the setting that is too new.
+    pub fn settings_newer_than(&self, format: u32) -> impl Iterator<Item = (&ResourceId, AddedSetting)> {
+        let destinations = self.destinations.iter().map(move |it| (&it.id, newer_than(&ADDED_SETTINGS, it, format)));
+        let factories = self.factories.iter().map(move |it| (&it.id, newer_than(&ADDED_FACTORY_SETTINGS, it, format)));
+        destinations.chain(factories).filter_map(|(id, setting)| Some((id, setting?)))
+    }
+
     /// Removes the newer settings that are set by default and not by any resource. A broker on the first format runs
     /// without them, and so behaves as its release did, instead of waiting for the upgrade.
     pub fn drop_defaults_newer_than(&mut self, format: u32) {
@@ -53,15 +59,20 @@ impl Configuration {
 impl Update {
     /// The uid of each resource that a broker on this format cannot take, with the setting that is too new.
     pub fn settings_newer_than(&self, format: u32) -> impl Iterator<Item = (&str, AddedSetting)> {
-        let destinations = self.configuration.destinations.iter();
-        destinations.filter_map(move |it| Some((it.id.uid.as_str(), it.setting_newer_than(format)?)))
+        self.configuration.settings_newer_than(format).map(|(id, setting)| (id.uid.as_str(), setting))
     }
 
     /// Removes the resources that [`Self::settings_newer_than`] lists. The broker keeps what it has for those, and gets
     /// all the others.
     pub fn withhold_newer_than(&mut self, format: u32) {
-        let withheld = self.configuration.destinations.extract_if(.., |it| it.setting_newer_than(format).is_some());
+        let Configuration { destinations, factories, .. } = &mut self.configuration;
+        let withheld = destinations.extract_if(.., |it| newer_than(&ADDED_SETTINGS, it, format).is_some());
         self.keep.extend(withheld.map(|destination| destination.id.uid));
+        for factory in factories.extract_if(.., |it| newer_than(&ADDED_FACTORY_SETTINGS, it, format).is_some()) {
+            // Users that name it must not be left without limits.
+            self.keep.insert(factory.id.uid.clone());
+            self.unusable_limits.push(factory.id);
+        }
         self.configuration.drop_defaults_newer_than(format);
     }
 }
@@ -126,8 +137,8 @@ mod tests {
             .check();
         let dropped = ["lostStore", "refuseCleartextPassword"];
         for (line, format) in added.into_iter().filter(|(line, _)| !dropped.iter().any(|name| line.contains(name))) {
-            let is_listed = ADDED_SETTINGS
-                .iter()
+            let mut listed = ADDED_SETTINGS.iter().map(|it| it.0).chain(ADDED_FACTORY_SETTINGS.iter().map(|it| it.0));
+            let is_listed = listed
                 .any(|setting| setting.format == format && line.contains(setting.field.rsplit('.').next().unwrap()));
             assert!(is_listed, "add `{line}` to ADDED_SETTINGS, or a broker of an earlier release would ignore it");
         }
@@ -151,7 +162,7 @@ mod tests {
         assert_eq!(update.keep, ["growing".into()].into());
         assert_eq!(update.configuration.destinations, [queue("plain", None)]);
         let json = serde_json::to_string(&update.configuration).unwrap();
-        assert!(ADDED_SETTINGS.iter().all(|setting| !json.contains(setting.field.rsplit('.').next().unwrap())));
+        assert!(ADDED_SETTINGS.iter().all(|(setting, _)| !json.contains(setting.field.rsplit('.').next().unwrap())));
     }
 
     #[test]

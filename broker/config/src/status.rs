@@ -40,6 +40,7 @@ pub struct Status {
     pub destinations: Vec<DestinationStatus>,
     pub quotas: Vec<QuotaStatus>,
     pub factories: Vec<FactoryStatus>,
+    pub branches: BranchStatus,
     pub bridges: Vec<BridgeStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub listener_threads_used: u32,
@@ -67,6 +68,16 @@ impl AddAssign for Usage {
         self.messages += other.messages;
         self.bytes += other.bytes;
     }
+}
+
+/// The XA branches that wait for their transaction manager.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BranchStatus {
+    pub prepared: u64,
+    pub oldest_prepared_age_seconds: u64,
+    /// The branches that an administrator has ended, and that their manager has not yet forgotten.
+    pub heuristic: u64,
 }
 
 /// Since the broker started.

@@ -65,6 +65,9 @@ pub struct ConnectionFactory {
     pub connection_timeout_ms: u64,
     pub send_timeout_ms: u64,
     pub flow_control: FlowControl,
+    /// More names by which JNDI finds it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
 }
 
 impl Default for ConnectionFactory {
@@ -76,6 +79,7 @@ impl Default for ConnectionFactory {
             connection_timeout_ms: 180_000,
             send_timeout_ms: 10,
             flow_control: FlowControl::default(),
+            aliases: Vec::new(),
         }
     }
 }

@@ -34,8 +34,9 @@ mod testing;
 pub use self::cache::{Read, ReadCause, ReadResult};
 pub use self::engine::Engine;
 pub use self::format::{
-    Account, Arrivals, Blob, BlobId, CursorId, DestinationId, Fate, History, LinkNote, Message, Metadata, StreamClaim,
-    StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId,
+    Account, Arrivals, Blob, BlobId, BranchAnswer, BranchKey, BranchOwner, BranchRequest, Completion, CursorId,
+    DestinationId, Fate, Heuristic, History, InvalidXid, LinkNote, Message, Metadata, RECOVER_PAGE_MAX, StreamClaim,
+    StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId, Xid,
 };
 pub use self::interface::*;
 pub use self::leader::stream_claims::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};

@@ -1,13 +1,17 @@
 //! What [`Members`](crate::Members) reports to its caller.
 
-use weir_engine::{CursorId, Ticket};
+use weir_engine::{BranchAnswer, BranchRequest, CursorId, Ticket};
 
-use crate::{ClientIdHolder, Denial, RemoteBrowseId, Reply};
+use crate::{Asker, ClientIdHolder, Denial, RemoteBrowseId, Reply};
 
 #[derive(Debug)]
 pub enum Event {
     /// The question that was asked with this ticket has been answered, or has timed out.
     Answered(Ticket, Reply),
+    /// What all members together say of the XA branch that was asked about with this ticket.
+    BranchAnswered(Ticket, BranchAnswer),
+    /// Another member asks about an XA branch, for the user with this login or else for an anonymous client.
+    BranchAsked(Asker, Option<String>, BranchRequest),
     /// The home member no longer knows this mirror's subscriber, for this reason.
     SubscriberDetached(CursorId, Denial),
     /// The member with this index has given out a client id.

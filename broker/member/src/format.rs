@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_config::{Destination, DestinationKind};
-use weir_engine::{Account, CursorId, DestinationInfo, Engine, Fate, History, Message};
+use weir_engine::{Account, BranchAnswer, BranchRequest, CursorId, DestinationInfo, Engine, Fate, History, Message};
 use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
 use weir_format::FIRST_FORMAT_VERSION;
 
@@ -106,6 +106,13 @@ pub enum Frame {
     LinkNote(u128, Option<u128>),
     /// The sender is stopping, and answers every send that it has stored.
     Shutdown,
+    /// A transaction manager's request about an XA branch that the sender does not have. `login` is that of its user.
+    AskBranch {
+        id: u64,
+        login: Option<String>,
+        request: BranchRequest,
+    },
+    BranchAnswer(u64, BranchAnswer),
 }
 
 /// One item of a browsed page.
@@ -247,6 +254,10 @@ mod tests {
             .of::<Fate>()
             .of::<SubscribeError>()
             .of::<Denial>()
+            .of::<weir_engine::Heuristic>()
+            .of::<weir_engine::Completion>()
+            .of::<BranchRequest>()
+            .of::<BranchAnswer>()
             .of::<Target>()
             .of::<Question>()
             .of::<Reply>()

@@ -6,6 +6,7 @@
 //! state is in the engine's log, and a new link starts from that alone. The crate knows neither AMQP nor clients, and
 //! only [`wire`] does any I/O.
 
+mod branch_requests;
 mod event;
 mod format;
 mod link;
@@ -22,6 +23,7 @@ mod served_browses;
 mod status;
 pub mod wire;
 
+pub use branch_requests::Asker;
 pub use event::Event;
 pub use format::{ClientIdHolder, Denial, DestinationName, Frame, Introduction, PROTOCOL, Question, Reply};
 pub use link::LinkId;

@@ -6,6 +6,7 @@ use weir_config::HOME_MEMBER;
 use weir_engine::{Account, ConsumerId, CursorId, CursorRole, Engine, Settlement};
 
 use crate::Event;
+use crate::branch_requests::{Asker, BranchRequests};
 use crate::format::{Denial, DestinationName, Frame, Introduction, Question, Reply};
 use crate::link::{LinkId, LinkState, MemberLink};
 use crate::link_notes::NoteFetches;
@@ -37,6 +38,7 @@ pub struct Members {
     pub(crate) mirrors: FxHashSet<CursorId>,
     pub(crate) questions: Questions,
     pub(crate) note_fetches: NoteFetches,
+    pub(crate) branch_requests: BranchRequests,
     pub(crate) remote_browses: RemoteBrowses,
     /// While this member is leaving, the members that have confirmed that they need nothing more from it.
     pub(crate) drain_confirmed_by: BTreeSet<u32>,
@@ -207,6 +209,7 @@ impl Members {
         self.start_links(engine);
         self.end_overdue_questions();
         self.end_overdue_note_fetches();
+        self.end_overdue_branch_requests();
         self.scheduler.run_timers();
         for cursor in std::mem::take(&mut self.scheduler.dirty) {
             self.examine(engine, cursor);
@@ -235,7 +238,8 @@ impl Members {
             return Some(0);
         }
         let timer_ms = scheduler.timers.first().map(|(time, _)| *time);
-        [timer_ms, self.questions.deadline_ms(), self.note_fetches.deadline_ms()].into_iter().flatten().min()
+        let waits = [self.questions.deadline_ms(), self.note_fetches.deadline_ms(), self.branch_requests.deadline_ms()];
+        waits.into_iter().chain([timer_ms]).flatten().min()
     }
 
     pub fn poll_event(&mut self) -> Option<Event> {
@@ -338,6 +342,10 @@ impl Members {
             (Frame::LinkNote(producer, last_message), _) => {
                 self.handle_link_note(engine, member, producer, last_message)
             }
+            (Frame::AskBranch { id, login, request }, _) => {
+                scheduler.events.push_back(Event::BranchAsked(Asker { link: link.id, id }, login, request))
+            }
+            (Frame::BranchAnswer(id, answer), _) => self.handle_branch_answer(member, id, answer),
             (Frame::Shutdown, _) => link.announced_shutdown = true,
             (Frame::DrainConfirmed(true), _) => {
                 self.drain_confirmed_by.insert(member);
@@ -404,6 +412,7 @@ impl Members {
             engine.remove_consumer(watcher, Settlement::Release);
         }
         self.stop_awaiting(member);
+        self.stop_awaiting_branch_answers(member);
         if self.is_leaving() {
             self.scheduler.dirty.extend(engine.all_cursors());
         }

@@ -43,7 +43,12 @@ impl Members {
             let how = if other.reachable { "refuses messages" } else { "cannot be reached" };
             other.fault.as_ref().map(|fault| format!("member {} {how}: {fault}", other.index))
         };
-        if let Some(address) = engine.stranded_address() {
+        let branches = engine.branch_status();
+        if let waiting @ 1.. = branches.prepared + branches.heuristic {
+            return Some(format!(
+                "XA branches wait for their transaction manager; `weir transactions` lists {waiting}"
+            ));
+        } else if let Some(address) = engine.stranded_address() {
             return Some(format!(
                 "{address:?} is retained and has messages here; apply its resource again, or drop it"
             ));

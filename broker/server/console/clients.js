@@ -77,26 +77,40 @@ export function subscriptionTable(subscriptions, place, mayManage) {
   ]);
 }
 
+const TRANSACTION_STATES = {
+  Open: "open",
+  Prepared: "prepared",
+  HeuristicallyCommitted: "committed by hand",
+  HeuristicallyRolledBack: "rolled back by hand",
+};
+
+function transactionActions({ id, sends, receives, state }) {
+  const work = `${counted(sends, "send")} and ${counted(receives, "acknowledgement")}`;
+  const end = (label, effect, path, done) =>
+    ending(label, `${label} transaction ${id}?`, effect, `transactions/${path}`, { id }, `${done} transaction ${id}.`);
+  if (state === "Open") return end("Roll back", `This undoes ${work}. Its commit will fail.`, "rollback", "Rolled back");
+  if (state !== "Prepared") {
+    return end("Forget", "Its transaction manager will never hear how it ended.", "forget", "Forgot");
+  }
+  const warning = "The other resources of its global transaction may end the other way.";
+  return [
+    end("Commit", `This carries out ${work}. ${warning}`, "commit", "Committed"),
+    " ",
+    end("Roll back", `This undoes ${work}. ${warning}`, "rollback", "Rolled back"),
+  ];
+}
+
 export function transactionTable(transactions, mayManage) {
-  const rollingBack = ({ id, sends, receives }) => {
-    const effect = `This undoes ${counted(sends, "send")} and ${counted(receives, "acknowledgement")}. Its commit will fail.`;
-    return ending(
-      "Roll back",
-      `Roll back transaction ${id}?`,
-      effect,
-      "transactions/rollback",
-      { id },
-      `Rolled back transaction ${id}.`,
-    );
-  };
   const columns = [
     ["Id", (it) => it.id],
     ...who,
+    ["State", (it) => TRANSACTION_STATES[it.state]],
+    ["Xid", (it) => (it.xid ? h("code.clip", { title: it.xid }, it.xid) : "–")],
     ["Destinations", (it) => links(it.addresses)],
-    [">Open for", (it) => duration(it.ageMs)],
+    [">Age", (it) => duration(it.ageMs)],
     [">Sends", (it) => number(it.sends)],
     [">Receives", (it) => number(it.receives)],
-    [">", (it) => mayManage && rollingBack(it)],
+    [">", (it) => mayManage && transactionActions(it)],
   ];
   return table(transactions, columns, "No transaction has work in it.");
 }

@@ -3,12 +3,14 @@
 import { isFull, limitsOf, traffic } from "./charts.js";
 import { destinationTable, quotaOf } from "./destinations.js";
 import { badge, card, h, linkTo, show, table, tile } from "./dom.js";
-import { bytes, counted, number, time } from "./format.js";
+import { bytes, counted, duration, number, time } from "./format.js";
 import { ALL } from "./history.js";
 import { toneOf } from "./services.js";
 
 const ROWS = 8;
 const DISK_LOW = 0.15;
+/** A transaction manager that is alive ends a branch well within this time. */
+const PREPARED_SECONDS_MAX = 30;
 
 /** Each is `[tone, subject, text]`. */
 function concerns(status) {
@@ -53,6 +55,11 @@ function concerns(status) {
       "bad",
       "The volume",
       `has damaged files: ${status.store.damagedFiles.join(", ")}`,
+    ],
+    status.branches.oldestPreparedAgeSeconds >= PREPARED_SECONDS_MAX && [
+      "bad",
+      h("a", { href: "#clients" }, "An XA branch"),
+      `has been prepared for ${duration(1000 * status.branches.oldestPreparedAgeSeconds)}, and holds its messages`,
     ],
     ...ofServices("bridges"),
     ...ofServices("listeners"),

@@ -2,7 +2,7 @@
 
 use slab::Slab;
 use weir_config::BrokerSettings;
-use weir_engine::{Engine, Ticket};
+use weir_engine::{BranchAnswer, Engine, Ticket};
 use weir_member::{Members, Question};
 
 use crate::ids::LinkKey;
@@ -107,6 +107,13 @@ impl Backend {
     pub(crate) fn mark_waiting(&mut self, ticket: Ticket) {
         if let Some(Pending::Send { receipt, .. }) = self.pending.get_mut(ticket.0 as usize) {
             receipt.has_waited = true;
+        }
+    }
+
+    /// Fills in the answer that is to be given when this ticket is done.
+    pub(crate) fn set_branch_answer(&mut self, ticket: Ticket, answer: BranchAnswer) {
+        if let Some(Pending::Branch(reply)) = self.pending.get_mut(ticket.0 as usize) {
+            reply.answer = answer;
         }
     }
 

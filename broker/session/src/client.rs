@@ -7,7 +7,7 @@ use weir_amqp::connection::LinkId;
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
 use weir_config::{Action, ConnectionFactory};
-use weir_engine::{DestinationInfo, Engine};
+use weir_engine::{BranchOwner, DestinationInfo, Engine};
 
 use crate::ids::{ConnectionId, LinkKey};
 use crate::remote_client_ids::PreviousMember;
@@ -34,6 +34,11 @@ pub(crate) struct Client {
     /// It is Qpid JMS, whose habits the broker must know. For example, it opens a hidden first session, and leaves what
     /// it has prefetched unsettled.
     pub is_jms: bool,
+    /// It is Weir's Java client, which is Qpid JMS with some habits changed. It opens a second hidden session, never releases
+    /// a message that has failed, and keeps no prefetch that it has given back.
+    pub is_weir_jms: bool,
+    /// The name of the ConnectionFactory that it was looked up as.
+    pub asked_factory: Option<String>,
     /// It is a bridge or a listener, of this broker or another, so it has no application that could have failed.
     pub is_weir: bool,
     pub factory: Arc<ConnectionFactory>,
@@ -51,6 +56,8 @@ impl Client {
             id_granted_ms: None,
             previous_member: None,
             is_jms: false,
+            is_weir_jms: false,
+            asked_factory: None,
             is_weir: false,
             factory: Arc::default(),
         }
@@ -67,10 +74,11 @@ impl Client {
 
     /// The login of its User, if it has logged in as one.
     pub(crate) fn login(&self) -> Option<String> {
-        match &self.principal {
-            Some(Principal::User(user)) => Some(user.login.clone()),
-            _ => None,
-        }
+        self.principal.as_ref()?.login()
+    }
+
+    pub(crate) fn branch_owner(&self) -> BranchOwner {
+        BranchOwner { namespace: self.namespace.clone(), login: self.login() }
     }
 
     /// The destination at an address, unless that belongs to a namespace which the client cannot reach.

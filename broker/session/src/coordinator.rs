@@ -77,13 +77,8 @@ impl Coordinator {
     /// Rolls back the transactions that the link has declared.
     pub(crate) fn remove_link(&mut self, engine: &mut Engine, link: LinkId, ending: Ending) {
         let Some(control_link) = self.links.remove(&link) else { return };
-        let settlement = match ending {
-            Ending::Expelled => Settlement::Seen,
-            Ending::Doubtful => Settlement::Suspect,
-            Ending::Clean | Ending::Lost => Settlement::Fail,
-        };
         for (transaction, _) in self.transactions.extract_if(|_, declared_by| *declared_by == link) {
-            engine.rollback(transaction, settlement);
+            engine.rollback(transaction, ending.settlement_of_transactions());
         }
         if let (Some(key), Ending::Clean) = (control_link.note_key, ending) {
             engine.forget_link(key);

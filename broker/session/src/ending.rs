@@ -4,6 +4,7 @@
 //! its platform does to a connection may count as one.
 
 use weir_amqp::{Error, condition};
+use weir_engine::Settlement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
@@ -28,5 +29,14 @@ impl Ending {
             return Self::Expelled;
         }
         Self::after(error)
+    }
+
+    /// What becomes of the messages that were received in the transactions which this ending rolls back.
+    pub(crate) fn settlement_of_transactions(self) -> Settlement {
+        match self {
+            Self::Expelled => Settlement::Seen,
+            Self::Doubtful => Settlement::Suspect,
+            Self::Clean | Self::Lost => Settlement::Fail,
+        }
     }
 }

@@ -12,7 +12,7 @@
 //! | `connection` | One client's login, client id, place in a pool and stage |
 //! | `shared` | What all connections have in common |
 //! | `links`, `admission` | One connection's sessions and links; the users, client ids and pools of the whole broker |
-//! | `producer`, `consumer` | What links do once they are attached |
+//! | `producer`, `consumer`, `requests` | What links do once they are attached |
 //! | `coordinator` | One connection's transactions |
 //! | `backend`, `client` | The engine, the other members and the requests that wait for them; who a client is |
 
@@ -31,6 +31,7 @@ mod links;
 mod pending;
 mod producer;
 mod remote_client_ids;
+mod requests;
 #[cfg(any(test, feature = "rig"))]
 pub mod rig;
 pub mod security;
@@ -41,6 +42,6 @@ mod tests;
 mod transport;
 
 pub use admission::PoolWaiter;
-pub use frontend::{Denied, Event, Frontend};
+pub use frontend::{Denied, Event, Frontend, Intervention};
 pub use ids::ConnectionId;
 pub use transport::{Origin, ReadOutcome, WriteOutcome};

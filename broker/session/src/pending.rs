@@ -3,7 +3,8 @@
 use weir_amqp::Error;
 use weir_amqp::connection::{Connection as Amqp, Delivery};
 use weir_amqp::frame::{DeliveryState, Outcome};
-use weir_engine::{JobReport, TransactionId};
+use weir_engine::{BranchAnswer, BranchRequest, JobReport, TransactionId};
+use weir_member::Asker;
 
 use crate::ids::{ConnectionId, LinkKey};
 
@@ -36,8 +37,21 @@ pub(crate) enum Pending {
     Close {
         connection: ConnectionId,
     },
+    Branch(Box<BranchReply>),
     Callback(Box<dyn FnOnce() + Send>),
     Job(Box<dyn FnOnce(JobReport) + Send>),
+}
+
+/// The answer to a request about an XA branch, while it waits for the log or for the other members.
+pub(crate) struct BranchReply {
+    pub to: Requester,
+    pub request: BranchRequest,
+    pub answer: BranchAnswer,
+}
+
+pub(crate) enum Requester {
+    Client { connection: ConnectionId, receipt: Receipt, login: Option<String> },
+    Member(Asker),
 }
 
 /// What is needed to give one send its outcome.

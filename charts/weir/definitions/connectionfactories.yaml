@@ -47,6 +47,16 @@ spec:
           spec:
             description: Pool sizes, waits and pacing.
             properties:
+              aliases:
+                description: >-
+                  More names by which JNDI finds it, such as `jms/ConnectionFactory`. No two
+                  factories of a namespace may share one.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               brokerRef:
                 description: The Broker that enforces it. Immutable.
                 properties:

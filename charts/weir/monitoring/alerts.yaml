@@ -76,6 +76,14 @@ groups:
           runbook: |
             Look with `weir messages ADDRESS --state redelivery_count_exceeded`.
             Fix the consumer, then `weir retry ADDRESS`.
+      - alert: WeirBranchInDoubt
+        expr: weir_xa_oldest_prepared_age_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: 'An XA branch has been prepared for {{ $value | humanizeDuration }}, and holds its messages.'
+          runbook: |
+            `weir transactions` names its user and its Xid. Start that application, so that its transaction manager recovers it.
+            If the manager is gone for good, see what its database did, and do the same with `weir commit ID` or `weir rollback ID`.
   - name: weir-services
     rules:
       - alert: WeirBridgeDown

@@ -15,7 +15,7 @@ mod scenario;
 mod world;
 
 pub use amqp::simulate_amqp;
-pub use members::simulate_members;
+pub use members::{simulate_branches, simulate_members};
 pub use node::Node;
 pub use replicas::simulate_replicas;
 pub use world::{Tally, simulate};
@@ -52,6 +52,16 @@ mod tests {
         let mut tally = super::Tally::default();
         (0..10).for_each(|seed| super::simulate_members(seed, 20_000, &mut tally));
         let counts = tally.member_counts();
+        assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
+    }
+
+    #[test]
+    fn prepared_branches_end_as_their_manager_decides_through_any_member() {
+        let mut tally = super::Tally::default();
+        for seed in 0..6 {
+            super::simulate_branches(seed, 20_000, &mut tally);
+        }
+        let counts = tally.branch_counts();
         assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
     }
 

@@ -1,18 +1,19 @@
 //! `weir-simulation SECONDS [FIRST_SEED [PART]]` tries one seed after another for that long.
-//! `weir-simulation sample FOLDER` writes the sample stores there and in `FOLDER-replica` and `FOLDER-member`, as the
-//! fixtures of a new format version.
+//! `weir-simulation sample FOLDER` writes the sample stores there and in `FOLDER-replica`, `FOLDER-member` and
+//! `FOLDER-branches`, as the fixtures of a new format version.
 
 use std::time::{Duration, Instant};
 
-use weir_simulation::{Tally, sample, simulate, simulate_amqp, simulate_members, simulate_replicas};
+use weir_simulation::{Tally, sample, simulate, simulate_amqp, simulate_branches, simulate_members, simulate_replicas};
 
 type Part = (&'static str, fn(u64, &mut Tally));
 
-const USAGE: &str = "usage: SECONDS [FIRST_SEED [alone|amqp|members|replicas]]";
-const PARTS: [Part; 4] = [
+const USAGE: &str = "usage: SECONDS [FIRST_SEED [alone|amqp|members|branches|replicas]]";
+const PARTS: [Part; 5] = [
     ("alone", |seed, tally| simulate(seed, 6000, tally)),
     ("amqp", |seed, tally| simulate_amqp(seed, 4000, tally)),
     ("members", |seed, tally| simulate_members(seed, 20_000, tally)),
+    ("branches", |seed, tally| simulate_branches(seed, 20_000, tally)),
     ("replicas", |seed, tally| simulate_replicas(seed, 14, tally)),
 ];
 
@@ -23,6 +24,8 @@ fn main() {
         let disk = sample::write();
         sample::save(&disk, folder.as_ref()).expect("the folder can be written");
         sample::save(&sample::write_member(), format!("{folder}-member").as_ref()).expect("the folder can be written");
+        sample::save(&sample::write_branches(), format!("{folder}-branches").as_ref())
+            .expect("the folder can be written");
         sample::make_replica(&disk);
         return sample::save(&disk, format!("{folder}-replica").as_ref()).expect("the folder can be written");
     }
@@ -42,6 +45,7 @@ fn main() {
         .into_iter()
         .chain(tally.amqp_counts())
         .chain(tally.member_counts())
+        .chain(tally.branch_counts())
         .chain(tally.replica_counts());
     counts.filter(|(_, count)| *count > 0).for_each(|(name, count)| println!("{count:>12} {name}"));
 }

@@ -35,6 +35,9 @@ pub struct Tally {
     pub(crate) links_broken: u64,
     pub(crate) member_crashes: u64,
     pub(crate) members_drained: u64,
+    pub(crate) prepared_branches: u64,
+    pub(crate) unavailable_branches: u64,
+    pub(crate) crashes_while_prepared: u64,
     pub(crate) amqp: AmqpTally,
 }
 
@@ -90,6 +93,14 @@ impl Tally {
             ("checkpoints copied", self.installs),
             ("volumes lost", self.lost_volumes),
             ("power cuts on all replicas", self.group_power_cuts),
+        ]
+    }
+
+    pub fn branch_counts(&self) -> [(&'static str, u64); 3] {
+        [
+            ("branches prepared", self.prepared_branches),
+            ("requests for branches that had to be repeated", self.unavailable_branches),
+            ("crashes while a branch was prepared", self.crashes_while_prepared),
         ]
     }
 

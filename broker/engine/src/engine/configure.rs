@@ -53,12 +53,9 @@ impl Engine {
         }
         let mut configuration = update.resolve(self.ledger.configuration())?;
         configuration.drop_defaults_newer_than(journal.format());
-        for destination in &configuration.destinations {
-            if let Some(AddedSetting { field, format, .. }) = destination.setting_newer_than(journal.format()) {
-                let address = &destination.address;
-                let cause = format!("{field} of {address:?} needs format {format}, and the upgrade is not final");
-                return Err(UpdateError::Refused(cause));
-            }
+        if let Some((id, AddedSetting { field, format })) = configuration.settings_newer_than(journal.format()).next() {
+            let cause = format!("{field} of {:?} needs format {format}, and the upgrade is not final", id.name);
+            return Err(UpdateError::Refused(cause));
         }
         let json = serde_json::to_vec(&configuration).map_err(|error| UpdateError::Refused(error.to_string()))?;
         let first_id = journal.new_ids(configuration.destinations.len() as u64);

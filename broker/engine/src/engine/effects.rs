@@ -75,7 +75,11 @@ impl Engine {
                 leader.annotations.handle_applied(bytes);
                 leader.dispatch.lift_hold(cursor, Hold::Annotate);
             }
-            Effect::Configured => self.handle_configured(),
+            Effect::Configured => {
+                let is_retained = |id| ledger.destination(id).is_some_and(|it| !it.is_in_service());
+                leader.forwarding.give_up_on(is_retained, &mut leader.journal);
+                self.handle_configured();
+            }
             Effect::DestinationAdded(id) => self.add_destination(id),
             Effect::DestinationDropped { id, messages } => self.remove_destination(id, messages),
             Effect::CursorAdded(at) => self.add_cursor(at),
@@ -132,7 +136,7 @@ impl Engine {
                 self.abort(transaction, Abort::Destroyed);
             }
         }
-        self.leader.forwarding.remove_destination(id, &mut self.events);
+        self.leader.forwarding.give_up_on(|destination| destination == id, &mut self.leader.journal);
         self.leader.quotas.discharge_all(id);
         self.check_thresholds(id);
         let leader = &mut self.leader;

@@ -2,6 +2,7 @@
 //!
 //! This file has the turn. Each file beside it has the requests of one kind of caller.
 
+mod branches;
 mod bridges;
 mod configure;
 mod consume;
@@ -21,8 +22,9 @@ use std::collections::VecDeque;
 use crate::cache::Cache;
 use crate::checkpoints::Checkpoints;
 use crate::format::{Command, CursorId, DestinationId, Message};
-use crate::interface::{Abort, Event, Ticket};
+use crate::interface::{Abort, Event, Settlement, Ticket};
 use crate::leader::annotations::AnnotationBudget;
+use crate::leader::branches::Branches;
 use crate::leader::catalog::Catalog;
 use crate::leader::dispatch::{Dispatch, Dispatcher, Turn};
 use crate::leader::forwarding::Forwarding;
@@ -69,6 +71,7 @@ struct Leader {
     subscriptions: Subscriptions,
     annotations: AnnotationBudget,
     transactions: Transactions,
+    branches: Branches,
     forwarding: Forwarding,
     link_notes: LinkNotes,
     stream_claims: StreamClaims,
@@ -100,6 +103,7 @@ impl Leader {
             subscriptions: Subscriptions::default(),
             annotations: AnnotationBudget::default(),
             transactions: Transactions::default(),
+            branches: Branches::default(),
             forwarding: Forwarding::default(),
             link_notes: LinkNotes::default(),
             stream_claims: StreamClaims::default(),
@@ -116,6 +120,7 @@ impl Leader {
             quotas: Quotas::new(ledger),
             subscriptions: Subscriptions::new(ledger),
             stream_claims: StreamClaims::new(ledger),
+            branches: Branches::new(ledger),
             ..Self::empty(ledger)
         }
     }
@@ -212,6 +217,7 @@ impl Engine {
                 Timer::Transaction(id) => {
                     self.abort(id, Abort::TimedOut);
                 }
+                Timer::Branch(id) => self.discard_branch(id, Settlement::Seen),
                 Timer::Retry(cursor) => {
                     if let Some(queue) = self.leader.dispatch.queue(cursor) {
                         self.leader.journal.propose(Command::RetriesDue { at: queue.at(), until_ms: self.now_ms });

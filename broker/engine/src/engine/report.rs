@@ -34,6 +34,7 @@ impl Engine {
             store: self.store_status(),
             destinations,
             quotas: self.quota_statuses(),
+            branches: self.branch_status(),
             ..Status::default()
         };
         (status, ids)
@@ -151,9 +152,15 @@ impl Engine {
         })
     }
 
-    /// The transactions that have done something.
+    /// The transactions that have done something, and the XA branches.
     pub fn transactions(&self) -> Vec<TransactionReport> {
-        self.leader.transactions.reports(self.now_ms)
+        let branches = &self.leader.branches;
+        let mut reports = self.leader.transactions.reports(self.now_ms);
+        reports.extend(branches.all_prepared().map(|(id, prepared)| prepared.report(id, self.now_ms)));
+        for report in &mut reports {
+            branches.describe(report);
+        }
+        reports
     }
 
     /// A destination's resource, kind and address.

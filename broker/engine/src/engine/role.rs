@@ -122,14 +122,12 @@ impl Engine {
                 self.add_cursor(at);
             }
         }
-        for (id, destination) in self.ledger.destinations() {
-            self.leader.statistics.count_removed(
-                &self.ledger,
-                id,
-                Removal::RolledBack,
-                destination.uncommitted().len(),
-            );
+        for transaction in self.ledger.unprepared_transactions() {
+            for staged in self.ledger.staged(transaction) {
+                self.leader.statistics.count_removed(&self.ledger, staged.destination, Removal::RolledBack, 1);
+            }
         }
+        self.reserve_prepared_receives();
         self.handle_configured();
         self.leader.journal.propose(Command::Restart);
         self.leader.journal.require_sync();

@@ -116,8 +116,12 @@ impl Engine {
             leader.link_notes.note(note, &mut leader.journal);
         }
         let homeward = if is_ordered && self.ledger.is_kept_at_home(id) { sequence } else { None };
-        let work = transaction.and_then(|it| leader.transactions.operate(it, &mut leader.timers, self.now_ms));
-        if let Some(work) = work {
+        if let Some(transaction) = transaction
+            && let Some(work) = leader.transactions.operate(transaction, &mut leader.timers, self.now_ms)
+        {
+            if sequence.is_some() && work.staged.is_empty() {
+                work.staged.push(transaction);
+            }
             if let Some(sequence) = homeward {
                 work.homeward.push((id, sequence));
             }

@@ -1,8 +1,12 @@
 //! Begins, commits and rolls back local transactions.
 
+use std::cell::LazyCell;
+
+use rustc_hash::FxHashSet;
+
 use super::Engine;
-use crate::format::{Command, TransactionId};
-use crate::interface::{Abort, Event, Settlement, Ticket};
+use crate::format::{Command, DestinationId, TransactionId};
+use crate::interface::{Abort, Event, Marker, Settlement, Ticket};
 use crate::leader::transactions::{Acknowledgement, Commit, Rollback, Work, settlement_after};
 use crate::ledger::Removal;
 
@@ -13,25 +17,78 @@ impl Engine {
         id
     }
 
-    /// Answers with [`Event::Done`] once the commit is on the disk, or with [`Event::Aborted`].
-    pub fn commit(&mut self, id: TransactionId, ticket: Ticket) {
-        match self.leader.transactions.commit(id, ticket, &mut self.leader.timers) {
-            Commit::Deferred => {}
-            Commit::Unknown => self.events.push_back(Event::Aborted(ticket, Abort::Unknown)),
-            Commit::Aborted(abort, work) => {
-                self.undo(id, work, Settlement::Seen);
-                self.leader.journal.defer(Event::Aborted(ticket, abort));
-            }
-            Commit::Empty => self.events.push_back(Event::Done(ticket)),
-            Commit::Ready(work) => self.carry_out(id, work, ticket),
+    /// Gives an open transaction a marker, which its commit acts on.
+    pub fn mark(&mut self, id: TransactionId, marker: Marker) {
+        if self.leader.transactions.work(id).is_some() {
+            self.leader.branches.mark(id, marker);
         }
     }
 
-    /// Proposes all of a transaction's work in one entry, so that it takes effect together or not at all.
-    fn carry_out(&mut self, id: TransactionId, work: Work, ticket: Ticket) {
+    pub fn is_marked(&self, id: TransactionId) -> bool {
+        self.leader.branches.is_marked(id)
+    }
+
+    /// Answers with [`Event::Done`] once the commit is on the disk, or with [`Event::Aborted`]. A transaction whose marker
+    /// names an XA branch is done as soon as the branch has its work.
+    pub fn commit(&mut self, id: TransactionId, ticket: Ticket) {
+        let (work, aborted) = match self.leader.transactions.commit(id, ticket, &mut self.leader.timers) {
+            Commit::Deferred => return,
+            Commit::Unknown => (Work::default(), Some(Abort::Unknown)),
+            Commit::Aborted(abort, work) => (work, Some(abort)),
+            Commit::Empty => (Work::default(), None),
+            Commit::Ready(work) => (work, None),
+        };
+        let marker = self.leader.branches.take_marker(id);
+        let outcome = match aborted.or_else(|| self.fault_in(&work, marker.as_ref())) {
+            Some(abort) => {
+                self.undo(work, Settlement::Seen);
+                Err(abort)
+            }
+            None => Ok(work),
+        };
+        let outcome = match (marker.and_then(|marker| marker.handover), outcome) {
+            (Some(handover), outcome) => self.hand_over_work(&handover, outcome),
+            (None, Ok(work)) if !work.is_empty() => {
+                let homeward = self.carry_out(work);
+                return self.answer_commit(ticket, homeward);
+            }
+            (None, outcome) => outcome.map(drop),
+        };
+        match outcome {
+            Ok(()) => self.events.push_back(Event::Done(ticket)),
+            Err(abort) => self.leader.journal.defer(Event::Aborted(ticket, abort)),
+        }
+    }
+
+    /// Why the work of a transaction that has not been aborted must still not take effect.
+    fn fault_in(&mut self, work: &Work, marker: Option<&Marker>) -> Option<Abort> {
+        if marker.is_some_and(|marker| marker.receives != work.receives().count() as u64) {
+            return Some(Abort::Stale);
+        }
+        let leader = &mut self.leader;
+        let branch = marker.and_then(|marker| leader.branches.find(&marker.handover.as_ref()?.key));
+        let earlier_work = branch.and_then(|branch| leader.transactions.work(branch));
+        // Most transactions have no two messages of one unit of order, and then this is never built.
+        let own: LazyCell<FxHashSet<_>, _> = LazyCell::new(|| {
+            let receives = earlier_work.into_iter().chain([work]).flat_map(|work| &work.acknowledgements);
+            receives.map(|receive| (receive.at.cursor, receive.sequence)).collect()
+        });
+        for &Acknowledgement { at, sequence, .. } in work.receives() {
+            if let Some(dispatcher) = leader.dispatch.dispatcher(&self.ledger, at.cursor)
+                && dispatcher.would_pass_earlier(sequence, |earlier| own.contains(&(at.cursor, earlier)))
+            {
+                return Some(Abort::OutOfTurn);
+            }
+        }
+        None
+    }
+
+    /// Proposes all of the work in one entry, so that it takes effect together or not at all. Returns the ordered messages
+    /// that have yet to reach the home member.
+    pub(super) fn carry_out(&mut self, mut work: Work) -> Vec<(DestinationId, u64)> {
         self.leader.journal.boundary();
-        if !work.sends.is_empty() {
-            self.leader.journal.propose(Command::Commit { transaction: id });
+        for transaction in work.staged {
+            self.leader.journal.propose(Command::Commit { transaction });
         }
         for annotation in work.annotations {
             self.propose_annotation(annotation);
@@ -39,17 +96,24 @@ impl Engine {
         for acknowledgement in work.acknowledgements {
             self.settle_acknowledged(acknowledgement);
         }
-        if work.homeward.is_empty() {
+        // A prepared branch commits even though a destination that it sent to has been destroyed or retained.
+        work.homeward.retain(|(id, _)| self.ledger.destination(*id).is_some_and(|it| it.is_in_service()));
+        work.homeward
+    }
+
+    pub(super) fn answer_commit(&mut self, ticket: Ticket, homeward: Vec<(DestinationId, u64)>) {
+        if homeward.is_empty() {
             self.barrier(ticket, true);
         } else {
-            self.leader.forwarding.answer_once_home(ticket, work.homeward, &mut self.leader.journal);
+            self.leader.forwarding.answer_once_home(ticket, homeward, &mut self.leader.journal);
         }
     }
 
     /// Undoes the sends, and settles the acknowledged messages as `how` says.
     pub fn rollback(&mut self, id: TransactionId, how: Settlement) {
+        self.leader.branches.take_marker(id);
         if let Some(rollback) = self.leader.transactions.roll_back(id, how, &mut self.leader.timers) {
-            self.finish_rollback(id, rollback);
+            self.finish_rollback(rollback);
         }
     }
 
@@ -57,23 +121,23 @@ impl Engine {
     pub fn abort(&mut self, id: TransactionId, abort: Abort) -> bool {
         let Some(rollback) = self.leader.transactions.abort(id, abort, &mut self.leader.timers) else { return false };
         let had_begun = rollback.had_begun;
-        self.finish_rollback(id, rollback);
+        self.finish_rollback(rollback);
         had_begun
     }
 
-    fn finish_rollback(&mut self, id: TransactionId, rollback: Rollback) {
+    fn finish_rollback(&mut self, rollback: Rollback) {
         if rollback.has_waiting_sends {
             self.leader.quotas.handle_room_changed();
         }
         if let Some(ticket) = rollback.commit {
             self.events.push_back(Event::Aborted(ticket, Abort::Unknown));
         }
-        self.undo(id, rollback.work, rollback.settlement);
+        self.undo(rollback.work, rollback.settlement);
     }
 
-    fn undo(&mut self, id: TransactionId, work: Work, how: Settlement) {
-        if !work.sends.is_empty() {
-            self.leader.journal.propose(Command::Rollback { transaction: id });
+    pub(super) fn undo(&mut self, work: Work, how: Settlement) {
+        for transaction in work.staged {
+            self.leader.journal.propose(Command::Rollback { transaction });
         }
         for (destination, count) in work.sends {
             self.leader.statistics.count_removed(&self.ledger, destination, Removal::RolledBack, count);

@@ -11,6 +11,7 @@ use weir_config::{DestinationKind, ResourceId};
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION, FORMAT_VERSION, encode_into, take};
 use weir_store::Sequences;
 
+use super::branch::{BranchKey, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
 use super::values::{
     Arrivals, Assignment, BlobChunks, ForwardingRecord, Lifecycle, LinkNotes, Staged, StreamClaim, Subscription,
@@ -47,6 +48,7 @@ pub(crate) struct SecondRecord<'a> {
     pub stream_claims: Cow<'a, BTreeMap<StreamClaim, u64>>,
     pub upgraded_at_ms: u64,
     pub service_notes: Cow<'a, BTreeMap<String, Bytes>>,
+    pub branches: Cow<'a, BTreeMap<BranchKey, PreparedBranch>>,
 }
 
 #[derive(Serialize, Deserialize)]

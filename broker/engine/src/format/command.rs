@@ -9,6 +9,7 @@ use weir_config::{Configuration, DestinationKind};
 use weir_format::{DecodeError, FORMAT_VERSION};
 use weir_store::Sequences;
 
+use super::branch::{BranchKey, Heuristic, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
 use super::message::Message;
 use super::values::{Assignment, CursorRef, History, LinkNote, StreamClaim, StreamMark, Subscription};
@@ -172,6 +173,17 @@ pub(crate) enum Command {
         key: String,
         value: Option<Bytes>,
     },
+    /// The branch's sends stay staged, and its receives stay reserved, whatever restarts until it ends.
+    PrepareBranch {
+        key: Box<BranchKey>,
+        branch: Box<PreparedBranch>,
+    },
+    /// The commands just before have committed the branch or rolled it back. With a heuristic outcome the branch is
+    /// remembered until another such command comes without one.
+    EndBranch {
+        key: Box<BranchKey>,
+        heuristic: Option<Heuristic>,
+    },
 }
 
 impl Command {
@@ -208,7 +220,9 @@ impl Command {
             | Self::ClaimStream { .. }
             | Self::ForgetStream(_)
             | Self::ResolveTarget { .. }
-            | Self::NoteService { .. } => 2,
+            | Self::NoteService { .. }
+            | Self::PrepareBranch { .. }
+            | Self::EndBranch { .. } => 2,
         }
     }
 }

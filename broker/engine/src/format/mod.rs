@@ -2,6 +2,7 @@
 //!
 //! `docs/disk-format.md` says how to change it.
 
+mod branch;
 mod checkpoint;
 mod command;
 mod ids;
@@ -10,6 +11,10 @@ mod message;
 mod tests;
 mod values;
 
+pub use self::branch::{
+    BranchAnswer, BranchKey, BranchOwner, BranchRequest, Completion, Heuristic, InvalidXid, RECOVER_PAGE_MAX, Xid,
+};
+pub(crate) use self::branch::{PreparedBranch, PreparedReceive};
 pub(crate) use self::checkpoint::{Checkpoint, CursorRecord, DestinationRecord, LedgerRecord, SecondRecord};
 pub(crate) use self::command::{
     Command, ForwardingCommand, Receipt, Return, decode_annotations, decode_configuration, decode_entry,

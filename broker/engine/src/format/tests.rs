@@ -16,6 +16,7 @@ fn layouts_are_those_of_the_golden_files() {
         .sample(&message)
         .of::<DestinationKind>()
         .of::<Fate>()
+        .of::<Heuristic>()
         .of::<StreamMark>()
         .of::<Receipt>()
         .of::<Return>()
@@ -91,4 +92,17 @@ fn selector_that_cannot_be_read_is_an_error_and_never_one_that_takes_everything(
     let subscription = Box::new(Subscription { selector: "a = = 1".into(), ..Subscription::default() });
     let error = decode_entry(&encode(&Command::Subscribe { at, subscription })).unwrap_err();
     assert!(error.to_string().contains("the selector of subscription"));
+}
+
+#[test]
+fn xid_is_read_only_within_the_bounds_of_the_standard() {
+    let longest = "ab".repeat(64);
+    for text in ["0:01:".to_owned(), "-7:00ff:10".into(), format!("2147483647:{longest}:{longest}")] {
+        assert_eq!(text.parse::<Xid>().unwrap().to_string(), text);
+    }
+    let (long_id, long_qualifier) = (format!("1:{longest}ab:"), format!("1:01:{longest}ab"));
+    for text in ["", "1:01", "1::01", "-1:01:01", "1:0:01", "1:01:zz", "x:01:", "1:01:01:01", &long_id, &long_qualifier]
+    {
+        assert_eq!(text.parse::<Xid>(), Err(InvalidXid), "{text}");
+    }
 }

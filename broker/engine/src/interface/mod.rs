@@ -1,5 +1,6 @@
 //! The plain values that callers give to the engine and get back from it. None of them holds any state.
 
+mod branches;
 mod consumers;
 mod destination;
 mod event;
@@ -10,6 +11,9 @@ mod refusal;
 mod reports;
 mod send;
 
+pub use self::branches::{
+    Association, BRANCH_SESSIONS_MAX, BRANCHES_MAX, BranchEnd, BranchReport, BranchStart, Handover, Marker,
+};
 pub use self::consumers::{Allowance, AnnotateError, Chunk, ConsumerOptions, Delivery, Resume, Settlement};
 pub(crate) use self::consumers::{BROKER_ANNOTATION_BYTES_MAX, MESSAGE_ANNOTATION_BYTES_MAX};
 pub use self::destination::DestinationInfo;

@@ -80,7 +80,7 @@ impl Refusal {
 pub enum Abort {
     #[error("the transaction was rolled back because one of its sends was refused")]
     SendRefused,
-    #[error("the transaction was rolled back because it was open for longer than transactionTimeout")]
+    #[error("the transaction was rolled back because it was open for longer than its time-out or transactionTimeout")]
     TimedOut,
     #[error("the transaction was rolled back because it has more than {TRANSACTION_OPERATIONS_MAX} operations")]
     TooLarge,
@@ -94,6 +94,10 @@ pub enum Abort {
     OutOfTurn,
     #[error("the transaction was rolled back because it may hold a message that its client gave back after a failover")]
     Stale,
+    #[error("the transaction was rolled back because its XA branch has failed")]
+    BranchFailed,
+    #[error("the transaction was rolled back because its XA branch was lost with a connection or in a restart")]
+    BranchLost,
     #[error("the transaction is not known")]
     Unknown,
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_config::status::MessageState;
 
+use super::branches::BranchReport;
 use super::ids::ConsumerId;
 use crate::format::{CursorId, DestinationId, Subscription, TransactionId};
 
@@ -47,8 +48,10 @@ pub struct ConsumerReport {
 #[derive(Debug)]
 pub struct TransactionReport {
     pub id: TransactionId,
+    /// For a prepared branch this counts from when it was prepared.
     pub age_ms: u64,
     pub sends: u64,
     pub receives: u64,
     pub destinations: BTreeSet<DestinationId>,
+    pub branch: Option<BranchReport>,
 }

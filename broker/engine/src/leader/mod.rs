@@ -13,11 +13,13 @@
 //! | `subscriptions` | The names of subscriptions, and which of them get a message |
 //! | `annotations` | The memory for annotations that consumers have added and that are not yet applied |
 //! | `transactions` | What each open transaction has sent and acknowledged |
+//! | `branches` | The XA branches: who works in each, and the work of those that are prepared |
 //! | `forwarding` | What this member has to tell the others, and which messages may go to them |
 //! | `link_notes`, `stream_claims` | What is remembered for links and bridges that may come back |
 //! | `jobs` | Administrators' work on many messages |
 
 pub(crate) mod annotations;
+pub(crate) mod branches;
 pub(crate) mod catalog;
 pub(crate) mod dispatch;
 pub(crate) mod forwarding;

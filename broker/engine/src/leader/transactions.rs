@@ -2,7 +2,7 @@
 //!
 //! A transaction's sends are staged in the log as they come, and its acknowledgements wait here. So a commit is one entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -25,10 +25,47 @@ pub(crate) struct Acknowledgement {
 pub(crate) struct Work {
     /// How many messages are staged in each destination that the transaction sent to.
     pub sends: BTreeMap<DestinationId, u64>,
+    /// The transactions under which those are staged. An XA branch has one for each that was handed over to it.
+    pub staged: Vec<TransactionId>,
     /// The ordered messages that have to reach the home member. Waiting for the last is not enough, as that may expire.
     pub homeward: Vec<(DestinationId, u64)>,
     pub acknowledgements: Vec<Acknowledgement>,
     pub annotations: Vec<Annotation>,
+}
+
+impl Work {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sends.is_empty() && self.acknowledgements.is_empty() && self.annotations.is_empty()
+    }
+
+    pub(crate) fn destinations(&self) -> BTreeSet<DestinationId> {
+        let received_from = self.acknowledgements.iter().map(|acknowledgement| acknowledgement.at.destination);
+        self.sends.keys().copied().chain(received_from).collect()
+    }
+
+    /// The acknowledgements that consume their message.
+    pub(crate) fn receives(&self) -> impl Iterator<Item = &Acknowledgement> {
+        self.acknowledgements.iter().filter(|acknowledgement| acknowledgement.settlement == Settlement::Accept)
+    }
+
+    pub(crate) fn report(&self, id: TransactionId, age_ms: u64) -> TransactionReport {
+        let (sends, receives) = (self.sends.values().sum(), self.acknowledgements.len() as u64);
+        TransactionReport { id, age_ms, sends, receives, destinations: self.destinations(), branch: None }
+    }
+
+    fn operations(&self) -> u64 {
+        self.sends.values().sum::<u64>() + self.acknowledgements.len() as u64
+    }
+
+    fn append(&mut self, later: Self) {
+        for (destination, count) in later.sends {
+            *self.sends.entry(destination).or_default() += count;
+        }
+        self.staged.extend(later.staged);
+        self.homeward.extend(later.homeward);
+        self.acknowledgements.extend(later.acknowledgements);
+        self.annotations.extend(later.annotations);
+    }
 }
 
 /// What a request to commit comes to.
@@ -83,6 +120,40 @@ impl Transactions {
 
     pub(crate) fn begin(&mut self, id: TransactionId) {
         self.open.insert(id, Transaction::default());
+    }
+
+    /// Begins the transaction that gathers an XA branch's work. Its time-out runs from now, and ends at the time returned.
+    pub(crate) fn begin_timed(&mut self, id: TransactionId, timeout_ms: u64, timers: &mut Timers, now_ms: u64) -> u64 {
+        let deadline_ms = now_ms.saturating_add(timeout_ms.min(self.timeout_ms));
+        timers.set(deadline_ms, Timer::Transaction(id));
+        self.open.insert(id, Transaction { started_ms: Some(now_ms), deadline_ms, ..Transaction::default() });
+        deadline_ms
+    }
+
+    /// Adds the work of another transaction. Gives it back, with the reason, if this one cannot take it.
+    pub(crate) fn absorb(&mut self, id: TransactionId, work: Work) -> Result<(), (Abort, Box<Work>)> {
+        let abort = match self.open.get_mut(&id) {
+            None => Abort::Unknown,
+            Some(Transaction { aborted: Some(abort), .. }) => *abort,
+            Some(transaction) if transaction.operations + work.operations() > TRANSACTION_OPERATIONS_MAX => {
+                Abort::TooLarge
+            }
+            Some(transaction) => {
+                transaction.operations += work.operations();
+                transaction.work.append(work);
+                return Ok(());
+            }
+        };
+        Err((abort, Box::new(work)))
+    }
+
+    pub(crate) fn work(&self, id: TransactionId) -> Option<&Work> {
+        Some(&self.open.get(&id)?.work)
+    }
+
+    /// Why the transaction has been rolled back, if it has.
+    pub(crate) fn abort_reason(&self, id: TransactionId) -> Option<Abort> {
+        self.open.get(&id)?.aborted
     }
 
     /// Whether the transaction can take another operation, and otherwise why not.
@@ -159,13 +230,23 @@ impl Transactions {
             transaction.commit = Some(ticket);
             return Commit::Deferred;
         }
-        let Some(transaction) = self.open.remove(&id) else { return Commit::Unknown };
-        timers.cancel(transaction.deadline_ms, Timer::Transaction(id));
+        let Some(transaction) = self.remove(id, timers) else { return Commit::Unknown };
         match transaction.aborted {
             Some(abort) => Commit::Aborted(abort, transaction.work),
             None if transaction.operations == 0 => Commit::Empty,
             None => Commit::Ready(transaction.work),
         }
+    }
+
+    /// Ends an XA branch's transaction, which from now on can neither time out nor be aborted, and returns its work.
+    pub(crate) fn take(&mut self, id: TransactionId, timers: &mut Timers) -> Work {
+        self.remove(id, timers).map(|transaction| transaction.work).unwrap_or_default()
+    }
+
+    fn remove(&mut self, id: TransactionId, timers: &mut Timers) -> Option<Transaction> {
+        let transaction = self.open.remove(&id)?;
+        timers.cancel(transaction.deadline_ms, Timer::Transaction(id));
+        Some(transaction)
     }
 
     /// Ends the transaction at its client's request.
@@ -191,15 +272,9 @@ impl Transactions {
     pub(crate) fn reports(&self, now_ms: u64) -> Vec<TransactionReport> {
         let mut reports = Vec::new();
         for (&id, Transaction { started_ms, work, .. }) in &self.open {
-            let Some(started_ms) = started_ms else { continue };
-            let received_from = work.acknowledgements.iter().map(|acknowledgement| acknowledgement.at.destination);
-            reports.push(TransactionReport {
-                id,
-                age_ms: now_ms.saturating_sub(*started_ms),
-                sends: work.sends.values().sum(),
-                receives: work.acknowledgements.len() as u64,
-                destinations: work.sends.keys().copied().chain(received_from).collect(),
-            });
+            if let Some(started_ms) = started_ms {
+                reports.push(work.report(id, now_ms.saturating_sub(*started_ms)));
+            }
         }
         reports
     }
@@ -222,10 +297,15 @@ impl Transaction {
 /// What becomes of the messages that an aborted transaction received. Only what the application did counts against them.
 pub(crate) fn settlement_after(abort: Abort) -> Settlement {
     match abort {
-        Abort::SendRefused | Abort::TimedOut | Abort::TooLarge | Abort::Unknown => Settlement::Fail,
-        Abort::Administrator | Abort::Destroyed | Abort::LinkClosed | Abort::OutOfTurn | Abort::Stale => {
-            Settlement::Seen
+        Abort::SendRefused | Abort::TimedOut | Abort::TooLarge | Abort::BranchFailed | Abort::Unknown => {
+            Settlement::Fail
         }
+        Abort::Administrator
+        | Abort::Destroyed
+        | Abort::LinkClosed
+        | Abort::OutOfTurn
+        | Abort::Stale
+        | Abort::BranchLost => Settlement::Seen,
     }
 }
 

@@ -33,6 +33,7 @@ impl Ledger {
             ledger.stream_claims = second.stream_claims.into_owned();
             ledger.upgraded_at_ms = second.upgraded_at_ms;
             ledger.service_notes = second.service_notes.into_owned();
+            ledger.branches = second.branches.into_owned();
             for ((cursor, sequence), annotations) in second.annotations.into_owned() {
                 decode_annotations(&annotations)?;
                 ledger.annotations.set(cursor, sequence, annotations);
@@ -72,6 +73,7 @@ impl Ledger {
             stream_claims: Cow::Borrowed(&self.stream_claims),
             upgraded_at_ms: self.upgraded_at_ms,
             service_notes: Cow::Borrowed(&self.service_notes),
+            branches: Cow::Borrowed(&self.branches),
         };
         let checkpoint = Checkpoint {
             ledger,

@@ -18,7 +18,7 @@ impl Ledger {
     /// Ends all that lives only as long as a connection: open transactions, bodies that were still arriving, temporary
     /// destinations and subscriptions that are not durable.
     pub(super) fn restart(&mut self) {
-        for transaction in self.staged.keys().copied().collect::<Vec<_>>() {
+        for transaction in self.unprepared_transactions() {
             self.rollback(transaction);
         }
         for blob in self.blobs.keys().copied().collect::<Vec<_>>() {

@@ -5,6 +5,7 @@
 //! it is a [`Command`].
 
 mod annotations;
+mod branches;
 mod checkpoint;
 mod cursor;
 mod declarations;
@@ -31,8 +32,8 @@ pub use self::destination::REMEMBERED_IDS;
 pub(crate) use self::destination::{BUCKET_BITS, DEFAULT_PRIORITY, Destination, bucket_range};
 pub(crate) use self::effect::{Effect, Removal};
 use crate::format::{
-    BlobChunks, BlobId, Command, CursorRef, DestinationId, ForwardingRecord, Lifecycle, LinkNotes, Metadata, Staged,
-    StreamClaim, TransactionId,
+    BlobChunks, BlobId, BranchKey, Command, CursorRef, DestinationId, ForwardingRecord, Lifecycle, LinkNotes, Metadata,
+    PreparedBranch, Staged, StreamClaim, TransactionId,
 };
 
 #[derive(Debug, Default)]
@@ -57,6 +58,7 @@ pub(crate) struct Ledger {
     /// When the ledger left the first format.
     upgraded_at_ms: u64,
     service_notes: BTreeMap<String, Bytes>,
+    branches: BTreeMap<BranchKey, PreparedBranch>,
     effects: Vec<Effect>,
 }
 
@@ -225,6 +227,8 @@ impl Ledger {
                 self.stream_claims.insert(claim, used_ms);
             }
             Command::ForgetStream(claim) => self.forget_stream(claim),
+            Command::PrepareBranch { key, branch } => self.prepare_branch(*key, *branch),
+            Command::EndBranch { key, heuristic } => self.end_branch(&key, heuristic),
         }
     }
 

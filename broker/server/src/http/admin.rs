@@ -74,12 +74,15 @@ async fn read(caller: &Caller, path: &str, query: input::Query) -> Result<Respon
 
 async fn change(caller: Caller, path: &str, request: Request) -> Result<Response, Failure> {
     use repairs::Repair;
+    use weir_session::Intervention::{Commit, Forget, RollBack};
     match path {
         "/v1/messages/delete" => repairs::messages(caller, Repair::Delete, input::body(request).await?).await,
         "/v1/messages/move" => repairs::messages(caller, Repair::Move, input::body(request).await?).await,
         "/v1/messages/retry" => repairs::messages(caller, Repair::Retry, input::body(request).await?).await,
         "/v1/connections/close" => repairs::close(caller, input::body(request).await?).await,
-        "/v1/transactions/rollback" => repairs::roll_back(caller, input::body(request).await?).await,
+        "/v1/transactions/commit" => repairs::intervene(caller, Commit, input::body(request).await?).await,
+        "/v1/transactions/rollback" => repairs::intervene(caller, RollBack, input::body(request).await?).await,
+        "/v1/transactions/forget" => repairs::intervene(caller, Forget, input::body(request).await?).await,
         "/v1/subscriptions/drop" => repairs::unsubscribe(caller, input::body(request).await?).await,
         "/v1/retained/drop" => repairs::drop_retained(caller, input::body(request).await?).await,
         _ => Err(no_such_route()),

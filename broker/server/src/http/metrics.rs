@@ -169,6 +169,15 @@ impl Snapshot {
         group.metric("weir_broker_threshold_armed", "Whether a threshold of the broker's is armed.", |s| {
             armed(s.armed)
         })?;
+        group.metric("weir_xa_prepared_branches", "XA branches that are prepared.", |s| one(s.branches.prepared))?;
+        group.metric("weir_xa_oldest_prepared_age_seconds", "How long the oldest has been prepared.", |s| {
+            one(s.branches.oldest_prepared_age_seconds)
+        })?;
+        group.metric(
+            "weir_xa_heuristic_branches",
+            "XA branches that were forced, and are not yet forgotten.",
+            |s| one(s.branches.heuristic),
+        )?;
         group.metric("weir_temporary_destinations", "Temporary queues and topics.", |s| one(temporaries(s)))?;
         group.metric(
             "weir_destroyed_messages_total",

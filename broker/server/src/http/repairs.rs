@@ -3,9 +3,9 @@
 use http::StatusCode;
 use serde_json::json;
 use weir_config::Action;
-use weir_config::admin::{Id, RepairProgress, Selection};
+use weir_config::admin::{Id, RepairProgress, Selection, TransactionState};
 use weir_engine::{JobAction, ORIGINAL_DESTINATION};
-use weir_session::Denied;
+use weir_session::{Denied, Intervention};
 
 use super::audit::audited;
 use super::caller::Caller;
@@ -97,12 +97,17 @@ pub(super) async fn close(caller: Caller, Id { id }: Id) -> Result<Response, Fai
     .await
 }
 
-pub(super) async fn roll_back(caller: Caller, Id { id }: Id) -> Result<Response, Failure> {
-    audited(caller, "rollback", json!({ "transaction": id }), |caller| async move {
-        let roll_back = caller.call(move |core, principal| {
-            core.frontend.roll_back(principal, id).map_err(|denied| denial(denied, "transaction", id))
+pub(super) async fn intervene(caller: Caller, how: Intervention, Id { id }: Id) -> Result<Response, Failure> {
+    let action = match how {
+        Intervention::Commit => "commit",
+        Intervention::RollBack => "rollback",
+        Intervention::Forget => "forget",
+    };
+    audited(caller, action, json!({ "transaction": id }), |caller| async move {
+        let ended = caller.call(move |core, principal| {
+            core.frontend.intervene(principal, id, how).map_err(|denied| denial(denied, "transaction", id))
         });
-        stored(&caller, roll_back.await?).await
+        stored(&caller, ended.await?).await
     })
     .await
 }
@@ -161,5 +166,14 @@ fn denial(denied: Denied, what: &str, id: u64) -> Failure {
         Denied::NotManaged => Failure::forbidden(format!(
             "ending {what} {id} takes the permission Manage on every destination that it uses"
         )),
+        Denied::State(state) => {
+            let why = match state {
+                TransactionState::Open => "is not prepared, so it can only be rolled back",
+                TransactionState::Prepared => "is prepared, so it has to be committed or rolled back first",
+                TransactionState::HeuristicallyCommitted => "has been committed already, and can only be forgotten",
+                TransactionState::HeuristicallyRolledBack => "has been rolled back already, and can only be forgotten",
+            };
+            Failure::conflict(format!("{what} {id} {why}"))
+        }
     }
 }

@@ -57,6 +57,9 @@ impl Connection {
         }
         let product = open.properties.get("product").and_then(Item::text);
         self.client.is_jms = product == Some("QpidJMS");
+        self.client.is_weir_jms = self.client.is_jms && open.properties.get("weir:jms").is_some();
+        let asked_factory = open.properties.get("weir:factory").and_then(Item::text);
+        self.client.asked_factory = asked_factory.filter(|name| name.len() <= NAME_BYTES_MAX).map(Into::into);
         self.client.is_weir = product == Some("WeirClient") || self.client.is_internal();
         if self.client.is_weir {
             self.blame.excuse();
@@ -182,10 +185,17 @@ impl Connection {
         self.with_links(shared, Links::reconfigure);
     }
 
+    /// A User that names a factory is bound by that. Any other client may choose among those of its own namespace.
     fn choose_factory(&mut self, backend: &Backend) {
-        let named =
-            if let Some(Principal::User(user)) = &self.client.principal { user.factory.as_deref() } else { None };
-        let factory = backend.engine.configuration().factory(named).cloned().unwrap_or_default();
+        let (configuration, client) = (backend.engine.configuration(), &self.client);
+        let mut uid = if let Some(Principal::User(user)) = &client.principal { user.factory.as_deref() } else { None };
+        if uid.is_none()
+            && let Some(name) = &client.asked_factory
+        {
+            let mut ids = configuration.factories.iter().map(|factory| &factory.id);
+            uid = ids.find(|id| id.name == *name && id.namespace == client.namespace).map(|id| id.uid.as_str());
+        }
+        let factory = configuration.factory(uid).cloned().unwrap_or_default();
         if *self.client.factory != factory {
             self.client.factory = Arc::new(factory);
         }

@@ -272,7 +272,8 @@ impl Consumer {
             self.last_transaction = Some(transaction);
             self.was_drained = false;
         }
-        disposition.apply(engine, self.id, self.default_outcome, client.is_jms && !self.is_detached(), sequences)
+        let releases_failures = client.is_jms && !client.is_weir_jms && !self.is_detached();
+        disposition.apply(engine, self.id, self.default_outcome, releases_failures, sequences)
     }
 
     /// Whether outcomes may still come after a detach. The deliveries of a link that is not closed stay live. And

@@ -32,13 +32,13 @@ impl Disposition<'_> {
 
     /// Settles these messages in the engine. An error is one to close the link with.
     ///
-    /// `is_live_jms` says that the client is Qpid JMS and has not detached the link.
+    /// `releases_failures` says that the client is plain Qpid JMS and has not detached the link.
     pub(super) fn apply(
         &self,
         engine: &mut Engine,
         consumer: ConsumerId,
         default_outcome: Option<Settlement>,
-        is_live_jms: bool,
+        releases_failures: bool,
         sequences: impl Iterator<Item = u64>,
     ) -> Result<(), Error> {
         let settlement = match self.outcome {
@@ -50,7 +50,8 @@ impl Disposition<'_> {
         // Qpid JMS releases a message whose listener has thrown, and that must count as a failed delivery. It also
         // releases its prefetch, which must not. But it does that only in a transacted session, or once it has taken
         // the link's credit away and still holds an older message.
-        let may_have_thrown = is_live_jms && self.outcome == Some(&Outcome::Released) && !self.is_session_transacted;
+        let may_have_thrown =
+            releases_failures && self.outcome == Some(&Outcome::Released) && !self.is_session_transacted;
         let transaction = self.open_transaction();
         let mut result = self.transaction.clone().map(drop);
         for sequence in sequences {

@@ -9,7 +9,8 @@ use super::Frontend;
 use crate::connection::Connection;
 use crate::errors::{deleted_error, displaced_error, refusal_error};
 use crate::links::Links;
-use crate::pending::Pending;
+use crate::pending::{BranchReply, Pending, Requester};
+use crate::requests::consult_members;
 
 /// What the caller has to act on.
 pub enum Event {
@@ -118,6 +119,15 @@ impl Frontend {
         }
     }
 
+    pub(super) fn send_branch_reply(&mut self, BranchReply { to, answer, .. }: BranchReply) {
+        match to {
+            Requester::Client { connection, receipt, .. } => self.with_connection(connection, |connection, shared| {
+                connection.with_links(shared, |links, cx| links.handle_branch_answer(cx, receipt, answer));
+            }),
+            Requester::Member(asker) => self.shared.backend.members.answer_about_branch(asker, answer),
+        }
+    }
+
     /// What a request was waiting for has succeeded.
     pub(super) fn complete(&mut self, pending: Pending) {
         match pending {
@@ -138,6 +148,11 @@ impl Frontend {
             }
             Pending::Close { connection } => {
                 self.with_connection(connection, |connection, _| connection.amqp().close(None))
+            }
+            Pending::Branch(reply) => {
+                if let Some(reply) = consult_members(&mut self.shared.backend, reply) {
+                    self.send_branch_reply(*reply);
+                }
             }
             Pending::Callback(done) => done(),
             // These are answered by events of their own, which carry a result.

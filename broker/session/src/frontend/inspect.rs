@@ -1,12 +1,10 @@
-//! Connections, consumers and transactions, as far as one principal may see and end them.
+//! Connections and consumers, as far as one principal may see and end them.
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
 use weir_amqp::{Error, condition};
-use weir_config::Action;
-use weir_config::admin::{self, Page, Transaction};
-use weir_engine::{Abort, CursorReport, DestinationId, TransactionId, TransactionReport};
+use weir_config::admin::{self, Page, TransactionState};
+use weir_engine::{CursorReport, DestinationId};
 
 use super::Frontend;
 use crate::connection::Connection;
@@ -21,6 +19,8 @@ pub enum Denied {
     Unknown,
     /// The principal lacks the permission Manage.
     NotManaged,
+    /// The transaction is in this state, in which that cannot be done to it.
+    State(TransactionState),
 }
 
 impl Frontend {
@@ -82,33 +82,6 @@ impl Frontend {
         Page { items: seen.map(describe).collect(), next }
     }
 
-    /// The transactions that have touched `only`, or else any destination that the principal may look into. The oldest
-    /// is first.
-    pub fn transactions(&self, principal: &Principal, only: Option<DestinationId>) -> Vec<Transaction> {
-        let wanted = |id: &DestinationId| only.is_none_or(|only| only == *id) && self.may_inspect(principal, *id);
-        let reports = self.engine().transactions().into_iter().filter(|found| found.destinations.iter().any(wanted));
-        let reports: FxHashMap<TransactionId, TransactionReport> = reports.map(|found| (found.id, found)).collect();
-        let owned = self
-            .connections
-            .iter()
-            .flat_map(|connection| connection.links().coordinator().transactions().map(move |id| (connection, id)));
-        let mut found: Vec<Transaction> = owned
-            .filter_map(|(connection, id)| {
-                let TransactionReport { age_ms, sends, receives, destinations, .. } = reports.get(&id)?;
-                Some(Transaction {
-                    id: id.0,
-                    client: self.client(principal, connection),
-                    age_ms: *age_ms,
-                    sends: *sends,
-                    receives: *receives,
-                    addresses: self.addresses(principal, destinations.iter().copied()),
-                })
-            })
-            .collect();
-        found.sort_unstable_by_key(|transaction| (std::cmp::Reverse(transaction.age_ms), transaction.id));
-        found
-    }
-
     /// The messages that the connection held go back, and do not count as failed deliveries.
     pub fn close_connection(&mut self, principal: &Principal, id: u64) -> Result<admin::Client, Denied> {
         let id = ConnectionId(id as usize);
@@ -123,16 +96,7 @@ impl Frontend {
         Ok(client)
     }
 
-    pub fn roll_back(&mut self, principal: &Principal, id: u64) -> Result<Transaction, Denied> {
-        let seen =
-            self.transactions(principal, None).into_iter().find(|found| found.id == id).ok_or(Denied::Unknown)?;
-        let reports = self.engine().transactions().into_iter().filter(|found| found.id.0 == id);
-        self.check_manages(principal, reports.flat_map(|found| found.destinations))?;
-        self.engine_mut().abort(TransactionId(id), Abort::Administrator);
-        Ok(seen)
-    }
-
-    fn may_inspect(&self, principal: &Principal, id: DestinationId) -> bool {
+    pub(super) fn may_inspect(&self, principal: &Principal, id: DestinationId) -> bool {
         self.engine().owner(id).is_some_and(|(owner, _, address)| {
             principal.reaches(&self.engine().configuration().broker, &owner.namespace)
                 && principal.may_look_into(address)
@@ -147,29 +111,22 @@ impl Frontend {
             && concerned()
     }
 
-    /// Ending something takes Manage on every declared destination that it uses, or on `*` if it uses none.
-    fn check_manages(&self, principal: &Principal, used: impl Iterator<Item = DestinationId>) -> Result<(), Denied> {
-        let engine = self.engine();
-        let mut used = used
-            .filter(|id| self.shared.registry.temporaries.creator(*id).is_none())
-            .filter_map(|id| engine.owner(id))
-            .peekable();
-        let allowed = (used.peek().is_some() || principal.is_allowed(Action::Manage, "*"))
-            && used.all(|(owner, _, address)| {
-                principal.reaches(&engine.configuration().broker, &owner.namespace)
-                    && principal.is_allowed(Action::Manage, address)
-            });
-        if allowed { Ok(()) } else { Err(Denied::NotManaged) }
+    pub(super) fn check_manages(
+        &self,
+        principal: &Principal,
+        used: impl Iterator<Item = DestinationId>,
+    ) -> Result<(), Denied> {
+        if principal.manages_all(self.engine(), used) { Ok(()) } else { Err(Denied::NotManaged) }
     }
 
     /// A client of a namespace that the principal cannot reach is shown only by its number.
-    fn client(&self, principal: &Principal, connection: &Connection) -> admin::Client {
+    pub(super) fn client(&self, principal: &Principal, connection: &Connection) -> admin::Client {
         let client = describe_client(connection);
         let reached = principal.reaches(&self.engine().configuration().broker, &connection.client().namespace);
         if reached { client } else { admin::Client { connection: client.connection, ..admin::Client::default() } }
     }
 
-    fn addresses(&self, principal: &Principal, ids: impl Iterator<Item = DestinationId>) -> Vec<String> {
+    pub(super) fn addresses(&self, principal: &Principal, ids: impl Iterator<Item = DestinationId>) -> Vec<String> {
         let ids: BTreeSet<DestinationId> = ids.collect();
         let seen = ids.into_iter().filter(|id| self.may_inspect(principal, *id));
         seen.filter_map(|id| Some(self.engine().owner(id)?.2.to_owned())).collect()

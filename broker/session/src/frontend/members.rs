@@ -8,7 +8,9 @@ use super::Frontend;
 use crate::admission::Availability;
 use crate::errors::denial_error;
 use crate::links::Links;
-use crate::pending::Pending;
+use crate::pending::{BranchReply, Pending};
+use crate::requests::answer_member;
+use crate::security::Principal;
 
 impl Frontend {
     pub fn members(&self) -> &Members {
@@ -40,6 +42,19 @@ impl Frontend {
                     if let Some(pending) = self.shared.backend.redeem(ticket) {
                         self.handle_member_reply(pending, reply);
                     }
+                }
+                Event::BranchAnswered(ticket, answer) => {
+                    if let Some(Pending::Branch(reply)) = self.shared.backend.redeem(ticket) {
+                        self.send_branch_reply(BranchReply { answer, ..*reply });
+                    }
+                }
+                Event::BranchAsked(asker, login, request) => {
+                    let principal = match login {
+                        Some(login) => self.user(&login).map(Principal::User),
+                        None if self.shared.backend.settings().allow_anonymous => Some(Principal::Anonymous),
+                        None => None,
+                    };
+                    answer_member(&mut self.shared.backend, principal.as_ref(), asker, request);
                 }
                 Event::SubscriberDetached(mirror, denial) => self.handle_subscription_lost(mirror, denial),
                 Event::BrowseReady(remote_browse) => {

@@ -6,11 +6,13 @@ mod io;
 mod members;
 mod status;
 mod table;
+mod transactions;
 
 use std::sync::Arc;
 
 pub use events::Event;
 pub use inspect::Denied;
+pub use transactions::Intervention;
 use weir_amqp::Error;
 use weir_amqp::connection::LinkId;
 use weir_config::{Configuration, User};

@@ -29,6 +29,8 @@ pub(super) enum Role {
     Consumer,
     /// It carries declares and discharges to the coordinator.
     Control,
+    /// It carries requests about XA branches and names.
+    Requests,
     /// It has named a durable subscription and no source. It may go on to end the subscription, or to receive from it.
     Lookup(Box<Lookup>),
 }

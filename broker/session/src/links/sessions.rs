@@ -41,9 +41,9 @@ impl Sessions {
         self.admitted.contains(&session)
     }
 
-    /// Leaves out the session that Qpid JMS opens for itself, since its application does not know of that one.
+    /// Leaves out the sessions that a JMS client opens for itself, since its application does not know of those.
     pub(super) fn count(&self, client: &Client) -> u32 {
-        (self.admitted.len() as u32).saturating_sub(client.is_jms.into())
+        (self.admitted.len() as u32).saturating_sub(u32::from(client.is_jms) + u32::from(client.is_weir_jms))
     }
 
     /// Fails if the session is over the limit still.

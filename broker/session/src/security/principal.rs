@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use weir_config::{Action, BrokerSettings, Destination, User};
+use weir_config::{Action, BrokerSettings, Destination, TEMPORARY_PREFIX, User};
+use weir_engine::{BranchOwner, DestinationId, Engine};
 
 /// Who is at the other end.
 #[derive(Clone, Debug)]
@@ -54,5 +55,27 @@ impl Principal {
 
     pub fn may(&self, broker: &BrokerSettings, action: Action, destination: &Destination) -> bool {
         self.reaches(broker, &destination.id.namespace) && self.is_allowed(action, &destination.address)
+    }
+
+    /// Whether it may end something that uses these destinations. That takes Manage on each that is not temporary, or on `*`
+    /// if there is none.
+    pub(crate) fn manages_all(&self, engine: &Engine, used: impl Iterator<Item = DestinationId>) -> bool {
+        let owners = used.filter_map(|id| engine.owner(id));
+        let mut declared = owners.filter(|(_, _, address)| !address.starts_with(TEMPORARY_PREFIX)).peekable();
+        if declared.peek().is_none() {
+            return self.is_allowed(Action::Manage, "*");
+        }
+        declared.all(|(owner, _, address)| {
+            self.reaches(&engine.configuration().broker, &owner.namespace) && self.is_allowed(Action::Manage, address)
+        })
+    }
+
+    /// The login of its User, if it is one.
+    pub(crate) fn login(&self) -> Option<String> {
+        if let Self::User(user) = self { Some(user.login.clone()) } else { None }
+    }
+
+    pub(crate) fn branch_owner(&self, broker: &BrokerSettings) -> BranchOwner {
+        BranchOwner { namespace: self.namespace(broker).into(), login: self.login() }
     }
 }

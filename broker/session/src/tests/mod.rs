@@ -2,6 +2,7 @@
 
 mod annotations;
 mod anonymous_terminus;
+mod branches;
 mod connections;
 mod durability;
 mod failed_deliveries;

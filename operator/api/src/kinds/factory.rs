@@ -26,6 +26,10 @@ pub struct ConnectionFactorySpec {
     /// The Broker that enforces it. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
     pub broker_ref: BrokerRef,
+    /// More names by which JNDI finds it, such as `jms/ConnectionFactory`. No two factories of a namespace may share one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 255)))]
+    pub aliases: Vec<String>,
     /// The most connections at once on each member. One more waits for `connectionTimeout`. -1 is unlimited.
     #[serde(default = "super::unlimited")]
     #[schemars(range(min = -1, max = 2_147_483_647))]

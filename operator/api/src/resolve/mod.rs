@@ -73,8 +73,10 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
             output.update.configuration.quotas.push(quota);
         }
     }
+    let factory_names = settings::factory_names(resources.attached(key));
     for factory in resources.attached::<ConnectionFactory>(key) {
-        let factory = output.judge(Kind::ConnectionFactory, &factory.metadata, retains, || settings::factory(factory));
+        let factory = output
+            .judge(Kind::ConnectionFactory, &factory.metadata, retains, || settings::factory(factory, &factory_names));
         if let Some(factory) = factory {
             output.update.configuration.factories.push(factory);
         }

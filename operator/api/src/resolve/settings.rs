@@ -1,5 +1,7 @@
 //! The Broker's own settings, and the kinds that refer to nothing: quotas and connection factories.
 
+use std::collections::HashMap;
+
 use weir_config as config;
 
 use super::{
@@ -8,7 +10,10 @@ use super::{
     values::{self, bounded, milliseconds, positive_milliseconds},
     verdict::id_of,
 };
-use crate::{BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy, REPLICA_COUNTS};
+use crate::{
+    BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy, REPLICA_COUNTS,
+    resources::{name_of, namespace_of},
+};
 
 pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
     let (spec, namespace) = (&scope.broker.spec, &scope.key.namespace);
@@ -84,10 +89,36 @@ pub(super) fn quota(quota: &MessageQuota) -> Result<config::Quota, Fault> {
     })
 }
 
-pub(super) fn factory(factory: &ConnectionFactory) -> Result<config::ConnectionFactory, Fault> {
+/// The names by which JNDI finds factories, each with its namespace, and the factory that has it.
+pub(super) type FactoryNames<'a> = HashMap<(&'a str, &'a str), &'a ConnectionFactory>;
+
+/// A factory's own name wins over any alias, and the older of two factories keeps an alias that both have.
+pub(super) fn factory_names<'a>(factories: impl Iterator<Item = &'a ConnectionFactory>) -> FactoryNames<'a> {
+    let mut factories: Vec<_> = factories.collect();
+    factories.sort_by_key(|factory| &factory.metadata.creation_timestamp);
+    let mut names: FactoryNames<'a> =
+        factories.iter().map(|it| ((namespace_of(&it.metadata), name_of(&it.metadata)), *it)).collect();
+    for factory in factories {
+        for alias in &factory.spec.aliases {
+            names.entry((namespace_of(&factory.metadata), alias)).or_insert(factory);
+        }
+    }
+    names
+}
+
+pub(super) fn factory(factory: &ConnectionFactory, names: &FactoryNames) -> Result<config::ConnectionFactory, Fault> {
     let (spec, flow) = (&factory.spec, &factory.spec.flow_control);
+    for alias in &spec.aliases {
+        values::address(alias, "spec.aliases")?;
+        let holder = name_of(&names[&(namespace_of(&factory.metadata), alias.as_str())].metadata);
+        if holder != name_of(&factory.metadata) {
+            let message = format!("ConnectionFactory {holder:?} has the name {alias:?} already");
+            return Err(Fault::new("AliasConflict", "spec.aliases", message));
+        }
+    }
     Ok(config::ConnectionFactory {
         id: id_of(&factory.metadata),
+        aliases: spec.aliases.clone(),
         max_connections: bounded(spec.max_connections),
         max_sessions: bounded(spec.max_sessions),
         connection_timeout_ms: milliseconds(&spec.connection_timeout, "spec.connectionTimeout")?,

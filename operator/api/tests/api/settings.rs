@@ -27,6 +27,16 @@ fn omitted_fields_mean_the_brokers_defaults() {
 }
 
 #[test]
+fn factory_whose_alias_is_anothers_name_or_alias_is_not_ready() {
+    let mut world = World::new();
+    world.add(ConnectionFactory, "a", "aliases: [jms/Orders, a]").add(ConnectionFactory, "b", "aliases: [jms/Orders]");
+    world.add(ConnectionFactory, "c", "aliases: [d]").add(ConnectionFactory, "d", "");
+    let factories = world.configuration().factories;
+    let served: Vec<_> = factories.iter().map(|it| (it.id.name.as_str(), it.aliases.join(" "))).collect();
+    assert_eq!(served, [("a", "jms/Orders a".into()), ("d", String::new())]);
+}
+
+#[test]
 fn message_buffer_is_a_quarter_of_the_memory_limit_unless_given() {
     let buffer = |spec| World::new().add(Broker, "main", spec).configuration().broker.message_buffer_bytes;
     assert_eq!(buffer("resources: {limits: {memory: 1Gi}}"), 256 << 20);

@@ -39,6 +39,7 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
     let (store, retained) = (&status.store, status.destinations.iter().filter(|found| found.retained).count());
     let full = if store.full { "; FULL, so sends are refused" } else { "" };
     let lost = |id: &String| format!("{id}; the broker came back without it, so its messages are not here");
+    let (prepared, age) = (status.branches.prepared, duration(status.branches.oldest_prepared_age_seconds * 1000));
     output::fields(&[
         ("Broker", format!("{}/{}, version {}", status.namespace, status.name, status.version)),
         (
@@ -49,6 +50,10 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
         ("Threshold", if status.armed.any() { "armed".into() } else { String::new() }),
         ("Destinations", format!("{} in service, {retained} retained", status.destinations.len() - retained)),
         ("Connections", number(status.connections)),
+        (
+            "Prepared branches",
+            if prepared > 0 { format!("{}, the oldest for {age}", number(prepared)) } else { String::new() },
+        ),
         ("Disk", format!("{} free of {}{full}", bytes(store.free_bytes), bytes(store.volume_bytes))),
         ("Message buffer", format!("{} used of {}", bytes(store.buffer_used_bytes), bytes(store.buffer_bytes))),
         ("Damaged files", store.damaged_files.join(", ")),
@@ -185,7 +190,8 @@ pub async fn connections(api: Api, _: Everything, format: Format) -> anyhow::Res
 }
 
 pub async fn transactions(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
-    let header = [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES"];
+    let header =
+        [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES", "STATE", "XID"];
     let members = Members::of(api).await?;
     members
         .list(("/v1/transactions", filter.into()), (format, "open transactions"), header, |it: &Transaction| {
@@ -194,10 +200,12 @@ pub async fn transactions(api: Api, filter: AddressFilter, format: Format) -> an
                 duration(it.age_ms),
                 number(it.sends),
                 number(it.receives),
-                it.client.connection.to_string(),
+                if it.xid.is_some() { "-".into() } else { it.client.connection.to_string() },
                 it.client.user.clone(),
                 it.client.client_id.clone(),
                 it.addresses.join(", "),
+                format!("{:?}", it.state),
+                it.xid.clone().unwrap_or_default(),
             ]
         })
         .await

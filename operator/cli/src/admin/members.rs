@@ -129,6 +129,11 @@ fn add_status(total: &mut Status, part: Status) {
     total.member = None;
     total.connections += part.connections;
     total.armed |= part.armed;
+    let branches = &mut total.branches;
+    branches.prepared += part.branches.prepared;
+    branches.heuristic += part.branches.heuristic;
+    branches.oldest_prepared_age_seconds =
+        branches.oldest_prepared_age_seconds.max(part.branches.oldest_prepared_age_seconds);
     let (store, index) = (&mut total.store, part.member.map_or(0, |it| it.index));
     store.volume_bytes += part.store.volume_bytes;
     store.free_bytes += part.store.free_bytes;

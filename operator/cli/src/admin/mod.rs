@@ -39,7 +39,7 @@ pub enum Command {
     Consumers(WithTarget<lists::AddressFilter>),
     /// List AMQP connections
     Connections(WithTarget<lists::Everything>),
-    /// List open transactions, oldest first
+    /// List open transactions and XA branches, oldest first
     Transactions(WithTarget<lists::AddressFilter>),
     /// List bridges
     Bridges(WithTarget<lists::Everything>),
@@ -69,8 +69,12 @@ pub enum Command {
     Import(WithTarget<import::Arguments>),
     /// Close a connection, which frees the messages that it holds
     Close(WithTarget<repairs::ById>),
-    /// Roll back an open transaction
+    /// Roll back an open transaction, or a prepared XA branch in its manager's place
     Rollback(WithTarget<repairs::ById>),
+    /// Commit a prepared XA branch in its manager's place
+    Commit(WithTarget<repairs::ById>),
+    /// Forget an XA branch that was committed or rolled back that way, if its manager is gone for good
+    Forget(WithTarget<repairs::ById>),
     /// Drop an idle subscription with its messages
     Unsubscribe(WithTarget<repairs::Unsubscribe>),
     /// Destroy a retained destination with its messages
@@ -114,6 +118,8 @@ pub fn execute(command: Command) -> anyhow::Result<()> {
         Command::Import(with) => with.run(import::execute),
         Command::Close(with) => with.run(repairs::close),
         Command::Rollback(with) => with.run(repairs::roll_back),
+        Command::Commit(with) => with.run(repairs::commit),
+        Command::Forget(with) => with.run(repairs::forget),
         Command::Unsubscribe(with) => with.run(repairs::unsubscribe),
         Command::Drop(with) => with.run(repairs::drop_retained),
         Command::Console(with) => with.run(console::execute),

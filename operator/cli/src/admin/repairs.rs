@@ -4,7 +4,10 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use weir_config::{
     HOME_MEMBER,
-    admin::{Connection, Count, DestinationDetail, Id, RepairProgress, Selection, Subscription, Transaction},
+    admin::{
+        Connection, Count, DestinationDetail, Id, RepairProgress, Selection, Subscription, Transaction,
+        TransactionState,
+    },
     wording::{counted, number},
 };
 
@@ -207,17 +210,54 @@ pub async fn close(api: Api, ById { id, consent }: ById, format: Format) -> anyh
     format.report(&closed, &format!("Closed connection {id}."))
 }
 
-pub async fn roll_back(api: Api, ById { id, consent }: ById, format: Format) -> anyhow::Result<()> {
+pub async fn commit(api: Api, arguments: ById, format: Format) -> anyhow::Result<()> {
+    let ended =
+        end_transaction(api, arguments, "commit", |it| format!("Commit {}?{HEURISTIC_WARNING}", work(it))).await?;
+    format.report(&ended, &format!("Committed branch {}. Its transaction manager will hear of that.", ended.id))
+}
+
+pub async fn roll_back(api: Api, arguments: ById, format: Format) -> anyhow::Result<()> {
+    let question = |it: &Transaction| {
+        let warning = if it.state == TransactionState::Prepared { HEURISTIC_WARNING } else { "" };
+        format!("Undo {}?{warning}", work(it))
+    };
+    let ended = end_transaction(api, arguments, "rollback", question).await?;
+    let sentence = match ended.state {
+        TransactionState::Open => format!("Rolled back transaction {}. Its commit will fail.", ended.id),
+        _ => format!("Rolled back branch {}. Its transaction manager will hear of that.", ended.id),
+    };
+    format.report(&ended, &sentence)
+}
+
+pub async fn forget(api: Api, arguments: ById, format: Format) -> anyhow::Result<()> {
+    let question =
+        |it: &Transaction| format!("Forget branch {}? Its transaction manager will never hear how it ended.", it.id);
+    let ended = end_transaction(api, arguments, "forget", question).await?;
+    format.report(&ended, &format!("Forgot branch {}.", ended.id))
+}
+
+const HEURISTIC_WARNING: &str = " The other resources of its global transaction may end the other way.";
+
+fn work(transaction: &Transaction) -> String {
+    let (sends, receives) = (counted(transaction.sends, "send"), counted(transaction.receives, "acknowledgement"));
+    format!("{sends} and {receives} of {:?}", transaction.client.client_id)
+}
+
+/// Returns the transaction as it was before.
+async fn end_transaction(
+    api: Api,
+    ById { id, consent }: ById,
+    action: &str,
+    question: impl FnOnce(&Transaction) -> String,
+) -> anyhow::Result<Transaction> {
     let api = Members::only(api).await?;
     if !consent.yes {
         let listed: Vec<Transaction> = api.list("/v1/transactions", Selection::default()).await?;
         let found =
             listed.iter().find(|it| it.id == id).with_context(|| format!("no open transaction has the id {id}"))?;
-        let (sends, receives) = (counted(found.sends, "send"), counted(found.receives, "acknowledgement"));
-        consent.ask(&format!("Undo {sends} and {receives} of {:?}?", found.client.client_id))?;
+        consent.ask(&question(found))?;
     }
-    let undone: Value = api.post("/v1/transactions/rollback", &Id { id }).await?;
-    format.report(&undone, &format!("Rolled back transaction {id}. Its commit will fail."))
+    api.post(&format!("/v1/transactions/{action}"), &Id { id }).await
 }
 
 pub async fn unsubscribe(api: Api, arguments: Unsubscribe, format: Format) -> anyhow::Result<()> {

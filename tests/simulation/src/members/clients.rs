@@ -4,6 +4,7 @@ use weir_engine::*;
 use weir_member::{Reply, SYNC_TICKET};
 use weir_selector::Selector;
 
+use super::manager;
 use super::promises::{Key, Work};
 use super::{Broker, Member};
 use crate::scenario::{ERRORS, EVEN, Letter, SOURCES, Source, id_of};
@@ -31,10 +32,14 @@ pub(super) enum Awaited {
     Send(Vec<Key>),
     Commit(Work),
     Seat(CursorId),
+    Branch(manager::Reply),
 }
 
 impl Broker<'_> {
     pub(super) fn act(&mut self, session: usize) {
+        if self.awaits_branch(session) {
+            return;
+        }
         let Some(index) = self.sessions[session].member else { return self.connect_session(session) };
         match self.random.u8(..100) {
             0 => self.disconnect(session, true),
@@ -57,7 +62,11 @@ impl Broker<'_> {
     /// One session reads each source and the error queue, each on a member of its own choice.
     pub(super) fn consume_everything(&mut self) {
         for session in 0..=SOURCES.len() {
+            // A commit's answer may wait for room in the home member's queue, which only this session can make. A real
+            // client stops waiting for it after its time-out.
+            let is_waiting = self.branches.iter().any(|branch| branch.session == session && !branch.is_committing());
             match self.sessions[session] {
+                _ if is_waiting => {}
                 Session { member: None, .. } => self.connect_session(session),
                 Session { member: Some(index), reader: None, .. } => {
                     self.attach(session, index, SOURCES.get(session).copied(), false)
@@ -98,6 +107,10 @@ impl Broker<'_> {
                 return;
             }
         }
+    }
+
+    fn awaits_branch(&self, session: usize) -> bool {
+        self.branches.iter().any(|branch| branch.session == session)
     }
 
     fn connect_session(&mut self, session: usize) {
@@ -206,6 +219,9 @@ impl Broker<'_> {
         } else if self.random.u8(..4) == 0 {
             self.roll_back(session, index, Settlement::Fail);
         } else if let Some((id, work)) = self.sessions[session].transaction.take() {
+            if self.uses_xa && self.random.u8(..4) > 0 && self.prepare(session, index, id, &work) {
+                return;
+            }
             let ticket = Ticket(self.number());
             self.members[index].node.engine.commit(id, ticket);
             self.members[index].awaited.insert(ticket, Awaited::Commit(work.clone()));
@@ -216,15 +232,24 @@ impl Broker<'_> {
     /// What the session has prefetched goes back too, as in JMS.
     fn roll_back(&mut self, session: usize, index: usize, how: Settlement) {
         let Some((id, work)) = self.sessions[session].transaction.take() else { return };
-        let engine = &mut self.members[index].node.engine;
+        self.release_prefetch_at(session, index);
+        self.members[index].node.engine.rollback(id, how);
+        self.promises.rolled_back(&work);
+    }
+
+    pub(super) fn release_prefetch(&mut self, session: usize) {
+        if let Some(index) = self.sessions[session].member {
+            self.release_prefetch_at(session, index);
+        }
+    }
+
+    fn release_prefetch_at(&mut self, session: usize, index: usize) {
         if let Some(Reader { consumer: Some(consumer), unsettled, .. }) = &mut self.sessions[session].reader {
             for (sequence, key) in unsettled.drain(..) {
-                engine.settle(*consumer, sequence, Settlement::Release, None);
+                self.members[index].node.engine.settle(*consumer, sequence, Settlement::Release, None);
                 self.promises.returned(&[key], false);
             }
         }
-        engine.rollback(id, how);
-        self.promises.rolled_back(&work);
     }
 
     fn find_reader(&self, index: usize, is_it: impl Fn(&Reader) -> bool) -> Option<usize> {
@@ -238,6 +263,7 @@ impl Broker<'_> {
             Event::Done(ticket) => match member.awaited.remove(&ticket) {
                 Some(Awaited::Send(keys)) => self.promises.accepted(&keys),
                 Some(Awaited::Commit(work)) => self.promises.committed(ticket.0, &work),
+                Some(Awaited::Branch(reply)) => self.pass_on(index, ticket, reply),
                 _ => {}
             },
             Event::Refused(ticket, _) => match member.awaited.remove(&ticket) {
@@ -286,6 +312,13 @@ impl Broker<'_> {
                 Some(Awaited::Seat(mirror)) => (mirror, matches!(reply, Reply::Done)),
                 _ => panic!("only seats are asked for"),
             },
+            weir_member::Event::BranchAnswered(ticket, answer) => match self.members[index].awaited.remove(&ticket) {
+                Some(Awaited::Branch(reply)) => return self.hear_answer(&reply, answer),
+                _ => panic!("nobody asked about a branch"),
+            },
+            weir_member::Event::BranchAsked(asker, _, request) => {
+                return self.carry_out_request(index, request, Some(asker));
+            }
             weir_member::Event::SubscriberDetached(mirror, _) => (mirror, false),
             weir_member::Event::LinkChanged(..)
             | weir_member::Event::ClientIdHeld(..)

@@ -55,8 +55,16 @@ impl Member {
         self.node.engine.revision().0 > 0 && !self.forwarder.is_leaving()
     }
 
+    pub(super) fn describe_remains(&mut self) -> String {
+        let engine = &mut self.node.engine;
+        let (_, ids) = engine.status();
+        let destinations = ids.into_iter().filter_map(|id| engine.destination_status(id));
+        let held: Vec<_> = destinations.filter(|it| it.stored.messages > 0).collect();
+        format!("{held:?}, {:?}, {:?}", engine.transactions(), self.forwarder.status(engine, 0))
+    }
+
     pub(super) fn is_empty(&mut self) -> bool {
         let (status, _) = self.node.engine.status();
-        self.node.engine.holdings() == (0, 0) && status.store.buffer_used_bytes == 0
+        self.node.engine.holdings() == (0, 0) && status.store.buffer_used_bytes == 0 && status.branches.prepared == 0
     }
 }

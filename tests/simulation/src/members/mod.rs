@@ -5,6 +5,7 @@
 
 mod clients;
 mod links;
+mod manager;
 mod member;
 mod promises;
 
@@ -13,6 +14,7 @@ use weir_store::StoreError;
 
 use self::clients::Session;
 use self::links::Connection;
+use self::manager::Branch;
 use self::member::Member;
 use self::promises::Promises;
 use crate::scenario::{self, SOURCES};
@@ -31,6 +33,9 @@ struct Broker<'a> {
     staying: usize,
     connections: Vec<Connection>,
     sessions: Vec<Session>,
+    /// Whether some transactions are XA branches.
+    uses_xa: bool,
+    branches: Vec<Branch>,
     promises: Promises,
     last_number: u64,
     /// Out of ten: how often producers act instead of consumers.
@@ -39,6 +44,15 @@ struct Broker<'a> {
 }
 
 pub fn simulate_members(seed: u64, steps: u32, tally: &mut Tally) {
+    run(seed, steps, false, tally);
+}
+
+/// The same, but most transactions are prepared as XA branches.
+pub fn simulate_branches(seed: u64, steps: u32, tally: &mut Tally) {
+    run(seed, steps, true, tally);
+}
+
+fn run(seed: u64, steps: u32, uses_xa: bool, tally: &mut Tally) {
     let (_names_seed, mut random) = (NamesSeed(seed), fastrand::Rng::with_seed(seed));
     let mut configuration = scenario::configuration(&mut random);
     for destination in &mut configuration.destinations {
@@ -54,6 +68,8 @@ pub fn simulate_members(seed: u64, steps: u32, tally: &mut Tally) {
         staying: 0,
         connections: Vec::new(),
         sessions: (0..SESSIONS).map(|_| Session::default()).collect(),
+        uses_xa,
+        branches: Vec::new(),
         promises: Promises::default(),
         last_number: 0,
         producing: 5,
@@ -101,6 +117,8 @@ impl Broker<'_> {
             1002..3400 => outcome = member.node.write(self.random.usize(1..20)),
             3400..3900 => member.node.read(&mut self.random),
             3900..4200 => outcome = member.node.keep_up(),
+            4200..4300 if self.uses_xa => self.manage(),
+            4300..4320 if self.uses_xa => member.node.upgrade(),
             4200..7000 => self.carry_some(),
             _ => self.act(session),
         }
@@ -126,6 +144,7 @@ impl Broker<'_> {
         self.tally.member_crashes += 1;
         self.lose_connections(index);
         self.lose_sessions(index);
+        self.lose_requests(index);
         self.promises.crashed(index);
         self.members[index].crash(&mut self.random, self.now_ms);
         self.hear(index);
@@ -165,6 +184,7 @@ impl Broker<'_> {
         let state = forwarder.status(&node.engine, self.now_ms).map(|status| status.state);
         if state == Some(MemberState::Drained) && (0..=last).all(|index| self.is_current(index)) {
             self.lose_connections(last);
+            self.lose_requests(last);
             self.members.pop();
             self.tally.members_drained += 1;
         }
@@ -195,14 +215,19 @@ impl Broker<'_> {
             self.crash(index);
         }
         for _ in 0..5000 {
+            if !self.branches.is_empty() {
+                self.manage();
+            }
             self.consume_everything();
             self.run_without_faults(1);
-            if self.members.len() == self.staying && self.members.iter_mut().all(Member::is_empty) {
+            if self.branches.is_empty()
+                && self.members.len() == self.staying
+                && self.members.iter_mut().all(Member::is_empty)
+            {
                 return self.promises.check_all_kept();
             }
         }
-        let statuses =
-            self.members.iter().map(|it| (it.node.engine.holdings(), it.forwarder.status(&it.node.engine, 0)));
-        panic!("the members never emptied: {:#?}", statuses.collect::<Vec<_>>());
+        let remains: Vec<String> = self.members.iter_mut().map(Member::describe_remains).collect();
+        panic!("the members never emptied, with {} branches left:\n{}", self.branches.len(), remains.join("\n"));
     }
 }

@@ -27,6 +27,8 @@ enum Receiving {
     /// It comes back only if this member crashes.
     Acknowledged(usize),
     Doubtful,
+    /// Its branch is to be rolled back, which may not have happened yet.
+    Returning,
     Consumed,
 }
 
@@ -95,6 +97,20 @@ impl Promises {
         self.returned(&work.receives, true);
     }
 
+    /// A manager has decided to roll the work back, and has yet to reach the member that has it.
+    pub(super) fn rolling_back(&mut self, work: &Work) {
+        self.refused(&work.sends);
+        self.edit(&work.receives, |debt| debt.receiving = Receiving::Returning);
+    }
+
+    pub(super) fn finish_rolling_back(&mut self, work: &Work) {
+        self.edit(&work.receives, |debt| {
+            if debt.receiving == Receiving::Returning {
+                debt.receiving = Receiving::Waiting;
+            }
+        });
+    }
+
     pub(super) fn committing(&mut self, ticket: u64, work: Work) {
         self.edit(&work.sends, |debt| debt.sending = Sending::Doubtful);
         self.edit(&work.receives, |debt| debt.receiving = Receiving::Doubtful);
@@ -107,6 +123,12 @@ impl Promises {
         self.take_effect(work, self.moment);
     }
 
+    /// The client knows that the commit took effect, but not that its ordered messages have reached the home member.
+    pub(super) fn committed_unanswered(&mut self, ticket: u64, work: &Work) {
+        self.undecided.remove(&ticket);
+        self.take_effect(work, u64::MAX);
+    }
+
     pub(super) fn crashed(&mut self, member: usize) {
         let unsure = self.debts.values_mut().filter(|debt| debt.receiving == Receiving::Acknowledged(member));
         unsure.for_each(|debt| debt.receiving = Receiving::Doubtful);
@@ -117,7 +139,10 @@ impl Promises {
         self.decide_by(key);
         let debt = self.debts.get(&key).unwrap_or_else(|| panic!("{key:?} was never sent"));
         assert!(!matches!(debt.sending, Sending::Uncommitted | Sending::Void), "{key:?} was revived: {debt:?}");
-        assert!(matches!(debt.receiving, Receiving::Waiting | Receiving::Doubtful), "{key:?} came twice: {debt:?}");
+        assert!(
+            matches!(debt.receiving, Receiving::Waiting | Receiving::Doubtful | Receiving::Returning),
+            "{key:?} came twice: {debt:?}"
+        );
         if let Some(count) = delivery_count {
             let Letter { due_ms, expires_ms, .. } = debt.letter;
             assert!((due_ms..expires_ms).contains(&now_ms), "{key:?} came at {now_ms}: {debt:?}");

@@ -1,11 +1,13 @@
 //! A small store with one of everything, in its checkpoint and again in its log. Copies that earlier releases wrote
 //! are kept in `fixtures/`, and must always open.
 
+mod branches;
 mod member;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use branches::write_branches;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use member::write_member;
@@ -278,6 +280,29 @@ mod tests {
             let Some(Event::Deliver(delivery)) = node.settle(NOW_MS + 5000).pop() else { panic!("nothing came") };
             let added = delivery.added_annotations().unwrap();
             assert_eq!(added.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["x-opt-9", "x-opt-18"]);
+        }
+    }
+
+    #[test]
+    fn store_of_format_2_or_later_keeps_its_branches_and_can_end_them() {
+        let stored = (2..=weir_format::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}-branches")));
+        for disk in stored.chain([write_branches()]) {
+            let mut node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
+            node.settle(NOW_MS + 5000);
+            let recovered = node.engine.recover_branches(None, |_, _| true);
+            assert_eq!(recovered, [1, 2, 4, 5].map(|number| branches::key(number).xid));
+            assert_eq!(contents(&mut node, "plain"), "1 {Receive, Transaction} 1; 7 {Receive, Transaction} 1");
+            let steps = [(1, Completion::Commit), (2, Completion::Rollback), (4, Completion::Rollback)];
+            let answers =
+                steps.map(|(number, step)| node.engine.complete_branch(&branches::key(number), step, Ticket(0)));
+            assert_eq!(
+                answers,
+                [BranchAnswer::Done, BranchAnswer::Heuristic(Heuristic::Committed), BranchAnswer::Done]
+            );
+            node.settle(NOW_MS + 5000);
+            assert_eq!(contents(&mut node, "plain"), "7 {Visible} 1");
+            let sent = [2, 4, 6, 10, 12].map(|id| format!("{id} {{Visible}} 0"));
+            assert_eq!(contents(&mut node, "strict"), sent.join("; "));
         }
     }
 

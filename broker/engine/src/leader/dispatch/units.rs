@@ -86,6 +86,13 @@ impl Units {
         self.open.get(id)?.loan.map(|(borrower, _)| borrower).or_else(pinned_to)
     }
 
+    /// The message of the same unit that has its turn just before this one, as there can be while the unit is lent.
+    pub(crate) fn before(&self, sequence: u64) -> Option<u64> {
+        let front = &self.open.get(self.turns.get(&sequence)?)?.front;
+        let position = front.partition_point(|member| *member < sequence);
+        front.get(position.checked_sub(1)?).copied()
+    }
+
     /// The messages of a unit, if this is its first. Some of the others may have left.
     pub(crate) fn led_by(&self, sequence: u64) -> Option<impl Iterator<Item = u64>> {
         let unit = self.open.get(self.turns.get(&sequence)?).filter(|unit| unit.front.front() == Some(&sequence))?;

@@ -106,25 +106,29 @@ impl Forwarding {
     pub(crate) fn handle_freed(&mut self, id: DestinationId, sequence: u64, events: &mut VecDeque<Event>) {
         if !self.homeward.is_empty()
             && let Some(ticket) = self.homeward.remove(&(id, sequence))
+            && self.count_gone(ticket)
         {
-            self.count_gone(ticket, events);
+            events.push_back(Event::Done(ticket));
         }
     }
 
-    pub(crate) fn remove_destination(&mut self, id: DestinationId, events: &mut VecDeque<Event>) {
-        let gone: Vec<_> = self.homeward.extract_if(|(destination, _), _| *destination == id).collect();
-        for (_, ticket) in gone {
-            self.count_gone(ticket, events);
-        }
-    }
-
-    fn count_gone(&mut self, ticket: Ticket, events: &mut VecDeque<Event>) {
-        match self.awaited.remove(&ticket) {
-            Some(count @ 2..) => {
-                self.awaited.insert(ticket, count - 1);
+    /// Stops waiting for the messages of destinations that forward nothing more. A commit that is then answered may not be
+    /// in the log yet, so its answer follows a sync.
+    pub(crate) fn give_up_on(&mut self, has_stopped: impl Fn(DestinationId) -> bool, journal: &mut Journal) {
+        let stranded: Vec<_> = self.homeward.extract_if(|(destination, _), _| has_stopped(*destination)).collect();
+        for (_, ticket) in stranded {
+            if self.count_gone(ticket) {
+                journal.require_sync();
+                journal.defer(Event::Done(ticket));
             }
-            _ => events.push_back(Event::Done(ticket)),
         }
+    }
+
+    /// Returns whether that was the last message which the answer waited for.
+    fn count_gone(&mut self, ticket: Ticket) -> bool {
+        let Some(count @ 2..) = self.awaited.remove(&ticket) else { return true };
+        self.awaited.insert(ticket, count - 1);
+        false
     }
 
     pub(crate) fn remove_cursor(&mut self, cursor: CursorId) {

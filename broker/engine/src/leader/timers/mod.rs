@@ -24,6 +24,8 @@ const READING_MAX: usize = 8;
 pub(crate) enum Timer {
     /// The transaction has been open for too long.
     Transaction(TransactionId),
+    /// An XA branch timed out long ago, and its manager has not come to hear of that.
+    Branch(TransactionId),
     /// A redelivery delay ends.
     Retry(CursorId),
     /// A subscription that is not durable ends, unless a consumer has come for it.

@@ -1,6 +1,6 @@
 //! What keeps stored messages from leaving.
 
-use weir_config::admin::{Client, Consumer, Finding, Transaction};
+use weir_config::admin::{Client, Consumer, Finding, Transaction, TransactionState};
 use weir_config::status::MessageState;
 use weir_config::wording::{counted, duration, number};
 use weir_config::{DestinationKind, Redelivery};
@@ -14,24 +14,37 @@ const SELECTORS_SHOWN_MAX: usize = 5;
 
 impl Evidence {
     pub(super) fn transactions(&self) -> Vec<Finding> {
-        let timeout = duration(self.configuration.broker.transaction_timeout_ms);
-        let finding = |open: &Transaction| {
-            let message = format!(
-                "Transaction {} of {} has been open for {}, with {} and {}.",
-                open.id,
-                who(&open.client),
-                duration(open.age_ms),
-                counted(open.sends, "send"),
-                counted(open.receives, "acknowledgement"),
-            );
-            let next = format!(
-                "Nothing in it moves until it ends. The broker rolls it back at {timeout}; if its client is stuck, do so now."
-            );
-            problem("OpenTransaction", message, &next)
-                .run(format!("weir rollback {}", open.id))
-                .only_if(open.age_ms >= STUCK_MS)
+        self.transactions.iter().filter_map(|transaction| self.unfinished(transaction)).collect()
+    }
+
+    fn unfinished(&self, transaction: &Transaction) -> Option<Finding> {
+        let Transaction { id, client, age_ms, sends, receives, state, xid, .. } = transaction;
+        let subject = match xid {
+            Some(_) if client.user.is_empty() => format!("XA branch {id} of another namespace"),
+            Some(xid) => format!("XA branch {id} ({xid}) of client {:?} (user {})", client.client_id, client.user),
+            None => format!("Transaction {id} of {}", who(client)),
         };
-        self.transactions.iter().map(finding).collect()
+        let (age, sends, receives) =
+            (duration(*age_ms), counted(*sends, "send"), counted(*receives, "acknowledgement"));
+        let message = |state| format!("{subject} has been {state} for {age}, with {sends} and {receives}.");
+        let finding = match state {
+            TransactionState::Open => {
+                let timeout = duration(self.configuration.broker.transaction_timeout_ms);
+                let next = format!(
+                    "Nothing in it moves until it ends. The broker rolls it back at {timeout}; if its client is stuck, do so now."
+                );
+                problem("OpenTransaction", message("open"), &next).run(format!("weir rollback {id}"))
+            }
+            TransactionState::Prepared => {
+                let next = format!(
+                    "It never times out, so start its transaction manager and let that recover it. If the manager is gone for good, \
+                     see what its database did, and do the same with `weir commit {id}` or `weir rollback {id}`."
+                );
+                problem("PreparedBranch", message("prepared"), &next).run("weir transactions".into())
+            }
+            TransactionState::HeuristicallyCommitted | TransactionState::HeuristicallyRolledBack => return None,
+        };
+        Some(finding.only_if(*age_ms >= STUCK_MS))
     }
 
     pub(super) fn delivery(&self) -> Vec<Finding> {

@@ -17,6 +17,8 @@ use crate::links::context::LinkContext;
 use crate::links::link::{Attached, Link, Role};
 use crate::links::subscription::attach_lookup;
 use crate::pending::Pending;
+use crate::requests::{self, Requests};
+use crate::terminus::target_in_force;
 
 const COORDINATOR_CAPABILITIES: [&str; 3] =
     ["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"];
@@ -86,6 +88,10 @@ impl Links {
                     Target { capabilities: COORDINATOR_CAPABILITIES.map(String::from).into(), ..target.clone() };
                 Ok(Some((Attach { target: Some(target), ..attach.answer() }, Role::Control)))
             }
+            (frame::Role::Sender, _, Some(target)) if target.address.as_deref() == Some(requests::ADDRESS) => {
+                self.requests.add_link(link.session(), id);
+                Ok(Some((Attach { target: Some(target_in_force(target, None)), ..attach.answer() }, Role::Requests)))
+            }
             (frame::Role::Sender, _, Some(target)) => {
                 let attached = attach_producer(cx, link, &attach, target, self.producers.has_sent())?;
                 let Some((answer, producer)) = attached else { return Ok(None) };
@@ -117,6 +123,7 @@ impl Links {
         match link.role() {
             Role::Producer => self.producers.update_credit(cx.backend, cx.amqp, cx.client, id),
             Role::Control => Coordinator::renew_credit(cx.amqp, id),
+            Role::Requests => Requests::renew_credit(cx.amqp, id),
             // The client may have given credit while its attach was waiting.
             _ => self.handle_flow(cx, id, false),
         }

@@ -11,6 +11,7 @@ use crate::links::context::LinkContext;
 use crate::links::link::Role;
 use crate::links::sessions::Sessions;
 use crate::pending::Pending;
+use crate::requests::Requests;
 
 impl Links {
     /// The detach is answered once all that the client did through the link has been applied.
@@ -57,6 +58,7 @@ impl Links {
     /// The connection is ending.
     pub(crate) fn remove_all(&mut self, cx: &mut LinkContext<'_>, ending: Ending) {
         self.sessions = Sessions::default();
+        Requests::end(&mut cx.backend.engine, cx.client, ending);
         self.remove_each(cx, self.ids(), ending);
     }
 
@@ -72,6 +74,7 @@ impl Links {
         // A reply to a temporary destination that has gone is dropped anyway, so its loss spoils no transaction.
         let may_carry_work = match (link.role(), consumer) {
             (Role::Producer, _) => self.producers.target(id).is_none_or(|resolved| !resolved.temporary),
+            (Role::Requests, _) => true,
             (_, Some(consumer)) => cx.backend.engine.unsettled_count(consumer.id()) > 0,
             _ => false,
         };
@@ -156,6 +159,7 @@ impl Links {
                 }
             }
             Role::Control => self.coordinator.remove_link(&mut cx.backend.engine, id, ending),
+            Role::Requests => self.requests.remove_link(id),
             Role::Attaching(_) | Role::Lookup(_) => {}
         }
         link.release(cx);

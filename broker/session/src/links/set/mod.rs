@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use weir_amqp::Error;
 use weir_amqp::connection::{self, LinkId, SessionId, TransferPart};
 use weir_amqp::frame::DeliveryState;
-use weir_engine::Delivery;
+use weir_engine::{BranchAnswer, Delivery};
 
 use super::context::LinkContext;
 use super::link::{Link, Role};
@@ -21,15 +21,17 @@ use crate::coordinator::Coordinator;
 use crate::ending::Ending;
 use crate::pending::{Pending, Receipt};
 use crate::producer::Producers;
+use crate::requests::Requests;
 
 #[derive(Default)]
 pub(crate) struct Links {
-    /// Every link. One that is attached is also in `producers`, `consumers` or `coordinator`, as its role says.
+    /// Every link. One that is attached is also in `producers`, `consumers`, `coordinator` or `requests`, as its role says.
     links: FxHashMap<LinkId, Link>,
     sessions: Sessions,
     producers: Producers,
     consumers: Consumers,
     coordinator: Coordinator,
+    requests: Requests,
     /// How many attaches and detaches wait for the log. A later attach waits too, so that answers keep their order.
     deferred: u32,
     has_subscribed_at_home: bool,
@@ -76,8 +78,16 @@ impl Links {
                 self.expel_on_error(cx, id, result);
             }
             Role::Control => self.handle_control_transfer(cx, link.session(), &part),
+            Role::Requests => {
+                let result = self.requests.handle_transfer(cx.backend, cx.amqp, cx.client, &self.coordinator, &part);
+                self.expel_on_error(cx, id, result);
+            }
             Role::Attaching(_) | Role::Consumer | Role::Lookup(_) => {}
         }
+    }
+
+    pub(crate) fn handle_branch_answer(&mut self, cx: &mut LinkContext<'_>, receipt: Receipt, answer: BranchAnswer) {
+        self.requests.handle_answer(cx.amqp, receipt, answer);
     }
 
     pub(crate) fn handle_send_accepted(&mut self, cx: &mut LinkContext<'_>, id: LinkId, receipt: Receipt) {

@@ -73,15 +73,18 @@ impl Links {
         let may_hold_stale = self.consumers.count_discharge(session, transaction);
         let answer = Pending::Discharge { link: cx.client.link_key(part.link), delivery: part.delivery };
         if fail {
-            if follows_failover {
+            if follows_failover && !cx.client.is_weir_jms {
                 self.consumers.expect_stale(session, self.sessions.links(session), transaction);
             }
             let settlement = if follows_failover { Settlement::Seen } else { Settlement::Fail };
             self.coordinator.roll_back(&mut cx.backend.engine, transaction, settlement);
             cx.backend.after_apply(answer);
         } else {
+            let engine = &mut cx.backend.engine;
             if may_hold_stale {
-                cx.backend.engine.abort(transaction, Abort::Stale);
+                engine.abort(transaction, Abort::Stale);
+            } else if self.requests.needs_marker(session) && !engine.is_marked(transaction) {
+                engine.abort(transaction, Abort::BranchLost);
             }
             self.coordinator.commit(cx.backend, transaction, answer);
         }

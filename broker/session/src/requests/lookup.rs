@@ -1,0 +1,28 @@
+//! Finding a destination or a connection factory by a name from JNDI.
+
+use weir_amqp::{Error, condition};
+use weir_config::{ConnectionFactory, DestinationKind, ResourceId};
+use weir_engine::Engine;
+
+use crate::client::Client;
+
+/// Returns the kind of what has this address, resource name or alias, with its address or, for a factory, its name.
+///
+/// A resource's name is unique only in its namespace, so only the client's own namespace is searched for one.
+pub(super) fn look_up(engine: &Engine, client: &Client, name: &str) -> Result<(&'static str, String), Error> {
+    let configuration = engine.configuration();
+    let has_name = |id: &ResourceId| id.name == name && id.namespace == client.namespace;
+    let by_address = client.find_visible(engine, name).filter(|found| !found.temporary).map(|found| found.settings);
+    let destination = by_address.as_deref().or_else(|| configuration.destinations.iter().find(|it| has_name(&it.id)));
+    if let Some(destination) = destination {
+        let kind = if destination.kind == DestinationKind::Queue { "queue" } else { "topic" };
+        return Ok((kind, destination.address.clone()));
+    }
+    let mut factories = configuration.factories.iter().filter(|it| it.id.namespace == client.namespace);
+    let is_called = |it: &&ConnectionFactory| it.id.name == name || it.aliases.iter().any(|alias| alias == name);
+    // The factory that binds the client may be the Broker's default one, in another namespace.
+    if let Some(factory) = factories.find(is_called).or(Some(&*client.factory).filter(is_called)) {
+        return Ok(("factory", factory.id.name.clone()));
+    }
+    Err(Error::new(condition::NOT_FOUND, format!("no queue, topic or connection factory has the name {name:?}")))
+}
