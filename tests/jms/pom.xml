@@ -18,6 +18,12 @@
       <artifactId>qpid-jms-client</artifactId>
       <version>2.10.0</version>
     </dependency>
+    <!-- This jar has Qpid JMS in it. It comes second, so that the plain client's tests run the plain client. -->
+    <dependency>
+      <groupId>dev.weir</groupId>
+      <artifactId>weir-jms</artifactId>
+      <version>0.2.0</version>
+    </dependency>
     <dependency>
       <groupId>org.apache.qpid</groupId>
       <artifactId>protonj2-client</artifactId>

@@ -24,6 +24,14 @@ public final class AdminApi {
         this.authority = authority;
     }
 
+    public String url() {
+        return "http://" + authority;
+    }
+
+    public JsonNode transactions() throws IOException {
+        return get("/v1/transactions").required("items");
+    }
+
     public long revision() throws IOException {
         return get("/v1/revision").required("revision").asLong();
     }

@@ -77,12 +77,15 @@ public abstract class BrokerTest {
     }
 
     protected static JmsConnectionFactory connectionFactory(String url, String... options) {
-        JmsConnectionFactory factory =
-                new JmsConnectionFactory(options.length == 0 ? url : url + "?" + String.join("&", options));
+        JmsConnectionFactory factory = new JmsConnectionFactory(withOptions(url, options));
         factory.setConnectTimeout(PATIENCE.toMillis());
         factory.setRequestTimeout(PATIENCE.toMillis());
         factory.setSendTimeout(PATIENCE.toMillis());
         return factory;
+    }
+
+    protected static String withOptions(String url, String... options) {
+        return options.length == 0 ? url : url + "?" + String.join("&", options);
     }
 
     protected static String as(String user) {

@@ -50,7 +50,7 @@ public final class Client implements AutoCloseable {
         }
     }
 
-    Client(Connection connection, int sessionMode) throws JMSException {
+    public Client(Connection connection, int sessionMode) throws JMSException {
         this.connection = connection;
         session = connection.createSession(sessionMode);
         connection.start();

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.nio.charset.StandardCharsets;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntSupplier;
@@ -19,6 +20,7 @@ public final class Relay implements AutoCloseable {
     private final Set<Socket> unanswered = ConcurrentHashMap.newKeySet();
     /** The clients whose end the broker is not told of. */
     private final Set<Socket> vanished = ConcurrentHashMap.newKeySet();
+    private final Set<String> tripwires = ConcurrentHashMap.newKeySet();
 
     /** While {@code target} gives 0, the relay hangs up on whoever connects. */
     public Relay(IntSupplier target) throws IOException {
@@ -48,6 +50,11 @@ public final class Relay implements AutoCloseable {
         cut();
     }
 
+    /** Cuts the next connection whose client writes this text. */
+    public void cutOnceAt(String text) {
+        tripwires.add(text);
+    }
+
     /** Drops what the broker sends on the connections that are open now. */
     public void loseAnswers() {
         unanswered.addAll(clients);
@@ -70,12 +77,22 @@ public final class Relay implements AutoCloseable {
             server.setTcpNoDelay(true);
             untilDisconnected(() -> answer(server, client));
             try {
-                client.getInputStream().transferTo(server.getOutputStream());
+                ask(client, server);
             } finally {
                 if (!vanished.contains(client)) {
                     server.close();
                 }
             }
+        }
+    }
+
+    private void ask(Socket client, Socket server) throws IOException {
+        byte[] buffer = new byte[BUFFER_BYTES];
+        for (int length; (length = client.getInputStream().read(buffer)) >= 0; ) {
+            if (tripwires.removeIf(new String(buffer, 0, length, StandardCharsets.ISO_8859_1)::contains)) {
+                return;
+            }
+            server.getOutputStream().write(buffer, 0, length);
         }
     }
 

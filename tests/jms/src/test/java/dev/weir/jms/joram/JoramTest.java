@@ -1,11 +1,13 @@
 package dev.weir.jms.joram;
 
+import static dev.weir.jms.harness.Manifests.factory;
 import static dev.weir.jms.harness.Manifests.queue;
 import static dev.weir.jms.harness.Manifests.topic;
 import static dev.weir.jms.harness.Waiting.PATIENCE;
 import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertTimeoutPreemptively;
 
+import dev.weir.jms.WeirInitialContextFactory;
 import dev.weir.jms.harness.BrokerTest;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -14,6 +16,7 @@ import java.util.List;
 import junit.framework.Test;
 import junit.framework.TestCase;
 import junit.framework.TestSuite;
+import org.apache.qpid.jms.jndi.JmsInitialContextFactory;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 
@@ -40,13 +43,25 @@ class JoramTest extends BrokerTest {
             "topic.TemporaryTopicTest");
 
     @TestFactory
-    List<DynamicTest> conforms() throws IOException, ClassNotFoundException {
+    List<DynamicTest> throughQpidJms() throws IOException, ClassNotFoundException {
+        return tests(JmsInitialContextFactory.class);
+    }
+
+    /** Every name is looked up by asking the broker. */
+    @TestFactory
+    List<DynamicTest> throughWeirsClient() throws IOException, ClassNotFoundException {
+        return tests(WeirInitialContextFactory.class);
+    }
+
+    private List<DynamicTest> tests(Class<?> contextFactory) throws IOException, ClassNotFoundException {
         start(
+                factory("joram", "aliases: [testCF, testQCF, testTCF]"),
                 queue("queue", "address: testJoramQueue"),
                 queue("another", "address: anotherQueue"),
                 queue("destination", "address: testDestination"),
                 topic("topic", "address: testJoramTopic"));
         WeirAdmin.url = broker.url();
+        WeirAdmin.contextFactory = contextFactory;
         ClassLoader loader = new JakartaClassLoader();
         List<DynamicTest> tests = new ArrayList<>();
         for (String name : CLASSES) {

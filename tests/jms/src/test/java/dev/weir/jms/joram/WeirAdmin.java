@@ -1,5 +1,6 @@
 package dev.weir.jms.joram;
 
+import dev.weir.jms.WeirInitialContextFactory;
 import jakarta.jms.JMSConsumer;
 import jakarta.jms.JMSContext;
 import java.util.Hashtable;
@@ -7,7 +8,6 @@ import javax.naming.Context;
 import javax.naming.InitialContext;
 import javax.naming.NamingException;
 import org.apache.qpid.jms.JmsConnectionFactory;
-import org.apache.qpid.jms.jndi.JmsInitialContextFactory;
 import org.objectweb.jtests.jms.admin.Admin;
 
 /**
@@ -17,6 +17,7 @@ import org.objectweb.jtests.jms.admin.Admin;
 public final class WeirAdmin implements Admin {
     /** Static, because JORAM makes its instances by reflection. */
     static volatile String url;
+    static volatile Class<?> contextFactory;
 
     private final Hashtable<String, String> bindings = new Hashtable<>();
 
@@ -27,7 +28,10 @@ public final class WeirAdmin implements Admin {
 
     @Override
     public Context createContext() throws NamingException {
-        bindings.put(Context.INITIAL_CONTEXT_FACTORY, JmsInitialContextFactory.class.getName());
+        bindings.put(Context.INITIAL_CONTEXT_FACTORY, contextFactory.getName());
+        if (contextFactory == WeirInitialContextFactory.class) {
+            bindings.put(Context.PROVIDER_URL, url);
+        }
         return new InitialContext(bindings);
     }
 
