@@ -95,9 +95,12 @@ def _rounds(settings: Settings, field: Sequence[Contender], drive: Drive, round_
     return loads
 
 
+def compare(settings: Settings, field: Sequence[Contender], drive: Drive, warm_up_ms: int, round_ms: int) -> Loads:
+    return _rounds(settings, _finalists(settings, field, drive, warm_up_ms), drive, round_ms)
+
+
 def in_turns(settings: Settings, field: Sequence[Contender], round_ms: int, **options: Any) -> Loads:
-    drive = _native(**options)
-    return _rounds(settings, _finalists(settings, field, drive, WARM_UP_MS), drive, round_ms)
+    return compare(settings, field, _native(**options), WARM_UP_MS, round_ms)
 
 
 def throughput(settings: Settings, field: Sequence[Contender], workload: Workload, trust: Path) -> Loads:
@@ -111,7 +114,7 @@ def throughput(settings: Settings, field: Sequence[Contender], workload: Workloa
         def drive(contender: Contender, duration_ms: int) -> Load:
             return jms.drive(contender.server, f"{contender.prefix}0", duration_ms)
 
-        return _rounds(settings, _finalists(settings, field, drive, JVM_WARM_UP_MS), drive, ROUND_MS)
+        return compare(settings, field, drive, JVM_WARM_UP_MS, ROUND_MS)
 
 
 def latency(settings: Settings, field: Sequence[Contender], rate: int) -> Loads:

@@ -1,27 +1,18 @@
-"""Apache Artemis, embedded by java/ArtemisPeer.java, with a synced journal and one AMQP acceptor on loopback."""
+"""Apache Artemis, embedded by java/ArtemisPeer.java, with a synced journal and one acceptor on loopback."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 from zipfile import ZipFile
 
-from harness.cache import HARNESS, cached, install, run
+from harness.cache import HARNESS, cached, run
 from harness.certificates import Certificate
+from harness.maven import build_java
 from harness.server import HOST, Server
 
 POM = HARNESS / "java/pom.xml"
 LAUNCHER = HARNESS / "java/ArtemisPeer.java"
 NATIVE_JOURNAL = "libartemis-native-64.so"
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-
-
-def build_java(folder: Path, pom: Path, source: Path) -> None:
-    """Fills `folder` with the jars that `pom` names, and the classes of `source`."""
-    if not (shutil.which("javac") and shutil.which("mvn")):
-        install("default-jdk-headless", "maven")
-    run("mvn", "--quiet", "--batch-mode", "--file", pom, COPY_JARS, f"-DoutputDirectory={folder}")
-    run("javac", "-Xlint:all,-path,-classfile", "-Werror", "-cp", f"{folder}/*", "-d", folder, source)
 
 
 def _build(folder: Path) -> None:
@@ -52,7 +43,7 @@ class Artemis(Server):
         self._home = cached("artemis", _build, POM, LAUNCHER, Path(__file__))
         self._java_options = java_options
         self.port, self.tls_port = self._hold_port(), self._hold_port()
-        options = f"protocols=AMQP;{acceptor}".rstrip(";")
+        options = f"protocols=AMQP,CORE;{acceptor}".rstrip(";")
         self._acceptors = [f"tcp://{HOST}:{self.port}?{options}"]
         if certificate:
             store = folder / "keys.p12"

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Self
 
-from harness.artemis import build_java
 from harness.cache import HARNESS, cached
+from harness.maven import build_java
 from harness.server import HOST, Server
 
 POM = HARNESS / "java/classic/pom.xml"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from harness import wait_until
-from harness.artemis import build_java
 from harness.cache import cached
+from harness.maven import build_java
 from rig.kubernetes import ROOT, SLOW_S
 from rig.namespace import AMQP_PORT, Namespace
 

@@ -1,0 +1,26 @@
+"""Builds the Java programs of the tests, and Weir's own Java artifacts."""
+
+import shutil
+from pathlib import Path
+
+from harness.cache import HARNESS, install, run
+
+CLIENTS = HARNESS.parents[1] / "clients/java"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+
+
+def build_java(folder: Path, pom: Path, source: Path, release: int = 17) -> None:
+    """Fills `folder` with the jars that `pom` names, and the classes of `source`."""
+    if not (shutil.which("javac") and shutil.which("mvn")):
+        install("default-jdk-headless", "maven")
+    run("mvn", "--quiet", "--batch-mode", "--file", pom, COPY_JARS, f"-DoutputDirectory={folder}")
+    warnings = ["-Xlint:all,-path,-classfile,-options", "-Werror"]
+    run("javac", f"--release={release}", *warnings, "-cp", f"{folder}/*", "-d", folder, source)
+
+
+def install_clients() -> None:
+    run(HARNESS / "java-clients")
+
+
+def client_artifact(module: str, suffix: str) -> Path:
+    return next((CLIENTS / module / "target").glob(f"weir-{module}-*[0-9].{suffix}"))
