@@ -88,7 +88,9 @@ function transactionActions({ id, sends, receives, state }) {
   const work = `${counted(sends, "send")} and ${counted(receives, "acknowledgement")}`;
   const end = (label, effect, path, done) =>
     ending(label, `${label} transaction ${id}?`, effect, `transactions/${path}`, { id }, `${done} transaction ${id}.`);
-  if (state === "Open") return end("Roll back", `This undoes ${work}. Its commit will fail.`, "rollback", "Rolled back");
+  if (state === "Open") {
+    return end("Roll back", `This undoes ${work}. Its commit will fail.`, "rollback", "Rolled back");
+  }
   if (state !== "Prepared") {
     return end("Forget", "Its transaction manager will never hear how it ended.", "forget", "Forgot");
   }
