@@ -65,7 +65,7 @@ def test_lists_show_who_holds_what(start):
     assert re.fullmatch(rf"{id_} billing billing-7 127.0.0.1:\d+ \w+ 1 2 orders orders, prices", *rows("connections"))
     assert re.fullmatch(rf"orders {id_} billing billing-7 2 2 \w+ 0 seq < 2", *rows("consumers", "orders"))
     assert len(rows("consumers")) == 2
-    assert re.fullmatch(rf"\d+ \w+ 1 0 {id_} billing billing-7 orders", *rows("transactions"))
+    assert re.fullmatch(rf"\d+ \w+ 1 0 {id_} billing billing-7 orders Open -", *rows("transactions"))
     assert rows("transactions", "prices") == []
     assert re.fullmatch(r"prices \d+ all billing-7 durable 0 1 - a = 1", *rows("subscriptions"))
     assert re.fullmatch(r"orders Queue 4 .* 1 1 - 1 visible, 2 receive, 1 send, 1 transaction", rows("destinations")[0])
