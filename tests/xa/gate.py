@@ -5,12 +5,14 @@ the database's two steps include the one after each prepare and the one between 
 application needs no hook for this.
 """
 
+import re
 import socket
 from contextlib import suppress
 
 from bridges.relay import Relay
 
 STEPS = (b"PREPARE TRANSACTION", b"COMMIT PREPARED")
+STATEMENT = re.compile(b"(%b|%b) '([^']+)'" % STEPS)
 Moment = tuple[str, bytes]
 MOMENTS = [(when, step) for step in STEPS for when in ("before", "after")]
 
@@ -20,6 +22,7 @@ class Gate(Relay):
         super().__init__(port)
         self._vacant: set[Moment] = set()
         self._openings = 0
+        self._prepared_since_arming: set[bytes] = set()
         # The step whose answer is due next on each connection to the database.
         self._asked: dict[socket.socket, bytes] = {}
 
@@ -27,6 +30,7 @@ class Gate(Relay):
         """Holds the next transaction to come to each moment, until `open`."""
         with self._changed:
             self._vacant = set(MOMENTS)
+            self._prepared_since_arming.clear()
 
     @property
     def is_full(self) -> bool:
@@ -41,7 +45,7 @@ class Gate(Relay):
     def _copy(self, source: socket.socket, sink: socket.socket, to_server: bool) -> None:
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                if to_server and (step := next((step for step in STEPS if step in data), None)):
+                if to_server and (step := self._step_in(data)):
                     self._hold(("before", step))
                     self._asked[sink] = step
                 elif step := self._asked.pop(source, None):
@@ -49,6 +53,15 @@ class Gate(Relay):
                 sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+    def _step_in(self, data: bytes) -> bytes | None:
+        """A manager may still be repeating a commit from before the last fault, and that one does not count."""
+        if not (statement := STATEMENT.search(data)):
+            return None
+        step, transaction = statement[1], statement[2]
+        if step == STEPS[0]:
+            self._prepared_since_arming.add(transaction)
+        return step if transaction in self._prepared_since_arming else None
 
     def _hold(self, moment: Moment) -> None:
         with self._changed:
