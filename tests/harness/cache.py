@@ -41,3 +41,9 @@ def run(*command: str | Path) -> str:
 
 def install(*debian_packages: str) -> None:
     run(HARNESS / "install", *debian_packages)
+
+
+def install_from_conda_forge(folder: Path, package: str) -> None:
+    if not shutil.which("micromamba"):
+        raise RuntimeError(f"{package} comes from conda-forge: install micromamba (https://mamba.readthedocs.io)")
+    run("micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", package)

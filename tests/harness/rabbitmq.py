@@ -2,14 +2,13 @@
 
 import json
 import secrets
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from harness.cache import cached, run
+from harness.cache import cached, install_from_conda_forge, run
 from harness.certificates import Certificate
 from harness.server import HOST, Server
 from harness.waiting import idle
@@ -18,9 +17,7 @@ PACKAGE = "rabbitmq-server=4.2"
 
 
 def _install(folder: Path) -> None:
-    if not shutil.which("micromamba"):
-        raise RuntimeError("RabbitMQ comes from conda-forge: install micromamba (https://mamba.readthedocs.io)")
-    run("micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", PACKAGE)
+    install_from_conda_forge(folder, PACKAGE)
 
 
 class RabbitMQ(Server):

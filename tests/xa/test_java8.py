@@ -5,17 +5,13 @@ import shutil
 import pytest
 
 from harness import Authority, broker, factory, queue, secret, topic, user
-from harness.cache import cached, run
+from harness.cache import cached, install_from_conda_forge, run
 from harness.maven import build_java, client_artifact
 from xa.applications import HERE
 
 POM, SOURCE = HERE / "java/java8/pom.xml", HERE / "java/java8/OnJava8.java"
 
 pytestmark = pytest.mark.timeout(600)
-
-
-def install_java(folder):
-    run("micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", "openjdk=8")
 
 
 def build(folder):
@@ -25,7 +21,7 @@ def build(folder):
 
 
 def on_java_8(*arguments):
-    java = cached("java-8", install_java) / "bin/java"
+    java = cached("java-8", lambda folder: install_from_conda_forge(folder, "openjdk=8")) / "bin/java"
     home = cached("on-java-8", build, POM, SOURCE, *(client_artifact(it, "jar") for it in ("jms-javax", "ra-javax")))
     output = run(java, "-cp", f"{home}:{home}/*:{POM.parent}", "OnJava8", *arguments)
     assert output.startswith("Java 1.8\n")

@@ -58,14 +58,7 @@ class FailoverTest extends BrokerTest {
         MessageConsumer subscriber = client.session.createDurableConsumer(PRICES, "all");
         MessageConsumer invoices = client.consumer(INVOICES);
         client.send(ORDERS, "before");
-        switch (fault) {
-            case "crash" -> broker.crashAndRestart();
-            case "stop" -> {
-                broker.stop();
-                broker.start();
-            }
-            default -> relay.cut();
-        }
+        inflict(fault, relay);
         client().send(PRICES, "price");
         client().send(INVOICES, "invoice");
         expect(subscriber, "price");

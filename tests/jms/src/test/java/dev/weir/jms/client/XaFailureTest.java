@@ -43,7 +43,7 @@ class XaFailureTest extends WeirClientTest {
     @ValueSource(strings = {"crash", "stop", "cut"})
     void preparedBranchCommitsOnTheSameResourceAfterAReconnection(String fault) throws Exception {
         xa.prepare(FIRST);
-        inflict(fault);
+        inflict(fault, relay);
         assertThat(xa.recover()).containsExactly("first");
         xa.resource.commit(FIRST, false);
         assertBilledOnce();
@@ -52,7 +52,7 @@ class XaFailureTest extends WeirClientTest {
     @ParameterizedTest
     @ValueSource(strings = {"crash", "stop", "cut"})
     void activeBranchRollsBackAndTheSessionCarriesOn(String fault) throws Exception {
-        inflict(fault);
+        inflict(fault, relay);
         assertFails(XA_RBROLLBACK, () -> xa.resource.end(FIRST, TMSUCCESS));
         xa.resource.rollback(FIRST);
         billAgain();
@@ -62,7 +62,7 @@ class XaFailureTest extends WeirClientTest {
     @ValueSource(strings = {"crash", "cut"})
     void endedBranchRollsBackAndTheSessionCarriesOn(String fault) throws Exception {
         xa.resource.end(FIRST, TMSUCCESS);
-        inflict(fault);
+        inflict(fault, relay);
         admin().awaitStored("invoices", 0);
         assertThatThrownBy(() -> xa.resource.prepare(FIRST)).isInstanceOfSatisfying(
                 XAException.class, error -> assertThat(error.errorCode).isIn(XA_RBROLLBACK, XA_RBCOMMFAIL));
@@ -149,17 +149,6 @@ class XaFailureTest extends WeirClientTest {
         admin().awaitStored("orders", 0);
         relay.cut();
         return commit;
-    }
-
-    private void inflict(String fault) throws IOException, InterruptedException {
-        switch (fault) {
-            case "crash" -> broker.crashAndRestart();
-            case "stop" -> {
-                broker.stop();
-                broker.start();
-            }
-            default -> relay.cut();
-        }
     }
 
     private void billAgain() throws JMSException, XAException {

@@ -112,6 +112,18 @@ public abstract class BrokerTest {
         return closeLater(new Relay(broker::port));
     }
 
+    /** Ends the connections through the relay, by a "crash", a "stop" or a "cut". */
+    protected void inflict(String fault, Relay relay) throws IOException, InterruptedException {
+        switch (fault) {
+            case "crash" -> broker.crashAndRestart();
+            case "stop" -> {
+                broker.stop();
+                broker.start();
+            }
+            default -> relay.cut();
+        }
+    }
+
     protected <T extends AutoCloseable> T closeLater(T resource) {
         opened.push(resource);
         return resource;
