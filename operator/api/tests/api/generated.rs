@@ -109,3 +109,9 @@ fn chart_has_the_version_of_the_crates() {
     let chart: Value = serde_saphyr::from_str(include_str!("../../../../charts/weir/Chart.yaml")).unwrap();
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
 }
+
+#[test]
+fn java_artifacts_have_the_version_of_the_crates() {
+    let own = format!("<artifactId>weir-java</artifactId>\n  <version>{}</version>", env!("CARGO_PKG_VERSION"));
+    assert!(include_str!("../../../../clients/java/pom.xml").contains(&own));
+}

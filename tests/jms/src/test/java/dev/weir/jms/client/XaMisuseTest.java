@@ -4,6 +4,7 @@ import static dev.weir.jms.harness.Manifests.queue;
 import static javax.transaction.xa.XAException.XAER_DUPID;
 import static javax.transaction.xa.XAException.XAER_INVAL;
 import static javax.transaction.xa.XAException.XAER_NOTA;
+import static javax.transaction.xa.XAException.XAER_OUTSIDE;
 import static javax.transaction.xa.XAException.XAER_PROTO;
 import static javax.transaction.xa.XAException.XA_RBROLLBACK;
 import static javax.transaction.xa.XAResource.TMFAIL;
@@ -16,6 +17,7 @@ import static javax.transaction.xa.XAResource.TMSUSPEND;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.weir.jms.WeirXaSession;
 import jakarta.jms.JMSException;
 import jakarta.jms.TransactionInProgressException;
 import java.util.Arrays;
@@ -82,6 +84,16 @@ class XaMisuseTest extends WeirClientTest {
         assertCommits();
         assertFails(XAER_NOTA, () -> resource.commit(FIRST, false));
         assertFails(XAER_NOTA, () -> resource.rollback(FIRST));
+    }
+
+    @Test
+    void sessionWithWorkInALocalTransaction() throws Exception {
+        xa.prepare(FIRST);
+        ((WeirXaSession) xa.session).setAutoCommit(false);
+        xa.send(ORDERS, "local");
+        assertFails(XAER_OUTSIDE, () -> resource.start(SECOND, TMNOFLAGS));
+        xa.session.rollback();
+        assertCommits();
     }
 
     @Test
