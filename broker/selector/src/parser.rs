@@ -5,7 +5,7 @@
 //! conjunction = negation {AND negation}
 //! negation    = NOT negation | predicate
 //! predicate   = sum [comparison sum | IS [NOT] NULL | [NOT] BETWEEN sum AND sum
-//!                    | [NOT] IN (string {, string}) | [NOT] LIKE string [ESCAPE string]]
+//!                    | [NOT] IN (string {, string}) | [NOT] LIKE (string | (string)) [ESCAPE string]]
 //! sum         = product {(+ | -) product}
 //! product     = signed {(* | / | %) signed}
 //! signed      = (+ | -) signed | literal | identifier | (disjunction)
@@ -172,8 +172,12 @@ impl<'t> Parser<'t> {
     }
 
     fn pattern(&mut self) -> Result<Pattern, UnlocatedError> {
+        let is_bracketed = self.accept(&Token::Open)?;
         let offset = self.offset;
         let pattern = self.string()?;
+        if is_bracketed {
+            self.expect(&Token::Close, ")")?;
+        }
         let escape = if self.accept(&Token::Escape)? { Some(self.escape_character()?) } else { None };
         Pattern::compile(&pattern, escape).map_err(|cause| cause.at(offset))
     }
