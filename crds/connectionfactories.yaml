@@ -86,6 +86,32 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+              defaults:
+                description: >-
+                  Values for each message whose sender has set none. A destination's `overrides`
+                  win over both.
+                properties:
+                  priority:
+                    description: The priority of a message that has the standard one, 4.
+                    format: int64
+                    maximum: 9
+                    minimum: 0
+                    type: integer
+                  timeToDeliver:
+                    description: How long a message that has no delivery delay waits before it can be delivered.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  timeToLive:
+                    description: How long a message lives that has no expiry.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                type: object
               flowControl:
                 default: {}
                 description: How each producer is slowed while a threshold is armed.
@@ -127,6 +153,16 @@ spec:
                 x-kubernetes-validations:
                 - message: minimum must not be above maximum
                   rule: "!has(self.minimum) || !has(self.maximum) || self.minimum <= self.maximum"
+              idleTimeout:
+                description: >-
+                  A client that sends nothing for this long, not even the heartbeats that it is
+                  asked for, is dropped. The default is 60s, and the least 1s. A shorter one binds
+                  only new connections.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               maxConnections:
                 default: -1
                 description: >-
@@ -143,9 +179,26 @@ spec:
                 maximum: 2147483647
                 minimum: -1
                 type: integer
+              prefetch:
+                description: >-
+                  How many messages each new consumer of Weir's Java client asks for ahead,
+                  unless its URI sets that. The default is 1000.
+                format: int64
+                maximum: 65536
+                minimum: 0
+                type: integer
               sendTimeout:
                 default: 10ms
                 description: How long a send waits for room in a quota before it is refused.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+              transactionTimeout:
+                description: >-
+                  A transaction or an unprepared XA branch that is open for longer is rolled
+                  back. The default is the Broker's.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

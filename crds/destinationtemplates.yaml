@@ -76,26 +76,54 @@ spec:
                   rule: "!has(self.thresholdHigh) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) <= 0"
                 - message: thresholdLow must be below maximum
                   rule: "!has(self.thresholdLow) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdLow) == int ? quantity('0').add(self.thresholdLow) : quantity(self.thresholdLow)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) < 0"
+              deduplicationWindow:
+                description: >-
+                  For this long after a message is stored, another with the same
+                  `weir_deduplication_id` property is accepted and not stored. The default, 0s, is off.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               deletionPolicy:
                 description: Whether deleting the resource keeps its messages, the default, or destroys them.
                 enum:
                 - Retain
                 - Delete
                 type: string
+              distributed:
+                description: >-
+                  Whether each member may keep a part of a queue, as by default. With false the
+                  queue is whole on member 0, in one order, for clients on any member. `exclusive`
+                  and `deduplicationWindow` keep it whole too.
+                type: boolean
               errorDestination:
                 description: >-
                   The address, on the same broker, for messages past the redelivery limit and for
                   redirected expired ones. An empty text means none, whatever the template says.
                 maxLength: 255
                 type: string
+              exclusive:
+                description: >-
+                  Whether a queue delivers to one consumer only. The others stand by, and the one
+                  that came next takes over when that one leaves. Off by default.
+                type: boolean
               expirationPolicy:
                 description: >-
-                  What happens to an expired message, by default Discard. Redirect needs
+                  What happens to an expired message. The default is Redirect if there is an
+                  `expiryDestination`, and otherwise Discard. Redirect needs that or an
                   `errorDestination`.
                 enum:
                 - Discard
                 - Log
                 - Redirect
+                type: string
+              expiryDestination:
+                description: >-
+                  The address, on the same broker, to which expired messages are redirected, by
+                  default `errorDestination`. An empty text means that default, whatever the
+                  template says.
+                maxLength: 255
                 type: string
               forwardDelay:
                 description: >-
@@ -254,6 +282,15 @@ spec:
                     - Discard
                     type: string
                 type: object
+              whenFull:
+                description: >-
+                  What a send does that would pass the destination's own maximums or its quota.
+                  By default it is refused. With DiscardOldest it is taken, and the oldest messages
+                  that no consumer has are discarded and counted.
+                enum:
+                - Refuse
+                - DiscardOldest
+                type: string
             type: object
         required:
         - spec

@@ -64,6 +64,29 @@ spec:
                 maxLength: 255
                 minLength: 1
                 type: string
+              addressPattern:
+                description: >-
+                  In place of `address`, a pattern such as `reply.*`, in which `*` is one part
+                  between dots and a last `>` or `#` is all the rest. The first use of a matching
+                  address makes a queue with these settings. A declared address wins over a pattern,
+                  and the most specific pattern over others. Immutable.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: "must have a wildcard that stands alone between dots: * for one part, or a last > or # for all the rest"
+                  rule: self.matches('^(([^.*>#]+|[*])[.])*([^.*>#]+|[*>#])$') && self.matches('[*>#]')
+              aliases:
+                description: >-
+                  More names by which clients and JNDI find it, such as `jms/Orders`. One Queue
+                  and one Topic may share a name this way, and clients then tell them apart by kind.
+                  Permissions apply to the address.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               brokerRef:
                 description: The Broker that holds it. Immutable.
                 properties:
@@ -123,26 +146,77 @@ spec:
                   rule: "!has(self.thresholdHigh) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) <= 0"
                 - message: thresholdLow must be below maximum
                   rule: "!has(self.thresholdLow) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdLow) == int ? quantity('0').add(self.thresholdLow) : quantity(self.thresholdLow)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) < 0"
+              copyFrom:
+                description: >-
+                  The topics and queues of whose sends this queue gets a copy, in the same commit
+                  as the send. If this queue refuses the copy, the send is refused too, unless
+                  `whenFull` is DiscardOldest. Copies are not copied again.
+                items:
+                  properties:
+                    address:
+                      description: >-
+                        The address or alias of a topic or a queue, or a pattern such as `prices.>`.
+                        With `topic://` or `queue://` before it, only that kind is meant.
+                      maxLength: 263
+                      minLength: 1
+                      type: string
+                    selector:
+                      description: A JMS selector. Only the sends that it takes are copied, and by default all are.
+                      maxLength: 4096
+                      type: string
+                  required:
+                  - address
+                  type: object
+                maxItems: 64
+                type: array
+              deduplicationWindow:
+                description: >-
+                  For this long after a message is stored, another with the same
+                  `weir_deduplication_id` property is accepted and not stored. The default, 0s, is off.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               deletionPolicy:
                 description: Whether deleting the resource keeps its messages, the default, or destroys them.
                 enum:
                 - Retain
                 - Delete
                 type: string
+              distributed:
+                description: >-
+                  Whether each member may keep a part of a queue, as by default. With false the
+                  queue is whole on member 0, in one order, for clients on any member. `exclusive`
+                  and `deduplicationWindow` keep it whole too.
+                type: boolean
               errorDestination:
                 description: >-
                   The address, on the same broker, for messages past the redelivery limit and for
                   redirected expired ones. An empty text means none, whatever the template says.
                 maxLength: 255
                 type: string
+              exclusive:
+                description: >-
+                  Whether a queue delivers to one consumer only. The others stand by, and the one
+                  that came next takes over when that one leaves. Off by default.
+                type: boolean
               expirationPolicy:
                 description: >-
-                  What happens to an expired message, by default Discard. Redirect needs
+                  What happens to an expired message. The default is Redirect if there is an
+                  `expiryDestination`, and otherwise Discard. Redirect needs that or an
                   `errorDestination`.
                 enum:
                 - Discard
                 - Log
                 - Redirect
+                type: string
+              expiryDestination:
+                description: >-
+                  The address, on the same broker, to which expired messages are redirected, by
+                  default `errorDestination`. An empty text means that default, whatever the
+                  template says.
+                maxLength: 255
                 type: string
               forwardDelay:
                 description: >-
@@ -195,6 +269,27 @@ spec:
                   rule: "!has(self.thresholdHigh) || !has(self.maximum) || self.maximum < 0 || self.thresholdHigh <= self.maximum"
                 - message: thresholdLow must be below maximum
                   rule: "!has(self.thresholdLow) || !has(self.maximum) || self.maximum < 0 || self.thresholdLow < self.maximum"
+              onDemand:
+                description: How many queues `addressPattern` may make, and when an idle one is dropped.
+                properties:
+                  idleTime:
+                    description: >-
+                      How long an address stays in use after its last message and its last client
+                      have gone, by default 1h. A queue is then dropped. At least 1s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  maximum:
+                    description: >-
+                      The most addresses of the pattern that are in use at once on each member, by
+                      default 1000. One more is refused.
+                    format: int64
+                    maximum: 50000
+                    minimum: 1
+                    type: integer
+                type: object
               order:
                 description: >-
                   Whether a queue delivers higher priorities first, the default, or strictly by
@@ -312,17 +407,36 @@ spec:
                 required:
                 - name
                 type: object
+              whenFull:
+                description: >-
+                  What a send does that would pass the destination's own maximums or its quota.
+                  By default it is refused. With DiscardOldest it is taken, and the oldest messages
+                  that no consumer has are discarded and counted.
+                enum:
+                - Refuse
+                - DiscardOldest
+                type: string
             required:
             - brokerRef
             type: object
             x-kubernetes-validations:
             - message: address is immutable
               rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
+            - message: addressPattern is immutable
+              rule: "has(self.addressPattern) ? has(oldSelf.addressPattern) && self.addressPattern == oldSelf.addressPattern : !has(oldSelf.addressPattern)"
+            - message: onDemand needs addressPattern
+              rule: has(self.addressPattern) || !has(self.onDemand)
+            - message: address cannot be set together with addressPattern
+              rule: "!has(self.addressPattern) || !has(self.address) || size(self.address) == 0"
+            - message: aliases cannot be set together with addressPattern
+              rule: "!has(self.addressPattern) || !has(self.aliases) || size(self.aliases) == 0"
+            - message: copyFrom cannot be set together with addressPattern
+              rule: "!has(self.addressPattern) || !has(self.copyFrom) || size(self.copyFrom) == 0"
           status:
             description: What the broker last reported. Figures are totals over its members.
             properties:
               address:
-                description: The address that it holds on the broker.
+                description: The address or the pattern that it holds on the broker.
                 type: string
               armed:
                 description: Whether a threshold is armed.
@@ -383,6 +497,10 @@ spec:
               effective:
                 description: The settings in force, with the template's values and the defaults filled in.
                 properties:
+                  aliases:
+                    items:
+                      type: string
+                    type: array
                   bytes:
                     properties:
                       maximum:
@@ -394,19 +512,43 @@ spec:
                       thresholdLow:
                         x-kubernetes-int-or-string: true
                     type: object
+                  copyFrom:
+                    items:
+                      properties:
+                        address:
+                          maxLength: 263
+                          minLength: 1
+                          type: string
+                        selector:
+                          maxLength: 4096
+                          type: string
+                      required:
+                      - address
+                      type: object
+                    type: array
+                  deduplicationWindow:
+                    maxLength: 32
+                    type: string
                   deletionPolicy:
                     enum:
                     - Retain
                     - Delete
                     type: string
+                  distributed:
+                    type: boolean
                   errorDestination:
                     maxLength: 255
                     type: string
+                  exclusive:
+                    type: boolean
                   expirationPolicy:
                     enum:
                     - Discard
                     - Log
                     - Redirect
+                    type: string
+                  expiryDestination:
+                    maxLength: 255
                     type: string
                   forwardDelay:
                     maxLength: 32
@@ -428,6 +570,17 @@ spec:
                       thresholdLow:
                         format: int64
                         minimum: -1
+                        type: integer
+                    type: object
+                  onDemand:
+                    properties:
+                      idleTime:
+                        maxLength: 32
+                        type: string
+                      maximum:
+                        format: int64
+                        maximum: 50000
+                        minimum: 1
                         type: integer
                     type: object
                   order:
@@ -496,10 +649,22 @@ spec:
                         - Discard
                         type: string
                     type: object
+                  whenFull:
+                    enum:
+                    - Refuse
+                    - DiscardOldest
+                    type: string
                 type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
+                type: integer
+              onDemand:
+                description: >-
+                  For a pattern with a bound, how many of its addresses are in use on the member
+                  that has the most.
+                format: int64
+                minimum: 0
                 type: integer
               pending:
                 description: Messages that are stored but not available to a consumer now.

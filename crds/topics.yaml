@@ -64,6 +64,29 @@ spec:
                 maxLength: 255
                 minLength: 1
                 type: string
+              addressPattern:
+                description: >-
+                  In place of `address`, a pattern such as `reply.*`, in which `*` is one part
+                  between dots and a last `>` or `#` is all the rest. The topic serves every address
+                  that matches, and its limits bind them together. A declared address wins over a
+                  pattern, and the most specific pattern over others. Immutable.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: "must have a wildcard that stands alone between dots: * for one part, or a last > or # for all the rest"
+                  rule: self.matches('^(([^.*>#]+|[*])[.])*([^.*>#]+|[*>#])$') && self.matches('[*>#]')
+              aliases:
+                description: >-
+                  More names by which clients and JNDI find it, such as `jms/Orders`. One Queue
+                  and one Topic may share a name this way, and clients then tell them apart by kind.
+                  Permissions apply to the address.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               brokerRef:
                 description: The Broker that holds it. Immutable.
                 properties:
@@ -123,6 +146,15 @@ spec:
                   rule: "!has(self.thresholdHigh) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdHigh) == int ? quantity('0').add(self.thresholdHigh) : quantity(self.thresholdHigh)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) <= 0"
                 - message: thresholdLow must be below maximum
                   rule: "!has(self.thresholdLow) || !has(self.maximum) || (type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum)).isLessThan(quantity('0')) || (type(self.thresholdLow) == int ? quantity('0').add(self.thresholdLow) : quantity(self.thresholdLow)).compareTo((type(self.maximum) == int ? quantity('0').add(self.maximum) : quantity(self.maximum))) < 0"
+              deduplicationWindow:
+                description: >-
+                  For this long after a message is stored, another with the same
+                  `weir_deduplication_id` property is accepted and not stored. The default, 0s, is off.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
               deletionPolicy:
                 description: Whether deleting the resource keeps its messages, the default, or destroys them.
                 enum:
@@ -137,12 +169,20 @@ spec:
                 type: string
               expirationPolicy:
                 description: >-
-                  What happens to an expired message, by default Discard. Redirect needs
+                  What happens to an expired message. The default is Redirect if there is an
+                  `expiryDestination`, and otherwise Discard. Redirect needs that or an
                   `errorDestination`.
                 enum:
                 - Discard
                 - Log
                 - Redirect
+                type: string
+              expiryDestination:
+                description: >-
+                  The address, on the same broker, to which expired messages are redirected, by
+                  default `errorDestination`. An empty text means that default, whatever the
+                  template says.
+                maxLength: 255
                 type: string
               maximumMessageSize:
                 description: A larger message is refused. The default, 2147483647, is also the most.
@@ -185,6 +225,29 @@ spec:
                   rule: "!has(self.thresholdHigh) || !has(self.maximum) || self.maximum < 0 || self.thresholdHigh <= self.maximum"
                 - message: thresholdLow must be below maximum
                   rule: "!has(self.thresholdLow) || !has(self.maximum) || self.maximum < 0 || self.thresholdLow < self.maximum"
+              onDemand:
+                description: >-
+                  Bounds the addresses of `addressPattern` that are sent to. Without this field
+                  there is no bound.
+                properties:
+                  idleTime:
+                    description: >-
+                      How long an address stays in use after its last message and its last client
+                      have gone, by default 1h. A queue is then dropped. At least 1s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                  maximum:
+                    description: >-
+                      The most addresses of the pattern that are in use at once on each member, by
+                      default 1000. One more is refused.
+                    format: int64
+                    maximum: 50000
+                    minimum: 1
+                    type: integer
+                type: object
               overrides:
                 description: Values that replace the sender's.
                 properties:
@@ -294,17 +357,34 @@ spec:
                 required:
                 - name
                 type: object
+              whenFull:
+                description: >-
+                  What a send does that would pass the destination's own maximums or its quota.
+                  By default it is refused. With DiscardOldest it is taken, and the oldest messages
+                  that no consumer has are discarded and counted.
+                enum:
+                - Refuse
+                - DiscardOldest
+                type: string
             required:
             - brokerRef
             type: object
             x-kubernetes-validations:
             - message: address is immutable
               rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
+            - message: addressPattern is immutable
+              rule: "has(self.addressPattern) ? has(oldSelf.addressPattern) && self.addressPattern == oldSelf.addressPattern : !has(oldSelf.addressPattern)"
+            - message: onDemand needs addressPattern
+              rule: has(self.addressPattern) || !has(self.onDemand)
+            - message: address cannot be set together with addressPattern
+              rule: "!has(self.addressPattern) || !has(self.address) || size(self.address) == 0"
+            - message: aliases cannot be set together with addressPattern
+              rule: "!has(self.addressPattern) || !has(self.aliases) || size(self.aliases) == 0"
           status:
             description: What the broker last reported. Figures are totals over its members.
             properties:
               address:
-                description: The address that it holds on the broker.
+                description: The address or the pattern that it holds on the broker.
                 type: string
               armed:
                 description: Whether a threshold is armed.
@@ -365,6 +445,10 @@ spec:
               effective:
                 description: The settings in force, with the template's values and the defaults filled in.
                 properties:
+                  aliases:
+                    items:
+                      type: string
+                    type: array
                   bytes:
                     properties:
                       maximum:
@@ -376,19 +460,43 @@ spec:
                       thresholdLow:
                         x-kubernetes-int-or-string: true
                     type: object
+                  copyFrom:
+                    items:
+                      properties:
+                        address:
+                          maxLength: 263
+                          minLength: 1
+                          type: string
+                        selector:
+                          maxLength: 4096
+                          type: string
+                      required:
+                      - address
+                      type: object
+                    type: array
+                  deduplicationWindow:
+                    maxLength: 32
+                    type: string
                   deletionPolicy:
                     enum:
                     - Retain
                     - Delete
                     type: string
+                  distributed:
+                    type: boolean
                   errorDestination:
                     maxLength: 255
                     type: string
+                  exclusive:
+                    type: boolean
                   expirationPolicy:
                     enum:
                     - Discard
                     - Log
                     - Redirect
+                    type: string
+                  expiryDestination:
+                    maxLength: 255
                     type: string
                   forwardDelay:
                     maxLength: 32
@@ -410,6 +518,17 @@ spec:
                       thresholdLow:
                         format: int64
                         minimum: -1
+                        type: integer
+                    type: object
+                  onDemand:
+                    properties:
+                      idleTime:
+                        maxLength: 32
+                        type: string
+                      maximum:
+                        format: int64
+                        maximum: 50000
+                        minimum: 1
                         type: integer
                     type: object
                   order:
@@ -478,10 +597,22 @@ spec:
                         - Discard
                         type: string
                     type: object
+                  whenFull:
+                    enum:
+                    - Refuse
+                    - DiscardOldest
+                    type: string
                 type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
+                type: integer
+              onDemand:
+                description: >-
+                  For a pattern with a bound, how many of its addresses are in use on the member
+                  that has the most.
+                format: int64
+                minimum: 0
                 type: integer
               pending:
                 description: Messages that are stored but not available to a consumer now.

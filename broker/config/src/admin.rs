@@ -126,6 +126,8 @@ pub struct Consumer {
     pub address: String,
     pub subscription: Option<String>,
     pub browser: bool,
+    /// The queue is exclusive, and it is another consumer's turn.
+    pub standby: bool,
     pub selector: Option<String>,
     /// How many more messages the consumer has asked for.
     pub credit: u32,
@@ -140,7 +142,10 @@ pub struct Consumer {
 #[serde(rename_all = "camelCase", default)]
 pub struct Subscription {
     pub id: u64,
+    /// The address of the topic that holds it.
     pub address: String,
+    /// The address or the pattern that its subscriber has named, where that is not the topic's.
+    pub pattern: Option<String>,
     pub name: String,
     pub client_id: Option<String>,
     pub durable: bool,

@@ -1,7 +1,10 @@
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bridge, ConnectionFactory, Destination, HOME_MEMBER, Limits, Listener, Members, Quota, Secret, ServerTls, User,
+    Bridge, ConnectionFactory, Destination, DestinationKind, HOME_MEMBER, Limits, Listener, Members, Names, Quota,
+    Secret, ServerTls, User, pattern,
 };
 
 /// Everything that one broker serves.
@@ -75,6 +78,21 @@ impl Configuration {
     pub fn factory(&self, uid: Option<&str>) -> Option<&ConnectionFactory> {
         let find = |uid: &str| self.factories.iter().find(|factory| factory.id.uid == uid);
         uid.and_then(find).or_else(|| self.broker.default_factory.as_deref().and_then(find))
+    }
+
+    /// The settings that bind a receiver of the namespace which names this address or pattern, if it can receive there.
+    pub fn source_at(&self, address: &str, namespace: &str) -> Option<Cow<'_, Destination>> {
+        let declared = self.destinations.iter().find(|it| it.address == address && it.address_pattern.is_none());
+        if declared.is_none() && pattern::has_wildcard(address) {
+            let names = Names::new(&self.destinations);
+            let holder =
+                names.topics_covering(address).map(|it| &self.destinations[it]).find(|it| it.id.namespace == namespace);
+            let unlimited = || Cow::Owned(Destination { kind: DestinationKind::Topic, ..Destination::default() });
+            return Some(holder.map_or_else(unlimited, Cow::Borrowed));
+        }
+        let found =
+            declared.or_else(|| Some(&self.destinations[Names::new(&self.destinations).by_pattern(address, None)?]))?;
+        if self.broker.reaches(namespace, &found.id.namespace) { Some(Cow::Borrowed(found)) } else { None }
     }
 
     /// Calls `change` on every secret, which it may alter. If it returns false, the user, bridge, listener or TLS

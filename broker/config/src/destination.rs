@@ -8,6 +8,11 @@ use crate::{ExponentialBackoff, ResourceId};
 pub const MESSAGE_BYTES_MAX: u64 = i32::MAX as u64;
 /// The longest address, in bytes.
 pub const ADDRESS_BYTES_MAX: usize = 255;
+/// Followed by a namespace, this is the address of the topic that holds that namespace's subscriptions to patterns which
+/// none of its Topics covers.
+pub const PATTERN_SUBSCRIPTIONS_PREFIX: &str = "$patterns/";
+/// The most queues that a broker makes on demand, for all its patterns together.
+pub const ON_DEMAND_MAX: u32 = 50_000;
 /// Addresses that start like this are temporary destinations, and cannot be declared.
 pub const TEMPORARY_PREFIX: &str = "$temporary/";
 
@@ -38,6 +43,99 @@ pub struct Destination {
     pub order: Order,
     /// How long a queue's message waits on a member with no matching consumer before it moves. `None` is never.
     pub forward_delay_ms: Option<u64>,
+    /// More names by which clients find it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// The sends of which a queue gets a copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copy_from: Vec<CopySource>,
+    /// A queue delivers to one consumer at a time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exclusive: bool,
+    /// Each member may keep a part of a queue. See [`Self::is_whole`].
+    #[serde(skip_serializing_if = "bool::clone")]
+    pub distributed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when_full: WhenFull,
+    /// Where `ExpirationPolicy::Redirect` sends messages. `None` is the error destination.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry_destination: Option<String>,
+    /// How long a deduplication id is remembered. Zero is off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deduplication_window_ms: u64,
+    /// In a configuration, `address` is this pattern too. A queue that was made from it has its own address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address_pattern: Option<String>,
+    /// The bounds on the addresses that a pattern serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_demand: Option<OnDemand>,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Destination {
+    /// Whether this is a pattern from which queues are made, and so holds no messages itself.
+    pub fn is_queue_pattern(&self) -> bool {
+        self.kind == DestinationKind::Queue && self.address_pattern.as_ref() == Some(&self.address)
+    }
+
+    /// Whether this is a topic whose messages and subscriptions each have an address of their own.
+    pub fn is_topic_pattern(&self) -> bool {
+        self.kind == DestinationKind::Topic && self.address_pattern.is_some()
+    }
+
+    /// Whether the broker has made this destination on its first use, and drops it once it is idle.
+    pub fn is_made_on_demand(&self) -> bool {
+        self.address_pattern.as_ref().is_some_and(|pattern| *pattern != self.address)
+    }
+
+    /// Whether this is a queue that the home member keeps whole. One member must decide who the exclusive consumer is, and
+    /// which messages are repeats, so those two settings keep it whole as well.
+    pub fn is_whole(&self) -> bool {
+        self.kind == DestinationKind::Queue && (!self.distributed || self.exclusive || self.deduplication_window_ms > 0)
+    }
+
+    /// The address to which expired messages move, if they do.
+    pub fn expiry_route(&self) -> Option<&str> {
+        if self.expiration_policy != ExpirationPolicy::Redirect {
+            return None;
+        }
+        self.expiry_destination.as_deref().or(self.error_destination.as_deref())
+    }
+}
+
+/// Sends to the addresses that match, as far as the selector takes them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CopySource {
+    /// An address or a pattern.
+    pub address: String,
+    /// `None` is both queues and topics.
+    pub kind: Option<DestinationKind>,
+    pub selector: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WhenFull {
+    #[default]
+    Refuse,
+    DiscardOldest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OnDemand {
+    /// The most queues that exist at once, or for a topic the most addresses that are in use.
+    pub maximum: u32,
+    pub idle_time_ms: u64,
+}
+
+impl Default for OnDemand {
+    fn default() -> Self {
+        Self { maximum: 1000, idle_time_ms: 3_600_000 }
+    }
 }
 
 impl Default for Destination {
@@ -57,6 +155,15 @@ impl Default for Destination {
             paused: Paused::default(),
             order: Order::Priority,
             forward_delay_ms: Some(1000),
+            aliases: Vec::new(),
+            copy_from: Vec::new(),
+            exclusive: false,
+            distributed: true,
+            when_full: WhenFull::Refuse,
+            expiry_destination: None,
+            deduplication_window_ms: 0,
+            address_pattern: None,
+            on_demand: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_format::FIRST_FORMAT_VERSION;
 
-use crate::{Configuration, ConnectionFactory, Destination, ResourceId, Update};
+use crate::{Configuration, ConnectionFactory, Destination, MessageDefaults, ResourceId, Update, WhenFull};
 
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
@@ -20,13 +20,31 @@ pub struct AddedSetting {
 /// Each setting, with the test of whether a resource has it.
 type Added<T> = (AddedSetting, fn(&T) -> bool);
 
-const ADDED_SETTINGS: [Added<Destination>; 2] = [
-    (AddedSetting { field: "spec.redelivery.multiplier", format: 2 }, |it| it.redelivery.multiplier.is_some()),
-    (AddedSetting { field: "spec.redelivery.maximumDelay", format: 2 }, |it| it.redelivery.maximum_delay_ms.is_some()),
+const fn second(field: &'static str) -> AddedSetting {
+    AddedSetting { field, format: 2 }
+}
+
+const ADDED_SETTINGS: [Added<Destination>; 11] = [
+    (second("spec.redelivery.multiplier"), |it| it.redelivery.multiplier.is_some()),
+    (second("spec.redelivery.maximumDelay"), |it| it.redelivery.maximum_delay_ms.is_some()),
+    (second("spec.aliases"), |it| !it.aliases.is_empty()),
+    (second("spec.copyFrom"), |it| !it.copy_from.is_empty()),
+    (second("spec.exclusive"), |it| it.exclusive),
+    (second("spec.distributed"), |it| !it.distributed),
+    (second("spec.whenFull"), |it| it.when_full != WhenFull::Refuse),
+    (second("spec.expiryDestination"), |it| it.expiry_destination.is_some()),
+    (second("spec.deduplicationWindow"), |it| it.deduplication_window_ms > 0),
+    (second("spec.addressPattern"), |it| it.address_pattern.is_some()),
+    (second("spec.onDemand"), |it| it.on_demand.is_some()),
 ];
 
-const ADDED_FACTORY_SETTINGS: [Added<ConnectionFactory>; 1] =
-    [(AddedSetting { field: "spec.aliases", format: 2 }, |it| !it.aliases.is_empty())];
+const ADDED_FACTORY_SETTINGS: [Added<ConnectionFactory>; 5] = [
+    (second("spec.aliases"), |it| !it.aliases.is_empty()),
+    (second("spec.defaults"), |it| it.defaults != MessageDefaults::default()),
+    (second("spec.transactionTimeout"), |it| it.transaction_timeout_ms.is_some()),
+    (second("spec.idleTimeout"), |it| it.idle_timeout_ms.is_some()),
+    (second("spec.prefetch"), |it| it.prefetch.is_some()),
+];
 
 /// A setting of the resource that a broker on `format` cannot accept, if there is one.
 fn newer_than<T>(added: &[Added<T>], resource: &T, format: u32) -> Option<AddedSetting> {
@@ -133,10 +151,15 @@ mod tests {
             .of::<QualityOfService>()
             .of::<QuotaPolicy>()
             .of::<WhenExhausted>()
+            .of::<WhenFull>()
             .of::<Configuration>()
             .check();
         let dropped = ["lostStore", "refuseCleartextPassword"];
-        for (line, format) in added.into_iter().filter(|(line, _)| !dropped.iter().any(|name| line.contains(name))) {
+        let inside_added_settings = ["CopySource", "MessageDefaults", "OnDemand", "WhenFull"];
+        for (line, format) in added {
+            if dropped.iter().chain(&inside_added_settings).any(|name| line.contains(name)) {
+                continue;
+            }
             let mut listed = ADDED_SETTINGS.iter().map(|it| it.0).chain(ADDED_FACTORY_SETTINGS.iter().map(|it| it.0));
             let is_listed = listed
                 .any(|setting| setting.format == format && line.contains(setting.field.rsplit('.').next().unwrap()));

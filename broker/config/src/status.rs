@@ -38,6 +38,8 @@ pub struct Status {
     pub store: StoreStatus,
     /// Declared, temporary and retained destinations.
     pub destinations: Vec<DestinationStatus>,
+    /// For each Queue with an `addressPattern`, the sums over the queues that have been made from it.
+    pub queue_patterns: Vec<DestinationStatus>,
     pub quotas: Vec<QuotaStatus>,
     pub factories: Vec<FactoryStatus>,
     pub branches: BranchStatus,
@@ -51,6 +53,18 @@ pub struct Status {
     pub events: Vec<Event>,
 }
 
+impl Status {
+    /// Adds each queue that was made on demand to the sums of its pattern.
+    pub fn sum_queue_patterns(&mut self) {
+        let mut sums: BTreeMap<_, _> = self.queue_patterns.iter_mut().map(|it| (it.id.uid.clone(), it)).collect();
+        for queue in self.destinations.iter().filter(|it| it.is_on_demand_queue()) {
+            if let Some(sum) = sums.get_mut(&queue.id.uid) {
+                sum.add(queue);
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub messages: u64,
@@ -58,6 +72,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// The smaller figure of each measure.
+    pub fn least(self, other: Self) -> Self {
+        Self { messages: self.messages.min(other.messages), bytes: self.bytes.min(other.bytes) }
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self { messages: self.messages.saturating_sub(other.messages), bytes: self.bytes.saturating_sub(other.bytes) }
     }
@@ -174,13 +193,74 @@ pub struct DestinationStatus {
     /// The uid of its quota.
     pub quota: Option<String>,
     pub error_destination: Option<String>,
-    /// Counted since the broker started, like the next three.
+    pub expiry_destination: Option<String>,
+    pub aliases: Vec<String>,
+    /// It makes room by discarding its oldest, so being full is no trouble.
+    pub discards_oldest: bool,
+    /// The pattern that it serves, or that it was made from.
+    pub address_pattern: Option<String>,
+    /// For a pattern with `onDemand`, how many addresses are in use and how many may be.
+    pub on_demand: Option<OnDemandStatus>,
+    /// The consumers of an exclusive queue that wait for their turn.
+    pub standby_consumers: u64,
+    /// The deduplication ids that it remembers.
+    pub deduplication_ids: u64,
+    /// Counted since the broker started, like all that follow.
     pub accepted: u64,
+    /// The copies that it has been given of sends to other destinations.
+    pub copied: u64,
+    /// The messages that it has discarded because it was full.
+    pub overflowed: u64,
     pub delivered: u64,
     /// Messages that left, by reason.
     pub removed: BTreeMap<String, u64>,
     /// Sends that were refused, by reason.
     pub rejected: BTreeMap<String, u64>,
+}
+
+impl DestinationStatus {
+    /// Whether the broker has made it on its first use. Such queues are counted together, in [`Status::queue_patterns`].
+    pub fn is_on_demand_queue(&self) -> bool {
+        self.kind == DestinationKind::Queue && self.address_pattern.as_ref().is_some_and(|it| *it != self.address)
+    }
+
+    /// Adds the figures of another queue of the same pattern, or of another member's part.
+    pub fn add(&mut self, other: &Self) {
+        self.stored += other.stored;
+        self.borrowed += other.borrowed;
+        self.pending += other.pending;
+        self.consumers += other.consumers;
+        self.producers += other.producers;
+        self.subscriptions += other.subscriptions;
+        self.paged_messages += other.paged_messages;
+        self.arriving_bytes += other.arriving_bytes;
+        self.oldest_message_age_seconds = self.oldest_message_age_seconds.max(other.oldest_message_age_seconds);
+        self.armed |= other.armed;
+        self.standby_consumers += other.standby_consumers;
+        self.deduplication_ids += other.deduplication_ids;
+        self.accepted += other.accepted;
+        self.copied += other.copied;
+        self.overflowed += other.overflowed;
+        self.delivered += other.delivered;
+        add_counts(&mut self.states, &other.states);
+        add_counts(&mut self.removed, &other.removed);
+        add_counts(&mut self.rejected, &other.rejected);
+        if let (Some(own), Some(other)) = (&mut self.on_demand, other.on_demand) {
+            own.addresses = own.addresses.max(other.addresses);
+        }
+    }
+}
+
+fn add_counts<K: Clone + Ord>(sums: &mut BTreeMap<K, u64>, counts: &BTreeMap<K, u64>) {
+    for (key, count) in counts {
+        *sums.entry(key.clone()).or_default() += count;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OnDemandStatus {
+    pub addresses: u64,
+    pub maximum: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
+use weir_selector::Selector;
 
 use crate::{ADDRESS_BYTES_MAX, Configuration, HOME_MEMBER, ResourceId, TEMPORARY_PREFIX, fail_closed};
 
@@ -73,8 +74,12 @@ impl Update {
             if address.is_empty() || address.len() > ADDRESS_BYTES_MAX || address.starts_with(TEMPORARY_PREFIX) {
                 return Err(UpdateError::BadAddress(address.clone()));
             }
-            if !addresses.insert(address) {
+            // A queue's pattern holds no messages, so a topic may have the same one.
+            if !addresses.insert((address, destination.is_queue_pattern())) {
                 return Err(UpdateError::RepeatedAddress(address.clone()));
+            }
+            if let Some(error) = destination.copy_from.iter().find_map(|it| Selector::parse(&it.selector).err()) {
+                return Err(UpdateError::Refused(format!("a selector in copyFrom of {address:?}: {error}")));
             }
         }
         if self.keep_settings {
@@ -83,7 +88,8 @@ impl Update {
                 fail_closed::narrow(&mut next.broker, access);
             }
         }
-        let unclaimed = current.destinations.iter().filter(|old| !addresses.contains(&old.address));
+        let unclaimed =
+            current.destinations.iter().filter(|old| !addresses.contains(&(&old.address, old.is_queue_pattern())));
         self.carry_over(&mut next.destinations, unclaimed, |item| &item.id);
         self.carry_over(&mut next.quotas, &current.quotas, |item| &item.id);
         self.carry_over(&mut next.users, &current.users, |item| &item.id);

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{ResourceId, Secret};
+use crate::destination::is_default;
+use crate::{ResourceId, Secret, pattern};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +18,22 @@ pub struct User {
 impl User {
     pub fn may(&self, action: Action, address: &str) -> bool {
         self.permissions.iter().any(|permission| permission.allow.contains(&action) && permission.covers(address))
+    }
+
+    /// The addresses of the Receive permissions that may bear on a pattern. It is just `*` if one covers all of it.
+    pub fn receivable_within(&self, pattern: &str) -> Vec<String> {
+        if self.may(Action::Receive, &pattern::as_permission(pattern)) {
+            return vec!["*".into()];
+        }
+        let start = pattern::literal_start(pattern);
+        let may_overlap = |address: &&String| match address.split_once('*') {
+            Some((prefix, _)) => {
+                pattern::has_wildcard(pattern) && (prefix.starts_with(start) || start.starts_with(prefix))
+            }
+            None => !pattern::has_wildcard(address) && pattern::overlap(pattern, address),
+        };
+        let receiving = self.permissions.iter().filter(|permission| permission.allow.contains(&Action::Receive));
+        receiving.map(|permission| &permission.address).filter(may_overlap).cloned().collect()
     }
 }
 
@@ -39,11 +56,16 @@ pub struct Permission {
 
 impl Permission {
     pub fn covers(&self, address: &str) -> bool {
-        let Some((prefix, pattern)) = self.address.split_once('*') else { return self.address == address };
-        let (middle, suffix) = pattern.rsplit_once('*').unwrap_or(("", pattern));
-        let Some(rest) = address.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else { return false };
-        middle.split('*').try_fold(rest, |rest, part| rest.split_once(part).map(|(_, after)| after)).is_some()
+        permission_covers(&self.address, address)
     }
+}
+
+/// Whether a permission's address, in which each `*` stands for any text, covers this one.
+pub fn permission_covers(permitted: &str, address: &str) -> bool {
+    let Some((prefix, pattern)) = permitted.split_once('*') else { return permitted == address };
+    let (middle, suffix) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let Some(rest) = address.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else { return false };
+    middle.split('*').try_fold(rest, |rest, part| rest.split_once(part).map(|(_, after)| after)).is_some()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +90,30 @@ pub struct ConnectionFactory {
     /// More names by which JNDI finds it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: MessageDefaults,
+    /// `None` is the broker's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transaction_timeout_ms: Option<u64>,
+    /// A client that is silent for this long is dropped. `None` is [`Self::DEFAULT_IDLE_TIMEOUT_MS`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout_ms: Option<u32>,
+    /// How many messages each consumer of Weir's Java client asks for ahead. `None` leaves that to the client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefetch: Option<u32>,
+}
+
+impl ConnectionFactory {
+    pub const DEFAULT_IDLE_TIMEOUT_MS: u32 = 60_000;
+}
+
+/// Values for a message whose sender has set none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MessageDefaults {
+    pub priority: Option<u8>,
+    pub time_to_live_ms: Option<u64>,
+    pub time_to_deliver_ms: Option<u64>,
 }
 
 impl Default for ConnectionFactory {
@@ -80,6 +126,10 @@ impl Default for ConnectionFactory {
             send_timeout_ms: 10,
             flow_control: FlowControl::default(),
             aliases: Vec::new(),
+            defaults: MessageDefaults::default(),
+            transaction_timeout_ms: None,
+            idle_timeout_ms: None,
+            prefetch: None,
         }
     }
 }

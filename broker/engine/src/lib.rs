@@ -34,13 +34,13 @@ mod testing;
 pub use self::cache::{Read, ReadCause, ReadResult};
 pub use self::engine::Engine;
 pub use self::format::{
-    Account, Arrivals, Blob, BlobId, BranchAnswer, BranchKey, BranchOwner, BranchRequest, Completion, CursorId,
-    DestinationId, Fate, Heuristic, History, InvalidXid, LinkNote, Message, Metadata, RECOVER_PAGE_MAX, StreamClaim,
-    StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId, Xid,
+    Account, AddressFilter, Arrivals, Blob, BlobId, BranchAnswer, BranchKey, BranchOwner, BranchRequest, Completion,
+    CursorId, DestinationId, Fate, Heuristic, History, InvalidXid, LinkNote, Message, Metadata, RECOVER_PAGE_MAX,
+    StreamClaim, StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId, Xid,
 };
 pub use self::interface::*;
 pub use self::leader::stream_claims::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};
-pub use self::ledger::REMEMBERED_IDS;
-pub use self::message::{ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON, matches};
+pub use self::ledger::{DEDUPLICATION_IDS_MAX, REMEMBERED_IDS};
+pub use self::message::{DEDUPLICATION_ID, ORIGINAL_DESTINATION, REDELIVERY_LIMIT, REDIRECT_REASON, matches};
 pub use self::recovery::set_membership;
 pub use self::salvage::{Salvaged, salvage};

@@ -18,8 +18,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn new(listener: &Listener, configuration: &Configuration) -> Self {
         let broker = &configuration.broker;
-        let source = configuration.destinations.iter().find(|destination| destination.address == listener.address);
-        let source = source.filter(|source| broker.reaches(&listener.id.namespace, &source.id.namespace));
+        let source = configuration.source_at(&listener.address, &listener.id.namespace);
         Self {
             listener: listener.clone(),
             broker: format!("{}/{}", broker.namespace, broker.name),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_config::{Destination, DestinationKind};
 use weir_engine::{Account, BranchAnswer, BranchRequest, CursorId, DestinationInfo, Engine, Fate, History, Message};
-use weir_engine::{SubscribeError, Subscription, SubscriptionKey};
+use weir_engine::{AddressFilter, Refusal, SubscribeError, Subscription, SubscriptionKey};
 use weir_format::FIRST_FORMAT_VERSION;
 
 /// The protocol that an HTTP connection to the control port is upgraded to. The name stays the same in every format.
@@ -113,6 +113,18 @@ pub enum Frame {
         request: BranchRequest,
     },
     BranchAnswer(u64, BranchAnswer),
+    /// Like `Ask`, for a `Join` whose subscription has this filter.
+    AskToJoinByAddress(u64, Box<Question>, AddressFilter),
+}
+
+impl Frame {
+    pub(crate) fn ask(id: u64, question: Question) -> Self {
+        if let Question::Join { subscription: Subscription { filter: Some(filter), .. }, .. } = &question {
+            let filter = filter.clone();
+            return Self::AskToJoinByAddress(id, Box::new(question), filter);
+        }
+        Self::Ask(id, Box::new(question))
+    }
 }
 
 /// One item of a browsed page.
@@ -235,6 +247,17 @@ impl DestinationName {
         let is_same =
             |place: &DestinationInfo| place.settings.kind == self.kind && place.settings.id.namespace == self.namespace;
         engine.find(&self.address).filter(is_same)
+    }
+
+    /// Like [`Self::find`], but a destination that is made on demand is proposed if this member lacks it. That gives `None`
+    /// until the log has made it.
+    pub(crate) fn find_or_make(&self, engine: &mut Engine) -> Result<Option<DestinationInfo>, Refusal> {
+        if let Some(found) = self.find(engine) {
+            return Ok(Some(found));
+        }
+        let unmade = engine.find_on_demand(&self.address, &self.namespace).filter(|it| it.settings.kind == self.kind);
+        engine.make(&mut unmade.ok_or(Refusal::Missing)?)?;
+        Ok(None)
     }
 }
 

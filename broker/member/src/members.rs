@@ -60,7 +60,11 @@ impl Members {
         if starts {
             for member in 0..count {
                 for handed in engine.handed_to(member) {
-                    if matches!(engine.cursor_role(handed.cursor), Some(CursorRole::Subscription)) {
+                    let keeps_order = match engine.cursor_role(handed.cursor) {
+                        Some(CursorRole::Queue(settings)) => settings.is_whole() && !engine.is_away(),
+                        role => matches!(role, Some(CursorRole::Subscription)),
+                    };
+                    if keeps_order {
                         self.await_return(engine, handed.cursor, vec![handed], RETURN_WAIT_LINK_LOST_MS);
                     }
                 }
@@ -328,6 +332,12 @@ impl Members {
                 }
                 question => link.answer_at_home(engine, scheduler, id, question),
             },
+            (Frame::AskToJoinByAddress(id, mut question, filter), _) => {
+                if let Question::Join { subscription, .. } = &mut *question {
+                    subscription.filter = Some(filter);
+                }
+                self.handle_frame(engine, member, Frame::Ask(id, question), in_use)?
+            }
             (Frame::Answer(id, reply), _) => self.handle_answer(member, id, *reply),
             (Frame::ClientIdHeld(holder), _) => scheduler.events.push_back(Event::ClientIdHeld(member, holder)),
             (Frame::Browse { id, queue, selector }, _) => link.begin_served_browse(engine, id, &queue, selector)?,
@@ -366,7 +376,8 @@ impl Members {
         credit: Option<u32>,
     ) {
         let Some(link) = self.links.get_mut(&member) else { return };
-        if let Some(place) = queue.find(engine) {
+        let found = queue.find(engine);
+        if let Some(place) = &found {
             self.scheduler.dirty.insert(place.id.queue_cursor());
         }
         let demands = link.demands.entry(queue.clone()).or_default();
@@ -380,6 +391,11 @@ impl Members {
         }
         if demands.is_empty() {
             link.demands.remove(&queue);
+            // The last consumer there has gone, and no later message of a whole queue is to pass those that it left.
+            if let Some(place) = found.filter(|place| place.settings.is_whole()) {
+                let lent = link.sending.take_unawaited_loans(place.id.queue_cursor());
+                self.await_return(engine, place.id.queue_cursor(), lent, RETURN_WAIT_MS);
+            }
         }
     }
 
@@ -407,6 +423,13 @@ impl Members {
         link.end_served_browses(engine);
         self.skip_browsed_member(member);
         self.expect_return(member, link.format >= 2 && !link.announced_shutdown);
+        let queues: Vec<_> = link.demands.keys().filter_map(|queue| queue.find(engine)).collect();
+        for cursor in queues.iter().filter(|it| it.settings.is_whole()).map(|it| it.id.queue_cursor()) {
+            // Consumers that work side by side have no order to keep, and need not wait for a lost member.
+            if engine.demand(cursor).is_empty() {
+                self.await_return(engine, cursor, link.sending.take_unawaited_loans(cursor), RETURN_WAIT_LINK_LOST_MS);
+            }
+        }
         let watchers = link.demands.into_values().flat_map(BTreeMap::into_values).filter_map(|demand| demand.watcher);
         for watcher in watchers {
             engine.remove_consumer(watcher, Settlement::Release);

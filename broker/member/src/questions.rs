@@ -47,7 +47,7 @@ impl Members {
         let optional = claims || matches!(question, Question::Flush);
         let mut awaited = BTreeSet::new();
         for (&member, link) in &mut self.links {
-            let frame = Frame::Ask(id, Box::new(question.clone()));
+            let frame = Frame::ask(id, question.clone());
             match member {
                 _ if claims => link.send_now(frame),
                 HOME_MEMBER if link.is_up() => link.send_after_sync(self.scheduler.request_sync(), frame),
@@ -124,7 +124,7 @@ impl Members {
         let Some(home) = self.links.get_mut(&HOME_MEMBER) else { return };
         for (&id, asked) in self.questions.open.iter_mut().filter(|(_, asked)| !asked.optional) {
             if let Some(question) = asked.unsent.take() {
-                home.send_after_sync(self.scheduler.request_sync(), Frame::Ask(id, Box::new(question)));
+                home.send_after_sync(self.scheduler.request_sync(), Frame::ask(id, question));
                 asked.awaited.insert(HOME_MEMBER);
             }
         }

@@ -22,8 +22,8 @@ pub(crate) struct Receiving {
     /// Targets that have refused a message. Later transfers to them are refused too, so that none overtakes that
     /// message.
     refusing: FxHashSet<Arc<Target>>,
-    /// Ordered copies that have been returned, until the lender confirms it. The next message of their unit of order
-    /// may already be in flight, and must be refused.
+    /// Ordered copies that have been returned, until the lender confirms it. The next message of their unit of order or
+    /// their whole queue may already be in flight, and must be refused.
     pub returned_ordered: FxHashMap<u64, CursorId>,
     pub fates: Vec<(u64, Fate)>,
     refusal: Option<String>,
@@ -145,9 +145,10 @@ fn store(
     admission: Admission<'_>,
     returned_ordered: &FxHashMap<u64, CursorId>,
 ) -> Result<bool, Option<String>> {
+    let mut is_whole = false;
     let landing = match target {
         Target::Temporary => {
-            let resolved = arrival.message.note().and_then(|address| engine.find_for_client(address));
+            let resolved = arrival.message.note().and_then(|address| engine.find_for_client(address, None));
             match resolved.filter(|resolved| resolved.temporary && !resolved.stand_in) {
                 Some(resolved) => ArrivalTarget::Destination(resolved.id),
                 None => return Ok(false),
@@ -156,7 +157,14 @@ fn store(
         _ if admission.leaving => return Err(None),
         Target::Mirror(mirror) => ArrivalTarget::Borrowed(*mirror),
         Target::Declared(name) => {
-            let resolved = name.find(engine).ok_or_else(|| format!("{:?} is not in service", name.address()))?;
+            let resolved = match name.find_or_make(engine) {
+                Ok(Some(resolved)) => resolved,
+                // The sender tries again after a moment, and by then the queue is there.
+                Ok(None) => return Err(None),
+                Err(Refusal::Missing) => return Err(Some(format!("{:?} is not in service", name.address()))),
+                Err(refusal) => return Err(Some(refusal.to_string())),
+            };
+            is_whole = resolved.settings.is_whole();
             if lent {
                 ArrivalTarget::Borrowed(resolved.id.queue_cursor())
             } else {
@@ -165,7 +173,7 @@ fn store(
         }
     };
     let may_overtake = |cursor| {
-        arrival.message.metadata().ordered
+        (is_whole || arrival.message.metadata().ordered)
             && returned_ordered.values().any(|returned_ordered| *returned_ordered == cursor)
     };
     if matches!(landing, ArrivalTarget::Borrowed(cursor) if may_overtake(cursor)) {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use weir_config::Action;
 use weir_engine::{ConsumerId, CursorId, Engine, Settlement, SubscribeError, SubscriptionKey};
 
 use crate::format::{Denial, Frame, Question, Reply};
@@ -86,13 +85,13 @@ impl MemberLink {
         let unknown = Denial::Subscribe(SubscribeError::Unknown);
         match question {
             Question::Join { mirror, topic, subscription, login } => {
-                let topic = topic.find(engine).ok_or(Denial::NoTopic)?.id;
                 check_subscriber(engine, &subscription.key, login)?;
+                let Some(topic) = topic.find_or_make(engine).map_err(|_| Denial::NoTopic)? else { return Ok(None) };
                 if let Some(previous) = engine.exclusive_subscriber(subscription) {
                     engine.displace(previous);
                     return Ok(None);
                 }
-                let Some(cursor) = engine.subscribe(topic, subscription, false).map_err(Denial::Subscribe)? else {
+                let Some(cursor) = engine.subscribe(topic.id, subscription, false).map_err(Denial::Subscribe)? else {
                     return Ok(None);
                 };
                 let consumer = engine.add_remote_subscriber(cursor).ok_or(unknown)?;
@@ -102,7 +101,7 @@ impl MemberLink {
             Question::LookUp { keys, login } => {
                 let (subscription, topic) = keys.iter().find_map(|key| engine.subscription(key)).ok_or(unknown)?;
                 check_subscriber(engine, &subscription.key, login)?;
-                return Ok(Some(Reply::Found(subscription.clone(), topic.address.clone())));
+                return Ok(Some(Reply::Found(subscription.clone(), subscription.address(&topic.address).into())));
             }
             Question::Unsubscribe(key) => engine.unsubscribe(key).map_err(Denial::Subscribe)?,
             Question::Flush | Question::Claim { .. } => {}
@@ -113,11 +112,8 @@ impl MemberLink {
 
 /// Nobody may replace or end a subscription to a topic that they cannot receive from.
 fn check_subscriber(engine: &Engine, key: &SubscriptionKey, login: &Option<String>) -> Result<(), Denial> {
-    let (Some((_, topic)), Some(login)) = (engine.subscription(key), login) else { return Ok(()) };
-    let configuration = engine.configuration();
-    let allowed = configuration.users.iter().find(|user| user.login == *login).is_some_and(|user| {
-        configuration.broker.reaches(&user.id.namespace, &topic.id.namespace)
-            && user.may(Action::Receive, &topic.address)
-    });
+    let (Some(_), Some(login)) = (engine.subscription(key), login) else { return Ok(()) };
+    let user = engine.configuration().users.iter().find(|user| user.login == *login);
+    let allowed = user.is_some_and(|user| engine.may_use_subscription(key, user));
     if allowed { Ok(()) } else { Err(Denial::Unauthorized) }
 }

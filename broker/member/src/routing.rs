@@ -72,6 +72,9 @@ impl Members {
                 self.scheduler.timers.insert((back_off_until_ms, cursor));
                 0
             }
+            Some(CursorRole::Queue(settings)) if settings.is_whole() => {
+                self.examine_whole_queue(engine, cursor, &settings)
+            }
             Some(CursorRole::Queue(settings)) => self.examine_queue(engine, cursor, &settings),
             Some(CursorRole::Outbox(topic)) => self.push(
                 engine,
@@ -105,7 +108,7 @@ impl Members {
         self.scheduler.timers.insert((routing.stuck_poll_ms, cursor));
     }
 
-    /// Holds a subscription until the messages lent to a departed subscriber are back, so that no later message
+    /// Holds a subscription or a whole queue until the messages lent to a departed consumer are back, so that no later message
     /// overtakes them.
     pub(crate) fn await_return(&mut self, engine: &mut Engine, cursor: CursorId, lent: Vec<Reservation>, wait_ms: u64) {
         if lent.is_empty() {
@@ -212,14 +215,14 @@ impl Members {
         {
             self.scheduler.timers.insert((since_ms.saturating_add(delay_ms), cursor));
         }
-        for (_, link) in asking {
+        for (member, link) in asking {
             let mut wanted = Vec::new();
             for (selector, demand) in link.demands.get_mut(&name).into_iter().flatten() {
                 if !selector.is_empty() && demand.watcher.is_none_or(|watcher| watcher.cursor != cursor) {
-                    demand.watcher = engine.watch(cursor, selector);
+                    demand.watcher = engine.watch(cursor, *member, selector);
                 }
                 if selector.is_empty() || demand.watcher.is_some() {
-                    wanted.push((demand.watcher, demand.credit));
+                    wanted.push((demand.watcher.filter(|_| !selector.is_empty()), demand.credit));
                 }
             }
             for (watcher, credit) in wanted {
@@ -231,6 +234,37 @@ impl Members {
                     skipped += send(Choice::Turns(watcher), true);
                 }
                 skipped += send(Choice::Unwanted(watcher, forwardable_to), false);
+            }
+        }
+        skipped
+    }
+
+    /// All of a whole queue goes to the home member, which lends it to the consumers on the others. Returns how many messages
+    /// were skipped.
+    fn examine_whole_queue(&mut self, engine: &mut Engine, cursor: CursorId, settings: &Destination) -> usize {
+        let name = DestinationName::of(settings);
+        let target = Arc::new(Target::Declared(name.clone()));
+        if engine.is_away() {
+            return self.push(engine, HOME_MEMBER, cursor, &target, Choice::All);
+        }
+        let staying = self.settings.as_ref().map_or(0, |settings| settings.staying);
+        let mut asking: Vec<_> =
+            self.links.range_mut(..staying).filter(|(_, link)| link.demands.contains_key(&name)).collect();
+        let first = self.routing.entry(cursor).or_default().next_turn(asking.len());
+        asking.rotate_left(first);
+        let mut skipped = 0;
+        for (member, link) in asking {
+            let mut wanted = Vec::new();
+            for (selector, demand) in link.demands.get_mut(&name).into_iter().flatten() {
+                if demand.watcher.is_none_or(|watcher| watcher.cursor != cursor) {
+                    demand.watcher = engine.watch(cursor, *member, selector);
+                }
+                wanted.extend(demand.watcher.map(|watcher| (Choice::Lendable(watcher), demand.credit)));
+            }
+            for (choice, credit) in wanted {
+                let plan =
+                    SendPlan { route: (cursor, None), target: &target, choice, lent: true, credit, share: u64::MAX };
+                skipped += link.send_messages(engine, &mut self.scheduler, plan);
             }
         }
         skipped

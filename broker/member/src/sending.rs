@@ -38,6 +38,8 @@ struct InFlight {
     handed: Reservation,
     mirror: Option<CursorId>,
     lent: bool,
+    /// Its cursor has been held once for its return.
+    is_awaited: bool,
 }
 
 /// What to send, and how.
@@ -88,6 +90,16 @@ impl Sending {
         self.in_flight.values().filter(|flight| flight.mirror == Some(mirror)).map(|flight| flight.handed).collect()
     }
 
+    /// The cursor's loans that have not been awaited before. One loan that lasts could otherwise hold it for ever.
+    pub(crate) fn take_unawaited_loans(&mut self, cursor: CursorId) -> Vec<Reservation> {
+        let mut loans = Vec::new();
+        for flight in self.in_flight.values_mut().filter(|it| it.lent && it.handed.cursor == cursor && !it.is_awaited) {
+            flight.is_awaited = true;
+            loans.push(flight.handed);
+        }
+        loans
+    }
+
     /// Forgets a route on which nothing more will be sent, unless transfers are still in flight on it.
     pub(crate) fn end_route(&mut self, id: RouteId) {
         if self.routes.get(&id).is_some_and(|route| route.unarrived == 0) {
@@ -134,7 +146,7 @@ impl MemberLink {
                 message.sections().len() as u64 + message.metadata().blob.map_or(0, |blob| blob.bytes);
             let (number, lent, fresh) = (sending.last_number, plan.lent, route.unarrived == 1);
             let handed = Reservation { cursor, sequence, store, number };
-            sending.in_flight.insert(number, InFlight { handed, mirror, lent });
+            sending.in_flight.insert(number, InFlight { handed, mirror, lent, is_awaited: false });
             sending.unarrived.push_back(plan.route);
             let (target, message) = (plan.target.clone(), Some(message));
             self.transfer(
@@ -157,7 +169,9 @@ impl MemberLink {
                 _ if handed.number > account.arrived => Fate::Refused,
                 Some(fate) => *fate,
                 None if borrowed.contains(&handed.number) => {
-                    self.sending.in_flight.insert(handed.number, InFlight { handed, mirror: None, lent: true });
+                    self.sending
+                        .in_flight
+                        .insert(handed.number, InFlight { handed, mirror: None, lent: true, is_awaited: false });
                     continue;
                 }
                 None => Fate::Taken,

@@ -41,6 +41,7 @@ export function consumerTable(consumers, mayManage) {
       "Reads",
       (it) => [
         it.browser && "browsing ",
+        it.standby && "standing by for ",
         it.subscription && `${it.subscription} `,
         it.selector ? h("code.clip", {}, it.selector) : "everything",
       ],
@@ -69,6 +70,7 @@ export function subscriptionTable(subscriptions, place, mayManage) {
     ["Name", (it) => h("span.clip", {}, it.name)],
     ["Client id", (it) => h("span.clip", {}, it.clientId ?? "–")],
     ["Kind", (it) => `${it.shared ? "shared " : ""}${it.durable ? "durable" : "volatile"}`],
+    ...(subscriptions.some((it) => it.pattern) ? [["Address", (it) => h("code.clip", {}, it.pattern ?? "–")]] : []),
     ["Selector", (it) => h("code.clip", {}, it.selector ?? "–")],
     [">Consumers", (it) => number(it.consumers)],
     [">Messages", (it) => number(it.messages)],

@@ -26,6 +26,12 @@ function diagnosis({ summary, findings }) {
   );
 }
 
+const onDemand = ({ maximum, idleTimeMs }) =>
+  `at most ${number(maximum)} addresses, each dropped after ${duration(idleTimeMs)} idle`;
+
+const copySource = ({ address, selector }) =>
+  h("div", {}, h("code", {}, address), selector && [" where ", h("code.clip", {}, selector)]);
+
 function configuration({ id, redelivery, errorDestination, paused, overrides, ...settings }, quota) {
   const limits = ({ maximum, thresholds, pagingEnabled }, spell) =>
     [
@@ -40,12 +46,18 @@ function configuration({ id, redelivery, errorDestination, paused, overrides, ..
       .filter(([, value]) => value !== null && value !== false)
       .map(spell)
       .join(", ") || "no";
+  const expiryRoute = settings.expirationPolicy === "Redirect" && (settings.expiryDestination ?? errorDestination);
   return card(
     ["Configuration", h("small", {}, `Read-only. The ${settings.kind} ${id.namespace}/${id.name} owns it.`)],
     facts([
+      ["Aliases", settings.aliases?.join(", ")],
+      ["Pattern", settings.addressPattern && h("code", {}, settings.addressPattern)],
+      ["On demand", settings.onDemand && onDemand(settings.onDemand)],
+      ["Copies from", settings.copyFrom?.map(copySource)],
       ["Messages", limits(settings.messages, number)],
       ["Bytes", limits(settings.bytes, bytes)],
       ["Quota", quota?.id.name ?? "none"],
+      ["When full", settings.whenFull === "DiscardOldest" ? "Discard the oldest" : "Refuse"],
       ["Largest message", bytes(settings.maximumMessageSize)],
       [
         "Redeliveries",
@@ -55,7 +67,10 @@ function configuration({ id, redelivery, errorDestination, paused, overrides, ..
         "After the last",
         errorDestination ? ["Move to ", linkTo({ address: errorDestination })] : redelivery.whenExhausted,
       ],
-      ["On expiry", settings.expirationPolicy],
+      ["On expiry", expiryRoute ? ["Move to ", linkTo({ address: expiryRoute })] : settings.expirationPolicy],
+      ["Consumers", settings.exclusive && "one at a time"],
+      ["Members", settings.distributed === false && "kept whole on member 0"],
+      ["Repeats", settings.deduplicationWindowMs && `dropped within ${duration(settings.deduplicationWindowMs)}`],
       ["Order", settings.order],
       ["Paused", named(paused, ([name]) => name)],
       ["Overrides", named(overrides, ([name, value]) => `${name} ${value}`)],
@@ -93,8 +108,12 @@ export function destinationPage(page, query) {
     const figures = [
       counted(status.producers, "producer"),
       counted(status.consumers, "consumer"),
+      status.standbyConsumers > 0 && `${number(status.standbyConsumers)} standing by`,
       `${number(status.pagedMessages)} paged`,
-    ];
+      status.copied > 0 && `${number(status.copied)} copied in`,
+      status.overflowed > 0 && `${number(status.overflowed)} discarded as the oldest`,
+      status.removed.duplicate > 0 && `${counted(status.removed.duplicate, "repeat")} dropped`,
+    ].filter(Boolean);
     show(
       above,
       h(

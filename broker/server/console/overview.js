@@ -1,7 +1,7 @@
 // The first page: what needs attention, and how busy the broker is.
 
 import { isFull, limitsOf, traffic } from "./charts.js";
-import { destinationTable, quotaOf } from "./destinations.js";
+import { destinationTable, isAtMaximum, quotaOf } from "./destinations.js";
 import { badge, card, h, linkTo, show, table, tile } from "./dom.js";
 import { bytes, counted, duration, number, time } from "./format.js";
 import { ALL } from "./history.js";
@@ -14,7 +14,7 @@ const PREPARED_SECONDS_MAX = 30;
 
 /** Each is `[tone, subject, text]`. */
 function concerns(status) {
-  const errorDestinations = new Set(status.destinations.map((it) => it.errorDestination));
+  const errorDestinations = new Set(status.destinations.flatMap((it) => [it.errorDestination, it.expiryDestination]));
   const ofDestination = (it) => {
     const { visible, paused, redelivery_count_exceeded: held } = it.states;
     const isIdle = visible > 0 && it.consumers === 0;
@@ -22,7 +22,7 @@ function concerns(status) {
       ? counted(visible ?? 0, "failed message")
       : `${counted(visible ?? 0, "message")} and no consumer`;
     const all = [
-      limitsOf(it, quotaOf(it, status)).some(isFull) && ["bad", "is full or nearly so"],
+      !it.discardsOldest && limitsOf(it, quotaOf(it, status)).some(isFull) && ["bad", "is full or nearly so"],
       held > 0 && ["bad", `holds ${counted(held, "message")} past the redelivery limit`],
       it.retained && ["warning", `is out of service, and keeps ${counted(it.stored.messages, "message")}`],
       paused > 0 && !it.retained && ["warning", `is paused with ${counted(paused, "message")}`],
@@ -44,6 +44,11 @@ function concerns(status) {
     linkTo({ address: it.address }),
     `keeps ${counted(it.messages, "message")} for ${it.clientId}, which no longer reads it`,
   ];
+  const ofFullPattern = (it) => [
+    "bad",
+    h("a", { href: "#destinations" }, it.address),
+    `has ${number(it.onDemand.maximum)} addresses in use, so a new one is refused`,
+  ];
   const all = [
     status.store.lostStore && [
       "bad",
@@ -64,6 +69,7 @@ function concerns(status) {
     ...ofServices("bridges"),
     ...ofServices("listeners"),
     ...status.retainedSubscriptions.map(ofSubscription),
+    ...[...status.queuePatterns, ...status.destinations].filter(isAtMaximum).map(ofFullPattern),
     ...status.destinations.filter((it) => !it.temporary).flatMap(ofDestination),
   ];
   return all.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));

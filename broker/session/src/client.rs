@@ -6,12 +6,13 @@ use std::sync::Arc;
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
-use weir_config::{Action, ConnectionFactory};
-use weir_engine::{BranchOwner, DestinationInfo, Engine};
+use weir_config::{Action, ConnectionFactory, DestinationKind, pattern};
+use weir_engine::{AddressFilter, BranchOwner, DestinationInfo, Engine};
 
 use crate::ids::{ConnectionId, LinkKey};
 use crate::remote_client_ids::PreviousMember;
 use crate::security::{Principal, digest};
+use crate::terminus::check_kind;
 use crate::transport::Origin;
 
 /// Client ids and link names become the names of subscriptions, which are stored.
@@ -81,18 +82,68 @@ impl Client {
         BranchOwner { namespace: self.namespace.clone(), login: self.login() }
     }
 
-    /// The destination at an address, unless that belongs to a namespace which the client cannot reach.
-    pub(crate) fn find_visible(&self, engine: &Engine, address: &str) -> Option<DestinationInfo> {
+    /// The destination that a name leads to, unless that belongs to a namespace which the client cannot reach. It may be of
+    /// the other kind, or [unmade](DestinationInfo::is_unmade).
+    pub(crate) fn find_visible(
+        &self,
+        engine: &Engine,
+        name: &str,
+        kind: Option<DestinationKind>,
+    ) -> Option<DestinationInfo> {
         let broker = &engine.configuration().broker;
         let is_visible = |resolved: &DestinationInfo| {
             resolved.temporary || broker.reaches(&self.namespace, &resolved.settings.id.namespace)
         };
-        engine.find_for_client(address).filter(is_visible)
+        let (stated, name) = engine.split_kind(name);
+        engine.find_for_client(name, stated.or(kind)).filter(is_visible)
     }
 
-    pub(crate) fn find(&self, engine: &Engine, address: &str) -> Result<DestinationInfo, Error> {
-        self.find_visible(engine, address)
-            .ok_or_else(|| Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {address:?}")))
+    /// `kind` is the one that the client asks for, unless the name states another.
+    pub(crate) fn find(
+        &self,
+        engine: &Engine,
+        name: &str,
+        kind: Option<DestinationKind>,
+    ) -> Result<DestinationInfo, Error> {
+        let Some(resolved) = self.find_visible(engine, name, kind) else {
+            let hint =
+                if pattern::has_wildcard(name) { "; only a subscriber to topics may name a pattern" } else { "" };
+            return Err(Error::new(condition::NOT_FOUND, format!("no queue or topic has the address {name:?}{hint}")));
+        };
+        check_kind(&resolved, engine.split_kind(name).0.or(kind))?;
+        Ok(resolved)
+    }
+
+    /// Like [`Self::find`], for a receiver, which may also name a pattern of topics.
+    pub(crate) fn find_source(
+        &self,
+        engine: &Engine,
+        name: &str,
+        kind: Option<DestinationKind>,
+    ) -> Result<DestinationInfo, Error> {
+        let (stated, bare) = engine.split_kind(name);
+        let is_pattern = pattern::has_wildcard(bare) && stated.or(kind) != Some(DestinationKind::Queue);
+        if !is_pattern || self.find_visible(engine, name, kind).is_some() {
+            return self.find(engine, name, kind);
+        }
+        let fault = |condition, cause: &dyn std::fmt::Display| {
+            Error::new(condition, format!("cannot subscribe to the pattern {bare:?}: {cause}"))
+        };
+        let pattern = pattern::parse(bare).map_err(|error| fault(condition::INVALID_FIELD, &error))?;
+        engine.find_for_pattern(&pattern, &self.namespace).ok_or_else(|| match engine.format() {
+            1 => fault(condition::NOT_FOUND, &"that waits until the upgrade of this broker is final"),
+            _ => fault(condition::NOT_FOUND, &"it breaks the rules for an address"),
+        })
+    }
+
+    /// What a subscription of this client to an address or a pattern may collect.
+    pub(crate) fn address_filter(&self, address: &str) -> AddressFilter {
+        let permitted = match &self.principal {
+            Some(Principal::User(user)) => user.receivable_within(address),
+            Some(Principal::Anonymous | Principal::Internal { .. }) => vec!["*".into()],
+            None => Vec::new(),
+        };
+        AddressFilter { address: address.into(), permitted }
     }
 
     /// Anyone who knows the address of a temporary destination may send to it.
@@ -121,11 +172,16 @@ impl Client {
 
     fn check_permission(&self, engine: &Engine, resolved: &DestinationInfo, action: Action) -> Result<(), Error> {
         let principal = self.principal.as_ref();
-        if principal.is_some_and(|principal| principal.may(&engine.configuration().broker, action, &resolved.settings))
-        {
+        let (broker, address) = (&engine.configuration().broker, resolved.address());
+        // A subscriber to a pattern gets the part of it that it may receive from, so any part will do.
+        let is_allowed = |principal: &Principal| match &resolved.named {
+            Some(named) if action == Action::Receive => !self.address_filter(named).permitted.is_empty(),
+            _ => principal.is_allowed(action, address),
+        };
+        if principal.is_some_and(|it| it.reaches(broker, &resolved.settings.id.namespace) && is_allowed(it)) {
             return Ok(());
         }
-        let (name, address) = (principal.map_or("", Principal::name), &resolved.settings.address);
+        let name = principal.map_or("", Principal::name);
         let description = format!("user {name:?} lacks the permission {action:?} on {address:?}");
         Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
     }

@@ -141,6 +141,7 @@ impl Coordinator {
         &mut self,
         engine: &mut Engine,
         amqp: &mut Amqp,
+        client: &Client,
         part: &TransferPart<'_>,
     ) -> Result<(), Error> {
         if self.transactions.len() >= TRANSACTIONS_MAX {
@@ -148,6 +149,7 @@ impl Coordinator {
             return Err(limit_error("transactions", description));
         }
         let id = engine.begin();
+        engine.limit_transaction(id, client.factory.transaction_timeout_ms);
         self.transactions.insert(id, part.link);
         amqp.settle(part.delivery, DeliveryState::Declared(id.0.to_be_bytes().into()));
         Ok(())

@@ -39,7 +39,9 @@ pub(crate) fn refusal_error(refusal: &Refusal) -> Error {
 
 pub(crate) fn subscribe_error(error: SubscribeError) -> Error {
     let condition = match error {
-        SubscribeError::InUse | SubscribeError::Differs | SubscribeError::SharingDiffers => condition::RESOURCE_LOCKED,
+        SubscribeError::InUse | SubscribeError::Differs | SubscribeError::SharingDiffers | SubscribeError::Stranded => {
+            condition::RESOURCE_LOCKED
+        }
         SubscribeError::Unknown => condition::NOT_FOUND,
         SubscribeError::TooMany => condition::RESOURCE_LIMIT_EXCEEDED,
     };

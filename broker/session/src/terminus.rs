@@ -34,7 +34,7 @@ pub(crate) fn kind_asked_for(capabilities: &[String]) -> Option<DestinationKind>
 /// Refuses a queue that was asked for as a topic, and the reverse. A temporary destination is exempt, because its
 /// address is never mistyped, and a client that was only told the address may have to guess its kind.
 pub(crate) fn check_kind(resolved: &DestinationInfo, asked: Option<DestinationKind>) -> Result<(), Error> {
-    let (address, kind) = (&resolved.settings.address, resolved.settings.kind);
+    let (address, kind) = (resolved.address(), resolved.settings.kind);
     match asked {
         Some(asked) if asked != kind && !resolved.temporary && !resolved.stand_in => {
             Err(Error::new(condition::NOT_FOUND, format!("{address:?} is a {kind:?}, not a {asked:?}")))
@@ -57,7 +57,7 @@ pub(crate) fn source_in_force(
         _ => describes(capability, resolved),
     };
     Source {
-        address: Some(resolved.settings.address.clone()),
+        address: address_in_force(asked.address.as_ref(), asked.dynamic, Some(resolved)),
         durable: if is_durable { asked.durable.min(2) } else { 0 },
         expiry_policy: Some(if is_durable { NEVER } else { LINK_DETACH }.into()),
         timeout_seconds: 0,
@@ -76,13 +76,21 @@ pub(crate) fn target_in_force(asked: &Target, resolved: Option<&DestinationInfo>
     let holds = |capability: &str| resolved.is_some_and(|resolved| describes(capability, resolved));
     Target {
         coordinator: false,
-        address: resolved.map(|resolved| resolved.settings.address.clone()).or_else(|| asked.address.clone()),
+        address: address_in_force(asked.address.as_ref(), asked.dynamic, resolved),
         durable: 0,
         expiry_policy: Some(LINK_DETACH.into()),
         timeout_seconds: 0,
         dynamic: asked.dynamic,
         dynamic_node_properties: node_properties(asked.dynamic),
         capabilities: asked.capabilities.iter().filter(|capability| holds(capability)).cloned().collect(),
+    }
+}
+
+/// An alias or a prefix is given back as it was written, because some clients refuse a link whose address has changed.
+fn address_in_force(asked: Option<&String>, is_dynamic: bool, resolved: Option<&DestinationInfo>) -> Option<String> {
+    match resolved {
+        Some(resolved) if is_dynamic => Some(resolved.settings.address.clone()),
+        _ => asked.cloned(),
     }
 }
 

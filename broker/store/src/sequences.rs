@@ -69,6 +69,13 @@ impl Sequences {
         }
     }
 
+    pub fn last(&self) -> Option<u64> {
+        match &self.0 {
+            Run(run) => run.clone().next_back(),
+            Bitmap(bitmap) => bitmap.max(),
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = u64> + '_ {
         self.from(0)
     }
@@ -282,6 +289,7 @@ mod tests {
                 assert!(set.from(number).eq(model.range(number..).copied()));
                 assert_eq!((set.len(), set.is_empty()), (model.len() as u64, model.is_empty()));
                 assert_eq!((set.first(), set.contains(last)), (model.first().copied(), model.contains(&last)));
+                assert_eq!(set.last(), model.last().copied());
                 assert_eq!(set == other, model == other_model);
                 let within = model.iter().filter(|member| (number..=last).contains(member));
                 assert_eq!(set.count_within(number..=last), within.count() as u64);

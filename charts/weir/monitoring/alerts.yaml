@@ -22,9 +22,13 @@ groups:
             At 100% sends are refused. Find the destination that fills it with `weir destinations`, and ask `weir why ADDRESS`.
             To gain time, raise the quota with `kubectl edit wmq NAME`. That takes effect at once.
       - alert: WeirDestinationNearlyFull
+        # A queue that discards its oldest is meant to be full.
         expr: |
-          label_replace(weir_destination_messages, "measure", "messages", "", "") / (weir_destination_maximum > 0) > 0.9
-          or label_replace(weir_destination_bytes, "measure", "bytes", "", "") / (weir_destination_maximum > 0) > 0.9
+          (
+            label_replace(weir_destination_messages, "measure", "messages", "", "") / (weir_destination_maximum > 0) > 0.9
+            or label_replace(weir_destination_bytes, "measure", "bytes", "", "") / (weir_destination_maximum > 0) > 0.9
+          )
+          unless ignoring (measure) weir_destination_overflowed_total
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -32,6 +36,15 @@ groups:
           runbook: |
             At 100% sends are refused. Ask `weir why ADDRESS`.
             To gain time, raise the maximum in the Queue, the Topic or its template. That takes effect at once.
+      - alert: WeirPatternNearlyFull
+        expr: weir_destination_on_demand / weir_destination_on_demand_maximum > 0.9
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The pattern {{ $labels.destination }} has used {{ $value | humanizePercentage }} of its onDemand.maximum.'
+          runbook: |
+            At 100% a new address is refused. `weir destinations` lists those that are in use.
+            Raise onDemand.maximum or shorten onDemand.idleTime, and purge queues that nobody will read.
       - alert: WeirOldestMessageTooOld
         # Error destinations keep their messages, and a message that waits for its delivery time is not late.
         expr: |

@@ -105,6 +105,18 @@ pub(crate) fn immutable(field: &str) -> impl FnMut(&mut Schema) {
     move |schema| rule(&same, &format!("{field} is immutable"))(schema)
 }
 
+/// The rules of a spec with `addressPattern`, which rules the `excluded` fields out.
+pub(crate) fn pattern_rules(excluded: &'static [&'static str]) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        immutable("addressPattern")(schema);
+        rule("has(self.addressPattern) || !has(self.onDemand)", "onDemand needs addressPattern")(schema);
+        for field in excluded {
+            let expression = format!("!has(self.addressPattern) || !has(self.{field}) || size(self.{field}) == 0");
+            rule(expression, &format!("{field} cannot be set together with addressPattern"))(schema);
+        }
+    }
+}
+
 /// Requires `thresholdLow < thresholdHigh <= maximum` among the values that are 0 or more.
 pub(crate) fn ordered_limits(quantities: bool) -> impl FnMut(&mut Schema) {
     let value =

@@ -15,7 +15,7 @@ mod scenario;
 mod world;
 
 pub use amqp::simulate_amqp;
-pub use members::{simulate_branches, simulate_members};
+pub use members::{simulate_branches, simulate_members, simulate_routing};
 pub use node::Node;
 pub use replicas::simulate_replicas;
 pub use world::{Tally, simulate};
@@ -62,6 +62,16 @@ mod tests {
             super::simulate_branches(seed, 20_000, &mut tally);
         }
         let counts = tally.branch_counts();
+        assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
+    }
+
+    #[test]
+    fn copies_share_their_sends_fate_repeats_are_dropped_and_one_exclusive_consumer_works() {
+        let mut tally = super::Tally::default();
+        for seed in 0..6 {
+            super::simulate_routing(seed, 20_000, &mut tally);
+        }
+        let counts = tally.routing_counts();
         assert!(counts.iter().all(|(_, count)| *count > 0), "some kind of event never happened: {counts:?}");
     }
 

@@ -3,7 +3,7 @@
 use weir_amqp::codec::{Encoded, Writer};
 use weir_amqp::message::{Draft, Head, Property, jms, section};
 use weir_config::*;
-use weir_engine::{Blob, DestinationId, Engine, Message, Subscription, SubscriptionKey};
+use weir_engine::{Blob, DEDUPLICATION_ID, DestinationId, Engine, Message, Subscription, SubscriptionKey};
 use weir_store::disk::{Disk, SimulatedDisk};
 
 /// What a consumer can read: a queue, or one subscription of the topic.
@@ -40,7 +40,13 @@ impl Source {
     pub fn subscription(self) -> Option<Subscription> {
         let key = SubscriptionKey { name: format!("{self:?}"), durable: true, ..SubscriptionKey::default() };
         let selector = if self == Self::Evens { EVEN.into() } else { String::new() };
-        (self.address() == "topic").then_some(Subscription { key, shared: true, selector, no_local: None })
+        (self.address() == "topic").then_some(Subscription {
+            key,
+            shared: true,
+            selector,
+            no_local: None,
+            filter: None,
+        })
     }
 }
 
@@ -81,6 +87,17 @@ pub fn configuration(random: &mut fastrand::Rng) -> Configuration {
     Configuration { broker, destinations, quotas: vec![quota], ..Configuration::default() }
 }
 
+/// Makes `ordered` copy from the topic, and `plain` copy the even messages of `ordered`. `plain` becomes exclusive, and both
+/// it and the topic drop repeats.
+pub fn add_routing(configuration: &mut Configuration) {
+    let source =
+        |address: &str, selector: &str| CopySource { address: address.into(), kind: None, selector: selector.into() };
+    let [plain, ordered, _, topic, _] = &mut configuration.destinations[..] else { panic!("there are five") };
+    (plain.copy_from, ordered.copy_from) = (vec![source("ordered", EVEN)], vec![source("topic", "")]);
+    plain.exclusive = true;
+    (plain.deduplication_window_ms, topic.deduplication_window_ms) = (86_400_000, 86_400_000);
+}
+
 /// Another program takes nearly all the free space, or gives it back.
 pub fn move_ballast(disk: &SimulatedDisk, random: &mut fastrand::Rng) {
     if disk.remove(BALLAST).is_err() {
@@ -103,6 +120,8 @@ pub struct Letter {
     pub due_ms: u64,
     pub expires_ms: u64,
     pub body_bytes: usize,
+    /// Its id is its deduplication id too.
+    pub is_deduplicated: bool,
 }
 
 impl Letter {
@@ -119,6 +138,7 @@ impl Letter {
             due_ms: if delayed { now_ms + random.u64(1..2000) } else { 0 },
             expires_ms: if expiring { now_ms + random.u64(1..2000) } else { u64::MAX },
             body_bytes: if random.u8(..30) == 0 { random.usize(10_000..40_000) } else { random.usize(..2000) },
+            is_deduplicated: false,
         }
     }
 
@@ -127,6 +147,9 @@ impl Letter {
         (draft.header.durable, draft.header.priority) = (self.durable, Some(self.priority));
         draft.application.set("id", Encoded::long(self.id as i64));
         self.unit.inspect(|unit| draft.set(Property::GroupId, Encoded::string(&unit.to_string())));
+        if self.is_deduplicated {
+            draft.application.set(DEDUPLICATION_ID, Encoded::string(&self.id.to_string()));
+        }
         if self.due_ms > 0 {
             draft.annotations.set(jms::DELIVERY_TIME, Encoded::timestamp(self.due_ms));
         }

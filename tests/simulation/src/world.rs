@@ -38,6 +38,8 @@ pub struct Tally {
     pub(crate) prepared_branches: u64,
     pub(crate) unavailable_branches: u64,
     pub(crate) crashes_while_prepared: u64,
+    pub(crate) repeats: u64,
+    pub(crate) exclusive_deliveries: u64,
     pub(crate) amqp: AmqpTally,
 }
 
@@ -102,6 +104,10 @@ impl Tally {
             ("requests for branches that had to be repeated", self.unavailable_branches),
             ("crashes while a branch was prepared", self.crashes_while_prepared),
         ]
+    }
+
+    pub fn routing_counts(&self) -> [(&'static str, u64); 2] {
+        [("repeated sends", self.repeats), ("deliveries from an exclusive queue", self.exclusive_deliveries)]
     }
 
     pub fn member_counts(&self) -> [(&'static str, u64); 5] {

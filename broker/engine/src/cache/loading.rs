@@ -57,6 +57,12 @@ impl Cache {
         self.reads.start(destination, page, sequences, bytes_max, cause);
     }
 
+    /// The first of `wanted`, and those after it until one is in another page.
+    pub(crate) fn within_first_page(&self, destination: DestinationId, wanted: &[u64]) -> impl Iterator<Item = u64> {
+        let page = wanted.first().and_then(|first| self.pages.find(destination.0, *first));
+        wanted.iter().copied().take_while(move |next| page.is_some_and(|page| (page.first..=page.last).contains(next)))
+    }
+
     /// The first of a large body's `chunks` from `position` on. It reads the next few ahead.
     pub(crate) fn chunk(&mut self, chunks: &Sequences, position: u64, cause: ReadCause) -> Chunk {
         const CHUNKS: DestinationId = DestinationId::CHUNKS;

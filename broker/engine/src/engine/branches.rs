@@ -31,10 +31,11 @@ impl Engine {
         if leader.journal.format() < 2 {
             return Err(BranchAnswer::Unavailable("XA waits until the upgrade of this broker is final".into()));
         }
-        if let BranchStart::New { client_id, timeout_ms } = start {
+        if let BranchStart::New { client_id, timeout_ms, limit_ms } = start {
             leader.branches.check_new(key)?;
             let id = TransactionId(leader.journal.new_id());
-            let deadline_ms = leader.transactions.begin_timed(id, *timeout_ms, &mut leader.timers, self.now_ms);
+            let timeout_ms = leader.transactions.longest_ms(*limit_ms).min(*timeout_ms);
+            let deadline_ms = leader.transactions.begin_timed(id, timeout_ms, &mut leader.timers, self.now_ms);
             leader.branches.open(id, key.clone(), client_id.clone(), deadline_ms, &mut leader.timers);
         }
         let id = leader.branches.find(key).ok_or(BranchAnswer::Unknown)?;

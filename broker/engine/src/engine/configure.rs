@@ -1,15 +1,15 @@
-//! Changes to what the broker serves, and finding what it does serve.
+//! Changes to what the broker serves.
 
 use std::sync::Arc;
 
 use weir_config::format::AddedSetting;
-use weir_config::{Configuration, DestinationKind, ResourceId, TEMPORARY_PREFIX, Update, UpdateError};
+use weir_config::{Configuration, DestinationKind, TEMPORARY_PREFIX, Update, UpdateError};
 use weir_store::Volume;
 
 use super::Engine;
 use crate::format::{Command, DestinationId, Lifecycle};
-use crate::interface::{DestinationInfo, Event};
-use crate::leader::catalog;
+use crate::interface::Event;
+use crate::leader::copy_routes::CopyRoutes;
 use crate::ledger::Destination;
 
 impl Engine {
@@ -25,22 +25,6 @@ impl Engine {
     /// The format whose commands and settings may be used.
     pub fn format(&self) -> u32 {
         self.ledger.format()
-    }
-
-    /// The destination in service at an address.
-    pub fn find(&self, address: &str) -> Option<DestinationInfo> {
-        self.leader.catalog.find(&self.ledger, address)
-    }
-
-    /// The destination with this id, if it is in service.
-    pub fn find_by_id(&self, id: DestinationId) -> Option<DestinationInfo> {
-        catalog::describe(&self.ledger, id)
-    }
-
-    /// The retained destinations at an address, with their last owners.
-    pub fn find_retained(&self, address: &str) -> Vec<(DestinationId, ResourceId)> {
-        let is_meant = |it: &Destination| it.lifecycle() == Lifecycle::Retained && it.address() == address;
-        self.ledger.destinations().filter(|(_, it)| is_meant(it)).map(|(id, it)| (id, it.owner().clone())).collect()
     }
 
     /// Proposes a configuration. It is in force at the next [`Event::Configured`].
@@ -113,11 +97,15 @@ impl Engine {
         let broker = &configuration.broker;
         leader.journal.handle_configured();
         leader.catalog.configure(&self.ledger);
+        leader.statistics.configure(&self.ledger);
+        leader.copy_routes = CopyRoutes::new(&self.ledger);
         leader.quotas.configure(&self.ledger);
         leader.dispatch.configure(&self.ledger, &mut self.events);
         leader.transactions.set_timeout(broker.transaction_timeout_ms);
         self.cache.configure(broker.message_buffer_bytes, broker.swapping);
-        for (id, _) in self.ledger.destinations() {
+        for (id, destination) in self.ledger.destinations() {
+            leader.overflow.review(&self.ledger, id);
+            leader.on_demand.review(id, destination.settings(), &mut leader.timers, self.now_ms);
             leader.quotas.check_thresholds(id, &mut leader.journal, &mut self.events);
             self.cache.set_paging(id, leader.quotas.is_paging(id));
         }

@@ -50,6 +50,7 @@ impl Engine {
         }
         if let Some(mut dispatcher) = self.leader.dispatch.dispatcher(&self.ledger, id.cursor) {
             dispatcher.remove_consumer(id.number, &mut self.leader.journal);
+            self.leader.on_demand.touch(dispatcher.queue().at().destination, self.now_ms);
         }
     }
 

@@ -1,5 +1,7 @@
 //! Applies a command to the ledger, and tells each of the leader's parts what it changed.
 
+use std::ops::RangeInclusive;
+
 use weir_config::{DestinationKind, TEMPORARY_PREFIX};
 
 use super::Engine;
@@ -11,6 +13,8 @@ use crate::ledger::Effect;
 
 /// A subscription that is not durable ends if no consumer has come for it after this long.
 const UNCLAIMED_SUBSCRIPTION_MS: u64 = 10_000;
+/// Deduplication ids are gone through eight times in their window, within these bounds.
+const FORGET_IDS_MS: RangeInclusive<u64> = 1000..=60_000;
 /// One command can have thousands of effects, and the list is not to stay that large.
 const SPARE_EFFECTS_MAX: usize = 64;
 
@@ -31,7 +35,13 @@ impl Engine {
         match effect {
             Effect::Stored { destination, sequence, message } => {
                 leader.timers.add_message(destination, sequence, message.metadata(), self.now_ms);
+                leader.overflow.handle_grown(destination);
                 self.cache.insert(destination, sequence, message);
+            }
+            Effect::Recounted { cursor, sequence } => {
+                if let Some(mut dispatcher) = self.dispatcher(cursor) {
+                    dispatcher.handle_recounted(sequence);
+                }
             }
             Effect::Changed { at, sequence } => {
                 if let Some(mut dispatcher) = self.dispatcher(at.cursor) {
@@ -39,6 +49,7 @@ impl Engine {
                 }
             }
             Effect::ChangedEverywhere { destination, sequence } => {
+                leader.overflow.handle_grown(destination);
                 leader.dispatch.reconsider_everywhere(ledger, destination, sequence)
             }
             Effect::Left { cursor, sequence } => leader.dispatch.forget(ledger, cursor, sequence),
@@ -57,9 +68,9 @@ impl Engine {
                 self.schedule_retry(at);
                 self.release(at, sequence);
             }
-            Effect::Exposed(cursor) => {
+            Effect::Exposed(cursor, sequences) => {
                 if let Some(mut dispatcher) = self.dispatcher(cursor) {
-                    dispatcher.handle_exposed();
+                    dispatcher.handle_exposed(&sequences);
                 }
             }
             Effect::Concealed(cursor) => leader.dispatch.lift_hold(cursor, Hold::Conceal),
@@ -76,11 +87,19 @@ impl Engine {
                 leader.dispatch.lift_hold(cursor, Hold::Annotate);
             }
             Effect::Configured => {
-                let is_retained = |id| ledger.destination(id).is_some_and(|it| !it.is_in_service());
-                leader.forwarding.give_up_on(is_retained, &mut leader.journal);
+                let stays_here = |id, sequence| {
+                    ledger.destination(id).is_some_and(|it| {
+                        let is_distributed = it.kind() == DestinationKind::Queue && !it.settings().is_whole();
+                        let is_unordered = it.stored().contains(sequence) && !it.ordered().contains(sequence);
+                        !it.is_in_service() || (is_distributed && is_unordered)
+                    })
+                };
+                leader.forwarding.give_up_on(stays_here, &mut leader.journal);
                 self.handle_configured();
             }
             Effect::DestinationAdded(id) => self.add_destination(id),
+            Effect::DemandAnswered(id) => self.handle_demand_answered(id),
+            Effect::HasIds(id) => self.schedule_forgetting(id),
             Effect::DestinationDropped { id, messages } => self.remove_destination(id, messages),
             Effect::CursorAdded(at) => self.add_cursor(at),
             Effect::CursorClosing(at) => {
@@ -108,6 +127,14 @@ impl Engine {
         }
     }
 
+    /// Ids past their window count for nothing, so they are forgotten only now and then, to free their memory.
+    fn schedule_forgetting(&mut self, id: DestinationId) {
+        let Some(destination) = self.ledger.destination(id) else { return };
+        let wait_ms =
+            (destination.settings().deduplication_window_ms / 8).clamp(*FORGET_IDS_MS.start(), *FORGET_IDS_MS.end());
+        self.leader.timers.set(self.now_ms + wait_ms, Timer::ForgetIds(id));
+    }
+
     fn handle_freed(&mut self, id: DestinationId, sequence: u64, size: u64) {
         let leader = &mut self.leader;
         self.cache.remove(id, sequence);
@@ -116,6 +143,7 @@ impl Engine {
         leader.timers.remove_message(&self.ledger, id, sequence);
         if leader.quotas.discharge(id, sequence, size) {
             leader.catalog.handle_emptied(id);
+            leader.on_demand.touch(id, self.now_ms);
         }
         self.check_thresholds(id);
     }
@@ -126,6 +154,11 @@ impl Engine {
         self.leader.statistics.add_destination(id);
         self.leader.quotas.add_destination(&self.ledger, id);
         self.leader.timers.add_destination(id, destination, self.now_ms);
+        self.leader.overflow.review(&self.ledger, id);
+        self.leader.on_demand.review(id, destination.settings(), &mut self.leader.timers, self.now_ms);
+        if self.ledger.deduplication_ids(id) > 0 {
+            self.schedule_forgetting(id);
+        }
     }
 
     fn remove_destination(&mut self, id: DestinationId, messages: u64) {
@@ -136,14 +169,16 @@ impl Engine {
                 self.abort(transaction, Abort::Destroyed);
             }
         }
-        self.leader.forwarding.give_up_on(|destination| destination == id, &mut self.leader.journal);
+        self.leader.forwarding.give_up_on(|destination, _| destination == id, &mut self.leader.journal);
         self.leader.quotas.discharge_all(id);
         self.check_thresholds(id);
         let leader = &mut self.leader;
         leader.quotas.remove_destination(id);
         leader.timers.remove_destination(id);
         leader.dispatch.remove_destination(id);
-        leader.statistics.remove_destination(id, messages);
+        leader.overflow.review(&self.ledger, id);
+        let pattern = leader.on_demand.remove(id, &mut leader.timers);
+        leader.statistics.remove_destination(id, messages, pattern.as_deref());
         if kind == DestinationKind::Topic {
             leader.subscriptions.remove_topic(id);
         }
@@ -155,7 +190,6 @@ impl Engine {
         if cursor.subscription().is_some_and(|subscription| !subscription.key.durable) {
             self.leader.timers.set(self.now_ms + UNCLAIMED_SUBSCRIPTION_MS, Timer::Unclaimed(at.cursor));
         }
-        self.leader.subscriptions.handle_applied(at);
         self.leader.dispatch.add_queue(&self.ledger, at);
         self.schedule_retry(at);
     }

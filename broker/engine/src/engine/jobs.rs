@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use weir_amqp::message::Head;
+use weir_config::DestinationKind;
 
-use super::send::Publication;
 use super::{Engine, Fetch, MOVE_STEP_BYTES};
 use crate::format::{CursorId, CursorRef, DestinationId, Message};
 use crate::interface::{Event, Job, JobAction, Ticket};
@@ -86,6 +86,7 @@ impl Engine {
             }
             _ if free.is_empty() => return Ok(false),
             JobAction::Delete => Removal::Deleted,
+            JobAction::Move(target) if self.is_being_made(target) => return Err(Fetch::Reading),
             JobAction::Move(target) => {
                 let message = fetch(self, true)?;
                 if !self.copy(target, message, Audience::AllBut(None)) {
@@ -98,6 +99,9 @@ impl Engine {
                     return Ok(true);
                 }
                 let Some((origin, audience)) = self.origin(source, &listed.head) else { return Ok(false) };
+                if self.is_being_made(origin) {
+                    return Err(Fetch::Reading);
+                }
                 let message = fetch(self, true)?.returned(self.now_ms);
                 if !self.copy(origin, message, audience) {
                     return Ok(false);
@@ -117,7 +121,7 @@ impl Engine {
         if matches!(audience, Audience::Only(_)) && self.ledger.is_kept_at_home(target) {
             return self.copy(target, message.with_audience(audience), Audience::AllBut(None));
         }
-        self.find_by_id(target).is_some() && self.publish(target, message, Publication::to(audience)).is_some()
+        self.find_by_id(target).is_some() && self.publish_moved(target, message, audience)
     }
 
     /// Returns whether the message starts afresh in any of the cursors.
@@ -132,13 +136,17 @@ impl Engine {
     }
 
     /// Where a redirected message came from. A sender can write these properties too, so only a destination that really
-    /// sends its errors here counts.
-    fn origin(&self, errors: DestinationId, head: &[u8]) -> Option<(DestinationId, Audience<'static>)> {
+    /// sends its errors here counts. One that was made on demand and has been dropped is made again.
+    fn origin(&mut self, errors: DestinationId, head: &[u8]) -> Option<(DestinationId, Audience<'static>)> {
         let head = Head::parse(head).ok()?;
-        let origin = self.find(head.application_property(ORIGINAL_DESTINATION)?.text()?)?;
-        if self.leader.catalog.error_destination(&self.ledger, &origin.settings)? != errors {
+        let address = head.application_property(ORIGINAL_DESTINATION)?.text()?;
+        let made_on_demand =
+            || self.find_named(address, Some(DestinationKind::Queue)).filter(|it| it.settings.address == address);
+        let mut origin = self.find(address).or_else(made_on_demand)?;
+        if !self.leader.catalog.redirects(&self.ledger, &origin.settings).contains(&Some(errors)) {
             return None;
         }
+        self.make(&mut origin).ok()?;
         let cursor = head.application_property(ORIGINAL_SUBSCRIPTION).and_then(|cursor| cursor.text()?.parse().ok());
         Some((origin.id, cursor.map_or(Audience::AllBut(None), |cursor| Audience::Only(CursorId(cursor)))))
     }

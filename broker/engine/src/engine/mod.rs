@@ -6,11 +6,16 @@ mod branches;
 mod bridges;
 mod configure;
 mod consume;
+mod discarding;
 mod effects;
 mod jobs;
 mod members;
+mod names;
+mod on_demand;
 mod report;
 mod role;
+mod room;
+mod routing;
 mod send;
 mod storage;
 mod subscribe;
@@ -26,11 +31,14 @@ use crate::interface::{Abort, Event, Settlement, Ticket};
 use crate::leader::annotations::AnnotationBudget;
 use crate::leader::branches::Branches;
 use crate::leader::catalog::Catalog;
+use crate::leader::copy_routes::CopyRoutes;
 use crate::leader::dispatch::{Dispatch, Dispatcher, Turn};
 use crate::leader::forwarding::Forwarding;
 use crate::leader::jobs::Jobs;
 use crate::leader::journal::Journal;
 use crate::leader::link_notes::LinkNotes;
+use crate::leader::on_demand::OnDemand;
+use crate::leader::overflow::Overflow;
 use crate::leader::quotas::Quotas;
 use crate::leader::statistics::Statistics;
 use crate::leader::stream_claims::StreamClaims;
@@ -55,6 +63,7 @@ pub struct Engine {
     checkpoints: Checkpoints,
     leader: Leader,
     events: VecDeque<Event>,
+    routing_cost: u64,
 }
 
 /// All that only a leader has. It is dropped as a whole when the engine steps down. A follower has an empty one, in which
@@ -68,6 +77,9 @@ struct Leader {
     timers: Timers,
     quotas: Quotas,
     dispatch: Dispatch,
+    overflow: Overflow,
+    on_demand: OnDemand,
+    copy_routes: CopyRoutes,
     subscriptions: Subscriptions,
     annotations: AnnotationBudget,
     transactions: Transactions,
@@ -100,6 +112,9 @@ impl Leader {
             timers: Timers::default(),
             quotas: Quotas::default(),
             dispatch: Dispatch::default(),
+            overflow: Overflow::default(),
+            on_demand: OnDemand::default(),
+            copy_routes: CopyRoutes::default(),
             subscriptions: Subscriptions::default(),
             annotations: AnnotationBudget::default(),
             transactions: Transactions::default(),
@@ -127,9 +142,10 @@ impl Leader {
 }
 
 impl Engine {
-    /// Sets the time, in milliseconds since 1970.
+    /// Begins a turn at this time, in milliseconds since 1970.
     pub fn set_time(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
+        self.routing_cost = 0;
     }
 
     /// Does a bounded amount of the work that is due.
@@ -139,6 +155,7 @@ impl Engine {
         for cursor in self.leader.dispatch.take_awake() {
             self.serve_queue(cursor);
         }
+        self.discard_overflow();
         self.run_jobs();
         self.cache.warm(&self.ledger);
         self.cache.trim();
@@ -148,7 +165,8 @@ impl Engine {
     pub fn next_deadline(&self) -> Option<u64> {
         let leader = &self.leader;
         let has_output = leader.journal.has_output() || !self.events.is_empty() || leader.forwarding.has_updates();
-        if has_output || leader.dispatch.has_awake() || leader.jobs.has_work() {
+        let has_discards = leader.overflow.has_work(leader.journal.applied_index());
+        if has_output || has_discards || leader.dispatch.has_awake() || leader.jobs.has_work() {
             return Some(self.now_ms);
         }
         let checkpoint_ms = self.checkpoints.deadline_ms(&self.cache, self.now_ms);
@@ -186,20 +204,19 @@ impl Engine {
     /// Gives one queue or subscription its turn: first what has to leave it goes, and then its consumers are served.
     fn serve_queue(&mut self, cursor: CursorId) {
         let Some(queue) = self.leader.dispatch.begin_turn(cursor) else { return };
-        let at = queue.at();
-        if !queue.leaving().is_empty() {
+        let (at, has_leaving) = (queue.at(), !queue.leaving().is_empty());
+        // The sweep makes messages busy, which would pass for an earlier consumer's work, so this comes first.
+        if queue.is_exclusive()
+            && let Some(mut dispatcher) = self.dispatcher(cursor)
+        {
+            dispatcher.pass_exclusive_turn();
+        }
+        if has_leaving {
             self.sweep(at);
         }
         let leader = &mut self.leader;
-        let mut turn = Turn {
-            now_ms: self.now_ms,
-            has_durable: leader.catalog.has_durable(at.destination),
-            cache: &mut self.cache,
-            journal: &mut leader.journal,
-            events: &mut self.events,
-            delivered: 0,
-            expired: Vec::new(),
-        };
+        let has_durable = leader.catalog.has_durable(at.destination);
+        let mut turn = Turn::new(self.now_ms, has_durable, &mut self.cache, &mut leader.journal, &mut self.events);
         if let Some(mut dispatcher) = leader.dispatch.dispatcher(&self.ledger, cursor) {
             dispatcher.dispatch(&mut turn);
         }
@@ -224,6 +241,14 @@ impl Engine {
                     }
                 }
                 Timer::Unclaimed(cursor) => self.end_if_unclaimed(cursor),
+                Timer::Idle(destination) => self.drop_if_idle(destination),
+                Timer::ForgetIds(destination) => {
+                    let window_ms =
+                        self.ledger.destination(destination).map_or(0, |it| it.settings().deduplication_window_ms);
+                    self.leader
+                        .journal
+                        .propose(Command::ForgetIds { destination, until_ms: self.now_ms.saturating_sub(window_ms) });
+                }
                 Timer::Reread(destination) => self.wake_readers(destination),
                 Timer::Bucket(destination, number) => self.run_bucket(destination, number),
             }

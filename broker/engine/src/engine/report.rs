@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_config::status::{DestinationStatus, MessageState, QuotaStatus, Status, StoreStatus, Usage};
+use weir_config::status::{DestinationStatus, MessageState, OnDemandStatus, QuotaStatus, Status, StoreStatus, Usage};
 use weir_config::{DestinationKind, ResourceId};
 
 use super::Engine;
@@ -12,7 +12,7 @@ use crate::ledger::{Cursor, Destination};
 
 impl Engine {
     /// Fills in what the engine knows, and leaves connections, producers, bridges and listeners to the caller. It also
-    /// returns the id of each destination that is listed.
+    /// returns the id of each destination that is listed. The caller ends with [`Status::sum_queue_patterns`].
     pub fn status(&mut self) -> (Status, Vec<DestinationId>) {
         let is_shown = |(id, destination): &(DestinationId, &Destination)| {
             let is_idle_replies =
@@ -33,11 +33,26 @@ impl Engine {
             armed: self.leader.quotas.armed(None),
             store: self.store_status(),
             destinations,
+            queue_patterns: self.queue_pattern_statuses(),
             quotas: self.quota_statuses(),
             branches: self.branch_status(),
             ..Status::default()
         };
         (status, ids)
+    }
+
+    /// For each pattern of queues, what is known of it apart from the queues that it has now.
+    fn queue_pattern_statuses(&self) -> Vec<DestinationStatus> {
+        let status_of = |settings: &weir_config::Destination| {
+            let counts = self.leader.statistics.of_pattern(&settings.address)?.status();
+            let addresses = self.leader.on_demand.queue_count(&settings.address).into();
+            let on_demand =
+                Some(OnDemandStatus { addresses, maximum: settings.on_demand.unwrap_or_default().maximum.into() });
+            // The limits are for each queue, so the sums are not to be compared with them.
+            let (bytes, messages) = Default::default();
+            Some(DestinationStatus { on_demand, bytes, messages, ..with_settings(counts, settings) })
+        };
+        self.configuration().destinations.iter().filter(|it| it.is_queue_pattern()).filter_map(status_of).collect()
     }
 
     fn store_status(&self) -> StoreStatus {
@@ -74,22 +89,19 @@ impl Engine {
             consumers += queue.active_consumers().filter(|(_, consumer)| !consumer.is_remote()).count() as u64;
             subscriptions += u64::from(cursor.subscription().is_some_and(|it| !it.is_members()));
         }
-        let mut borrowed = Usage::default();
-        for (_, copy) in destination.cursors().flat_map(|(cursor, _)| self.ledger.borrowed_at(cursor)) {
-            borrowed += Usage { messages: 1, bytes: copy.size };
-        }
         let settings = destination.settings();
+        let on_demand = settings.on_demand.filter(|_| settings.is_topic_pattern()).map(|bounds| OnDemandStatus {
+            addresses: self.leader.on_demand.address_count(id, bounds, self.now_ms),
+            maximum: bounds.maximum.into(),
+        });
         Some(DestinationStatus {
-            id: destination.owner().clone(),
-            address: destination.address().into(),
-            kind: destination.kind(),
             retained: destination.lifecycle() == Lifecycle::Retained,
             temporary: destination.lifecycle() == Lifecycle::Temporary,
             stored: destination.usage(),
-            borrowed,
+            borrowed: self.ledger.borrowed_usage(destination),
             pending,
             consumers,
-            producers: 0,
+            standby_consumers: self.leader.dispatch.queue(id.queue_cursor()).map_or(0, |queue| queue.standby_count()),
             subscriptions,
             states,
             paged_messages: self.paged_messages(id, destination),
@@ -97,14 +109,9 @@ impl Engine {
             oldest_message_age_seconds: arrival_ms
                 .map_or(0, |arrival_ms| self.now_ms.saturating_sub(arrival_ms) / 1000),
             armed: self.leader.quotas.armed(Some(id)),
-            bytes: settings.bytes,
-            messages: settings.messages,
-            quota: settings.quota.clone(),
-            error_destination: settings.error_destination.clone(),
-            accepted: counters.accepted(),
-            delivered: counters.delivered(),
-            removed: counters.removed(),
-            rejected: counters.refused(),
+            on_demand,
+            deduplication_ids: self.ledger.deduplication_ids(id) as u64,
+            ..with_settings(counters.status(), settings)
         })
     }
 
@@ -141,6 +148,12 @@ impl Engine {
             messages: cursor.live().len(),
             states: queue.state_counts(destination, cursor),
             waiting_their_turn: cursor.live().common(destination.ordered()).without(&queue.units().turns()).len(),
+            homeward: if self.ledger.is_outpost(destination) {
+                cursor.live().len() - self.ledger.borrowed_at(id).count() as u64
+            } else {
+                0
+            },
+            exclusive: queue.exclusive_report(),
             in_doubt: reserved.count() as u64 - with_members - undecided,
             undecided,
             with_members,
@@ -171,5 +184,23 @@ impl Engine {
     /// The last refusal of a send, and how long ago it was, if it is recent and nothing has changed since.
     pub fn recent_refusal(&self, id: DestinationId) -> Option<(u64, Refusal)> {
         self.leader.statistics.get(id)?.recent_refusal(self.circumstances(id), self.now_ms)
+    }
+}
+
+/// Adds to a status what it shows of the destination's settings.
+fn with_settings(status: DestinationStatus, settings: &weir_config::Destination) -> DestinationStatus {
+    DestinationStatus {
+        id: settings.id.clone(),
+        address: settings.address.clone(),
+        kind: settings.kind,
+        bytes: settings.bytes,
+        messages: settings.messages,
+        quota: settings.quota.clone(),
+        error_destination: settings.error_destination.clone(),
+        expiry_destination: settings.expiry_destination.clone(),
+        discards_oldest: settings.when_full == weir_config::WhenFull::DiscardOldest,
+        aliases: settings.aliases.clone(),
+        address_pattern: settings.address_pattern.clone(),
+        ..status
     }
 }

@@ -47,7 +47,15 @@ impl Engine {
     }
 
     fn follower(ledger: Ledger, cache: Cache, checkpoints: Checkpoints, now_ms: u64) -> Self {
-        Self { now_ms, leader: Leader::empty(&ledger), ledger, cache, checkpoints, events: VecDeque::new() }
+        Self {
+            now_ms,
+            leader: Leader::empty(&ledger),
+            ledger,
+            cache,
+            checkpoints,
+            events: VecDeque::new(),
+            routing_cost: 0,
+        }
     }
 
     /// Begins to propose, as after a restart. Every entry so far must have been applied. From now on every entry of

@@ -96,6 +96,7 @@ impl Engine {
             return;
         }
         self.leader.dispatch.handle_read(&self.ledger, destination);
+        self.leader.overflow.handle_read(destination);
         self.leader.timers.handle_read();
         self.leader.jobs.unblock();
         self.leader.statistics.handle_read(&self.ledger, &mut self.cache, destination);

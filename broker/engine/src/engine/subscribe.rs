@@ -1,7 +1,9 @@
 //! The requests of a topic's subscribers.
 
+use weir_config::{Action, User};
+
 use super::Engine;
-use crate::format::{CursorId, DestinationId, SubscribeError, Subscription, SubscriptionKey};
+use crate::format::{CursorId, DestinationId, Lifecycle, SubscribeError, Subscription, SubscriptionKey};
 use crate::interface::{ConsumerId, Event};
 
 impl Engine {
@@ -59,15 +61,34 @@ impl Engine {
         Some((cursor.subscription()?, destination.settings()))
     }
 
+    /// Whether the user may attach to an existing subscription, replace it or end it. That takes the right to receive all that
+    /// is in it.
+    pub fn may_use_subscription(&self, key: &SubscriptionKey, user: &User) -> bool {
+        let Some((topic, cursor)) = self.leader.subscriptions.find(key).and_then(|at| self.ledger.get(at)) else {
+            return true;
+        };
+        if topic.lifecycle() == Lifecycle::Temporary {
+            return true;
+        }
+        let may_receive = match cursor.subscription().and_then(|subscription| subscription.filter.as_ref()) {
+            Some(filter) => {
+                let permitted = user.receivable_within(&filter.address);
+                filter.is_within(&permitted) || (!permitted.is_empty() && cursor.live().is_empty())
+            }
+            None => user.may(Action::Receive, topic.address()),
+        };
+        may_receive && self.configuration().broker.reaches(&user.id.namespace, &topic.owner().namespace)
+    }
+
     pub fn subscription_cursor(&self, key: &SubscriptionKey) -> Option<CursorId> {
         Some(self.leader.subscriptions.find(key)?.cursor)
     }
 
     /// Each subscription with its cursor, its topic's address and the number of its messages.
-    pub fn all_subscriptions(&self) -> impl Iterator<Item = (&SubscriptionKey, CursorId, &str, u64)> {
-        self.leader.subscriptions.all().filter_map(|(key, at)| {
+    pub fn all_subscriptions(&self) -> impl Iterator<Item = (&Subscription, CursorId, &str, u64)> {
+        self.leader.subscriptions.all().filter_map(|(_, at)| {
             let (destination, cursor) = self.ledger.get(at)?;
-            Some((key, at.cursor, destination.address(), cursor.live().len()))
+            Some((cursor.subscription()?, at.cursor, destination.address(), cursor.live().len()))
         })
     }
 

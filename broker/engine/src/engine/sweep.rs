@@ -1,25 +1,23 @@
 //! Takes out the messages that leave without a consumer, and moves those that have an error destination there.
 
-use super::send::Publication;
 use super::{Engine, Fetch, MOVE_STEP_BYTES};
 use crate::cache::{ReadCause, Scan};
 use crate::format::{CursorId, CursorRef, DestinationId, Message};
-use crate::leader::dispatch::Disposal;
+use crate::leader::dispatch::{Disposal, Redirects};
 use crate::ledger::Removal;
 use crate::message::Audience;
 
 impl Engine {
     pub(super) fn sweep(&mut self, at: CursorRef) {
         let Some((destination, _)) = self.ledger.get(at) else { return };
-        let errors = self.leader.catalog.error_destination(&self.ledger, destination.settings());
-        let errors = errors.filter(|errors| *errors != at.destination);
-        let can_copy = self.can_copy();
+        let [errors, expiries] = self.leader.catalog.redirects(&self.ledger, destination.settings());
+        let (redirects, can_copy) = (Redirects { errors, expiries }, self.can_copy());
         let Some(dispatcher) = self.leader.dispatch.dispatcher(&self.ledger, at.cursor) else { return };
-        if errors.is_some() && !can_copy && dispatcher.would_redirect_first() {
+        if !can_copy && dispatcher.would_redirect_first(redirects) {
             self.leader.dispatch.wait_for_disk(at.cursor);
             return;
         }
-        let (plan, scan) = dispatcher.plan_disposals(&mut self.cache, errors);
+        let (plan, scan) = dispatcher.plan_disposals(&mut self.cache, redirects);
         let redirected = plan.iter().filter(|(.., disposal)| matches!(disposal, Disposal::Redirect(..)));
         let mut to_copy: &[u64] = &redirected.map(|(sequence, ..)| *sequence).collect::<Vec<_>>();
         let (mut copied_bytes, mut may_copy, mut has_more) = (0, true, scan == Scan::Unfinished);
@@ -70,7 +68,7 @@ impl Engine {
         }
         let message = self.ledger.annotations().merged_into(message, at.cursor, sequence);
         let message = message.redirected(destination.address(), subscription.as_deref(), reason, self.now_ms);
-        self.publish(errors, message, Publication::to(Audience::AllBut(None)));
+        self.publish_moved(errors, message, Audience::AllBut(None));
     }
 
     /// The subscription that a topic's message is for, as the home member knows it. One in an outbox is for all of them.

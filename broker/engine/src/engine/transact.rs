@@ -17,6 +17,11 @@ impl Engine {
         id
     }
 
+    /// Gives a transaction that has done nothing yet another time-out than the broker's.
+    pub fn limit_transaction(&mut self, id: TransactionId, timeout_ms: Option<u64>) {
+        self.leader.transactions.limit(id, timeout_ms);
+    }
+
     /// Gives an open transaction a marker, which its commit acts on.
     pub fn mark(&mut self, id: TransactionId, marker: Marker) {
         if self.leader.transactions.work(id).is_some() {
@@ -88,6 +93,9 @@ impl Engine {
     pub(super) fn carry_out(&mut self, mut work: Work) -> Vec<(DestinationId, u64)> {
         self.leader.journal.boundary();
         for transaction in work.staged {
+            if work.has_guards {
+                self.leader.journal.propose(Command::CheckGuards { transaction, at_ms: self.now_ms });
+            }
             self.leader.journal.propose(Command::Commit { transaction });
         }
         for annotation in work.annotations {

@@ -13,8 +13,10 @@ use weir_store::Sequences;
 
 use super::branch::{BranchKey, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
+use super::routing::{DeduplicationId, Guarded};
 use super::values::{
-    Arrivals, Assignment, BlobChunks, ForwardingRecord, Lifecycle, LinkNotes, Staged, StreamClaim, Subscription,
+    AddressFilter, Arrivals, Assignment, BlobChunks, CursorRef, ForwardingRecord, Lifecycle, LinkNotes, Staged,
+    StreamClaim, Subscription,
 };
 
 /// The parts, in the order in which they are written.
@@ -49,6 +51,10 @@ pub(crate) struct SecondRecord<'a> {
     pub upgraded_at_ms: u64,
     pub service_notes: Cow<'a, BTreeMap<String, Bytes>>,
     pub branches: Cow<'a, BTreeMap<BranchKey, PreparedBranch>>,
+    pub address_filters: Vec<(CursorRef, Cow<'a, AddressFilter>)>,
+    /// When each destination last stored a message with each id.
+    pub deduplication_ids: Cow<'a, BTreeMap<DestinationId, BTreeMap<DeduplicationId, u64>>>,
+    pub guarded: Cow<'a, BTreeMap<TransactionId, Vec<Guarded>>>,
 }
 
 #[derive(Serialize, Deserialize)]

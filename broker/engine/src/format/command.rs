@@ -12,7 +12,8 @@ use weir_store::Sequences;
 use super::branch::{BranchKey, Heuristic, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
 use super::message::Message;
-use super::values::{Assignment, CursorRef, History, LinkNote, StreamClaim, StreamMark, Subscription};
+use super::routing::Batch;
+use super::values::{AddressFilter, Assignment, CursorRef, History, LinkNote, StreamClaim, StreamMark, Subscription};
 
 /// One change to the ledger. An entry of the log holds several, which take effect together or not at all.
 ///
@@ -184,6 +185,32 @@ pub(crate) enum Command {
         key: Box<BranchKey>,
         heuristic: Option<Heuristic>,
     },
+    /// Like `Subscribe`, for a subscription with a filter.
+    SubscribeByAddress {
+        at: CursorRef,
+        subscription: Box<Subscription>,
+        filter: Box<AddressFilter>,
+    },
+    /// Like `Publish`, for a message with copies or with a deduplication id.
+    PublishBatch(Box<Batch>),
+    /// Checks the guards of what the transaction has sent. Its `Commit` follows.
+    CheckGuards {
+        transaction: TransactionId,
+        at_ms: u64,
+    },
+    /// The destination forgets the deduplication ids that came up to this time.
+    ForgetIds {
+        destination: DestinationId,
+        until_ms: u64,
+    },
+    /// Makes a destination that a pattern of the namespace serves. `revision` is that of the configuration in which its
+    /// address was found to be free.
+    MakeOnDemand {
+        id: DestinationId,
+        address: String,
+        namespace: String,
+        revision: u64,
+    },
 }
 
 impl Command {
@@ -222,7 +249,12 @@ impl Command {
             | Self::ResolveTarget { .. }
             | Self::NoteService { .. }
             | Self::PrepareBranch { .. }
-            | Self::EndBranch { .. } => 2,
+            | Self::EndBranch { .. }
+            | Self::SubscribeByAddress { .. }
+            | Self::PublishBatch(_)
+            | Self::CheckGuards { .. }
+            | Self::ForgetIds { .. }
+            | Self::MakeOnDemand { .. } => 2,
         }
     }
 }
@@ -234,7 +266,9 @@ pub(crate) fn decode_entry(mut payload: &[u8]) -> Result<Vec<Command>, DecodeErr
         let mut command = weir_format::take(&mut payload)?;
         match &mut command {
             Command::Configure { json, configuration, .. } => *configuration = decode_configuration(json)?,
-            Command::Subscribe { subscription, .. } => subscription.check()?,
+            Command::Subscribe { subscription, .. } | Command::SubscribeByAddress { subscription, .. } => {
+                subscription.check()?
+            }
             Command::Annotate { annotations, .. } => _ = decode_annotations(annotations)?,
             Command::Upgrade { format, .. } if *format > FORMAT_VERSION => return Err(DecodeError::TooNew(*format)),
             _ => {}

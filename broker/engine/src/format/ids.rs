@@ -28,6 +28,8 @@ id!(
 impl DestinationId {
     /// The bodies of large messages are cut into chunks, and stored as the messages of this hidden destination.
     pub(crate) const CHUNKS: Self = Self(0);
+    /// No destination ever has this id.
+    pub(crate) const NONE: Self = Self(u64::MAX);
 
     pub fn queue_cursor(self) -> CursorId {
         CursorId(self.0)

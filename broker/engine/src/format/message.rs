@@ -64,6 +64,11 @@ impl Message {
         &self.0.metadata
     }
 
+    /// Whether the two share their bytes, as clones do.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn stored(&self) -> &Stored {
         &self.0.stored
     }

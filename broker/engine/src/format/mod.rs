@@ -7,6 +7,7 @@ mod checkpoint;
 mod command;
 mod ids;
 mod message;
+mod routing;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -22,8 +23,10 @@ pub(crate) use self::command::{
 pub use self::ids::{BlobId, CursorId, DestinationId, TransactionId};
 pub use self::message::{Blob, Message, Metadata};
 pub(crate) use self::message::{decode_head, decode_metadata};
+pub(crate) use self::routing::{Batch, DeduplicationId, Guard, Guarded, Placement};
 pub use self::values::{
-    Account, Arrivals, Fate, History, LinkNote, StreamClaim, StreamMark, SubscribeError, Subscription, SubscriptionKey,
+    Account, AddressFilter, Arrivals, Fate, History, LinkNote, StreamClaim, StreamMark, SubscribeError, Subscription,
+    SubscriptionKey,
 };
 pub(crate) use self::values::{
     Assignment, BlobChunks, Borrowed, CursorRef, ForwardingRecord, Lifecycle, LinkNotes, REPLIES_PREFIX,

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
+use weir_config::permission_covers;
 use weir_format::DecodeError;
 use weir_selector::Selector;
 use weir_store::Sequences;
 
 use super::ids::{CursorId, DestinationId};
 
-/// The most subscriptions that one topic may have. Every publish looks at each of them.
+/// The most subscriptions that one topic may have.
 pub(crate) const SUBSCRIPTIONS_MAX: usize = 10_000;
 /// Starts the address of the hidden queue in which replies to another member's temporary destinations wait.
 pub(crate) const REPLIES_PREFIX: &str = "$temporary/replies/";
@@ -45,18 +46,14 @@ pub struct Subscription {
     pub selector: String,
     /// The subscription does not get the messages that this container sends.
     pub no_local: Option<String>,
+    /// The first format has no place for this, so commands, checkpoints and frames carry it beside the subscription.
+    #[serde(skip)]
+    pub filter: Option<AddressFilter>,
 }
 
 impl Subscription {
-    /// Returns `None` for a subscription that takes every message.
-    pub(crate) fn parse_selector(&self) -> Option<Selector> {
-        if self.selector.trim().is_empty() {
-            return None;
-        }
-        Some(
-            Selector::parse(self.selector.trim())
-                .expect("a selector is checked before it is proposed, and when it is read"),
-        )
+    pub(crate) fn parse_selector(&self) -> Selector {
+        Selector::parse(self.selector.trim()).expect("a selector is checked before it is proposed, and when it is read")
     }
 
     /// A selector that cannot be read must not pass for none, which would take every message.
@@ -67,6 +64,26 @@ impl Subscription {
             return Err(DecodeError::Malformed(format!("the selector of subscription {:?}: {error}", self.key.name)));
         }
         Ok(())
+    }
+}
+
+/// The addresses whose messages a subscription gets, whichever topics they are sent to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddressFilter {
+    /// An address or a pattern.
+    pub address: String,
+    /// The addresses of the subscriber's Receive permissions. A message's own address must be within one of them.
+    pub permitted: Vec<String>,
+}
+
+impl AddressFilter {
+    pub(crate) fn permits(&self, address: &str) -> bool {
+        self.permitted.iter().any(|permitted| permission_covers(permitted, address))
+    }
+
+    /// Whether somebody with these permissions may read all that the filter lets through.
+    pub fn is_within(&self, permitted: &[String]) -> bool {
+        self.permitted.iter().all(|own| permitted.iter().any(|other| permission_covers(other, own)))
     }
 }
 
@@ -82,6 +99,10 @@ pub enum SubscribeError {
     Unknown,
     #[error("a topic may have {SUBSCRIPTIONS_MAX} subscriptions")]
     TooMany,
+    #[error(
+        "the subscription has messages in a topic that no longer serves this address; move them, or unsubscribe it"
+    )]
+    Stranded,
 }
 
 /// Reserves a message that is being handed to a bridge's target or to another member, until the outcome is known.

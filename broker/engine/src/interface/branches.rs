@@ -19,10 +19,11 @@ pub struct Association {
 /// How a session begins to work in a branch.
 #[derive(Clone, Debug)]
 pub enum BranchStart {
-    /// The branch is new. Its time-out is `timeout_ms`, unless the broker's is shorter.
+    /// The branch is new. Its time-out is `timeout_ms`, unless `limit_ms` or else the broker's is shorter.
     New {
         client_id: String,
         timeout_ms: u64,
+        limit_ms: Option<u64>,
     },
     Join,
     Resume,

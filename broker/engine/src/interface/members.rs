@@ -2,7 +2,7 @@
 //!
 //! The *home* member keeps every subscription and every unit of order, and every other member is *away*. On a member
 //! that is away, a topic has an *outbox* for what is published there and a *mirror* for each subscriber there. A queue's
-//! ordered messages only wait to go home. Replies to another member's temporary destinations wait in a hidden queue.
+//! ordered messages only wait to go home, as all of a whole queue's do. Replies to another member's temporary destinations wait in a hidden queue.
 
 use std::sync::Arc;
 
@@ -77,6 +77,8 @@ pub enum Choice {
     Unwanted(Option<ConsumerId>, u64),
     /// Ready messages that have their turn in a unit of order, if the watcher selects them and no consumer here does.
     Turns(Option<ConsumerId>),
+    /// The ready messages of a whole queue that the watcher selects, unless the queue is exclusive to another consumer.
+    Lendable(ConsumerId),
 }
 
 /// The member that messages are chosen for.

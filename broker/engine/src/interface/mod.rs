@@ -24,5 +24,5 @@ pub use self::members::{
     Arrival, ArrivalTarget, Choice, CursorRole, Departure, Departures, ForwardingUpdates, Recipient, Reservation,
 };
 pub use self::refusal::{Abort, Limit, Refusal, TRANSACTION_OPERATIONS_MAX};
-pub use self::reports::{ConsumerReport, CursorReport, TransactionReport};
+pub use self::reports::{ConsumerReport, CursorReport, ExclusiveReport, TransactionReport};
 pub use self::send::Send;

@@ -1,6 +1,6 @@
 //! Why a send is refused, or a transaction rolled back.
 
-/// The most sends and acknowledgements that one transaction may have.
+/// The most sends, copies and acknowledgements that one transaction may have.
 pub const TRANSACTION_OPERATIONS_MAX: u64 = 100_000;
 
 /// A limit that can refuse a send.
@@ -17,6 +17,9 @@ pub enum Limit {
     Disk,
     /// The limit on the sections that do not count toward a message's size.
     Sections,
+    /// The limit on the addresses that a pattern serves.
+    OnDemand,
+    DeduplicationIds,
 }
 
 impl Limit {
@@ -33,6 +36,8 @@ impl Limit {
             Self::MessageBuffer => "messageBuffer",
             Self::Disk => "disk",
             Self::Sections => "sections",
+            Self::OnDemand => "onDemand.maximum",
+            Self::DeduplicationIds => "deduplicationIds",
         }
     }
 }
@@ -57,6 +62,21 @@ impl Refusal {
         Self::Limit { limit: Limit::MessageSize, retryable: false, description }
     }
 
+    /// A refusal that may not be given again once there is room.
+    pub(crate) fn for_now(limit: Limit, description: String) -> Self {
+        Self::Limit { limit, retryable: true, description }
+    }
+
+    /// This refusal of a copy, as the sender to `source` is to hear of it.
+    pub(crate) fn of_copy(self, source: &str) -> Self {
+        let Self::Limit { limit, retryable, description } = self else { return self };
+        Self::Limit {
+            limit,
+            retryable,
+            description: format!("{description}, and it takes a copy of this send to {source:?}"),
+        }
+    }
+
     /// The metric label under which the refusal is counted.
     pub(crate) fn reason(&self) -> &'static str {
         match self {
@@ -67,6 +87,8 @@ impl Refusal {
                 Limit::BrokerBytes | Limit::BrokerMessages => "broker_maximum",
                 Limit::MessageBuffer => "buffer",
                 Limit::Disk => "disk",
+                Limit::OnDemand => "on_demand_maximum",
+                Limit::DeduplicationIds => "deduplication_ids",
             },
             Self::Paused(_) => "paused",
             Self::Missing => "missing",

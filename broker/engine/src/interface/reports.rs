@@ -16,6 +16,10 @@ pub struct CursorReport {
     pub states: BTreeMap<MessageState, u64>,
     /// Messages that wait behind another of their unit of order.
     pub waiting_their_turn: u64,
+    /// A whole queue's messages that were sent to this member, and have yet to reach the home member.
+    pub homeward: u64,
+    /// For an exclusive queue that has consumers, whose turn it is.
+    pub exclusive: Option<ExclusiveReport>,
     /// Messages that a bridge has taken, and of which it has not learnt whether its target has them.
     pub in_doubt: u64,
     /// Messages that are lent to another member, or on their way to one.
@@ -32,10 +36,20 @@ pub struct CursorReport {
     pub consumers: Vec<ConsumerReport>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct ExclusiveReport {
+    /// The consumer is on another member.
+    pub is_remote: bool,
+    /// It cannot begin while the consumer before it, or that one's transaction, still has messages.
+    pub awaits_predecessor: bool,
+}
+
 #[derive(Debug)]
 pub struct ConsumerReport {
     pub id: ConsumerId,
     pub browser: bool,
+    /// The queue is exclusive, and it is another consumer's turn.
+    pub standby: bool,
     pub selector: Option<String>,
     pub credit: u32,
     /// How many ready messages the consumer would take. This is `None` until its selector has seen them all.

@@ -22,6 +22,7 @@ struct Entry {
     /// The next unused sequence. It counts messages that are proposed and not yet applied.
     next_sequence: u64,
     has_durable: bool,
+    is_withdrawn: bool,
 }
 
 impl Catalog {
@@ -34,6 +35,7 @@ impl Catalog {
             kind: destination.kind(),
             next_sequence: destination.next_sequence(),
             has_durable: destination.usage().messages > 0,
+            is_withdrawn: false,
         };
         self.entries.insert(id, entry);
     }
@@ -45,6 +47,18 @@ impl Catalog {
             self.by_address.remove(&address);
         }
         Some((address, kind))
+    }
+
+    /// Takes a destination out of service whose end has been proposed, so that nothing more is sent to it.
+    pub(crate) fn withdraw(&mut self, id: DestinationId) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            entry.is_withdrawn = true;
+            self.by_address.remove(&entry.address);
+        }
+    }
+
+    pub(crate) fn is_withdrawn(&self, id: DestinationId) -> bool {
+        self.entries.get(&id).is_some_and(|entry| entry.is_withdrawn)
     }
 
     /// Follows a new configuration, which may have brought destinations into service or taken them out.
@@ -60,15 +74,19 @@ impl Catalog {
         describe(ledger, *self.by_address.get(address)?)
     }
 
-    /// The destination to which this one sends its errors, if that is in service and this one's namespace may reach it.
-    pub(crate) fn error_destination(
-        &self,
-        ledger: &Ledger,
-        settings: &weir_config::Destination,
-    ) -> Option<DestinationId> {
-        let found = self.find(ledger, settings.error_destination.as_ref()?)?;
-        let is_reachable = ledger.configuration().broker.reaches(&settings.id.namespace, &found.settings.id.namespace);
-        if is_reachable && !found.temporary { Some(found.id) } else { None }
+    /// The destinations to which this one's failed and expired messages move.
+    pub(crate) fn redirects(&self, ledger: &Ledger, settings: &weir_config::Destination) -> [Option<DestinationId>; 2] {
+        [settings.error_destination.as_deref(), settings.expiry_route()].map(|address| {
+            let found = self.find(ledger, address?)?;
+            let is_reachable =
+                ledger.configuration().broker.reaches(&settings.id.namespace, &found.settings.id.namespace);
+            let is_declared = !found.temporary && found.settings.address_pattern.is_none();
+            if is_reachable && is_declared && found.settings.address != settings.address {
+                Some(found.id)
+            } else {
+                None
+            }
+        })
     }
 
     /// The sequence that the destination's next message will get.
@@ -100,7 +118,7 @@ impl Catalog {
 pub(crate) fn describe(ledger: &Ledger, id: DestinationId) -> Option<DestinationInfo> {
     let destination = ledger.destination(id).filter(|destination| destination.is_in_service())?;
     let temporary = destination.lifecycle() == Lifecycle::Temporary;
-    Some(DestinationInfo { id, settings: destination.settings().clone(), temporary, stand_in: false })
+    Some(DestinationInfo { id, settings: destination.settings().clone(), temporary, stand_in: false, named: None })
 }
 
 #[cfg(test)]

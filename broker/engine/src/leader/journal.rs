@@ -19,6 +19,8 @@ const BUFFER_BYTES_MAX: usize = 2 * ENTRY_BYTES;
 pub(crate) struct Batch {
     pub index: u64,
     pub bytes: u64,
+    /// What the entry's copies of messages will take beyond `bytes`, since the log has their body only once.
+    pub copied_bytes: u64,
     pub commands: Vec<Command>,
     pub events: Vec<Event>,
     pub wakes: Vec<CursorId>,
@@ -113,6 +115,11 @@ impl Journal {
         self.propose(Command::Forwarding(Box::new(command)));
     }
 
+    /// Counts copies that the open entry does not spell out toward [`Self::pending_bytes`].
+    pub(crate) fn add_copied_bytes(&mut self, bytes: u64) {
+        self.open.copied_bytes += bytes;
+    }
+
     /// Nothing proposed so far is applied until it is on the disk.
     pub(crate) fn require_sync(&mut self) {
         self.open.needs_sync = true;
@@ -135,6 +142,11 @@ impl Journal {
         self.entry.index - 1
     }
 
+    /// The index at which all that is proposed so far has been applied.
+    pub(crate) fn last_index(&self) -> u64 {
+        self.entry.index - u64::from(!self.is_open())
+    }
+
     /// Marks a point between two operations. An entry that has grown large ends only at such a point, so that the commands
     /// of one operation take effect together.
     pub(crate) fn boundary(&mut self) {
@@ -145,7 +157,7 @@ impl Journal {
 
     /// The size of all that is proposed and not yet applied.
     pub(crate) fn pending_bytes(&self) -> u64 {
-        self.in_flight_bytes + self.entry.length() as u64
+        self.in_flight_bytes + self.entry.length() as u64 + self.open.copied_bytes
     }
 
     /// Whether everything proposed has been applied.
@@ -181,7 +193,7 @@ impl Journal {
     /// The next batch to apply, if the log has come as far as `index`.
     pub(crate) fn take_written(&mut self, index: u64) -> Option<Batch> {
         let batch = self.in_flight.pop_front_if(|batch| batch.index <= index)?;
-        self.in_flight_bytes -= batch.bytes;
+        self.in_flight_bytes -= batch.bytes + batch.copied_bytes;
         self.applied_index = batch.index;
         Some(batch)
     }
@@ -201,7 +213,7 @@ impl Journal {
             Entry::new(EntryKind::Commands, self.term, self.entry.index + 1, self.buffers.pop().unwrap_or_default());
         let entry = std::mem::replace(&mut self.entry, next);
         let batch = Batch { index: entry.index, bytes: entry.length() as u64, ..std::mem::take(&mut self.open) };
-        self.in_flight_bytes += batch.bytes;
+        self.in_flight_bytes += batch.bytes + batch.copied_bytes;
         self.outbox.push_back((entry, batch.needs_sync));
         self.in_flight.push_back(batch);
     }

@@ -10,7 +10,10 @@
 //! | `timers` | Everything that happens at a time |
 //! | `quotas` | What counts toward each limit, the thresholds, and the sends that wait for room |
 //! | `dispatch` | Consumers, and which messages are ready for them |
-//! | `subscriptions` | The names of subscriptions, and which of them get a message |
+//! | `overflow` | Which destinations that discard their oldest may be over their limits |
+//! | `on_demand` | The destinations that are made on demand, and when each was last used |
+//! | `copy_routes` | Which queues take a copy of a send |
+//! | `recipients`, `subscriptions` | Which subscriptions get a message, and their names |
 //! | `annotations` | The memory for annotations that consumers have added and that are not yet applied |
 //! | `transactions` | What each open transaction has sent and acknowledged |
 //! | `branches` | The XA branches: who works in each, and the work of those that are prepared |
@@ -21,12 +24,16 @@
 pub(crate) mod annotations;
 pub(crate) mod branches;
 pub(crate) mod catalog;
+pub(crate) mod copy_routes;
 pub(crate) mod dispatch;
 pub(crate) mod forwarding;
 pub(crate) mod jobs;
 pub(crate) mod journal;
 pub(crate) mod link_notes;
+pub(crate) mod on_demand;
+pub(crate) mod overflow;
 pub(crate) mod quotas;
+pub(crate) mod recipients;
 pub(crate) mod statistics;
 pub(crate) mod stream_claims;
 pub(crate) mod subscriptions;

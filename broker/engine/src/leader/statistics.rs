@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
+use weir_config::status::DestinationStatus;
 
 use crate::cache::{Cache, ReadCause, Scan};
 use crate::format::{DestinationId, Lifecycle};
@@ -18,6 +19,8 @@ const REFUSAL_RELEVANT_MS: u64 = 300_000;
 #[derive(Default)]
 pub(crate) struct Statistics {
     destinations: FxHashMap<DestinationId, Counters>,
+    /// For each pattern of queues, what was counted for those that have been dropped, and for those that were refused.
+    patterns: BTreeMap<String, Counters>,
     /// Messages that reached nobody, and whose destination has no metrics of its own to show that.
     destroyed_messages: u64,
 }
@@ -25,6 +28,8 @@ pub(crate) struct Statistics {
 #[derive(Default)]
 pub(crate) struct Counters {
     accepted: u64,
+    copied: u64,
+    overflowed: u64,
     delivered: u64,
     removed: [u64; Removal::NAMES.len()],
     refused: BTreeMap<&'static str, u64>,
@@ -49,24 +54,33 @@ pub(crate) struct Circumstances {
 }
 
 impl Counters {
-    pub(crate) fn accepted(&self) -> u64 {
-        self.accepted
+    /// A status that has only these counts.
+    pub(crate) fn status(&self) -> DestinationStatus {
+        let removed =
+            Removal::NAMES.into_iter().zip(self.removed).filter(|(name, count)| *count > 0 || *name == "consumed");
+        let refused = REFUSAL_REASONS.into_iter().map(|reason| (reason, 0)).chain(self.refused.clone());
+        DestinationStatus {
+            accepted: self.accepted,
+            copied: self.copied,
+            overflowed: self.overflowed,
+            delivered: self.delivered,
+            removed: removed.map(|(name, count)| (name.into(), count)).collect(),
+            rejected: refused.map(|(reason, count)| (reason.into(), count)).collect(),
+            ..DestinationStatus::default()
+        }
     }
 
-    pub(crate) fn delivered(&self) -> u64 {
-        self.delivered
-    }
-
-    pub(crate) fn removed(&self) -> BTreeMap<String, u64> {
-        let all = Removal::NAMES.into_iter().zip(self.removed);
-        all.filter(|(name, count)| *count > 0 || *name == "consumed")
-            .map(|(name, count)| (name.into(), count))
-            .collect()
-    }
-
-    pub(crate) fn refused(&self) -> BTreeMap<String, u64> {
-        let all = REFUSAL_REASONS.into_iter().map(|reason| (reason, 0)).chain(self.refused.clone());
-        all.map(|(reason, count)| (reason.into(), count)).collect()
+    fn add(&mut self, other: Self) {
+        self.accepted += other.accepted;
+        self.copied += other.copied;
+        self.overflowed += other.overflowed;
+        self.delivered += other.delivered;
+        for (sum, count) in self.removed.iter_mut().zip(other.removed) {
+            *sum += count;
+        }
+        for (reason, count) in other.refused {
+            *self.refused.entry(reason).or_default() += count;
+        }
     }
 
     /// The last refusal of a send, and how long ago it was, if it is recent and nothing has changed since.
@@ -83,10 +97,33 @@ impl Statistics {
         self.destinations.insert(id, Counters::default());
     }
 
-    /// The destination has been destroyed with this many messages in it.
-    pub(crate) fn remove_destination(&mut self, id: DestinationId, messages: u64) {
-        self.destinations.remove(&id);
+    /// The destination has been destroyed with this many messages in it. If it was made from a pattern, that keeps its counts.
+    pub(crate) fn remove_destination(&mut self, id: DestinationId, messages: u64, pattern: Option<&str>) {
+        if let Some(counters) = self.destinations.remove(&id)
+            && let Some(sums) = pattern.and_then(|pattern| self.patterns.get_mut(pattern))
+        {
+            sums.add(counters);
+        }
         self.destroyed_messages += messages;
+    }
+
+    /// Keeps counts for the patterns of the ledger's configuration, and for no others.
+    pub(crate) fn configure(&mut self, ledger: &Ledger) {
+        let mut old = std::mem::take(&mut self.patterns);
+        for pattern in ledger.configuration().destinations.iter().filter(|it| it.is_queue_pattern()) {
+            self.patterns.insert(pattern.address.clone(), old.remove(&pattern.address).unwrap_or_default());
+        }
+    }
+
+    pub(crate) fn of_pattern(&self, pattern: &str) -> Option<&Counters> {
+        self.patterns.get(pattern)
+    }
+
+    /// Counts a refusal to make one more queue from the pattern.
+    pub(crate) fn count_unmade(&mut self, pattern: &str, refusal: &Refusal) {
+        if let Some(counters) = self.patterns.get_mut(pattern) {
+            *counters.refused.entry(refusal.reason()).or_default() += 1;
+        }
     }
 
     pub(crate) fn get(&self, id: DestinationId) -> Option<&Counters> {
@@ -105,6 +142,19 @@ impl Statistics {
     pub(crate) fn count_accepted(&mut self, id: DestinationId) {
         if let Some(counters) = self.destinations.get_mut(&id) {
             counters.accepted += 1;
+        }
+    }
+
+    pub(crate) fn count_copied(&mut self, id: DestinationId) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            counters.copied += 1;
+        }
+    }
+
+    /// Counts a message that a full destination has discarded. Its removal is counted apart.
+    pub(crate) fn count_overflowed(&mut self, id: DestinationId) {
+        if let Some(counters) = self.destinations.get_mut(&id) {
+            counters.overflowed += 1;
         }
     }
 

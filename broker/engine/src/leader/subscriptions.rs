@@ -1,16 +1,15 @@
-//! The names of the topics' subscriptions, and which subscriptions get a message.
+//! The names of the topics' subscriptions, and the rules for making, changing and ending them.
 
 use rustc_hash::FxHashMap;
-use weir_selector::Selector;
 
 use crate::format::{
-    Command, CursorId, CursorRef, DestinationId, Message, SUBSCRIPTIONS_MAX, SubscribeError, Subscription,
+    AddressFilter, Command, CursorId, CursorRef, DestinationId, SUBSCRIPTIONS_MAX, SubscribeError, Subscription,
     SubscriptionKey,
 };
 use crate::leader::dispatch::Dispatch;
 use crate::leader::journal::Journal;
-use crate::ledger::{Destination, Ledger};
-use crate::message::{Audience, matches};
+use crate::leader::recipients::Recipients;
+use crate::ledger::Ledger;
 
 /// The namespace of the outboxes and mirrors that members keep for themselves. No Kubernetes namespace has such a name.
 const MEMBERS_NAMESPACE: &str = "$members";
@@ -25,13 +24,23 @@ impl Subscription {
     pub fn is_outbox(&self) -> bool {
         self.is_members() && self.key.name == OUTBOX_NAME
     }
+
+    /// The address or the pattern that its subscriber has named. `topic` is the address of the topic that holds it.
+    pub fn address<'a>(&'a self, topic: &'a str) -> &'a str {
+        self.filter.as_ref().map_or(topic, |filter| &filter.address)
+    }
+
+    /// Whether the two are the same, except perhaps for their subscribers' permissions.
+    fn asks_the_same_as(&self, other: &Self) -> bool {
+        (&self.selector, &self.no_local, self.address("")) == (&other.selector, &other.no_local, other.address(""))
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Subscriptions {
     /// Every subscription that has not ended, including those that are proposed and not yet applied.
     by_key: FxHashMap<SubscriptionKey, CursorRef>,
-    proposed: Vec<(CursorRef, Subscription)>,
+    recipients: Recipients,
 }
 
 impl Subscriptions {
@@ -42,11 +51,15 @@ impl Subscriptions {
             for (cursor_id, cursor) in destination.open_cursors() {
                 if let Some(subscription) = cursor.subscription().filter(|it| it.key.durable) {
                     let at = CursorRef { destination: id, cursor: cursor_id };
-                    subscriptions.by_key.insert(subscription.key.clone(), at);
+                    subscriptions.add(at, subscription);
                 }
             }
         }
         subscriptions
+    }
+
+    pub(crate) fn recipients(&self) -> &Recipients {
+        &self.recipients
     }
 
     pub(crate) fn find(&self, key: &SubscriptionKey) -> Option<CursorRef> {
@@ -75,19 +88,26 @@ impl Subscriptions {
             if is_in_use && !wanted.shared {
                 return Err(SubscribeError::InUse);
             }
-            if at.destination == topic && existing == wanted {
+            let (topic, wanted) = where_to_resume(ledger, (at, existing), (topic, wanted))?;
+            let is_same = at.destination == topic && existing.asks_the_same_as(&wanted);
+            // A subscriber with wider permissions may share what the others get.
+            let may_share = |(old, new): (&AddressFilter, &AddressFilter)| is_in_use && old.is_within(&new.permitted);
+            if is_same
+                && (*existing == wanted || existing.filter.as_ref().zip(wanted.filter.as_ref()).is_some_and(may_share))
+            {
                 return Ok(Some(at.cursor));
             }
             if is_in_use {
                 return Err(SubscribeError::Differs);
             }
-            if keeps_backlog && at.destination == topic {
-                journal.propose(Command::Subscribe { at, subscription: Box::new(wanted.clone()) });
+            if is_same || (keeps_backlog && at.destination == topic) {
+                self.propose(at, wanted, journal);
                 return Ok(None);
             }
             self.unsubscribe(&wanted.key, ledger, dispatch, journal)?;
         }
-        if ledger.destination(topic).ok_or(SubscribeError::Unknown)?.cursors().len() >= SUBSCRIPTIONS_MAX {
+        let applied_count = ledger.destination(topic).ok_or(SubscribeError::Unknown)?.cursors().len();
+        if applied_count.max(self.recipients.count(topic)) >= SUBSCRIPTIONS_MAX {
             return Err(SubscribeError::TooMany);
         }
         let cursor = CursorId(journal.new_id());
@@ -98,10 +118,18 @@ impl Subscriptions {
         Ok(None)
     }
 
-    fn propose(&mut self, at: CursorRef, subscription: Subscription, journal: &mut Journal) {
+    fn propose(&mut self, at: CursorRef, mut subscription: Subscription, journal: &mut Journal) {
+        self.add(at, &subscription);
+        let (filter, subscription) = (subscription.filter.take(), Box::new(subscription));
+        journal.propose(match filter {
+            Some(filter) => Command::SubscribeByAddress { at, subscription, filter: Box::new(filter) },
+            None => Command::Subscribe { at, subscription },
+        });
+    }
+
+    fn add(&mut self, at: CursorRef, subscription: &Subscription) {
         self.by_key.insert(subscription.key.clone(), at);
-        self.proposed.push((at, subscription.clone()));
-        journal.propose(Command::Subscribe { at, subscription: Box::new(subscription) });
+        self.recipients.add(at, subscription, !subscription.is_members());
     }
 
     /// Proposes to end a subscription that has no consumer, and to drop its messages.
@@ -123,6 +151,7 @@ impl Subscriptions {
     /// Proposes to end a subscription, whoever it belongs to.
     pub(crate) fn end(&mut self, key: &SubscriptionKey, journal: &mut Journal) {
         if let Some(at) = self.by_key.remove(key) {
+            self.recipients.remove(at.cursor);
             journal.propose(Command::Unsubscribe { at });
         }
     }
@@ -170,46 +199,33 @@ impl Subscriptions {
         cursor
     }
 
-    pub(crate) fn handle_applied(&mut self, at: CursorRef) {
-        self.proposed.retain(|(proposed, _)| *proposed != at);
-    }
-
     pub(crate) fn remove_topic(&mut self, topic: DestinationId) {
-        self.by_key.retain(|_, at| at.destination != topic);
-        self.proposed.retain(|(at, _)| at.destination != topic);
+        for (_, at) in self.by_key.extract_if(|_, at| at.destination == topic) {
+            self.recipients.remove(at.cursor);
+        }
     }
+}
 
-    /// The cursors of the topic's subscriptions that get the message.
-    pub(crate) fn recipients(
-        &self,
-        (id, topic): (DestinationId, &Destination),
-        message: &Message,
-        audience: Audience<'_>,
-        dispatch: &Dispatch,
-    ) -> Vec<CursorId> {
-        let wants = |cursor: CursorId, subscription: &Subscription, selector: Option<&Selector>| match audience {
-            Audience::Only(only) => only == cursor,
-            Audience::AllBut(sender) => {
-                (sender.is_none() || subscription.no_local.as_deref() != sender)
-                    && selector.is_none_or(|selector| matches(selector, message.head(), 0))
-            }
-        };
-        let mut recipients = Vec::new();
-        // A client may publish straight after subscribing, before the log has made the subscription.
-        for (at, subscription) in self.proposed.iter().filter(|(at, _)| at.destination == id) {
-            if wants(at.cursor, subscription, subscription.parse_selector().as_ref()) {
-                recipients.push(at.cursor);
-            }
-        }
-        for (cursor_id, cursor) in topic.open_cursors() {
-            if let (Some(subscription), Some(queue)) = (cursor.subscription(), dispatch.queue(cursor_id))
-                && wants(cursor_id, subscription, queue.subscription_selector())
-            {
-                recipients.push(cursor_id);
-            }
-        }
-        recipients
+/// The topic and the subscription that a returning subscriber means. Declaring a topic or a pattern can change which one
+/// serves an address. A subscription by address stays where it is all the same, or it would lose its messages.
+fn where_to_resume(
+    ledger: &Ledger,
+    (at, existing): (CursorRef, &Subscription),
+    (topic, wanted): (DestinationId, &Subscription),
+) -> Result<(DestinationId, Subscription), SubscribeError> {
+    let as_asked = Ok((topic, wanted.clone()));
+    let (Some((holder, cursor)), serving) = (ledger.get(at), ledger.destination(topic)) else { return as_asked };
+    let address = wanted.address(serving.map_or("", |serving| serving.address()));
+    let is_by_address = existing.filter.is_some() || wanted.filter.is_some();
+    if at.destination == topic || !is_by_address || existing.address(holder.address()) != address {
+        return as_asked;
     }
+    let reaches = |namespace| ledger.configuration().broker.reaches(&holder.owner().namespace, namespace);
+    if existing.filter.is_some() && holder.is_in_service() && serving.is_none_or(|it| reaches(&it.owner().namespace)) {
+        let filter = wanted.filter.clone().or_else(|| existing.filter.clone());
+        return Ok((at.destination, Subscription { filter, ..wanted.clone() }));
+    }
+    if cursor.live().is_empty() { as_asked } else { Err(SubscribeError::Stranded) }
 }
 
 /// The subscription as the ledger has it, which is not at all while it is only proposed.
@@ -230,6 +246,7 @@ mod tests {
     use super::*;
     use crate::interface::ConsumerOptions;
     use crate::ledger::Effect;
+    use crate::message::Selectable;
     use crate::testing::*;
 
     struct Topic(Fixture, Subscriptions, Dispatch);
@@ -248,15 +265,13 @@ mod tests {
         fn apply(&mut self) {
             for command in self.0.take_proposed() {
                 if let [Effect::CursorAdded(at)] = self.0.apply(command)[..] {
-                    self.1.handle_applied(at);
                     self.2.add_queue(&self.0.ledger, at);
                 }
             }
         }
 
         fn recipients(&self, colour: &str) -> usize {
-            let topic = (FIRST, self.0.ledger.destination(FIRST).unwrap());
-            self.1.recipients(topic, &with_colour(colour), Audience::AllBut(None), &self.2).len()
+            self.1.recipients().of((FIRST, None), None, &Selectable::new(with_colour(colour).head(), 0), &mut 0).len()
         }
     }
 

@@ -27,6 +27,8 @@ pub(crate) struct Work {
     pub sends: BTreeMap<DestinationId, u64>,
     /// The transactions under which those are staged. An XA branch has one for each that was handed over to it.
     pub staged: Vec<TransactionId>,
+    /// Some of those have deduplication ids, which the commit has to check.
+    pub has_guards: bool,
     /// The ordered messages that have to reach the home member. Waiting for the last is not enough, as that may expire.
     pub homeward: Vec<(DestinationId, u64)>,
     pub acknowledgements: Vec<Acknowledgement>,
@@ -62,6 +64,7 @@ impl Work {
             *self.sends.entry(destination).or_default() += count;
         }
         self.staged.extend(later.staged);
+        self.has_guards |= later.has_guards;
         self.homeward.extend(later.homeward);
         self.acknowledgements.extend(later.acknowledgements);
         self.annotations.extend(later.annotations);
@@ -103,6 +106,8 @@ pub(crate) struct Transactions {
 struct Transaction {
     /// The time of the first operation. JMS sessions keep an empty transaction open at all times, which must not time out.
     started_ms: Option<u64>,
+    /// The time-out of its client's ConnectionFactory, which replaces the broker's.
+    timeout_ms: Option<u64>,
     deadline_ms: u64,
     operations: u64,
     work: Work,
@@ -122,9 +127,21 @@ impl Transactions {
         self.open.insert(id, Transaction::default());
     }
 
+    /// Gives the transaction another time-out than the broker's. One that is running already is not changed.
+    pub(crate) fn limit(&mut self, id: TransactionId, timeout_ms: Option<u64>) {
+        if let Some(transaction) = self.open.get_mut(&id) {
+            transaction.timeout_ms = timeout_ms;
+        }
+    }
+
+    /// The longest that a transaction may be open, given the time-out of its client's ConnectionFactory.
+    pub(crate) fn longest_ms(&self, limit_ms: Option<u64>) -> u64 {
+        limit_ms.unwrap_or(self.timeout_ms)
+    }
+
     /// Begins the transaction that gathers an XA branch's work. Its time-out runs from now, and ends at the time returned.
     pub(crate) fn begin_timed(&mut self, id: TransactionId, timeout_ms: u64, timers: &mut Timers, now_ms: u64) -> u64 {
-        let deadline_ms = now_ms.saturating_add(timeout_ms.min(self.timeout_ms));
+        let deadline_ms = now_ms.saturating_add(timeout_ms);
         timers.set(deadline_ms, Timer::Transaction(id));
         self.open.insert(id, Transaction { started_ms: Some(now_ms), deadline_ms, ..Transaction::default() });
         deadline_ms
@@ -171,13 +188,19 @@ impl Transactions {
         self.open.get(&id).is_some_and(|transaction| transaction.aborted.is_none())
     }
 
-    /// Counts an operation, and returns the work to record it in. The first operation starts the time-out.
-    pub(crate) fn operate(&mut self, id: TransactionId, timers: &mut Timers, now_ms: u64) -> Option<&mut Work> {
+    /// Counts operations, and returns the work to record them in. The first operation starts the time-out.
+    pub(crate) fn operate(
+        &mut self,
+        id: TransactionId,
+        count: u64,
+        timers: &mut Timers,
+        now_ms: u64,
+    ) -> Option<&mut Work> {
         let transaction = self.open.get_mut(&id)?;
-        transaction.operations += 1;
+        transaction.operations += count;
         if transaction.started_ms.is_none() {
             transaction.started_ms = Some(now_ms);
-            transaction.deadline_ms = now_ms.saturating_add(self.timeout_ms);
+            transaction.deadline_ms = now_ms.saturating_add(transaction.timeout_ms.unwrap_or(self.timeout_ms));
             timers.set(transaction.deadline_ms, Timer::Transaction(id));
         }
         Some(&mut transaction.work)
@@ -194,7 +217,7 @@ impl Transactions {
         timers: &mut Timers,
         now_ms: u64,
     ) -> Result<(), Acknowledgement> {
-        match self.operate(id, timers, now_ms) {
+        match self.operate(id, 1, timers, now_ms) {
             Some(work) if (work.acknowledgements.len() as u64) < TRANSACTION_OPERATIONS_MAX => {
                 work.acknowledgements.push(acknowledgement);
                 Ok(())
@@ -333,7 +356,7 @@ mod tests {
         let (mut transactions, mut timers) = begun();
         assert_eq!(timers.next_ms(), None);
         for now_ms in [50, 60] {
-            transactions.operate(ID, &mut timers, now_ms).unwrap().sends.insert(FIRST, 1);
+            transactions.operate(ID, 1, &mut timers, now_ms).unwrap().sends.insert(FIRST, 1);
         }
         assert_eq!(timers.next_ms(), Some(1050));
         assert!(

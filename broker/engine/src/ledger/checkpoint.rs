@@ -5,8 +5,12 @@ use std::borrow::Cow;
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION};
 
 use super::Ledger;
+use super::deduplication_ids::DeduplicationIds;
 use super::destination::Destination;
-use crate::format::{Checkpoint, DestinationId, LedgerRecord, SecondRecord, decode_annotations, decode_configuration};
+use crate::format::{
+    AddressFilter, Checkpoint, CursorRef, DestinationId, LedgerRecord, SecondRecord, decode_annotations,
+    decode_configuration,
+};
 
 impl Ledger {
     /// Reads what [`Self::save`] wrote. No bytes at all give a new ledger.
@@ -28,7 +32,24 @@ impl Ledger {
             armed: armed.into_owned(),
             ..Self::default()
         };
+        for (id, destination) in record.destinations {
+            ledger.destinations.insert(id, Box::new(Destination::from_record(destination)?));
+        }
+        for staged in ledger.staged.values().flatten() {
+            if let Some(destination) = ledger.destinations.get_mut(&staged.destination)
+                && destination.uncommitted().contains(staged.sequence)
+            {
+                destination.stage(staged.sequence, staged.size);
+            }
+        }
         if let Some(second) = second {
+            ledger.deduplication =
+                DeduplicationIds::new(second.deduplication_ids.into_owned(), second.guarded.into_owned());
+            for (at, filter) in second.address_filters {
+                if let Some(cursor) = ledger.cursor_mut(at) {
+                    cursor.set_filter(filter.into_owned());
+                }
+            }
             ledger.link_notes = second.link_notes.into_owned();
             ledger.stream_claims = second.stream_claims.into_owned();
             ledger.upgraded_at_ms = second.upgraded_at_ms;
@@ -41,9 +62,6 @@ impl Ledger {
         }
         if !ledger.configuration_json.is_empty() {
             ledger.configuration = decode_configuration(&ledger.configuration_json)?;
-        }
-        for (id, destination) in record.destinations {
-            ledger.destinations.insert(id, Box::new(Destination::from_record(destination)?));
         }
         // A destination's settings are not in its record, since the configuration has them.
         ledger.declare_destinations(ledger.next_id);
@@ -74,6 +92,9 @@ impl Ledger {
             upgraded_at_ms: self.upgraded_at_ms,
             service_notes: Cow::Borrowed(&self.service_notes),
             branches: Cow::Borrowed(&self.branches),
+            address_filters: self.address_filters(),
+            deduplication_ids: Cow::Borrowed(self.deduplication.remembered()),
+            guarded: Cow::Borrowed(self.deduplication.staged()),
         };
         let checkpoint = Checkpoint {
             ledger,
@@ -83,5 +104,17 @@ impl Ledger {
             second: if self.format >= 2 { Some(second) } else { None },
         };
         checkpoint.encode()
+    }
+
+    fn address_filters(&self) -> Vec<(CursorRef, Cow<'_, AddressFilter>)> {
+        let mut filters = Vec::new();
+        for (id, destination) in self.destinations() {
+            for (cursor, state) in destination.cursors() {
+                if let Some(filter) = state.subscription().and_then(|subscription| subscription.filter.as_ref()) {
+                    filters.push((CursorRef { destination: id, cursor }, Cow::Borrowed(filter)));
+                }
+            }
+        }
+        filters
     }
 }

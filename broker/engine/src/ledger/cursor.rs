@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use weir_format::DecodeError;
 use weir_store::Sequences;
 
-use crate::format::{Assignment, CursorRecord, History, Return, Subscription};
+use crate::format::{AddressFilter, Assignment, CursorRecord, History, Return, Subscription};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Cursor {
@@ -114,6 +114,12 @@ impl Cursor {
 
     pub(super) fn set_subscription(&mut self, subscription: Subscription) {
         self.subscription = Some(subscription);
+    }
+
+    pub(super) fn set_filter(&mut self, filter: AddressFilter) {
+        if let Some(subscription) = &mut self.subscription {
+            subscription.filter = Some(filter);
+        }
     }
 
     pub(super) fn close(&mut self) {

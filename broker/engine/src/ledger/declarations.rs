@@ -1,7 +1,7 @@
 //! Commands that add and remove destinations and subscriptions.
 
 use rustc_hash::FxHashMap;
-use weir_config::{DestinationKind, ResourceId};
+use weir_config::{DestinationKind, Names, ResourceId};
 
 use super::Ledger;
 use super::destination::Destination;
@@ -53,15 +53,23 @@ impl Ledger {
         let key = |settings: &weir_config::Destination| {
             (settings.id.namespace.clone(), settings.kind, settings.address.clone())
         };
-        let mut wanted: FxHashMap<_, _> =
-            configuration.destinations.iter().map(|settings| (key(settings), settings)).collect();
-        for destination in self.destinations.values_mut().filter(|destination| has_resource(destination)) {
-            match wanted.remove(&key(destination.settings())) {
-                Some(settings) => destination.declare(settings),
-                None => destination.retain(),
+        self.names = Names::new(&configuration.destinations);
+        let declared = configuration.destinations.iter().filter(|settings| !settings.is_queue_pattern());
+        let mut wanted: FxHashMap<_, _> = declared.clone().map(|settings| (key(settings), settings)).collect();
+        let mut destinations = std::mem::take(&mut self.destinations);
+        for destination in destinations.values_mut().filter(|destination| has_resource(destination)) {
+            if let Some(settings) = wanted.remove(&key(destination.settings())) {
+                destination.declare(settings);
+                continue;
+            }
+            // A queue whose own resource has gone stays in service if a pattern of its namespace serves its address.
+            match self.on_demand_settings(destination.address(), &destination.owner().namespace) {
+                Some(settings) if settings.kind == destination.kind() => destination.declare(&settings),
+                _ => destination.retain(),
             }
         }
-        for settings in &configuration.destinations {
+        self.destinations = destinations;
+        for settings in declared {
             if wanted.remove(&key(settings)).is_some() {
                 let (id, address, owner) = (DestinationId(next_id), settings.address.clone(), settings.id.clone());
                 let mut destination = Destination::new(id, Lifecycle::Declared, settings.kind, address, owner);
@@ -83,7 +91,7 @@ impl Ledger {
         self.add_destination(id, Destination::new(id, Lifecycle::Temporary, kind, address, owner));
     }
 
-    fn add_destination(&mut self, id: DestinationId, destination: Destination) {
+    pub(super) fn add_destination(&mut self, id: DestinationId, destination: Destination) {
         self.reserve_id(id.0);
         self.effects.push(Effect::DestinationAdded(id));
         for (cursor, _) in destination.cursors() {
@@ -104,6 +112,7 @@ impl Ledger {
             self.return_loans(at);
         }
         let Some(destination) = self.destinations.remove(&id) else { return };
+        self.deduplication.forget(id, u64::MAX);
         for (cursor, _) in destination.cursors() {
             self.annotations.remove_cursor(cursor);
             self.effects.push(Effect::CursorDropped(cursor));

@@ -11,6 +11,7 @@ use weir_format::DecodeError;
 use weir_store::{DestinationSnapshot, Sequences, Stored};
 
 use super::cursor::Cursor;
+use super::holders::Holders;
 use crate::format::{
     Arrivals, BlobId, CursorId, DestinationId, DestinationRecord, Lifecycle, Metadata, StreamClaim, StreamMark,
 };
@@ -52,12 +53,14 @@ pub(crate) struct Destination {
     ordered: Sequences,
     delayed: Sequences,
     uncommitted: Sequences,
+    uncommitted_bytes: u64,
     hidden: Sequences,
     deadlines: BTreeMap<u64, u64>,
     blobs: BTreeMap<u64, BlobId>,
     streams: BTreeMap<u128, Arrivals>,
     /// The cursors are boxed, because a queue has only one and the map takes room for eleven.
     cursors: BTreeMap<CursorId, Box<Cursor>>,
+    holders: Holders,
 }
 
 impl Destination {
@@ -116,6 +119,15 @@ impl Destination {
         &self.uncommitted
     }
 
+    pub(crate) fn uncommitted_usage(&self) -> Usage {
+        Usage { messages: self.uncommitted.len(), bytes: self.uncommitted_bytes }
+    }
+
+    pub(crate) fn newest_committed(&self) -> Option<u64> {
+        let newest = self.stored.last()?;
+        if self.uncommitted.contains(newest) { self.stored.without(&self.uncommitted).last() } else { Some(newest) }
+    }
+
     /// The messages that were added while insertion was paused.
     pub(crate) fn hidden(&self) -> &Sequences {
         &self.hidden
@@ -152,6 +164,18 @@ impl Destination {
     /// The cursors without those of subscriptions that have ended.
     pub(crate) fn open_cursors(&self) -> impl Iterator<Item = (CursorId, &Cursor)> {
         self.cursors().filter(|(_, cursor)| !cursor.is_closing())
+    }
+
+    /// The cursors that may have messages. It leaves out a topic's subscriptions that have none.
+    pub(crate) fn occupied_cursors(&self) -> impl Iterator<Item = (CursorId, &Cursor)> {
+        let of_queue = self.cursors().take(usize::from(self.kind == DestinationKind::Queue));
+        of_queue.chain(self.holders.occupied().filter_map(|id| Some((id, self.cursor(id)?))))
+    }
+
+    /// The cursors that have the message.
+    pub(crate) fn holders_of(&self, sequence: u64) -> impl Iterator<Item = CursorId> {
+        let holding = self.occupied_cursors().filter(move |(_, cursor)| cursor.live().contains(sequence));
+        holding.map(|(id, _)| id).take(self.holders.count(sequence))
     }
 
     /// The priority that orders the message's delivery. It is the default for all where the order is by arrival.
@@ -228,23 +252,29 @@ impl Destination {
         self.cursors.iter_mut().map(|(id, cursor)| (*id, &mut **cursor))
     }
 
-    /// Whether any cursor but `except` has the message.
-    ///
-    /// Subscriptions mostly finish with a message in the order of their ids or against it. So the search goes outward from
-    /// `except`, and a topic's thousands of subscriptions do not each look through all the others.
-    pub(super) fn is_live_elsewhere(&self, except: CursorId, sequence: u64) -> bool {
-        if self.cursors.len() == 1 {
-            return false;
+    /// Gives a new message to a cursor. Returns false if that is gone or closing.
+    pub(super) fn give(&mut self, id: CursorId, sequence: u64, is_exposed: bool) -> bool {
+        let Some(cursor) = self.cursors.get_mut(&id).filter(|it| !it.is_closing()) else { return false };
+        if self.kind == DestinationKind::Topic && cursor.live().is_empty() {
+            self.holders.set_occupied(id, true);
         }
-        let mut later = self.cursors.range(except..).skip(1).map(|(_, cursor)| cursor.live().contains(sequence));
-        let mut earlier = self.cursors.range(..except).rev().map(|(_, cursor)| cursor.live().contains(sequence));
-        loop {
-            match (later.next(), earlier.next()) {
-                (Some(true), _) | (_, Some(true)) => return true,
-                (None, None) => return false,
-                _ => {}
-            }
+        cursor.add(sequence, is_exposed);
+        true
+    }
+
+    /// Takes a message from a cursor. Returns whether it was the last cursor to have it, or `None` if it did not.
+    pub(super) fn take_from(&mut self, id: CursorId, sequence: u64) -> Option<bool> {
+        let cursor = self.cursors.get_mut(&id)?;
+        if !cursor.remove(sequence) {
+            return None;
         }
+        if self.kind == DestinationKind::Queue {
+            return Some(true);
+        }
+        if cursor.live().is_empty() {
+            self.holders.set_occupied(id, false);
+        }
+        Some(self.holders.release(sequence))
     }
 
     /// Uses up every sequence to this one, whether or not a message is stored under it.
@@ -252,7 +282,11 @@ impl Destination {
         self.next_sequence = sequence.saturating_add(1);
     }
 
-    pub(super) fn add(&mut self, sequence: u64, metadata: &Metadata) {
+    /// `holders` is the number of cursors that the message has been given to.
+    pub(super) fn add(&mut self, sequence: u64, metadata: &Metadata, holders: usize) {
+        if holders > 1 {
+            self.holders.add(sequence, holders);
+        }
         self.stored.insert(sequence);
         self.messages += 1;
         self.bytes += metadata.size;
@@ -274,13 +308,18 @@ impl Destination {
         }
     }
 
-    pub(super) fn stage(&mut self, sequence: u64) {
+    pub(super) fn stage(&mut self, sequence: u64, size: u64) {
         self.uncommitted.insert(sequence);
+        self.uncommitted_bytes += size;
     }
 
     /// Returns whether the message was staged.
-    pub(super) fn commit(&mut self, sequence: u64) -> bool {
-        self.uncommitted.remove(sequence)
+    pub(super) fn unstage(&mut self, sequence: u64, size: u64) -> bool {
+        let was_staged = self.uncommitted.remove(sequence);
+        if was_staged {
+            self.uncommitted_bytes = self.uncommitted_bytes.saturating_sub(size);
+        }
+        was_staged
     }
 
     /// Returns whether the message was waiting for its delivery time.
@@ -299,7 +338,8 @@ impl Destination {
         self.messages -= u64::from(self.stored.remove(sequence));
         self.bytes = self.bytes.saturating_sub(size);
         self.priorities.retain(|_, members| !(members.remove(sequence) && members.is_empty()));
-        for set in [&mut self.ordered, &mut self.delayed, &mut self.uncommitted, &mut self.hidden] {
+        self.unstage(sequence, size);
+        for set in [&mut self.ordered, &mut self.delayed, &mut self.hidden] {
             set.remove(sequence);
         }
         let bucket = sequence >> BUCKET_BITS;
@@ -338,6 +378,7 @@ impl Destination {
         for cursor in self.cursors.values_mut() {
             cursor.shrink();
         }
+        self.holders.shrink();
     }
 
     pub(super) fn record(&self) -> DestinationRecord<'_> {
@@ -381,12 +422,14 @@ impl Destination {
             deadlines: record.deadlines.into_owned(),
             blobs: record.blobs.into_owned(),
             streams: record.streams.into_owned(),
-            settings: Arc::default(),
-            cursors: BTreeMap::new(),
+            ..Self::default()
         };
         destination.use_default_settings();
         for (id, cursor) in record.cursors {
             destination.cursors.insert(id, Box::new(Cursor::from_record(cursor)?));
+        }
+        if destination.kind == DestinationKind::Topic {
+            destination.holders = Holders::of(destination.cursors().map(|(id, cursor)| (id, cursor.live())));
         }
         Ok(destination)
     }

@@ -1,5 +1,7 @@
 //! What applying a command changed. The cache and the leader's parts keep in step with the ledger by these.
 
+use weir_store::Sequences;
+
 use crate::format::{CursorId, CursorRef, DestinationId, Fate, LinkNote, Message};
 
 #[derive(Debug)]
@@ -12,6 +14,10 @@ pub(crate) enum Effect {
         bytes: u64,
     },
     DestinationAdded(DestinationId),
+    /// A `MakeOnDemand` command has been applied, whether or not it could make the destination.
+    DemandAnswered(DestinationId),
+    /// The destination has got its first deduplication id, or has some left after forgetting.
+    HasIds(DestinationId),
     DestinationDropped {
         id: DestinationId,
         messages: u64,
@@ -23,6 +29,11 @@ pub(crate) enum Effect {
         destination: DestinationId,
         sequence: u64,
         message: Message,
+    },
+    /// The message has another delivery count than when selectors last saw it.
+    Recounted {
+        cursor: CursorId,
+        sequence: u64,
     },
     /// The cursor gained the message, or something that held the message back has changed.
     Changed {
@@ -60,7 +71,7 @@ pub(crate) enum Effect {
         at: CursorRef,
         sequence: u64,
     },
-    Exposed(CursorId),
+    Exposed(CursorId, Sequences),
     Concealed(CursorId),
     /// What a bridge had in doubt has been resolved.
     Resolved(CursorId),
@@ -99,11 +110,15 @@ pub(crate) enum Removal {
     Forwarded,
     /// The message was a borrowed copy, and went back to the home member.
     GivenBack,
+    /// The message repeated a deduplication id.
+    Duplicate,
+    /// No subscription of its topic wanted the message, but copies of it went elsewhere.
+    Copied,
 }
 
 impl Removal {
     /// The metric labels, in the order of the variants.
-    pub(crate) const NAMES: [&str; 11] = [
+    pub(crate) const NAMES: [&str; 13] = [
         "consumed",
         "expired",
         "discarded",
@@ -115,6 +130,8 @@ impl Removal {
         "rolled_back",
         "forwarded",
         "given_back",
+        "duplicate",
+        "copied",
     ];
 
     /// Whether a message that was accepted has reached nobody, and is nowhere else.

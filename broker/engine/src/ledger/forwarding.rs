@@ -8,7 +8,10 @@
 //! - One in `borrowed` is undecided.
 //! - Any other has left the sender for good.
 
+use weir_config::status::Usage;
+
 use super::Ledger;
+use super::destination::Destination;
 use super::effect::{Effect, Removal};
 use crate::format::{Account, Borrowed, CursorId, CursorRef, Fate, ForwardingCommand, History, Receipt};
 
@@ -22,6 +25,17 @@ impl Ledger {
     pub(crate) fn borrowed_at(&self, cursor: CursorId) -> impl Iterator<Item = (u64, &Borrowed)> {
         let copies = self.forwarding.borrowed.range((cursor, 0)..=(cursor, u64::MAX));
         copies.map(|((_, sequence), copy)| (*sequence, copy))
+    }
+
+    /// What the destination's borrowed copies add up to.
+    pub(crate) fn borrowed_usage(&self, destination: &Destination) -> Usage {
+        let mut usage = Usage::default();
+        if !self.forwarding.borrowed.is_empty() {
+            for (_, copy) in destination.occupied_cursors().flat_map(|(cursor, _)| self.borrowed_at(cursor)) {
+                usage += Usage { messages: 1, bytes: copy.size };
+            }
+        }
+        usage
     }
 
     /// The last number that has come from the member with this store.
@@ -96,6 +110,8 @@ impl Ledger {
             {
                 if let Some((size, cursor)) = borrowed {
                     self.forwarding.borrowed.insert((at.cursor, sequence), Borrowed { source, number, size, cursor });
+                    // In a whole queue, only this makes the message ready.
+                    self.effects.push(Effect::Changed { at, sequence });
                 }
                 if history != History::default() {
                     self.adopt_history(at, sequence, Some(history));
@@ -117,6 +133,7 @@ impl Ledger {
         let Some(cursor) = self.cursor_mut(at).filter(|cursor| cursor.live().contains(sequence)) else { return };
         if let Some(history) = &history {
             cursor.set_history(sequence, history);
+            self.effects.push(Effect::Recounted { cursor: at.cursor, sequence });
         }
         self.effects.push(Effect::Changed { at, sequence });
         if history.is_some_and(|history| history.retry_at_ms.is_some()) {

@@ -1,6 +1,7 @@
 //! Commands that add, reveal and remove messages.
 
 use bytes::Bytes;
+use weir_config::DestinationKind;
 use weir_store::Sequences;
 
 use super::Ledger;
@@ -8,66 +9,90 @@ use super::annotations::Annotations;
 use super::destination::DEFAULT_PRIORITY;
 use super::effect::{Effect, Removal};
 use crate::format::{
-    Assignment, BlobId, CursorId, CursorRef, DestinationId, Fate, Message, Metadata, Staged, TransactionId,
+    Assignment, Batch, BlobId, CursorRef, DestinationId, Fate, Guarded, Message, Metadata, Placement, Staged,
+    TransactionId,
 };
 
+/// A message that leaves more cursors than this at once has one effect for them all.
+const EFFECTS_APART_MAX: usize = 16;
+
 impl Ledger {
-    /// Gives the message to each of `cursors` that is still open. The flag says whether it is exposed there.
-    pub(super) fn publish(
-        &mut self,
-        id: DestinationId,
-        sequence: u64,
-        message: Message,
-        transaction: Option<TransactionId>,
-        cursors: &[(CursorId, bool)],
-    ) {
-        let metadata = *message.metadata();
-        if !self.store(id, sequence, message, transaction.is_some(), cursors) {
+    /// Gives the message to each of the placement's cursors that is still open. Returns false if there is none.
+    pub(super) fn publish(&mut self, place: &Placement, message: Message, transaction: Option<TransactionId>) -> bool {
+        let (&Placement { destination: id, sequence, .. }, metadata) = (place, *message.metadata());
+        if !self.store(place, message, transaction.is_some()) {
             self.effects.push(Effect::Dropped { destination: id, reason: Removal::NoSubscriber });
             self.effects.push(Effect::Freed { destination: id, sequence, size: metadata.size });
             if let Some(blob) = metadata.blob {
                 self.drop_blob_if_unused(blob.id);
             }
-            return;
+            return false;
         }
-        if let Some(blob) = metadata.blob.and_then(|blob| self.blobs.get_mut(&blob.id)) {
-            blob.references += 1;
+        if let Some(blob) = metadata.blob {
+            self.refer_to_blob(blob.id);
         }
         if let Some(transaction) = transaction {
             self.reserve_id(transaction.0);
             self.staged.entry(transaction).or_default().push(Staged { destination: id, sequence, size: metadata.size });
         }
+        true
+    }
+
+    pub(super) fn publish_batch(&mut self, Batch { transaction, forms, guards, at_ms }: Batch) {
+        // The body must outlast a placement that no cursor takes, since a later one may be taken.
+        let blob = forms.first().and_then(|(message, _)| message.metadata().blob);
+        if let Some(blob) = blob {
+            self.refer_to_blob(blob.id);
+        }
+        let mut messages = Vec::new();
+        for (message, placements) in forms {
+            for place in placements {
+                if self.publish(&place, message.clone(), transaction) && !guards.is_empty() {
+                    let size = message.metadata().size;
+                    messages.push(Staged { destination: place.destination, sequence: place.sequence, size });
+                }
+            }
+        }
+        if let Some(blob) = blob {
+            self.release_blob(blob.id);
+        }
+        match transaction {
+            _ if guards.is_empty() => {}
+            Some(transaction) => {
+                // A restart rolls back what is in `staged`, and the guards may be all that this transaction has.
+                self.reserve_id(transaction.0);
+                self.staged.entry(transaction).or_default();
+                self.deduplication.stage(transaction, Guarded { guards, messages });
+            }
+            None => self.check_guards(Guarded { guards, messages }, at_ms),
+        }
     }
 
     /// Returns false if no cursor took the message.
-    fn store(
-        &mut self,
-        id: DestinationId,
-        sequence: u64,
-        message: Message,
-        is_staged: bool,
-        cursors: &[(CursorId, bool)],
-    ) -> bool {
+    fn store(&mut self, place: &Placement, message: Message, is_staged: bool) -> bool {
+        let &Placement { destination: id, sequence, exposed, .. } = place;
         let Some(destination) = self.destinations.get_mut(&id).filter(|it| sequence >= it.next_sequence()) else {
             return false;
         };
         destination.advance_past(sequence);
-        let metadata = *message.metadata();
-        let mut unstored = Some(message);
-        for &(cursor, is_exposed) in cursors {
-            let Some(taker) = destination.cursor_mut(cursor).filter(|it| !it.is_closing()) else { continue };
+        let (metadata, queue) = (*message.metadata(), [(id.queue_cursor(), exposed)]);
+        let (mut unstored, mut holders) = (Some(message), 0);
+        for &(cursor, is_exposed) in if place.subscriptions.is_empty() { &queue[..] } else { &place.subscriptions } {
+            if !destination.give(cursor, sequence, is_exposed) {
+                continue;
+            }
+            holders += 1;
             if let Some(message) = unstored.take() {
                 self.effects.push(Effect::Stored { destination: id, sequence, message });
             }
-            taker.add(sequence, is_exposed);
             self.effects.push(Effect::Changed { at: CursorRef { destination: id, cursor }, sequence });
         }
-        if unstored.is_some() {
+        if holders == 0 {
             return false;
         }
-        destination.add(sequence, &metadata);
+        destination.add(sequence, &metadata, holders);
         if is_staged {
-            destination.stage(sequence);
+            destination.stage(sequence, metadata.size);
         } else {
             destination.hide_if_paused(sequence);
         }
@@ -76,14 +101,11 @@ impl Ledger {
 
     pub(super) fn remove(&mut self, at: CursorRef, sequence: u64, size: u64) {
         let Some(destination) = self.destinations.get_mut(&at.destination) else { return };
-        let Some(cursor) = destination.cursor_mut(at.cursor) else { return };
-        if !cursor.remove(sequence) {
-            return;
-        }
-        let is_closing = cursor.is_closing();
+        let Some(was_last) = destination.take_from(at.cursor, sequence) else { return };
+        let is_topic = destination.kind() == DestinationKind::Topic;
         self.annotations.remove(at.cursor, sequence);
         self.effects.push(Effect::Left { cursor: at.cursor, sequence });
-        if !destination.is_live_elsewhere(at.cursor, sequence) {
+        if was_last {
             self.effects.push(Effect::Freed { destination: at.destination, sequence, size });
             if let Some(blob) = destination.free(sequence, size) {
                 self.release_blob(blob);
@@ -92,19 +114,25 @@ impl Ledger {
         if !self.forwarding.borrowed.is_empty() {
             self.end_loan(at.cursor, sequence, Fate::Taken);
         }
-        if is_closing {
+        if is_topic {
             self.drop_cursor_if_closed(at);
         }
     }
 
-    fn remove_everywhere(&mut self, destination: DestinationId, sequence: u64, size: u64) {
-        self.effects.push(Effect::LeftEverywhere { destination, sequence });
-        let start = self.effects.len();
-        for at in self.cursors_of(destination) {
-            self.remove(at, sequence, size);
+    pub(super) fn remove_everywhere(&mut self, destination: DestinationId, sequence: u64, size: u64) {
+        let Some(holders) = self.destination(destination).map(|it| it.holders_of(sequence).collect::<Vec<_>>()) else {
+            return;
+        };
+        let (start, are_many) = (self.effects.len(), holders.len() > EFFECTS_APART_MAX);
+        if are_many {
+            self.effects.push(Effect::LeftEverywhere { destination, sequence });
         }
-        // The one effect above stands for these.
-        self.effects.extract_if(start.., |effect| matches!(effect, Effect::Left { .. })).for_each(drop);
+        for cursor in holders {
+            self.remove(CursorRef { destination, cursor }, sequence, size);
+        }
+        if are_many {
+            self.effects.extract_if(start.., |effect| matches!(effect, Effect::Left { .. })).for_each(drop);
+        }
     }
 
     /// Drops the messages that salvage could not read. `bytes` is the size of those that are left.
@@ -119,9 +147,9 @@ impl Ledger {
     }
 
     pub(super) fn commit(&mut self, transaction: TransactionId) {
-        for Staged { destination: id, sequence, .. } in self.staged.remove(&transaction).unwrap_or_default() {
+        for Staged { destination: id, sequence, size } in self.staged.remove(&transaction).unwrap_or_default() {
             if let Some(destination) = self.destinations.get_mut(&id)
-                && destination.commit(sequence)
+                && destination.unstage(sequence, size)
             {
                 destination.hide_if_paused(sequence);
                 self.effects.push(Effect::ChangedEverywhere { destination: id, sequence });
@@ -130,6 +158,7 @@ impl Ledger {
     }
 
     pub(super) fn rollback(&mut self, transaction: TransactionId) {
+        self.deduplication.unstage(transaction);
         for Staged { destination, sequence, size } in self.staged.remove(&transaction).unwrap_or_default() {
             self.remove_everywhere(destination, sequence, size);
         }
@@ -184,9 +213,15 @@ impl Ledger {
         self.reserve_id(blob.0);
         let chunks = self.destinations.entry(DestinationId::CHUNKS).or_default();
         chunks.advance_past(sequence);
-        chunks.add(sequence, &Metadata { priority: DEFAULT_PRIORITY, ..Metadata::default() });
+        chunks.add(sequence, &Metadata { priority: DEFAULT_PRIORITY, ..Metadata::default() }, 1);
         self.blobs.entry(blob).or_default().chunks.insert(sequence);
         self.effects.push(Effect::Stored { destination: DestinationId::CHUNKS, sequence, message });
+    }
+
+    fn refer_to_blob(&mut self, id: BlobId) {
+        if let Some(blob) = self.blobs.get_mut(&id) {
+            blob.references += 1;
+        }
     }
 
     pub(super) fn release_blob(&mut self, id: BlobId) {

@@ -9,11 +9,16 @@ mod branches;
 mod checkpoint;
 mod cursor;
 mod declarations;
+mod deduplication;
+mod deduplication_ids;
 mod destination;
 mod effect;
 mod forwarding;
+mod holders;
 mod links;
 mod messages;
+mod numbers;
+mod on_demand;
 #[cfg(test)]
 mod tests;
 
@@ -21,19 +26,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_config::Configuration;
 use weir_config::status::Armed;
+use weir_config::{Configuration, Names};
 use weir_format::FIRST_FORMAT_VERSION;
 use weir_store::Sequences;
 
 pub(crate) use self::annotations::Annotations;
 pub(crate) use self::cursor::Cursor;
+pub use self::deduplication_ids::DEDUPLICATION_IDS_MAX;
+use self::deduplication_ids::DeduplicationIds;
 pub use self::destination::REMEMBERED_IDS;
 pub(crate) use self::destination::{BUCKET_BITS, DEFAULT_PRIORITY, Destination, bucket_range};
 pub(crate) use self::effect::{Effect, Removal};
+pub(crate) use self::numbers::Numbers;
 use crate::format::{
     BlobChunks, BlobId, BranchKey, Command, CursorRef, DestinationId, ForwardingRecord, Lifecycle, LinkNotes, Metadata,
-    PreparedBranch, Staged, StreamClaim, TransactionId,
+    Placement, PreparedBranch, Staged, StreamClaim, Subscription, TransactionId,
 };
 
 #[derive(Debug, Default)]
@@ -43,6 +51,8 @@ pub(crate) struct Ledger {
     digest: String,
     configuration_json: Bytes,
     configuration: Arc<Configuration>,
+    /// The aliases and patterns of `configuration`.
+    names: Names,
     next_id: u64,
     /// The destinations are boxed, so that a search stays within a few pages of memory.
     destinations: BTreeMap<DestinationId, Box<Destination>>,
@@ -59,6 +69,7 @@ pub(crate) struct Ledger {
     upgraded_at_ms: u64,
     service_notes: BTreeMap<String, Bytes>,
     branches: BTreeMap<BranchKey, PreparedBranch>,
+    deduplication: DeduplicationIds,
     effects: Vec<Effect>,
 }
 
@@ -143,6 +154,11 @@ impl Ledger {
         self.configuration.is_away() && self.destination(id).is_some_and(|it| it.lifecycle() != Lifecycle::Temporary)
     }
 
+    /// Whether this is a whole queue on a member that is away. Consumers there get only what the home member has lent.
+    pub(crate) fn is_outpost(&self, destination: &Destination) -> bool {
+        destination.settings().is_whole() && self.configuration.is_away()
+    }
+
     /// Applies a command, and adds what it changed to the effects. Take those before the next command.
     pub(crate) fn apply(&mut self, command: Command) {
         match command {
@@ -160,13 +176,14 @@ impl Ledger {
             Command::Subscribe { at, subscription } => self.subscribe(at, *subscription),
             Command::Unsubscribe { at } => self.unsubscribe(at),
             Command::Publish { destination, sequence, message, transaction, exposed, subscriptions } => {
-                let queue = [(destination.queue_cursor(), exposed)];
-                let cursors = if subscriptions.is_empty() { &queue[..] } else { &subscriptions };
-                self.publish(destination, sequence, message, transaction, cursors);
+                self.publish(&Placement { destination, sequence, exposed, subscriptions }, message, transaction);
             }
             Command::Remove { at, sequence, size } => self.remove(at, sequence, size),
             Command::Expose { at, sequences } => {
-                self.change_cursor(at, Effect::Exposed(at.cursor), |cursor| cursor.expose(&sequences))
+                if let Some(cursor) = self.cursor_mut(at) {
+                    cursor.expose(&sequences);
+                    self.effects.push(Effect::Exposed(at.cursor, sequences));
+                }
             }
             Command::Conceal { at, except } => {
                 self.change_cursor(at, Effect::Concealed(at.cursor), |cursor| cursor.conceal(&except))
@@ -229,6 +246,19 @@ impl Ledger {
             Command::ForgetStream(claim) => self.forget_stream(claim),
             Command::PrepareBranch { key, branch } => self.prepare_branch(*key, *branch),
             Command::EndBranch { key, heuristic } => self.end_branch(&key, heuristic),
+            Command::SubscribeByAddress { at, subscription, filter } => {
+                self.subscribe(at, Subscription { filter: Some(*filter), ..*subscription })
+            }
+            Command::PublishBatch(batch) => self.publish_batch(*batch),
+            Command::CheckGuards { transaction, at_ms } => {
+                for guarded in self.deduplication.unstage(transaction) {
+                    self.check_guards(guarded, at_ms);
+                }
+            }
+            Command::ForgetIds { destination, until_ms } => self.forget_ids(destination, until_ms),
+            Command::MakeOnDemand { id, address, namespace, revision } => {
+                self.make_on_demand(id, address, &namespace, revision)
+            }
         }
     }
 

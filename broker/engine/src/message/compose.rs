@@ -78,6 +78,35 @@ impl Message {
         Self::from_draft(&draft, body, blob, size, now_ms)
     }
 
+    /// A queue's copy of this message, with that queue's overrides.
+    pub(crate) fn overridden(&self, overrides: &Overrides, now_ms: u64) -> Self {
+        if *overrides == Overrides::default() {
+            return self.clone();
+        }
+        let (head, metadata) = (Head::parse(self.head()).unwrap_or_default(), self.metadata());
+        Self::compose(&head, self.sections(), metadata.blob, metadata.size, overrides, now_ms)
+    }
+
+    /// What `to` says. In a topic with a pattern, that is the message's real address.
+    pub(crate) fn address(&self) -> Option<&str> {
+        Head::parse(self.head()).ok()?.property(Property::To).text()
+    }
+
+    /// Whether it says that it has been moved to an error or expiry destination.
+    pub(crate) fn is_redirected(&self) -> bool {
+        Head::parse(self.head()).is_ok_and(|head| head.application_property(ORIGINAL_DESTINATION).is_some())
+    }
+
+    /// This message with its real address in `to`, where a subscriber to a pattern looks for it.
+    pub fn addressed_to(&self, address: &str) -> Self {
+        if self.address() == Some(address) {
+            return self.clone();
+        }
+        let mut draft = Draft::new(&Head::parse(self.head()).unwrap_or_default());
+        draft.set(Property::To, Encoded::string(address));
+        Self::assemble(self.metadata(), &draft.encode(), self.body())
+    }
+
     pub(crate) fn chunk(bytes: &[u8]) -> Self {
         Self::assemble(&Metadata::default(), &[], bytes)
     }

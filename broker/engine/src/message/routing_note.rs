@@ -1,5 +1,6 @@
 //! A message that waits to go to another member carries a routing note. The note says which of a topic's subscriptions
-//! may get the message, or which temporary destination it is for.
+//! may get the message, or which temporary destination it is for. It starts with the message's origin if the
+//! home member has yet to check whether it is a repeat.
 //!
 //! The note is a delivery annotation. The broker strips those from what clients send, so no client can forge one.
 
@@ -18,6 +19,27 @@ pub(crate) enum Audience<'a> {
     Only(CursorId),
 }
 
+/// How a message comes to a destination.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// A client has sent it there. It may be a repeat, and queues get their copies of it.
+    Send,
+    /// It is such a copy, and may be a repeat in its queue.
+    Copy,
+    /// The broker has moved it, which is no new send.
+    Move,
+}
+
+impl Origin {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Send => "send ",
+            Self::Copy => "copy ",
+            Self::Move => "",
+        }
+    }
+}
+
 impl Message {
     pub fn noted(&self, note: &str) -> Self {
         let (header, _, rest) = self.split_at_note();
@@ -31,16 +53,26 @@ impl Message {
         self.split_at_note().1
     }
 
+    pub(crate) fn with_origin(&self, origin: Origin) -> Self {
+        self.noted(origin.word())
+    }
+
+    pub(crate) fn noted_origin(&self) -> Origin {
+        let note = self.note().unwrap_or_default();
+        [Origin::Send, Origin::Copy].into_iter().find(|it| note.starts_with(it.word())).unwrap_or(Origin::Move)
+    }
+
     pub(crate) fn with_audience(self, audience: Audience<'_>) -> Self {
+        let origin = self.noted_origin().word();
         match audience {
             Audience::AllBut(None) => self,
-            Audience::AllBut(Some(container)) => self.noted(&format!("not {container}")),
-            Audience::Only(cursor) => self.noted(&format!("only {}", cursor.0)),
+            Audience::AllBut(Some(container)) => self.noted(&format!("{origin}not {container}")),
+            Audience::Only(cursor) => self.noted(&format!("{origin}only {}", cursor.0)),
         }
     }
 
     pub(crate) fn noted_audience(&self) -> Audience<'_> {
-        let note = self.note().unwrap_or_default();
+        let note = &self.note().unwrap_or_default()[self.noted_origin().word().len()..];
         let only = note.strip_prefix("only ").and_then(|cursor| cursor.parse().ok());
         only.map_or(Audience::AllBut(note.strip_prefix("not ")), |cursor| Audience::Only(CursorId(cursor)))
     }

@@ -91,7 +91,7 @@ impl Sockets {
                 frontend.handle_carrier_lost(id);
             }
             frontend.handle_input(id, outcome);
-            socket.is_queued = socket.transport.is_readable();
+            socket.is_queued = socket.transport.is_readable() || frontend.has_unread_frames(id);
             if socket.is_queued {
                 read_again.push(id);
             }

@@ -2,7 +2,7 @@
 
 use weir_config::admin::{BridgeDetail, DestinationDetail, ListenerDetail, Page, Selection, Subscription};
 use weir_config::status::Status;
-use weir_config::{Action, BridgeEnd};
+use weir_config::{Action, BridgeEnd, pattern};
 use weir_engine::CursorReport;
 use weir_session::Frontend;
 
@@ -26,6 +26,7 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
             .any(|action| principal.is_allowed(*action, address))
     };
     status.destinations.retain(|destination| reaches(&destination.id.namespace) && knows(&destination.address));
+    status.queue_patterns.retain(|it| reaches(&it.id.namespace) && knows(&pattern::as_permission(&it.address)));
     status
         .retained_subscriptions
         .retain(|subscription| reaches(&subscription.namespace) && knows(&subscription.address));
@@ -80,6 +81,7 @@ pub(super) async fn subscriptions(caller: &Caller, selection: Selection) -> Resu
         let describe = |found: &weir_engine::Subscription| Subscription {
             id: cursor.cursor.0,
             address: address.into(),
+            pattern: found.filter.as_ref().map(|filter| filter.address.clone()),
             name: found.key.name.clone(),
             client_id: found.key.client.clone(),
             durable: found.key.durable,

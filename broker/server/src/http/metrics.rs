@@ -1,5 +1,6 @@
 //! The metrics port. Every metric is made from one status, so the two cannot disagree.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use http::StatusCode;
@@ -11,7 +12,7 @@ use weir_config::replica::{ReplicaStatus, Role};
 use weir_config::status::{
     Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, RetainedSubscription, Status,
 };
-use weir_config::{Limits, MemberState, ResourceId};
+use weir_config::{Limits, MemberState, ResourceId, pattern};
 
 use super::Request;
 use super::reply::{Failure, Response, content};
@@ -66,6 +67,11 @@ type Values = Vec<(Option<(&'static str, String)>, u64)>;
 
 fn one(value: impl Into<u64>) -> Values {
     vec![(None, value.into())]
+}
+
+/// Most destinations use none of what these count, and thousands of them are not to have a series for each.
+fn if_any(value: u64) -> Values {
+    if value > 0 { one(value) } else { Vec::new() }
 }
 
 fn by<K: ToString>(label: &'static str, values: impl IntoIterator<Item = (K, u64)>) -> Values {
@@ -206,11 +212,20 @@ impl Snapshot {
         })
     }
 
-    /// Temporary destinations have no series of their own, because their addresses are without number.
+    /// Temporary destinations have no series of their own, because their addresses are without number. For the same reason
+    /// the queues that are made on demand are summed under their pattern.
     fn destinations(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let labelled = |found: &DestinationStatus| vec![("destination", found.address.clone())];
-        let declared = self.0.destinations.iter().filter(|found| !found.temporary && !found.retained);
-        let mut group = Group { encoder, subjects: declared.map(|found| (labelled(found), found)).collect() };
+        let declared =
+            self.0.destinations.iter().filter(|it| !it.temporary && !it.retained && !it.is_on_demand_queue());
+        let mut subjects: Vec<_> = declared.clone().map(|found| (labelled(found), found)).collect();
+        let with_wildcards: HashSet<&str> =
+            declared.map(|it| it.address.as_str()).filter(|it| pattern::has_wildcard(it)).collect();
+        for sums in &self.0.queue_patterns {
+            let prefix = if with_wildcards.contains(sums.address.as_str()) { "queue://" } else { "" };
+            subjects.push((vec![("destination", format!("{prefix}{}", sums.address))], sums));
+        }
+        let mut group = Group { encoder, subjects };
         let limit = |pick: fn(&Limits) -> Option<u64>| {
             move |d: &DestinationStatus| by_measure(pick(&d.bytes), pick(&d.messages))
         };
@@ -256,6 +271,25 @@ impl Snapshot {
         )?;
         group.metric("weir_destination_threshold_armed", "Whether the threshold is armed.", |d| armed(d.armed))?;
         group.metric("weir_destination_accepted_total", "Sends accepted.", |d| one(d.accepted))?;
+        group
+            .metric("weir_destination_copied_total", "Copies of sends to other destinations.", |d| if_any(d.copied))?;
+        group.metric("weir_destination_overflowed_total", "Messages discarded to make room.", |d| {
+            if d.discards_oldest { one(d.overflowed) } else { Vec::new() }
+        })?;
+        group.metric(
+            "weir_destination_standby_consumers",
+            "Consumers of an exclusive queue that wait their turn.",
+            |d| if_any(d.standby_consumers),
+        )?;
+        group.metric("weir_destination_deduplication_ids", "Deduplication ids remembered.", |d| {
+            if_any(d.deduplication_ids)
+        })?;
+        group.metric("weir_destination_on_demand", "Addresses of a pattern that are in use.", |d| {
+            d.on_demand.map_or(Vec::new(), |it| one(it.addresses))
+        })?;
+        group.metric("weir_destination_on_demand_maximum", "A pattern's onDemand.maximum.", |d| {
+            d.on_demand.map_or(Vec::new(), |it| one(it.maximum))
+        })?;
         group.metric("weir_destination_delivered_total", "Deliveries to consumers, repeated ones too.", |d| {
             one(d.delivered)
         })?;
@@ -268,10 +302,13 @@ impl Snapshot {
             by("reason", d.rejected.clone())
         })?;
 
-        let mut origins = std::collections::HashMap::<&str, u64>::new();
-        let routes = self.0.destinations.iter().filter_map(|found| found.error_destination.as_deref());
-        for address in routes {
-            *origins.entry(address).or_default() += 1;
+        let mut origins = HashMap::<&str, u64>::new();
+        for (_, found) in &group.subjects {
+            let expiry_destination =
+                found.expiry_destination.iter().filter(|it| Some(*it) != found.error_destination.as_ref());
+            for address in found.error_destination.iter().chain(expiry_destination) {
+                *origins.entry(address).or_default() += 1;
+            }
         }
         group.metric("weir_destination_error_origins", "Destinations whose errorDestination this is.", |d| {
             one(origins.get(d.address.as_str()).copied().unwrap_or(0))

@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 use serde_json::json;
-use weir_config::Action;
 use weir_config::admin::{Id, RepairProgress, Selection, TransactionState};
+use weir_config::{Action, Destination, pattern};
 use weir_engine::{JobAction, ORIGINAL_DESTINATION};
 use weir_session::{Denied, Intervention};
 
@@ -35,12 +35,13 @@ async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Resul
     let found = selection::locate(&caller, &selection, Action::Manage).await?;
     let action = match (repair, selection.target.clone()) {
         (Repair::Move, Some(address)) => {
-            let target =
-                selection::locate(&caller, &Selection { address, ..Selection::default() }, Action::Send).await?;
-            if target.destination == found.destination {
+            let target = caller
+                .call(move |core, principal| selection::find_target(core.engine_mut(), principal, address))
+                .await?;
+            if target == found.destination {
                 return Err(Failure::bad_request("a move needs a target other than its source"));
             }
-            JobAction::Move(target.destination)
+            JobAction::Move(target)
         }
         (Repair::Move, None) => return Err(Failure::bad_request("target is required")),
         (_, Some(_)) => return Err(Failure::bad_request("only a move has a target")),
@@ -49,7 +50,9 @@ async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Resul
         }
         (Repair::Delete, None) => JobAction::Delete,
         (Repair::Retry, None) => {
-            selection.selector = without_forbidden_origins(&caller, &selection)?;
+            let address =
+                caller.call(move |core, _| Ok(core.engine().owner(found.destination).map(|it| it.2.to_owned())));
+            selection.selector = without_forbidden_origins(&caller, &address.await?.unwrap_or_default(), &selection)?;
             JobAction::Retry
         }
     };
@@ -66,24 +69,37 @@ async fn step(caller: Caller, repair: Repair, mut selection: Selection) -> Resul
 }
 
 /// A retry sends a message to the origin that it names, so it leaves out origins that the caller could not send to.
-fn without_forbidden_origins(caller: &Caller, selection: &Selection) -> Result<Option<String>, Failure> {
+fn without_forbidden_origins(caller: &Caller, errors: &str, selection: &Selection) -> Result<Option<String>, Failure> {
     // Only a selector that is whole by itself stays inside the brackets below.
     let own = selection::parse_selector(selection.selector.as_deref())?.and(selection.selector.as_deref());
     let configuration = caller.configuration();
-    let origins = configuration.destinations.iter();
+    let redirects_here =
+        |origin: &&Destination| [origin.error_destination.as_deref(), origin.expiry_route()].contains(&Some(errors));
+    let may_send_to_all = |origin: &&Destination| {
+        let address = if origin.address_pattern.is_some() {
+            pattern::as_permission(&origin.address)
+        } else {
+            origin.address.clone()
+        };
+        caller.principal.reaches(&configuration.broker, &origin.id.namespace)
+            && [Action::Send, Action::Manage].iter().any(|action| caller.principal.is_allowed(*action, &address))
+    };
     let (allowed, forbidden): (Vec<_>, Vec<_>) =
-        origins.filter(|origin| origin.error_destination.as_ref() == Some(&selection.address)).partition(|origin| {
-            [Action::Send, Action::Manage]
-                .iter()
-                .any(|action| caller.principal.may(&configuration.broker, *action, origin))
-        });
+        configuration.destinations.iter().filter(redirects_here).partition(may_send_to_all);
     if forbidden.is_empty() {
         return Ok(selection.selector.clone());
     }
-    let (test, listed) = if allowed.len() < forbidden.len() { ("IN", allowed) } else { ("NOT IN", forbidden) };
-    let literals = listed.iter().map(|origin| format!(", '{}'", origin.address.replace('\'', "''")));
-    let guard =
-        format!("{ORIGINAL_DESTINATION} IS NULL OR {ORIGINAL_DESTINATION} {test} (''{})", literals.collect::<String>());
+    // The queues of a pattern cannot be listed, so with a forbidden pattern the guard has to say what is allowed.
+    let lists_allowed = allowed.len() < forbidden.len() || forbidden.iter().any(|origin| origin.is_queue_pattern());
+    let (test, listed) = if lists_allowed { ("IN", allowed) } else { ("NOT IN", forbidden) };
+    let quoted = |origin: &Destination| origin.address.replace('\'', "''");
+    let literals: String = listed.iter().map(|origin| format!(", '{}'", quoted(origin))).collect();
+    let mut guard = format!("{ORIGINAL_DESTINATION} IS NULL OR {ORIGINAL_DESTINATION} {test} (''{literals})");
+    for origin in listed.iter().filter(|origin| origin.is_queue_pattern()) {
+        let escaped = quoted(origin).replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let like = pattern::as_permission(&escaped).replace('*', "%");
+        guard += &format!(" OR {ORIGINAL_DESTINATION} LIKE '{like}' ESCAPE '!'");
+    }
     Ok(Some(own.map_or(guard.clone(), |own| format!("({own}) AND ({guard})"))))
 }
 

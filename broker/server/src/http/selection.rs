@@ -4,7 +4,7 @@ use http::StatusCode;
 use tokio::sync::Semaphore;
 use weir_config::admin::Selection;
 use weir_config::{Action, DestinationKind};
-use weir_engine::{CursorId, DestinationId, Engine, Job, JobAction, JobReport};
+use weir_engine::{CursorId, DestinationId, DestinationInfo, Engine, Job, JobAction, JobReport};
 use weir_selector::Selector;
 
 use super::caller::Caller;
@@ -29,10 +29,12 @@ pub(super) fn find(
     selection: &Selection,
     needed: Action,
 ) -> Result<Found, Failure> {
-    let address = &selection.address;
-    if address.is_empty() {
+    if selection.address.is_empty() {
         return Err(Failure::bad_request("address is required"));
     }
+    let named = if selection.retained { None } else { find_named(engine, selection) };
+    let named = named.filter(|it| principal.reaches(&engine.configuration().broker, &it.settings.id.namespace));
+    let address = named.as_ref().map_or(selection.address.as_str(), |it| it.address());
     let fitting = |id: DestinationId| {
         let (owner, kind, _) = engine.owner(id)?;
         let fits = principal.reaches(&engine.configuration().broker, &owner.namespace)
@@ -44,7 +46,7 @@ pub(super) fn find(
     let candidates: Vec<_> = if selection.retained {
         retained().collect()
     } else {
-        engine.find(address).and_then(|destination| fitting(destination.id)).into_iter().collect()
+        named.iter().filter(|it| it.named.is_none()).filter_map(|destination| fitting(destination.id)).collect()
     };
     let allowed = principal.is_allowed(needed, address) || principal.is_allowed(Action::Manage, address);
     match candidates[..] {
@@ -52,6 +54,17 @@ pub(super) fn find(
         [] if allowed && retained().next().is_some() => Err(Failure::not_found(format!(
             "{address:?} is out of service, because its resource is gone; ask for it as retained"
         ))),
+        [] if allowed && let Some(served) = named.as_ref().filter(|it| it.settings.address_pattern.is_some()) => {
+            let pattern = served.settings.address_pattern.as_deref().unwrap_or_default();
+            Err(Failure::not_found(match served.settings.kind {
+                DestinationKind::Queue => {
+                    format!("{address:?} is not in use, so the pattern {pattern:?} has no queue for it now")
+                }
+                DestinationKind::Topic => {
+                    format!("the topic {pattern:?} serves {address:?} and holds its messages; ask for that")
+                }
+            }))
+        }
         [] => Err(Failure::not_found(format!("no queue or topic has the address {address:?}"))),
         _ if !allowed => Err(Failure::forbidden(format!(
             "user {:?} lacks the permission {needed:?} on {address:?}",
@@ -65,6 +78,31 @@ pub(super) fn find(
             "several destinations are retained at {address:?}; name the one by its owner's namespace and its kind"
         ))),
     }
+}
+
+/// Finds the destination to which the caller wants to move messages. A queue that is made on demand is made for that.
+pub(super) fn find_target(
+    engine: &mut Engine,
+    principal: &Principal,
+    address: String,
+) -> Result<DestinationId, Failure> {
+    let selection = Selection { address, ..Selection::default() };
+    if let Some(mut queue) = find_named(engine, &selection).filter(|it| it.settings.is_made_on_demand())
+        && principal.reaches(&engine.configuration().broker, &queue.settings.id.namespace)
+        && [Action::Send, Action::Manage].iter().any(|action| principal.is_allowed(*action, queue.address()))
+    {
+        engine.make(&mut queue).map_err(|refusal| Failure::conflict(refusal.to_string()))?;
+        return Ok(queue.id);
+    }
+    Ok(find(engine, principal, &selection, Action::Send)?.destination)
+}
+
+/// The destination in service that has the selection's address as its own or as an alias, or whose pattern serves it.
+fn find_named(engine: &Engine, selection: &Selection) -> Option<DestinationInfo> {
+    let (stated, name) = engine.split_kind(&selection.address);
+    let kind = stated.or(selection.kind);
+    let is_of_kind = |found: &DestinationInfo| kind.is_none_or(|kind| kind == found.settings.kind);
+    engine.find(name).filter(is_of_kind).or_else(|| engine.find_named(name, kind).filter(is_of_kind))
 }
 
 fn subscription(engine: &Engine, topic: DestinationId, address: &str, name: &str) -> Result<CursorId, Failure> {

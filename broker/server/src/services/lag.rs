@@ -1,7 +1,7 @@
 //! How many messages wait for a bridge whose source is on this broker.
 
-use weir_config::Bridge;
 use weir_config::status::BridgeStatus;
+use weir_config::{Bridge, pattern};
 use weir_engine::{CursorReport, Engine};
 
 /// Replaces the count of messages that a bridge holds, where the engine knows of more.
@@ -14,11 +14,13 @@ pub(super) fn measure(engine: &Engine, store_id: &str, statuses: &mut [BridgeSta
 }
 
 fn waiting(engine: &Engine, bridge: &Bridge, store_id: &str) -> Option<u64> {
-    let destination = engine.find(&bridge.source.address)?;
+    let (address, identity) = (&bridge.source.address, weir_bridge::identity(&bridge.id, store_id));
+    let by_pattern =
+        || engine.find_for_pattern(address, &bridge.id.namespace).filter(|_| pattern::has_wildcard(address));
+    let destination = engine.find_named(address, Some(bridge.source.kind)).or_else(by_pattern)?;
     if !engine.configuration().broker.reaches(&bridge.id.namespace, &destination.settings.id.namespace) {
         return None;
     }
-    let identity = weir_bridge::identity(&bridge.id, store_id);
     let is_read = |cursor: &CursorReport| {
         cursor.subscription.as_ref().is_none_or(|subscription| subscription.key.client.as_ref() == Some(&identity))
     };

@@ -13,13 +13,14 @@ pub(super) fn subscriptions(engine: &Engine, store_id: &str) -> Vec<RetainedSubs
     let listeners = configuration.listeners.iter().map(|it| (weir_listener::identity(&it.id), it.address.as_str()));
     let in_use: HashSet<(String, &str)> = bridges.chain(listeners).collect();
     let mut retained = Vec::new();
-    for (key, cursor, address, messages) in engine.all_subscriptions() {
+    for (subscription, cursor, address, messages) in engine.all_subscriptions() {
+        let key = &subscription.key;
         if !key.durable {
             continue;
         }
         let Some(client_id) = &key.client else { continue };
         let is_ours = weir_listener::is_identity(client_id) || weir_bridge::is_identity(client_id, store_id);
-        if is_ours && !in_use.contains(&(client_id.clone(), address)) {
+        if is_ours && !in_use.contains(&(client_id.clone(), subscription.address(address))) {
             let (namespace, client_id) = (key.namespace.clone(), client_id.clone());
             retained.push(RetainedSubscription {
                 address: address.into(),

@@ -12,6 +12,9 @@ use crate::transport::{ReadOutcome, WriteOutcome};
 const EARLY_INPUT_BYTES_MAX: usize = 16 << 10;
 /// A client that leaves this much output untaken is not read either, since most frames that it sends need an answer.
 const OUTPUT_BYTES_MAX: usize = 2 << 20;
+/// Once selectors have cost this much in one turn, which is a few milliseconds, a connection that has added to that leaves the
+/// rest of its frames for the next.
+const TURN_ROUTING_COST_MAX: u64 = 32_768;
 /// How long a closed connection's socket waits for the client to hang up.
 const LINGER_MS: u64 = 2_000;
 
@@ -59,6 +62,9 @@ impl Connection {
     pub(crate) fn prepare_input<'a>(&self, buffer: &'a mut [u8]) -> &'a mut [u8] {
         let (held, rest) = buffer.split_at_mut(self.unread.len());
         held.copy_from_slice(&self.unread);
+        if self.has_yielded {
+            return &mut [];
+        }
         &mut rest[..if self.is_open() { READ_BYTES } else { EARLY_INPUT_BYTES_MAX }]
     }
 
@@ -69,12 +75,17 @@ impl Connection {
             self.client_id.handle_heard(shared.backend.now_ms());
         }
         let mut input = &buffer[..self.unread.len() + new_bytes];
+        let cost_max = shared.backend.engine.routing_cost().max(TURN_ROUTING_COST_MAX);
+        self.has_yielded = false;
         while matches!(self.stage, Stage::LoggingIn | Stage::Open)
+            && !self.has_yielded
             && let Some(event) = self.amqp.handle_input(&mut input)
         {
             self.handle_frame(shared, event);
+            self.has_yielded =
+                shared.backend.engine.routing_cost() > cost_max && outcome != ReadOutcome::Ended && self.is_open();
         }
-        self.has_unread_frames = false;
+        self.has_unread_frames = self.has_yielded;
         self.unread.clear();
         if outcome == ReadOutcome::Ended {
             self.lose(shared);

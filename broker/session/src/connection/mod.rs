@@ -75,9 +75,13 @@ pub(crate) struct Connection {
     stage_deadline_ms: u64,
     /// When to send a heartbeat, or to check that the client has sent one.
     heartbeat_ms: u64,
+    /// The idle timeout in the broker's open.
+    announced_idle_ms: u32,
     /// The start of an incomplete frame, or what the client has sent ahead while its open was waiting.
     unread: Vec<u8>,
     has_unread_frames: bool,
+    /// It has left whole frames in `unread` for a later turn, and reads no more before it has acted on those.
+    has_yielded: bool,
     has_stopped_reading: bool,
 }
 
@@ -96,8 +100,10 @@ impl Connection {
             stage: Stage::LoggingIn,
             stage_deadline_ms: backend.now_ms() + HANDSHAKE_TIMEOUT_MS,
             heartbeat_ms: u64::MAX,
+            announced_idle_ms: 0,
             unread: Vec::new(),
             has_unread_frames: false,
+            has_yielded: false,
             has_stopped_reading: false,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use weir_amqp::codec::{Encoded, Item, Map};
 use weir_amqp::frame::{Open, Sasl};
 use weir_amqp::{Error, condition};
+use weir_config::ConnectionFactory;
 use weir_member::{ClientIdHolder, Question, Reply};
 
 use super::client_id::ClientIdClaim;
@@ -23,8 +24,6 @@ use crate::shared::Shared;
 
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
 const CAPABILITIES: [&str; 4] = [SOLE_CONNECTION, "ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS"];
-/// The idle timeout that the broker announces. It drops a client that has been silent for twice as long.
-const IDLE_TIMEOUT_MS: u32 = 30_000;
 /// How often a connection that waits for its client id looks at the id's holder again.
 const CLIENT_ID_RETRY_MS: u64 = 100;
 
@@ -164,13 +163,21 @@ impl Connection {
         properties.set("weir:store-id", Encoded::string(backend.store_id()));
         // A sole holder is asked for frequent heartbeats, so that its death is soon known if another wants its id.
         // While none does, it may be silent for as long as any client.
-        let idle_timeout_ms = if self.client_id.is_sole() { SOLE_IDLE_TIMEOUT_MS } else { IDLE_TIMEOUT_MS };
-        self.amqp.open(our_open(backend, idle_timeout_ms, properties));
-        self.amqp.tolerate_silence(IDLE_TIMEOUT_MS);
+        self.announced_idle_ms = self.heartbeat_interval_ms();
+        if self.client_id.is_sole() {
+            self.announced_idle_ms = self.announced_idle_ms.min(SOLE_IDLE_TIMEOUT_MS);
+        }
+        self.amqp.open(our_open(backend, self.announced_idle_ms, properties));
+        self.amqp.tolerate_silence(self.heartbeat_interval_ms());
         self.client_id.handle_heard(backend.now_ms());
         self.enter(Stage::Open, u64::MAX);
         self.heartbeat_ms = backend.now_ms();
         self.has_unread_frames = true;
+    }
+
+    /// AMQP has a peer announce half of the silence after which it drops the other.
+    fn heartbeat_interval_ms(&self) -> u32 {
+        self.client.factory.idle_timeout_ms.unwrap_or(ConnectionFactory::DEFAULT_IDLE_TIMEOUT_MS) / 2
     }
 
     /// A new configuration is in force.
@@ -182,6 +189,11 @@ impl Connection {
             return self.dismiss(shared, &error);
         }
         self.choose_factory(&shared.backend);
+        if self.is_open() {
+            // The client cannot be asked for more heartbeats than it was when it connected.
+            self.amqp.tolerate_silence(self.heartbeat_interval_ms().max(self.announced_idle_ms));
+            self.heartbeat_ms = self.heartbeat_ms.min(shared.backend.now_ms());
+        }
         self.with_links(shared, Links::reconfigure);
     }
 
@@ -237,7 +249,7 @@ impl Connection {
     pub(super) fn refuse(&mut self, shared: &mut Shared, error: &Error) {
         shared.admission.counters.refused_connections += 1;
         let properties = [("amqp:connection-establishment-failed", Encoded::bool(true))].into_iter().collect();
-        self.amqp.open(our_open(&shared.backend, IDLE_TIMEOUT_MS, properties));
+        self.amqp.open(our_open(&shared.backend, self.heartbeat_interval_ms(), properties));
         self.expel(shared, error);
     }
 

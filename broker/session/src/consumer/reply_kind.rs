@@ -20,7 +20,7 @@ pub(super) fn reply_kind(engine: &Engine, client: &Client, message: &Message) ->
     if head.annotation(jms::REPLY_KIND).is_some() {
         return None;
     }
-    let resolved = client.find_visible(engine, address).filter(|resolved| !resolved.stand_in)?;
+    let resolved = client.find_visible(engine, address, None).filter(|resolved| !resolved.stand_in)?;
     let kind = i8::from(resolved.settings.kind == DestinationKind::Topic) + 2 * i8::from(resolved.temporary);
     Some([(jms::REPLY_KIND, Encoded::new(|writer| writer.byte(kind)))].into_iter().collect())
 }

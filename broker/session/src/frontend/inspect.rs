@@ -26,10 +26,10 @@ pub enum Denied {
 impl Frontend {
     /// The destinations in service that the principal may look into.
     pub fn inspectable(&self, principal: &Principal) -> Vec<(DestinationId, String)> {
-        let engine = self.engine();
-        let declared = engine.configuration().destinations.iter().filter_map(|found| engine.find(&found.address));
-        let temporary = self.shared.registry.temporaries.ids().filter_map(|id| engine.find_by_id(id));
-        let allowed = declared.chain(temporary).filter(|resolved| self.may_inspect(principal, resolved.id));
+        let temporaries = &self.shared.registry.temporaries;
+        let of_clients =
+            self.engine().all_in_service().filter(|it| !it.temporary || temporaries.creator(it.id).is_some());
+        let allowed = of_clients.filter(|it| self.may_inspect(principal, it.id));
         allowed.map(|resolved| (resolved.id, resolved.settings.address.clone())).collect()
     }
 
@@ -43,6 +43,7 @@ impl Frontend {
                 address: address.into(),
                 subscription: subscription.map(|found| found.key.name.clone()),
                 browser: found.browser,
+                standby: found.standby,
                 selector: found.selector.clone().or(of_subscription),
                 credit: found.credit,
                 available: found.available,

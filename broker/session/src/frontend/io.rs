@@ -59,7 +59,7 @@ impl Frontend {
         self.connections.get(id).is_some_and(|connection| connection.must_wait(self.engine().is_congested()))
     }
 
-    /// Whether frames that came before the connection was opened still wait. If so, the caller must read the
+    /// Whether frames still wait that came before the connection was opened, or that it had no time for. If so, the caller must read the
     /// connection even though its socket has nothing new.
     pub fn has_unread_frames(&self, id: ConnectionId) -> bool {
         self.connections.get(id).is_some_and(Connection::has_unread_frames)

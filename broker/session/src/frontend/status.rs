@@ -34,6 +34,7 @@ impl Frontend {
         for (destination, id) in status.destinations.iter_mut().zip(ids) {
             destination.producers = producers.get(&id).copied().unwrap_or(0);
         }
+        status.sum_queue_patterns();
         let configuration = self.engine().configuration();
         status.store.lost_store.clone_from(&configuration.lost_store);
         let factories = configuration.factories.iter().map(|factory| {

@@ -10,7 +10,7 @@ use weir_selector::Selector;
 
 use super::bridge_locks::{BridgeLock, BridgeLocks};
 use super::context::LinkContext;
-use super::link::{Attached, Link};
+use super::link::{Attached, Link, ensure_made};
 use super::subscription::{SHARED_SUBSCRIPTIONS, authorize_subscriber, subscription_for};
 use crate::consumer::{Consumer, LinkOptions};
 use crate::errors::{limit_error, subscribe_error};
@@ -24,20 +24,27 @@ pub(super) fn attach_consumer(
     source: &Source,
 ) -> Attached<Consumer> {
     let mut selector = parse_selector(source)?;
-    let Some(resolved) = link.resolve(cx, source.address.as_deref(), source.dynamic, &source.capabilities)? else {
+    let Some(mut resolved) =
+        link.resolve(cx, attach.role, source.address.as_deref(), source.dynamic, &source.capabilities)?
+    else {
         return Ok(None);
     };
     let is_topic = resolved.settings.kind == DestinationKind::Topic;
     let is_browser = !is_topic && source.distribution_mode.as_deref() == Some("copy");
     let action = if is_browser { Action::Browse } else { Action::Receive };
     cx.client.authorize_receive(&cx.backend.engine, &resolved, action, cx.registry.temporaries.creator(resolved.id))?;
+    if !ensure_made(&mut cx.backend.engine, &mut resolved)? {
+        return Ok(None);
+    }
     let resume = if is_browser { None } else { parse_resume(attach) };
 
     let mut subscription = None;
     let cursor = if is_topic {
         // On a topic the selector belongs to the subscription, and not to the consumer.
         let text = selector.take().map(|(_, text)| text).unwrap_or_default();
-        let wanted = subscription_for(&cx.backend.engine, cx.client, link.key().link, attach, source, text);
+        let mut wanted = subscription_for(&cx.backend.engine, cx.client, link.key().link, attach, source, text);
+        wanted.filter = resolved.named.as_deref().map(|address| cx.client.address_filter(address));
+        link.set_filter(wanted.filter.clone());
         let Some(cursor) = subscribe(cx, link, &resolved, &wanted, resume)? else { return Ok(None) };
         subscription = Some(wanted);
         cursor

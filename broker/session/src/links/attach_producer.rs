@@ -8,7 +8,7 @@ use weir_engine::{DEDUPLICATED_STREAMS_MAX, DestinationId, NUMBERED_STREAMS_MAX,
 
 use super::bridge_locks::BridgeLock;
 use super::context::LinkContext;
-use super::link::{Attached, Link};
+use super::link::{Attached, Link, ensure_made};
 use crate::errors::limit_error;
 use crate::producer::{Ordering, Producer, Replay};
 use crate::security::digest;
@@ -41,13 +41,17 @@ pub(super) fn attach_producer(
         answer.target = Some(target_in_force(target, None));
         return Ok(Some((answer, Producer::new(attach, None, None, replay))));
     }
-    let Some(resolved) = link.resolve(cx, address, target.dynamic, &target.capabilities)? else { return Ok(None) };
+    let Some(mut resolved) = link.resolve(cx, attach.role, address, target.dynamic, &target.capabilities)? else {
+        return Ok(None);
+    };
     cx.client.authorize_send(&cx.backend.engine, &resolved)?;
+    if !ensure_made(&mut cx.backend.engine, &mut resolved)? {
+        return Ok(None);
+    }
     answer.target = Some(target_in_force(target, Some(&resolved)));
     if cx.client.is_weir {
         let principal = cx.client.principal.as_ref();
-        let may_impersonate =
-            principal.is_some_and(|it| it.is_allowed(Action::Impersonate, &resolved.settings.address));
+        let may_impersonate = principal.is_some_and(|it| it.is_allowed(Action::Impersonate, resolved.address()));
         answer.properties.set("weir:may-impersonate", Encoded::bool(may_impersonate));
     }
 
@@ -68,6 +72,7 @@ pub(super) fn attach_producer(
     } else {
         None
     };
+    cx.backend.engine.add_producer(resolved.id);
     Ok(Some((answer, Producer::new(attach, Some(resolved), ordering, replay))))
 }
 

@@ -6,18 +6,18 @@
 
 use weir_amqp::Error;
 use weir_amqp::connection::SessionId;
-use weir_amqp::frame::Attach;
-use weir_engine::{CursorId, DestinationId, DestinationInfo, Subscription, SubscriptionKey};
+use weir_amqp::frame::{self, Attach};
+use weir_engine::{AddressFilter, CursorId, DestinationId, DestinationInfo, Engine, Subscription, SubscriptionKey};
 use weir_member::{Question, Reply};
 
 use super::bridge_locks::{BridgeLock, BridgeLocks};
 use super::context::LinkContext;
 use crate::backend::Backend;
 use crate::client::Client;
-use crate::errors::denial_error;
+use crate::errors::{denial_error, refusal_error};
 use crate::ids::LinkKey;
 use crate::pending::Pending;
-use crate::terminus::{check_kind, kind_asked_for};
+use crate::terminus::kind_asked_for;
 
 /// The answer to an attach, with what the link becomes. It is `None` if the attach has to be tried again later.
 pub(super) type Attached<T> = Result<Option<(Attach, T)>, Error>;
@@ -53,6 +53,8 @@ pub(super) struct Link {
     bridge_lock: Option<BridgeLock>,
     /// The durable subscription that it uses, and that a closing detach ends.
     durable: Option<Box<SubscriptionKey>>,
+    /// What it receives, if it has subscribed by address.
+    filter: Option<Box<AddressFilter>>,
     member_request: Option<Box<MemberRequest>>,
 }
 
@@ -67,7 +69,16 @@ struct MemberRequest {
 impl Link {
     pub(super) fn new(key: LinkKey, session: SessionId, attach: Box<Attach>) -> Self {
         let role = Role::Attaching(attach);
-        Self { key, session, role, temporary: None, bridge_lock: None, durable: None, member_request: None }
+        Self {
+            key,
+            session,
+            role,
+            temporary: None,
+            bridge_lock: None,
+            durable: None,
+            filter: None,
+            member_request: None,
+        }
     }
 
     pub(super) fn key(&self) -> LinkKey {
@@ -94,15 +105,17 @@ impl Link {
     pub(super) fn resolve(
         &mut self,
         cx: &mut LinkContext<'_>,
+        role: frame::Role,
         address: Option<&str>,
         dynamic: bool,
         capabilities: &[String],
     ) -> Result<Option<DestinationInfo>, Error> {
-        let (engine, kind) = (&mut cx.backend.engine, kind_asked_for(capabilities));
+        let (engine, kind, name) = (&mut cx.backend.engine, kind_asked_for(capabilities), address.unwrap_or_default());
+        if !dynamic && role == frame::Role::Receiver {
+            return cx.client.find_source(engine, name, kind).map(Some);
+        }
         if !dynamic {
-            let resolved = cx.client.find(engine, address.unwrap_or_default())?;
-            check_kind(&resolved, kind)?;
-            return Ok(Some(resolved));
+            return cx.client.find(engine, name, kind).map(Some);
         }
         if let Some(temporary) = self.temporary {
             return Ok(engine.find_by_id(temporary));
@@ -124,6 +137,14 @@ impl Link {
 
     pub(super) fn has_lost_lock(&self, locks: &BridgeLocks) -> bool {
         self.bridge_lock.is_some_and(|lock| locks.holder(lock) != Some(self.key))
+    }
+
+    pub(super) fn filter(&self) -> Option<&AddressFilter> {
+        self.filter.as_deref()
+    }
+
+    pub(super) fn set_filter(&mut self, filter: Option<AddressFilter>) {
+        self.filter = filter.map(Box::new);
     }
 
     pub(super) fn is_durable(&self) -> bool {
@@ -232,4 +253,10 @@ impl Link {
             cx.registry.temporaries.destroy(&mut cx.backend.engine, temporary);
         }
     }
+}
+
+/// Has a destination made that is made on demand. Returns false until it is there.
+pub(super) fn ensure_made(engine: &mut Engine, resolved: &mut DestinationInfo) -> Result<bool, Error> {
+    engine.make(resolved).map_err(|refusal| refusal_error(&refusal))?;
+    Ok(!engine.is_being_made(resolved.id))
 }

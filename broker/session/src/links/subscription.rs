@@ -3,8 +3,8 @@
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::{Attach, NO_LOCAL_FILTER, SettleMode, Source};
 use weir_amqp::{Error, condition};
-use weir_config::Action;
-use weir_engine::{ConsumerOptions, Engine, SubscribeError, Subscription, SubscriptionKey};
+use weir_config::{Action, Destination, DestinationKind};
+use weir_engine::{AddressFilter, ConsumerOptions, Engine, SubscribeError, Subscription, SubscriptionKey};
 
 use super::link::{Attached, Link, Lookup};
 use super::temporaries::Temporaries;
@@ -12,6 +12,7 @@ use crate::backend::Backend;
 use crate::client::Client;
 use crate::consumer::{Consumer, LinkOptions};
 use crate::errors::subscribe_error;
+use crate::security::Principal;
 use crate::terminus::asks_to_last;
 
 /// The capability that every answer to a receiver offers.
@@ -46,7 +47,7 @@ pub(super) fn subscription_for(
         SubscriptionKey { name, durable: false, ..durable_key }
     };
     let no_local = if source.filter(NO_LOCAL_FILTER).is_some() { Some(client.id.to_string()) } else { None };
-    Subscription { key, shared, selector, no_local }
+    Subscription { key, shared, selector, no_local, filter: None }
 }
 
 /// A global subscription belongs to its namespace, and any other to one client id in it.
@@ -62,15 +63,23 @@ fn shared_name(link_name: &str) -> &str {
 
 /// Nobody may replace or end a subscription to a topic that they cannot receive from.
 pub(super) fn authorize_subscriber(engine: &Engine, client: &Client, key: &SubscriptionKey) -> Result<(), Error> {
-    if let (Some((_, topic)), Some(principal)) = (engine.subscription(key), &client.principal)
-        && !topic.id.uid.is_empty()
-        && !principal.may(&engine.configuration().broker, Action::Receive, topic)
+    if let Some(Principal::User(user)) = &client.principal
+        && !engine.may_use_subscription(key, user)
     {
-        let description =
-            format!("user {:?} lacks the permission Receive on the subscription's topic", principal.name());
+        let description = format!("user {:?} lacks the permission Receive on the subscription's topic", user.login);
         return Err(Error::new(condition::UNAUTHORIZED_ACCESS, description));
     }
     Ok(())
+}
+
+/// A subscription by address goes on collecting what its filter permits, so a client must be allowed all of that.
+pub(super) fn authorize_filter(client: &Client, filter: &AddressFilter) -> Result<(), Error> {
+    if filter.is_within(&client.address_filter(&filter.address).permitted) {
+        return Ok(());
+    }
+    let description =
+        format!("the user lacks the permission Receive on a part of {:?} that the subscription gets", filter.address);
+    Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
 }
 
 /// A receiver with no source asks for a durable subscription by name, most often in order to end it.
@@ -84,7 +93,7 @@ pub(super) fn attach_lookup(
     let keys =
         [durable_key(client, &attach.name, is_global), durable_key(client, shared_name(&attach.name), is_global)];
     let found = match keys.iter().find_map(|key| backend.engine.subscription(key)) {
-        Some((subscription, topic)) => Some((subscription.clone(), topic.address.clone())),
+        Some((subscription, topic)) => Some((subscription.clone(), subscription.address(&topic.address).into())),
         None if backend.engine.is_away() => link.look_up_at_home(backend, client, keys.into())?,
         None => return Err(subscribe_error(SubscribeError::Unknown)),
     };
@@ -107,6 +116,7 @@ pub(super) fn attach_lookup(
         source.set_no_local();
     }
     link.set_durable(subscription.key.clone());
+    link.set_filter(subscription.filter.clone());
     let is_presettled = attach.settle_mode == SettleMode::Settled;
     let lookup = Lookup { subscription, address, is_presettled, message_bytes_max: attach.max_message_size };
     let answer = Attach { source: Some(source), offered: vec![SHARED_SUBSCRIPTIONS.into()], ..attach.answer() };
@@ -125,13 +135,18 @@ pub(super) fn recover_consumer(
         let description = "only the home member, member 0, serves a link with no source; attach with the source";
         return Err(Error::new(condition::NOT_IMPLEMENTED, description));
     }
-    let resolved = client.find(engine, &lookup.address)?;
+    let resolved = client.find_source(engine, &lookup.address, Some(DestinationKind::Topic))?;
     client.authorize_receive(engine, &resolved, Action::Receive, temporaries.creator(resolved.id))?;
     let unknown = || subscribe_error(SubscribeError::Unknown);
     // Without this check, subscribing would bring back a subscription that has been ended or changed since the attach.
     let found = engine.subscription(&lookup.subscription.key);
-    if found.is_none_or(|(found, topic)| *found != lookup.subscription || topic.id != resolved.settings.id) {
+    let is_moved =
+        |found: &Subscription, topic: &Destination| found.filter.is_none() && topic.id != resolved.settings.id;
+    if found.is_none_or(|(found, topic)| *found != lookup.subscription || is_moved(found, topic)) {
         return Err(unknown());
+    }
+    if let Some(filter) = &lookup.subscription.filter {
+        authorize_filter(client, filter)?;
     }
     let cursor =
         engine.subscribe(resolved.id, &lookup.subscription, false).map_err(subscribe_error)?.ok_or_else(unknown)?;

@@ -22,10 +22,6 @@ impl Temporaries {
         self.0.get(&id).copied()
     }
 
-    pub(crate) fn ids(&self) -> impl Iterator<Item = DestinationId> {
-        self.0.keys().copied()
-    }
-
     /// Proposes the destination. It exists once the log has applied that.
     pub(super) fn create(
         &mut self,

@@ -3,14 +3,13 @@
 use weir_amqp::codec::{DecodeError, Item};
 use weir_amqp::message::{BodyMeter, Head, Property, jms, section};
 use weir_amqp::{Error, condition};
-use weir_config::{Action, DestinationKind};
+use weir_config::{Action, DestinationKind, MessageDefaults, Overrides};
 use weir_engine::{Blob, DestinationInfo, Engine, Limit, Message, Refusal};
 
 use super::directives::check_directives;
 use crate::backend::Backend;
 use crate::client::Client;
 use crate::errors::refusal_error;
-use crate::terminus::check_kind;
 
 const APPLICATION_PROPERTIES_BYTES_MAX: usize = 256 << 10;
 /// For the header, annotations, properties and footer together.
@@ -41,7 +40,7 @@ pub(super) fn compose(
         return Err(DecodeError::Expected("a message with at least one section").into());
     }
     let head = Head::parse(bytes)?;
-    let resolved = route(&backend.engine, client, target, &head)?;
+    let resolved = route(&mut backend.engine, client, target, &head)?;
     let (blob, mut meter) = match stored_body {
         Some((blob, meter)) => (Some(blob), meter.clone()),
         None => (None, BodyMeter::default()),
@@ -49,26 +48,53 @@ pub(super) fn compose(
     meter.feed(&bytes[head.length()..])?;
     meter.finish()?;
     let size = measure(&resolved, &head, &meter).map_err(|refusal| refuse(&mut backend.engine, &resolved, &refusal))?;
-    let message = Message::compose(&head, bytes, blob, size, &resolved.settings.overrides, backend.now_ms());
+    let overrides = with_defaults(resolved.settings.overrides, client, &head);
+    let mut message = Message::compose(&head, bytes, blob, size, &overrides, backend.now_ms());
+    if let Some(address) = &resolved.named {
+        message = message.addressed_to(address);
+    }
     Ok((resolved, message))
 }
 
-/// Where the message goes, if the client may send it there.
+/// A destination's overrides, and where it has none and the sender has set nothing, the defaults of the sender's factory. A
+/// bridge or an import only carries what somebody else has sent, so it gets no defaults.
+fn with_defaults(overrides: Overrides, client: &Client, head: &Head<'_>) -> Overrides {
+    let defaults = client.factory.defaults;
+    if defaults == MessageDefaults::default() || client.is_weir {
+        return overrides;
+    }
+    // Several clients write zero for "none".
+    let is_set = |item: Option<Item<'_>>| item.and_then(Item::integer).is_some_and(|value| value > 0);
+    let header = head.header();
+    let has_expiry =
+        header.ttl_ms.is_some_and(|ttl| ttl > 0) || is_set(Some(head.property(Property::AbsoluteExpiryTime)));
+    let has_delay = is_set(head.annotation(jms::DELIVERY_TIME)) || is_set(head.annotation(jms::DELIVERY_DELAY));
+    // AMQP does not tell a priority of 4 from none: some clients always write it, and others never.
+    let has_priority = jms::priority(header.priority) != jms::priority(None);
+    Overrides {
+        priority: overrides.priority.or(defaults.priority.filter(|_| !has_priority)),
+        time_to_live_ms: overrides.time_to_live_ms.or(defaults.time_to_live_ms.filter(|_| !has_expiry)),
+        time_to_deliver_ms: overrides.time_to_deliver_ms.or(defaults.time_to_deliver_ms.filter(|_| !has_delay)),
+        ..overrides
+    }
+}
+
+/// Where the message goes, if the client may send it there. A queue that is made on demand is proposed if need be.
 pub(super) fn route(
-    engine: &Engine,
+    engine: &mut Engine,
     client: &Client,
     target: Option<&DestinationInfo>,
     head: &Head<'_>,
 ) -> Result<DestinationInfo, Error> {
     head.validate()?;
     check_directives(head)?;
-    let resolved = match target {
+    let mut resolved = match target {
         Some(resolved) => resolved.clone(),
         None => route_by_address(engine, client, head)?,
     };
     if let (Item::Binary(claimed @ [_, ..]), Some(principal)) = (head.property(Property::UserId), &client.principal)
         && claimed != principal.name().as_bytes()
-        && !principal.is_allowed(Action::Impersonate, &resolved.settings.address)
+        && !principal.is_allowed(Action::Impersonate, resolved.address())
     {
         let description = format!(
             "user {:?} lacks the permission Impersonate, which sending another's user id takes",
@@ -76,6 +102,7 @@ pub(super) fn route(
         );
         return Err(Error::new(condition::UNAUTHORIZED_ACCESS, description));
     }
+    engine.make(&mut resolved).map_err(|refusal| refusal_error(&refusal))?;
     Ok(resolved)
 }
 
@@ -84,13 +111,10 @@ fn route_by_address(engine: &Engine, client: &Client, head: &Head<'_>) -> Result
     let Some(address) = head.property(Property::To).text() else {
         return Err(Error::new(condition::NOT_FOUND, "a message on a link with no target address needs `to`"));
     };
-    let resolved = client.find(engine, address).or_else(|error| DestinationInfo::ended(address).ok_or(error))?;
     // Qpid JMS writes this annotation for each send. From another client it is left over from an earlier hop.
-    if client.is_jms
-        && let Some(kind) = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer)
-    {
-        check_kind(&resolved, Some(if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic }))?;
-    }
+    let kind = head.annotation(jms::DESTINATION_KIND).and_then(Item::integer).filter(|_| client.is_jms);
+    let kind = kind.map(|kind| if kind % 2 == 0 { DestinationKind::Queue } else { DestinationKind::Topic });
+    let resolved = client.find(engine, address, kind).or_else(|error| DestinationInfo::ended(address).ok_or(error))?;
     client.authorize_send(engine, &resolved)?;
     Ok(resolved)
 }

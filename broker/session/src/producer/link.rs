@@ -248,6 +248,9 @@ impl Producer {
         if let (Some(replay), Ending::Clean) = (self.replay, ending) {
             replay.forget(&mut backend.engine);
         }
+        if let Some(target) = &self.target {
+            backend.engine.remove_producer(target.id);
+        }
         if let Some(ordering) = self.ordering {
             ordering.end(&mut backend.engine);
         }

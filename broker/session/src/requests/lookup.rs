@@ -12,17 +12,24 @@ use crate::client::Client;
 pub(super) fn look_up(engine: &Engine, client: &Client, name: &str) -> Result<(&'static str, String), Error> {
     let configuration = engine.configuration();
     let has_name = |id: &ResourceId| id.name == name && id.namespace == client.namespace;
-    let by_address = client.find_visible(engine, name).filter(|found| !found.temporary).map(|found| found.settings);
-    let destination = by_address.as_deref().or_else(|| configuration.destinations.iter().find(|it| has_name(&it.id)));
-    if let Some(destination) = destination {
-        let kind = if destination.kind == DestinationKind::Queue { "queue" } else { "topic" };
-        return Ok((kind, destination.address.clone()));
+    let answer =
+        |kind, address: &str| Ok((if kind == DestinationKind::Queue { "queue" } else { "topic" }, address.into()));
+    let found = client.find(engine, name, None).ok().filter(|found| !found.temporary);
+    if let Some(found) = found.as_ref().filter(|found| found.settings.address_pattern.is_none()) {
+        return answer(found.settings.kind, found.address());
+    }
+    if let Some(destination) = configuration.destinations.iter().find(|it| has_name(&it.id) && !it.is_queue_pattern()) {
+        return answer(destination.kind, &destination.address);
     }
     let mut factories = configuration.factories.iter().filter(|it| it.id.namespace == client.namespace);
     let is_called = |it: &&ConnectionFactory| it.id.name == name || it.aliases.iter().any(|alias| alias == name);
     // The factory that binds the client may be the Broker's default one, in another namespace.
     if let Some(factory) = factories.find(is_called).or(Some(&*client.factory).filter(is_called)) {
         return Ok(("factory", factory.id.name.clone()));
+    }
+    // A pattern comes last, since one such as `>` would otherwise hide every other name.
+    if let Some(found) = found.or_else(|| client.find_source(engine, name, None).ok().filter(|it| it.named.is_some())) {
+        return answer(found.settings.kind, found.address());
     }
     Err(Error::new(condition::NOT_FOUND, format!("no queue, topic or connection factory has the name {name:?}")))
 }

@@ -123,13 +123,17 @@ impl Requests {
                     "a marker is sent in a transaction, and no other request",
                 ));
             }
-            (Request::Identify, None) => wire::value_outcome([backend.store_id()]),
+            (Request::Identify, None) => {
+                let prefetch = client.factory.prefetch.map(|prefetch| prefetch.to_string());
+                wire::value_outcome([backend.store_id()].into_iter().chain(prefetch.as_deref()))
+            }
             (Request::LookUp { name }, None) => {
                 let (kind, found) = lookup::look_up(&backend.engine, client, &name)?;
                 wire::value_outcome([kind, &found])
             }
             (Request::Start { xid, session, timeout_ms }, None) => {
-                let start = BranchStart::New { client_id: client.id.to_string(), timeout_ms };
+                let limit_ms = client.factory.transaction_timeout_ms;
+                let start = BranchStart::New { client_id: client.id.to_string(), timeout_ms, limit_ms };
                 branch_outcome(backend.engine.start_branch(&key(xid), association(session), &start))
             }
             (Request::Join { xid, session }, None) => {

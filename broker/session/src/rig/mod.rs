@@ -32,7 +32,7 @@ pub use links::{Handle, Received};
 pub use machine::START_MS;
 pub use samples::{PASSWORD, message, queue, text, topic, user};
 use weir_amqp::codec::Encoded;
-use weir_amqp::frame::Open;
+use weir_amqp::frame::{Open, Sasl};
 use weir_config::status::DestinationStatus;
 use weir_config::{BrokerSettings, Configuration, Destination, Update};
 use weir_engine::Engine;
@@ -96,6 +96,18 @@ impl Rig {
     /// The same, for a client that names itself as Qpid JMS does.
     pub fn connect_jms(&self) -> Client {
         self.connect_with(|open| open.properties.set("product", Encoded::string("QpidJMS")))
+    }
+
+    /// A client that has logged in as one of the [`user`]s.
+    pub fn log_in(&self, login: &str) -> Client {
+        let mut client = self.dial();
+        client.write(&SASL_HEADER);
+        let response = Some(format!("\0{login}\0{PASSWORD}").into_bytes());
+        client.write_sasl(&Sasl::Init { mechanism: "PLAIN".into(), response, hostname: None });
+        client.write(&AMQP_HEADER);
+        client.open(|_| ());
+        client.begin(0);
+        client
     }
 
     pub fn connect_with(&self, edit: impl FnOnce(&mut Open)) -> Client {

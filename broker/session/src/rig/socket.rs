@@ -27,7 +27,7 @@ impl Socket {
         let length = buffer.len().min(self.to_broker.len());
         buffer[..length].copy_from_slice(&self.to_broker[..length]);
         self.to_broker.drain(..length);
-        let has_ended = length == 0 && self.client_has_hung_up;
+        let has_ended = length == 0 && !buffer.is_empty() && self.client_has_hung_up;
         frontend.handle_input(id, if has_ended { ReadOutcome::Ended } else { ReadOutcome::Bytes(length) });
     }
 

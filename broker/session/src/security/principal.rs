@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_config::{Action, BrokerSettings, Destination, TEMPORARY_PREFIX, User};
+use weir_config::{Action, BrokerSettings, Destination, PATTERN_SUBSCRIPTIONS_PREFIX, TEMPORARY_PREFIX, User};
 use weir_engine::{BranchOwner, DestinationId, Engine};
 
 /// Who is at the other end.
@@ -43,6 +43,8 @@ impl Principal {
     /// Whether its permissions allow the action. It must also [reach](Self::reaches) the destination's namespace.
     pub fn is_allowed(&self, action: Action, address: &str) -> bool {
         match self {
+            // The topic that holds subscriptions to patterns has messages of any address.
+            Self::User(user) if address.starts_with(PATTERN_SUBSCRIPTIONS_PREFIX) => user.may(action, "*"),
             Self::User(user) => user.may(action, address),
             Self::Anonymous | Self::Internal { .. } => true,
         }

@@ -1,13 +1,12 @@
 //! "Using the AMQP Anonymous Terminus for Message Routing", version 1.0.
 
 use weir_amqp::codec::{Encoded, Item};
-use weir_amqp::frame::Sasl;
 use weir_amqp::message::Property;
 use weir_amqp::{Error, condition};
 use weir_config::Action;
 
 use super::{ACCEPTED, available, orders, rejection, texts};
-use crate::rig::{AMQP_HEADER, Frame, PASSWORD, Rig, SASL_HEADER, message, queue, text, user};
+use crate::rig::{Frame, Rig, message, queue, text, user};
 
 fn to(address: &str, body: &str) -> Vec<u8> {
     message(body, |draft| draft.set(Property::To, Encoded::string(address)))
@@ -61,13 +60,7 @@ fn unroutable_message_that_cannot_be_rejected_closes_the_link_with_its_delivery_
 fn message_gets_the_error_that_an_attach_to_its_address_would() {
     let broker = orders(&[]).0;
     broker.configure(|configuration| configuration.users.push(user("reader", &[Action::Receive])));
-    let mut client = broker.dial();
-    client.write(&SASL_HEADER);
-    let response = Some(format!("\0reader\0{PASSWORD}").into_bytes());
-    client.write_sasl(&Sasl::Init { mechanism: "PLAIN".into(), response, hostname: None });
-    client.write(&AMQP_HEADER);
-    client.open(|_| ());
-    client.begin(0);
+    let mut client = broker.log_in("reader");
     let (direct, anonymous) = (client.sender("orders"), client.sender_with(|_, _| ()));
     let refusal = client.link_error(direct).unwrap();
     assert_eq!(refusal.condition, condition::UNAUTHORIZED_ACCESS);

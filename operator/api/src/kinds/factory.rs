@@ -47,6 +47,28 @@ pub struct ConnectionFactorySpec {
     /// How each producer is slowed while a threshold is armed.
     #[serde(default)]
     pub flow_control: FlowControl,
+    /// Values for each message whose sender has set none. A destination's `overrides` win over both.
+    pub defaults: Option<MessageDefaults>,
+    /// A transaction or an unprepared XA branch that is open for longer is rolled back. The default is the Broker's.
+    pub transaction_timeout: Option<Duration>,
+    /// A client that sends nothing for this long, not even the heartbeats that it is asked for, is dropped. The default is 60s,
+    /// and the least 1s. A shorter one binds only new connections.
+    pub idle_timeout: Option<Duration>,
+    /// How many messages each new consumer of Weir's Java client asks for ahead, unless its URI sets that. The default is 1000.
+    #[schemars(range(min = 0, max = 65_536))]
+    pub prefetch: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageDefaults {
+    /// The priority of a message that has the standard one, 4.
+    #[schemars(range(min = 0, max = 9))]
+    pub priority: Option<u8>,
+    /// How long a message lives that has no expiry.
+    pub time_to_live: Option<Duration>,
+    /// How long a message that has no delivery delay waits before it can be delivered.
+    pub time_to_deliver: Option<Duration>,
 }
 
 fn connection_timeout() -> Duration {

@@ -9,7 +9,7 @@ use weir_config::{self as config, Action, ResourceId};
 
 use super::{
     Fault, Verifiers, is_paused,
-    scope::{Scope, broker_not_found, destination_not_found, not_admitted},
+    scope::{Accepted, Found, Scope, broker_not_found, destination_not_found, not_admitted},
     values::{self, milliseconds, positive_milliseconds},
     verdict::id_of,
     verifier::sign,
@@ -52,6 +52,23 @@ impl<'a> End<'a> {
         format!("spec.{}.{leaf}", self.name())
     }
 
+    fn stated_kind(self) -> Option<config::DestinationKind> {
+        self.spec().kind.map(|kind| match kind {
+            DestinationKind::Queue => config::DestinationKind::Queue,
+            DestinationKind::Topic => config::DestinationKind::Topic,
+        })
+    }
+
+    /// What the end's address leads to on a Broker. Only a source may name a pattern.
+    fn find(self, scope: &Scope, broker: &Broker, field: &str) -> Result<Option<Found>, Fault> {
+        let name = (self.spec().address.as_str(), self.stated_kind());
+        let accepted = match self.side {
+            Side::Source => Accepted::Pattern,
+            Side::Target => Accepted::Served,
+        };
+        scope.find((broker, self.namespace()), name, accepted, field)
+    }
+
     /// The guest belongs to the bridge's namespace, so the other broker's tenancy rules bind it.
     fn guest_id(self) -> ResourceId {
         let id = id_of(&self.bridge.metadata);
@@ -90,7 +107,7 @@ pub(super) fn resolve(scope: &Scope, bridge: &Bridge) -> Result<(config::Bridge,
         id: id_of(&bridge.metadata),
         source,
         target,
-        selector: values::selector(&spec.selector)?,
+        selector: values::selector(&spec.selector, "spec.selector")?,
         quality_of_service: match spec.quality_of_service {
             QualityOfService::ExactlyOnce => config::QualityOfService::ExactlyOnce,
             QualityOfService::DuplicateOkay => config::QualityOfService::DuplicateOkay,
@@ -130,7 +147,12 @@ fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEn
     };
     // A foreign broker may have a queue and a topic of one name.
     let foreign = bridge.spec.source.url.is_some() && bridge.spec.target.url.is_some();
-    source.address == target.address
+    // A source that names a pattern would get back all that it sends to a topic which matches.
+    let are_topics = [source.kind, target.kind] == [config::DestinationKind::Topic; 2];
+    let is_declared = source.remote.is_none() && scope.claims(scope.broker).position(&source.address).is_some();
+    let is_read_back =
+        !foreign && are_topics && !is_declared && config::pattern::overlap(&source.address, &target.address);
+    (source.address == target.address || is_read_back)
         && location(source, &bridge.spec.source) == location(target, &bridge.spec.target)
         && (!foreign || source.kind == target.kind)
 }
@@ -146,10 +168,7 @@ fn named_broker(scope: &Scope, host: &str) -> Option<Key> {
 
 fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fault>), Fault> {
     let spec = end.spec();
-    let stated = spec.kind.map(|kind| match kind {
-        DestinationKind::Queue => config::DestinationKind::Queue,
-        DestinationKind::Topic => config::DestinationKind::Topic,
-    });
+    let stated = end.stated_kind();
     let address = spec.address.clone();
     if let Some(url) = &spec.url {
         let secure = values::url_is_secure(url, "amqp", &end.field("url"))?;
@@ -181,14 +200,14 @@ fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fau
     };
     let field = end.field("address");
     values::address(&address, &field)?;
-    let declared = scope.destination(broker, end.namespace(), &address, &field)?;
-    if let (Some(stated), Some(declared)) = (stated, declared)
-        && stated != declared
-    {
-        return Err(Fault::invalid(end.field("kind"), format!("is {stated:?}, but {address:?} is a {declared:?}")));
+    let Some(found) = end.find(scope, broker, &field)? else {
+        let missing = destination_not_found(&field, broker, &address);
+        return Ok((config::BridgeEnd { address, kind: stated.unwrap_or_default(), remote }, Some(missing)));
+    };
+    if let Some(stated) = stated.filter(|stated| *stated != found.kind) {
+        return Err(Fault::invalid(end.field("kind"), format!("is {stated:?}, but {address:?} is a {:?}", found.kind)));
     }
-    let missing = declared.is_none().then(|| destination_not_found(&field, broker, &address));
-    Ok((config::BridgeEnd { address, kind: declared.or(stated).unwrap_or_default(), remote }, missing))
+    Ok((config::BridgeEnd { address: found.address, kind: found.kind, remote }, None))
 }
 
 fn stated_credentials(scope: &Scope, end: End) -> Result<Option<config::Credentials>, Fault> {
@@ -239,11 +258,12 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
             continue;
         }
         let id = end.guest_id();
+        let found = end.find(scope, scope.broker, "");
         let usable = end.bridge.other_broker(spec).as_ref() == Some(scope.key)
             && spec.credentials_secret_ref.is_none()
             && !is_paused(&end.bridge.metadata)
             && !spec.address.contains('*')
-            && scope.destination(scope.broker, end.namespace(), &spec.address, "").is_ok();
+            && found.is_ok();
         let token = if usable { scope.token(scope.key) } else { None };
         let Some(token) = token else {
             // The login is kept because, after an edit, the bridge connects to its old ends once more. Only the
@@ -256,12 +276,17 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
             Side::Target if end.bridge.spec.preserve_message_properties => vec![Action::Send, Action::Impersonate],
             Side::Target => vec![Action::Send],
         };
+        let address = match found {
+            Ok(Some(found)) if found.is_pattern => config::pattern::as_permission(&found.address),
+            Ok(Some(found)) => found.address,
+            _ => spec.address.clone(),
+        };
         let credentials = end.guest_credentials(token);
         guests.push(config::User {
             login: credentials.username,
             verifier: verifiers.get(&id.uid, credentials.password.expose()),
             factory: None,
-            permissions: vec![config::Permission { address: spec.address.clone(), allow }],
+            permissions: vec![config::Permission { address, allow }],
             id,
         });
     }

@@ -6,25 +6,27 @@ use weir_config as config;
 
 use super::{
     Fault, Output,
-    claims::{Claims, Declared},
-    error_routes,
-    scope::{Scope, destination_not_found},
+    budget::Budget,
+    claims::Declared,
+    copies, destination_names, error_routes,
+    scope::{Accepted, Scope, destination_not_found},
     values::{self, bounded},
     verdict::id_of,
 };
 use crate::{
     ByteSize, DeliveryMode, DestinationLimits, DestinationSettings, Duration, DurationOrNever, Effective,
-    ExpirationPolicy, Measure, MessageCount, MessageQuota, Order, Overrides, Paused, Redelivery, WhenExhausted,
-    resources::{name_of, namespace_of},
+    ExpirationPolicy, Measure, MessageCount, MessageQuota, Order, Overrides, Paused, QueueSettings, Redelivery,
+    WhenExhausted, WhenFull, resources::namespace_of,
 };
 
 pub(super) type Resolved = Result<(config::Destination, Arc<Effective>), Fault>;
 
-pub(super) fn resolve_all(scope: &Scope, output: &mut Output) -> Vec<config::Destination> {
+pub(super) fn resolve_all(scope: &Scope, budget: &mut Budget, output: &mut Output) -> Vec<config::Destination> {
     let claims = scope.claims(scope.broker);
     let mut results: Vec<Resolved> = Vec::with_capacity(claims.declared.len());
     for (index, declared) in claims.declared.iter().enumerate() {
-        let mut result = check_claim(scope, &claims, index).and_then(|()| resolve(scope, declared));
+        let mut result =
+            destination_names::check(scope, &claims, index).and_then(|address| resolve(scope, declared, address));
         // Large sets of queues are mostly alike, so neighbours share their effective values.
         if let (Ok((_, effective)), Some(Ok((_, previous)))) = (&mut result, results.last())
             && effective == previous
@@ -34,11 +36,18 @@ pub(super) fn resolve_all(scope: &Scope, output: &mut Output) -> Vec<config::Des
         results.push(result);
     }
     error_routes::refuse_cycles(&claims, &mut results);
+    copies::refuse_cycles(&claims, &mut results);
 
     let mut destinations = Vec::with_capacity(results.len());
     for (declared, result) in claims.declared.iter().zip(results) {
         let deletion = declared.deletion(scope.resources);
-        let judged = output.judge(declared.resource_kind(), declared.metadata, deletion, || result);
+        let judged = output.judge(declared.resource_kind(), declared.metadata, deletion, || {
+            let (destination, effective) = result?;
+            if !destination.aliases.is_empty() || !destination.copy_from.is_empty() {
+                budget.charge_part(declared.metadata, &(&destination.aliases, &destination.copy_from))?;
+            }
+            Ok((destination, effective))
+        });
         if let (Some((destination, effective)), Some(verdict)) = (judged, output.verdicts.last_mut()) {
             verdict.effective = Some(effective);
             verdict.needs = destination.quota.clone();
@@ -48,31 +57,16 @@ pub(super) fn resolve_all(scope: &Scope, output: &mut Output) -> Vec<config::Des
     destinations
 }
 
-fn check_claim(scope: &Scope, claims: &Claims, index: usize) -> Result<(), Fault> {
-    let Declared { address, metadata, .. } = claims.declared[index];
-    values::address(address, "spec.address")?;
-    let Some(holder) = claims.position(address).filter(|holder| *holder != index) else { return Ok(()) };
-    let holder = &claims.declared[holder];
-    let (own, theirs) = (namespace_of(metadata), namespace_of(holder.metadata));
-    let holder = if own == theirs || own == scope.key.namespace {
-        format!("the older {} {theirs}/{}", holder.resource_kind(), name_of(holder.metadata))
-    } else {
-        "an older resource in another namespace".into()
-    };
-    Err(Fault::new("AddressClaimed", "spec.address", format!("address {address:?} is held by {holder}")))
-}
-
-fn resolve(scope: &Scope, declared: &Declared) -> Resolved {
+fn resolve(scope: &Scope, declared: &Declared, address: String) -> Resolved {
     let template = declared.template(scope.resources)?;
-    let blank = DestinationSettings::default();
-    let layers = Layers([Some(declared.settings), Some(template.map_or(&blank, |template| &template.settings))]);
-    let order = (declared.kind == config::DestinationKind::Queue)
-        .then(|| declared.order.or(template.and_then(|template| template.order)).unwrap_or_default());
-    let forward_delay = (declared.kind == config::DestinationKind::Queue).then(|| {
-        let given = declared.forward_delay.or(template.and_then(|template| template.forward_delay.as_ref()));
-        given.cloned().unwrap_or_else(|| DurationOrNever("1s".into()))
+    let layers = Layers([Some(declared.settings), template.map(|template| &template.settings)]);
+    let queue_layers = Layers([declared.queue, template.map(|template| &template.queue)]);
+    let merged = merge(scope, declared, address, layers).and_then(|(mut destination, mut effective)| {
+        if declared.queue.is_some() {
+            effective.queue = merge_queue(queue_layers, &mut destination)?;
+        }
+        Ok((destination, Arc::new(effective)))
     });
-    let merged = merge(scope, declared, layers, order, forward_delay);
     merged.map_err(|fault| match declared.template_ref {
         Some(template) => {
             Fault { message: format!("{} (with the values of template {:?})", fault.message, template.name), ..fault }
@@ -94,13 +88,60 @@ impl<'a, T> Layers<'a, T> {
     }
 }
 
+/// Gives a queue the settings that a topic lacks, and returns them with their defaults filled in.
+fn merge_queue(layers: Layers<QueueSettings>, queue: &mut config::Destination) -> Result<QueueSettings, Fault> {
+    let order = layers.leaf(|it| &it.order).unwrap_or_default();
+    let forward_delay = layers.leaf(|it| &it.forward_delay).unwrap_or_else(|| DurationOrNever("1s".into()));
+    queue.order = match order {
+        Order::Priority => config::Order::Priority,
+        Order::Arrival => config::Order::Arrival,
+    };
+    queue.forward_delay_ms = values::optional_milliseconds(forward_delay.duration(), "spec.forwardDelay")?;
+    queue.exclusive = layers.leaf(|it| &it.exclusive).unwrap_or(false);
+    queue.distributed = layers.leaf(|it| &it.distributed).unwrap_or(true);
+    Ok(QueueSettings {
+        order: Some(order),
+        forward_delay: Some(forward_delay),
+        exclusive: Some(queue.exclusive),
+        distributed: Some(!queue.is_whole()),
+    })
+}
+
+/// The real address of the declared destination that a field names. An empty text names none.
+fn redirect(scope: &Scope, namespace: &str, name: Option<String>, field: &str) -> Result<Option<String>, Fault> {
+    let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(None) };
+    let found = scope.find((scope.broker, namespace), (&name, None), Accepted::Declared, field)?;
+    Ok(Some(found.ok_or_else(|| destination_not_found(field, scope.broker, &name))?.address))
+}
+
+/// Naming an expiry destination asks for Redirect, unless a layer that wins over that one has another policy.
+fn expiration_policy(
+    layers: &Layers<DestinationSettings>,
+    has_expiry_destination: bool,
+) -> Result<ExpirationPolicy, Fault> {
+    for layer in layers.0.into_iter().flatten() {
+        let names_destination = has_expiry_destination && layer.expiry_destination.is_some();
+        match layer.expiration_policy {
+            Some(policy) if names_destination && policy != ExpirationPolicy::Redirect => {
+                return Err(Fault::invalid(
+                    "spec.expirationPolicy",
+                    format!("is {policy:?}, so expiryDestination would get nothing"),
+                ));
+            }
+            Some(policy) => return Ok(policy),
+            None if names_destination => return Ok(ExpirationPolicy::Redirect),
+            None => {}
+        }
+    }
+    Ok(ExpirationPolicy::Discard)
+}
+
 fn merge(
     scope: &Scope,
     declared: &Declared,
+    address: String,
     layers: Layers<DestinationSettings>,
-    order: Option<Order>,
-    forward_delay: Option<DurationOrNever>,
-) -> Resolved {
+) -> Result<(config::Destination, Effective), Fault> {
     let namespace = namespace_of(declared.metadata);
     let (bytes, shown_bytes) = limits(layers.part(|it| &it.bytes), "spec.bytes", ByteSize::bytes, ByteSize::from)?;
     let (messages, shown_messages) =
@@ -113,22 +154,37 @@ fn merge(
         [paused.leaf(|it| &it.production), paused.leaf(|it| &it.insertion), paused.leaf(|it| &it.consumption)]
             .map(Option::unwrap_or_default);
 
-    let error_destination = layers.leaf(|it| &it.error_destination).filter(|address| !address.is_empty());
-    let expiration_policy = layers.leaf(|it| &it.expiration_policy).unwrap_or_default();
-    if let Some(address) = &error_destination {
-        const FIELD: &str = "spec.errorDestination";
-        if scope.destination(scope.broker, namespace, address, FIELD)?.is_none() {
-            return Err(destination_not_found(FIELD, scope.broker, address));
-        }
-    } else if expiration_policy == ExpirationPolicy::Redirect {
-        return Err(Fault::invalid("spec.expirationPolicy", "Redirect needs an errorDestination"));
+    let error_destination =
+        redirect(scope, namespace, layers.leaf(|it| &it.error_destination), "spec.errorDestination")?;
+    let expiry_destination =
+        redirect(scope, namespace, layers.leaf(|it| &it.expiry_destination), "spec.expiryDestination")?;
+    let expiration_policy = expiration_policy(&layers, expiry_destination.is_some())?;
+    let expiry_destination = expiry_destination.filter(|_| expiration_policy == ExpirationPolicy::Redirect);
+    if expiration_policy == ExpirationPolicy::Redirect && error_destination.is_none() && expiry_destination.is_none() {
+        return Err(Fault::invalid(
+            "spec.expirationPolicy",
+            "Redirect needs an errorDestination or an expiryDestination",
+        ));
     }
+    let when_full = layers.leaf(|it| &it.when_full).unwrap_or_default();
+    let deduplication_window = layers.leaf(|it| &it.deduplication_window).unwrap_or_else(|| "0s".into());
+    let (on_demand, shown_on_demand) = destination_names::on_demand(declared)?.unzip();
     let quota_ref = layers.leaf(|it| &it.quota_ref);
 
     let destination = config::Destination {
         id: id_of(declared.metadata),
         kind: declared.kind,
-        address: declared.address.into(),
+        address_pattern: Some(address.clone()).filter(|_| declared.is_pattern),
+        address,
+        on_demand,
+        aliases: declared.aliases.to_vec(),
+        copy_from: copies::resolve(scope, declared)?,
+        when_full: match when_full {
+            WhenFull::Refuse => config::WhenFull::Refuse,
+            WhenFull::DiscardOldest => config::WhenFull::DiscardOldest,
+        },
+        expiry_destination: expiry_destination.clone(),
+        deduplication_window_ms: values::milliseconds(&deduplication_window, "spec.deduplicationWindow")?,
         quota: scope.uid_of::<MessageQuota>(namespace, quota_ref.as_ref(), "QuotaNotFound", "spec.quotaRef")?,
         bytes,
         messages,
@@ -142,14 +198,7 @@ fn merge(
         },
         overrides,
         paused: config::Paused { production, insertion, consumption },
-        order: match order.unwrap_or_default() {
-            Order::Priority => config::Order::Priority,
-            Order::Arrival => config::Order::Arrival,
-        },
-        forward_delay_ms: match &forward_delay {
-            Some(delay) => delay.duration().map(|it| values::milliseconds(it, "spec.forwardDelay")).transpose()?,
-            None => config::Destination::default().forward_delay_ms,
-        },
+        ..config::Destination::default()
     };
     let settings = DestinationSettings {
         quota_ref,
@@ -157,7 +206,10 @@ fn merge(
         messages: Some(shown_messages),
         maximum_message_size: Some(ByteSize::from(maximum_message_size as i64)),
         redelivery: Some(shown_redelivery),
+        when_full: Some(when_full),
         error_destination,
+        expiry_destination,
+        deduplication_window: Some(deduplication_window),
         expiration_policy: Some(expiration_policy),
         overrides: Some(shown_overrides).filter(|shown| *shown != Overrides::default()),
         paused: Some(Paused {
@@ -167,7 +219,11 @@ fn merge(
         }),
         deletion_policy: Some(layers.leaf(|it| &it.deletion_policy).unwrap_or_default()),
     };
-    Ok((destination, Arc::new(Effective { settings, order, forward_delay })))
+    let (aliases, copy_from) = (declared.aliases.to_vec(), declared.copy_from.to_vec());
+    Ok((
+        destination,
+        Effective { settings, queue: QueueSettings::default(), aliases, copy_from, on_demand: shown_on_demand },
+    ))
 }
 
 fn limits<M: Measure>(
@@ -242,7 +298,7 @@ fn overrides(layers: Layers<Overrides>) -> Result<(config::Overrides, Overrides)
         time_to_deliver: layers.leaf(|it| &it.time_to_deliver),
         delivery_mode: layers.leaf(|it| &it.delivery_mode),
     };
-    let time = |time: &Option<Duration>, field| time.as_ref().map(|it| values::milliseconds(it, field)).transpose();
+    let time = |time: &Option<Duration>, field| values::optional_milliseconds(time.as_ref(), field);
     let overrides = config::Overrides {
         priority: merged.priority,
         time_to_live_ms: time(&merged.time_to_live, "spec.overrides.timeToLive")?,

@@ -1,24 +1,52 @@
-//! Finds cycles of error destinations, and blames the edits that closed them.
+//! Finds cycles of error destinations and of expiry destinations, and blames the edits that closed them.
 
 use super::{Fault, claims::Claims, destination::Resolved, is_paused};
+use crate::DestinationSettings;
 
 /// The most addresses that a fault lists.
 const LISTED_MAX: usize = 8;
 
+/// One of the two ways in which a destination passes messages on.
+struct Route {
+    of: fn(&DestinationSettings) -> Option<&str>,
+    word: &'static str,
+    reason: &'static str,
+    field: &'static str,
+}
+
+const ROUTES: [Route; 2] = [
+    Route {
+        of: |it| it.error_destination.as_deref(),
+        word: "error",
+        reason: "ErrorDestinationCycle",
+        field: "spec.errorDestination",
+    },
+    Route {
+        of: |it| it.expiry_destination.as_deref(),
+        word: "expiry",
+        reason: "ExpiryDestinationCycle",
+        field: "spec.expiryDestination",
+    },
+];
+
 /// Turns the result of each destination that closes a cycle into a fault. `results` is parallel to `claims.declared`.
 pub(super) fn refuse_cycles(claims: &Claims, results: &mut [Resolved]) {
+    for route in &ROUTES {
+        refuse_cycles_of(route, claims, results);
+    }
+}
+
+fn refuse_cycles_of(route: &Route, claims: &Claims, results: &mut [Resolved]) {
     // A faulty destination stays as the broker has it, so the route that its status shows still counts.
     let in_force = |index: usize| {
         let effective = claims.declared[index].status?.effective.as_ref()?;
-        claims.position(effective.settings.error_destination.as_deref()?)
+        claims.position((route.of)(&effective.settings)?)
     };
     let editable =
         |results: &[Resolved], index: usize| results[index].is_ok() && !is_paused(claims.declared[index].metadata);
     let mut routes: Vec<Option<usize>> = (0..results.len())
         .map(|index| match &results[index] {
-            Ok((it, _)) if editable(results, index) => {
-                it.error_destination.as_deref().and_then(|to| claims.position(to))
-            }
+            Ok((_, it)) if editable(results, index) => (route.of)(&it.settings).and_then(|to| claims.position(to)),
             _ => in_force(index),
         })
         .collect();
@@ -39,8 +67,8 @@ pub(super) fn refuse_cycles(claims: &Claims, results: &mut [Resolved]) {
                 if results[index].is_ok() {
                     let path = cycle.iter().cycle().skip(place).take((cycle.len() + 1).min(LISTED_MAX));
                     let path: Vec<&str> = path.map(|index| claims.declared[*index].address).collect();
-                    let message = format!("error destinations form a cycle: {}", path.join(" -> "));
-                    results[index] = Err(Fault::new("ErrorDestinationCycle", "spec.errorDestination", message));
+                    let message = format!("{} destinations form a cycle: {}", route.word, path.join(" -> "));
+                    results[index] = Err(Fault::new(route.reason, route.field, message));
                 }
             }
         }

@@ -5,7 +5,7 @@ use weir_config as config;
 
 use super::{
     Fault,
-    scope::{Scope, destination_not_found},
+    scope::{Accepted, Scope, destination_not_found},
     secrets::NamedSecret,
     values,
     verdict::id_of,
@@ -24,7 +24,7 @@ pub(super) fn resolve(scope: &Scope, listener: &Listener) -> Result<(config::Lis
     let (id, spec, endpoint) = (id_of(&listener.metadata), &listener.spec, &listener.spec.endpoint);
     let address = &spec.source.address;
     values::address(address, SOURCE)?;
-    let source = scope.destination(scope.broker, &id.namespace, address, SOURCE)?;
+    let source = scope.find((scope.broker, &id.namespace), (address, None), Accepted::Pattern, SOURCE)?;
     let secure = values::url_is_secure(&endpoint.url, "http", "spec.endpoint.url")?;
     let headers = match &endpoint.headers_secret_ref {
         Some(secret) => headers(&scope.secret(&id.namespace, &secret.name, "spec.endpoint.headersSecretRef")?)?,
@@ -37,8 +37,8 @@ pub(super) fn resolve(scope: &Scope, listener: &Listener) -> Result<(config::Lis
     }
     let mut tls = scope.client_tls(&id.namespace, endpoint.tls.as_ref(), secure, "spec.endpoint.tls")?;
     let resolved = config::Listener {
-        address: address.clone(),
-        selector: values::selector(&spec.selector)?,
+        address: source.as_ref().map_or(address, |found| &found.address).clone(),
+        selector: values::selector(&spec.selector, "spec.selector")?,
         endpoint: config::Endpoint {
             url: scope.qualify(&id.namespace, &endpoint.url, &mut tls),
             timeout_ms: values::positive_milliseconds(&endpoint.timeout, "spec.endpoint.timeout")?,

@@ -5,7 +5,9 @@
 mod bridge;
 mod budget;
 mod claims;
+mod copies;
 mod destination;
+mod destination_names;
 mod error_routes;
 mod fail_closed;
 mod listener;
@@ -66,7 +68,8 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     }
     output.verdicts.push(verdict);
 
-    output.update.configuration.destinations = destination::resolve_all(&scope, &mut output);
+    let mut budget = Budget::new(&key.namespace);
+    output.update.configuration.destinations = destination::resolve_all(&scope, &mut budget, &mut output);
     let retains = Deletion::Retains;
     for quota in resources.attached::<MessageQuota>(key) {
         if let Some(quota) = output.judge(Kind::MessageQuota, &quota.metadata, retains, || settings::quota(quota)) {
@@ -95,7 +98,6 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
     }
     output.update.configuration.users.extend(bridge::guests(&scope, verifiers, &mut output.update.keep));
     verifiers.forget_unused();
-    let mut budget = Budget::new(&key.namespace);
     for bridge in resources.attached::<Bridge>(key) {
         let deletion = bridge.spec.deletion_policy.into();
         let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || {

@@ -3,10 +3,36 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use http::Uri;
-use weir_config::{ClientTls, DestinationKind, is_loopback_host};
+use weir_config::{ClientTls, DestinationKind, is_loopback_host, pattern};
 
-use super::{Fault, Secrets, claims::Claims};
+use super::{
+    Fault, Secrets,
+    claims::{Claims, Declared},
+    values,
+};
 use crate::{Attached, Broker, Key, LocalRef, Resources, resources::namespace_of};
+
+/// A name from a resource, and the kind that the resource states for it.
+pub(super) type Name<'a> = (&'a str, Option<DestinationKind>);
+
+/// What a field may name. Each includes those before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Accepted {
+    /// The address or an alias of a Queue or a Topic.
+    Declared,
+    /// An address that a pattern serves.
+    Served,
+    /// A pattern, which as a subscriber's stands for topics.
+    Pattern,
+}
+
+/// What a name leads to.
+pub(super) struct Found {
+    /// The real address, or the pattern that was named.
+    pub address: String,
+    pub kind: DestinationKind,
+    pub is_pattern: bool,
+}
 
 pub(super) struct Scope<'a> {
     pub key: &'a Key,
@@ -27,23 +53,36 @@ impl<'a> Scope<'a> {
         known.entry(Key::of(&broker.metadata)).or_insert_with(|| Rc::new(Claims::new(broker, self.resources))).clone()
     }
 
-    /// The kind of the destination that a resource in the namespace `from` finds at `address`, if there is one.
-    pub fn destination(
+    /// What a resource in the namespace `from` finds by a name, if anything. The kind tells apart a queue and a topic that
+    /// share the name.
+    pub fn find(
         &self,
-        broker: &Broker,
-        from: &str,
-        address: &str,
+        (broker, from): (&Broker, &str),
+        (name, kind): Name,
+        accepted: Accepted,
         field: &str,
-    ) -> Result<Option<DestinationKind>, Fault> {
+    ) -> Result<Option<Found>, Fault> {
         let claims = self.claims(broker);
-        let Some(holder) = claims.holder(address).filter(|holder| holder.metadata.deletion_timestamp.is_none()) else {
-            return Ok(None);
+        let (prefix, name) = if claims.position(name).is_some() { (None, name) } else { pattern::split_kind(name) };
+        let kind = prefix.or(kind);
+        let found = if let Some(holder) = claims.named(name, kind).map(|index| &claims.declared[index]) {
+            reach(broker, from, holder, (name, holder.address), field)?
+        } else if pattern::has_wildcard(name) && accepted == Accepted::Pattern {
+            Some(Found { address: values::pattern(name, field)?, kind: DestinationKind::Topic, is_pattern: true })
+        } else if !pattern::has_wildcard(name)
+            && accepted != Accepted::Declared
+            && let Some(index) = claims.pattern_position(name, kind)
+        {
+            reach(broker, from, &claims.declared[index], (name, name), field)?
+        } else {
+            None
         };
-        if from == namespace_of(&broker.metadata) || from == namespace_of(holder.metadata) {
-            return Ok(Some(holder.kind));
+        match (&found, prefix) {
+            (Some(found), Some(prefix)) if found.kind != prefix => {
+                Err(Fault::invalid(field, format!("{name:?} is a {:?}, not a {prefix:?}", found.kind)))
+            }
+            _ => Ok(found),
         }
-        let message = format!("address {address:?} belongs to another namespace, which {from} may not reach");
-        Err(Fault::new("Forbidden", field, message))
     }
 
     /// Qualifies the host in a URL of a resource in the namespace `from`. The broker's pod would otherwise look a bare
@@ -76,6 +115,23 @@ impl<'a> Scope<'a> {
         };
         Err(Fault::new(reason, field, message))
     }
+}
+
+fn reach(
+    broker: &Broker,
+    from: &str,
+    holder: &Declared,
+    (name, address): (&str, &str),
+    field: &str,
+) -> Result<Option<Found>, Fault> {
+    if holder.metadata.deletion_timestamp.is_some() {
+        return Ok(None);
+    }
+    if from == namespace_of(&broker.metadata) || from == namespace_of(holder.metadata) {
+        return Ok(Some(Found { address: address.into(), kind: holder.kind, is_pattern: false }));
+    }
+    let message = format!("address {name:?} belongs to another namespace, which {from} may not reach");
+    Err(Fault::new("Forbidden", field, message))
 }
 
 pub(super) fn broker_not_found(field: &str, broker: &Key) -> Fault {

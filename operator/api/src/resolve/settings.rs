@@ -11,7 +11,7 @@ use super::{
     verdict::id_of,
 };
 use crate::{
-    BrokerSpec, ByteSize, ConnectionFactory, MessageQuota, QuotaPolicy, REPLICA_COUNTS,
+    BrokerSpec, ByteSize, ConnectionFactory, Duration, MessageQuota, QuotaPolicy, REPLICA_COUNTS,
     resources::{name_of, namespace_of},
 };
 
@@ -116,7 +116,22 @@ pub(super) fn factory(factory: &ConnectionFactory, names: &FactoryNames) -> Resu
             return Err(Fault::new("AliasConflict", "spec.aliases", message));
         }
     }
+    let defaults = spec.defaults.clone().unwrap_or_default();
+    // A time of 0s is what a message has without a default, so it is left out.
+    let time = |time: &Option<Duration>, field| {
+        Ok::<_, Fault>(values::optional_milliseconds(time.as_ref(), field)?.filter(|ms| *ms > 0))
+    };
+    let transaction_timeout =
+        spec.transaction_timeout.as_ref().map(|it| positive_milliseconds(it, "spec.transactionTimeout"));
     Ok(config::ConnectionFactory {
+        defaults: config::MessageDefaults {
+            priority: defaults.priority,
+            time_to_live_ms: time(&defaults.time_to_live, "spec.defaults.timeToLive")?,
+            time_to_deliver_ms: time(&defaults.time_to_deliver, "spec.defaults.timeToDeliver")?,
+        },
+        transaction_timeout_ms: transaction_timeout.transpose()?,
+        idle_timeout_ms: idle_timeout_ms(spec.idle_timeout.as_ref())?,
+        prefetch: spec.prefetch,
         id: id_of(&factory.metadata),
         aliases: spec.aliases.clone(),
         max_connections: bounded(spec.max_connections),
@@ -131,4 +146,14 @@ pub(super) fn factory(factory: &ConnectionFactory, names: &FactoryNames) -> Resu
             steps: flow.steps,
         },
     })
+}
+
+/// The default is left out, so that a broker which lacks the setting can still take the factory.
+fn idle_timeout_ms(timeout: Option<&Duration>) -> Result<Option<u32>, Fault> {
+    const FIELD: &str = "spec.idleTimeout";
+    let Some(timeout_ms) = values::optional_milliseconds(timeout, FIELD)? else { return Ok(None) };
+    if !(1000..=24 * 3_600_000).contains(&timeout_ms) {
+        return Err(Fault::invalid(FIELD, "must be from 1s to 24h"));
+    }
+    Ok(Some(timeout_ms as u32).filter(|ms| *ms != config::ConnectionFactory::DEFAULT_IDLE_TIMEOUT_MS))
 }

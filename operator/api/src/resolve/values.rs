@@ -1,7 +1,7 @@
 //! Single values, from the way resources write them to the way the broker takes them.
 
 use http::Uri;
-use weir_config::{ADDRESS_BYTES_MAX, Limits, TEMPORARY_PREFIX, Thresholds};
+use weir_config::{ADDRESS_BYTES_MAX, Limits, PATTERN_SUBSCRIPTIONS_PREFIX, TEMPORARY_PREFIX, Thresholds, pattern};
 
 use super::Fault;
 use crate::{ByteSize, Duration};
@@ -12,6 +12,10 @@ pub(super) fn bytes(size: &ByteSize, field: &str) -> Result<i64, Fault> {
 
 pub(super) fn milliseconds(duration: &Duration, field: &str) -> Result<u64, Fault> {
     duration.milliseconds().map_err(|cause| Fault::invalid(field, cause))
+}
+
+pub(super) fn optional_milliseconds(duration: Option<&Duration>, field: &str) -> Result<Option<u64>, Fault> {
+    duration.map(|duration| milliseconds(duration, field)).transpose()
 }
 
 pub(super) fn positive_milliseconds(duration: &Duration, field: &str) -> Result<u64, Fault> {
@@ -53,6 +57,10 @@ pub(super) fn address(address: &str, field: &str) -> Result<(), Fault> {
         format!("must be 1 to {ADDRESS_BYTES_MAX} bytes long")
     } else if address.starts_with(TEMPORARY_PREFIX) {
         format!("must not start with {TEMPORARY_PREFIX}, which marks temporary destinations")
+    } else if address.starts_with(PATTERN_SUBSCRIPTIONS_PREFIX) {
+        format!(
+            "must not start with {PATTERN_SUBSCRIPTIONS_PREFIX}, which marks the topics that hold subscriptions to patterns"
+        )
     } else if address.contains(char::is_control) {
         "must not hold control characters".into()
     } else {
@@ -61,12 +69,19 @@ pub(super) fn address(address: &str, field: &str) -> Result<(), Fault> {
     Err(Fault::invalid(field, cause))
 }
 
-pub(super) fn selector(selector: &str) -> Result<String, Fault> {
+/// Checks a pattern, and returns its one spelling.
+pub(super) fn pattern(text: &str, field: &str) -> Result<String, Fault> {
+    address(text, field)?;
+    pattern::parse(text)
+        .map_err(|error| Fault::new("InvalidPattern", field, format!("{text:?} is not a pattern: {error}")))
+}
+
+pub(super) fn selector(selector: &str, field: &str) -> Result<String, Fault> {
     if selector.trim().is_empty() {
         return Ok(String::new());
     }
     weir_selector::Selector::parse(selector)
-        .map_err(|error| Fault::new("InvalidSelector", "spec.selector", error.to_string()))?;
+        .map_err(|error| Fault::new("InvalidSelector", field, error.to_string()))?;
     Ok(selector.into())
 }
 

@@ -54,10 +54,12 @@ struct Listing {
 }
 
 pub async fn why(api: Api, destination: Destination, format: Format) -> anyhow::Result<()> {
-    let (flags, members) = (api.flags.clone(), Members::holding(api, &destination.whole()).await?);
+    let (flags, selection, mut members) = (api.flags.clone(), destination.whole(), Members::of(api).await?);
+    if selection.subscription.is_some() {
+        members.each.truncate(1);
+    }
     let mut diagnosis: Option<Diagnosis> = None;
-    for api in &members.each {
-        let mut part: Diagnosis = api.get("/v1/why", &destination.whole()).await?;
+    for (api, mut part) in members.answers::<Diagnosis>("/v1/why", &selection).await? {
         if api.flags != flags
             && let Some(index) = api.member()
         {

@@ -70,11 +70,18 @@ fn sorted(mut found: Vec<DestinationStatus>, retained: bool) -> Vec<DestinationS
 pub async fn destinations(api: Api, _: Everything, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", "KIND", ">MESSAGES", ">SIZE", ">OLDEST", ">CONSUMERS", ">PRODUCERS", "THRESHOLD", "STATES"];
-    let status = Members::of(api).await?.status().await?;
+    let mut status = Members::of(api).await?.status().await?;
+    // A program that adds up the JSON would count the messages of a pattern's queues twice.
+    if format == Format::Table {
+        status.destinations.append(&mut status.queue_patterns);
+    }
     format.list(&sorted(status.destinations, false), "destinations", header, |it| {
         [
             it.address.clone(),
-            format!("{:?}", it.kind),
+            match it.on_demand {
+                Some(used) => format!("{:?} ({} of {})", it.kind, number(used.addresses), number(used.maximum)),
+                None => format!("{:?}", it.kind),
+            },
             number(it.stored.messages),
             bytes(it.stored.bytes),
             oldest(it),
@@ -134,7 +141,10 @@ pub async fn subscriptions(api: Api, filter: AddressFilter, format: Format) -> a
     let header = ["TOPIC", ">ID", "NAME", "CLIENT ID", "KIND", ">MESSAGES", ">CONSUMERS", "STATES", "SELECTOR"];
     format.list(&api.list("/v1/subscriptions", filter.into()).await?, "subscriptions", header, |it: &Subscription| {
         [
-            it.address.clone(),
+            match &it.pattern {
+                Some(pattern) if *pattern != it.address => format!("{} ({pattern})", it.address),
+                _ => it.address.clone(),
+            },
             it.id.to_string(),
             it.name.clone(),
             it.client_id.clone().unwrap_or_default(),
@@ -150,10 +160,12 @@ pub async fn subscriptions(api: Api, filter: AddressFilter, format: Format) -> a
 pub async fn consumers(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
     let header =
         ["ADDRESS", ">CONNECTION", "USER", "CLIENT ID", ">DELIVERED", ">UNACKED", ">HELD FOR", ">CREDIT", "SELECTOR"];
-    let members = Members::of(api).await?;
+    let selection = filter.into();
+    let members = Members::holding(api, &selection).await?;
     members
-        .list(("/v1/consumers", filter.into()), (format, "consumers"), header, |it: &Consumer| {
+        .list(("/v1/consumers", selection), (format, "consumers"), header, |it: &Consumer| {
             let role = it.subscription.as_deref().or(it.browser.then_some("browsing"));
+            let role = role.or(it.standby.then_some("standing by"));
             [
                 role.map_or(it.address.clone(), |role| format!("{} ({role})", it.address)),
                 it.client.connection.to_string(),
@@ -192,9 +204,10 @@ pub async fn connections(api: Api, _: Everything, format: Format) -> anyhow::Res
 pub async fn transactions(api: Api, filter: AddressFilter, format: Format) -> anyhow::Result<()> {
     let header =
         [">ID", ">AGE", ">SENDS", ">RECEIVES", ">CONNECTION", "USER", "CLIENT ID", "ADDRESSES", "STATE", "XID"];
-    let members = Members::of(api).await?;
+    let selection = filter.into();
+    let members = Members::holding(api, &selection).await?;
     members
-        .list(("/v1/transactions", filter.into()), (format, "open transactions"), header, |it: &Transaction| {
+        .list(("/v1/transactions", selection), (format, "open transactions"), header, |it: &Transaction| {
             [
                 it.id.to_string(),
                 duration(it.age_ms),

@@ -7,7 +7,6 @@ use http::StatusCode;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use weir_config::{
-    TEMPORARY_PREFIX,
     admin::Selection,
     status::{DestinationStatus, Status},
 };
@@ -43,26 +42,10 @@ impl Members {
         if selection.subscription.is_some() {
             members.each.truncate(1);
         }
-        // A member that joined later never had what is retained, and only one has what is temporary.
-        if (selection.retained || selection.address.starts_with(TEMPORARY_PREFIX)) && members.are_several() {
-            let (mut absence, mut found) = (None, Vec::new());
-            for api in members.each {
-                match api.get::<Value>("/v1/destination", selection).await {
-                    Err(error)
-                        if error.downcast_ref::<Refused>().is_some_and(|it| it.status == StatusCode::NOT_FOUND) =>
-                    {
-                        absence = Some(error)
-                    }
-                    Err(error) => return Err(error),
-                    Ok(_) => found.push(api),
-                }
-            }
-            if found.is_empty()
-                && let Some(error) = absence
-            {
-                return Err(error);
-            }
-            members.each = found;
+        if members.are_several() && !selection.address.is_empty() {
+            let found = members.answers::<Value>("/v1/destination", selection).await?;
+            let holders: Vec<_> = found.iter().map(|(api, _)| api.member()).collect();
+            members.each.retain(|api| holders.contains(&api.member()));
         }
         let by_sequence = selection.sequences.is_some() || selection.after > 0;
         ensure!(
@@ -70,6 +53,30 @@ impl Members {
             "each member has its own sequences, so choose one with --member"
         );
         Ok(members)
+    }
+
+    /// The answers of the members that have the selected destination. It is an error if none has it.
+    ///
+    /// A member that joined later never had what is retained, only one has what is temporary, and each makes a queue on demand
+    /// only for its own clients.
+    pub async fn answers<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        selection: &Selection,
+    ) -> anyhow::Result<Vec<(&Api, T)>> {
+        let (mut absence, mut found) = (None, Vec::new());
+        for api in &self.each {
+            match api.get(path, selection).await {
+                Err(error) if error.downcast_ref::<Refused>().is_some_and(|it| it.status == StatusCode::NOT_FOUND) => {
+                    absence = Some(error)
+                }
+                answer => found.push((api, answer?)),
+            }
+        }
+        match absence {
+            Some(error) if found.is_empty() => Err(error),
+            _ => Ok(found),
+        }
     }
 
     /// Requires a single member, because an id or a sequence means something else on each.
@@ -143,6 +150,15 @@ fn add_status(total: &mut Status, part: Status) {
     store.lost_store = store.lost_store.take().or(part.store.lost_store);
     store.damaged_files.extend(part.store.damaged_files.iter().map(|file| format!("{file} of member {index}")));
     total.stored += part.stored;
+    for sums in &part.queue_patterns {
+        if let Some(total) = total.queue_patterns.iter_mut().find(|it| it.id == sums.id) {
+            total.add(&DestinationStatus {
+                stored: sums.stored.saturating_sub(sums.borrowed),
+                borrowed: Default::default(),
+                ..sums.clone()
+            });
+        }
+    }
     let identity = |it: &DestinationStatus| (it.address.clone(), it.id.uid.clone(), it.retained);
     let positions: HashMap<_, _> = total.destinations.iter().map(identity).zip(0..).collect();
     for mut part in part.destinations {
@@ -152,31 +168,9 @@ fn add_status(total: &mut Status, part: Status) {
         part.stored = part.stored.saturating_sub(copies);
         part.pending = part.pending.min(part.stored.messages);
         match positions.get(&identity(&part)) {
-            Some(position) => add_destination(&mut total.destinations[*position], part),
+            Some(position) => total.destinations[*position].add(&part),
             None => total.destinations.push(part),
         }
-    }
-}
-
-fn add_destination(total: &mut DestinationStatus, part: DestinationStatus) {
-    total.stored += part.stored;
-    total.pending += part.pending;
-    total.consumers += part.consumers;
-    total.producers += part.producers;
-    total.paged_messages += part.paged_messages;
-    total.arriving_bytes += part.arriving_bytes;
-    total.oldest_message_age_seconds = total.oldest_message_age_seconds.max(part.oldest_message_age_seconds);
-    total.armed |= part.armed;
-    total.accepted += part.accepted;
-    total.delivered += part.delivered;
-    for (state, count) in part.states {
-        *total.states.entry(state).or_default() += count;
-    }
-    for (reason, count) in part.removed {
-        *total.removed.entry(reason).or_default() += count;
-    }
-    for (reason, count) in part.rejected {
-        *total.rejected.entry(reason).or_default() += count;
     }
 }
 

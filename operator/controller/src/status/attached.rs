@@ -27,7 +27,14 @@ pub(super) struct Figures<'a> {
 impl<'a> Figures<'a> {
     pub fn new(observation: Option<&'a Observation>) -> Self {
         observation.map_or_else(Self::default, |all| Self {
-            destinations: all.destinations.iter().filter(|it| !it.retained).map(|it| (&*it.id.uid, it)).collect(),
+            // The queues of a pattern have its uid too, and its sums replace them because they come last.
+            destinations: all
+                .destinations
+                .iter()
+                .filter(|it| !it.retained)
+                .chain(&all.queue_patterns)
+                .map(|it| (&*it.id.uid, it))
+                .collect(),
             quotas: all.quotas.iter().map(|it| (&*it.id.uid, it)).collect(),
             factories: all.factories.iter().map(|it| (&*it.id.uid, it)).collect(),
             bridges: all.bridges.iter().map(|it| (&*it.id.uid, it)).collect(),
@@ -157,6 +164,7 @@ impl Planner<'_> {
             bytes: self.if_complete(figures).map(|it| it.stored.bytes),
             pending: self.if_complete(figures).map(|it| it.pending),
             consumers: figures.map(|it| it.consumers),
+            on_demand: figures.and_then(|it| it.on_demand),
             armed: figures.map(|it| it.armed),
         };
         self.propose(subject, old, &status, |it| &it.conditions, urgent);

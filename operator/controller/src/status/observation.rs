@@ -25,6 +25,7 @@ pub struct Observation {
     pub armed: Armed,
     pub store: StoreStatus,
     pub destinations: Vec<Destination>,
+    pub queue_patterns: Vec<Destination>,
     pub quotas: Vec<QuotaStatus>,
     pub factories: Vec<FactoryStatus>,
     pub bridges: Vec<BridgeStatus>,
@@ -52,12 +53,15 @@ impl Observation {
         self.store.full |= other.store.full;
         self.store.damaged_files.extend(other.store.damaged_files);
         let identity = |it: &Destination| (it.id.uid.clone(), it.address.clone(), it.retained);
-        combine(&mut self.destinations, other.destinations, identity, |sum, part| {
+        let add = |sum: &mut Destination, part: Destination| {
             sum.stored += part.stored;
             sum.pending += part.pending;
             sum.consumers += part.consumers;
             sum.armed |= part.armed;
-        });
+            sum.on_demand = sum.on_demand.max(part.on_demand);
+        };
+        combine(&mut self.destinations, other.destinations, identity, add);
+        combine(&mut self.queue_patterns, other.queue_patterns, identity, add);
         combine(
             &mut self.quotas,
             other.quotas,
@@ -81,9 +85,11 @@ impl Observation {
 
     /// Leaves out the copies of what the home member stores too, so that a total counts each message once.
     pub fn without_copies(mut self) -> Self {
-        for destination in &mut self.destinations {
-            destination.stored = destination.stored.saturating_sub(destination.borrowed);
+        for destination in &self.destinations {
             self.stored = self.stored.saturating_sub(destination.borrowed);
+        }
+        for destination in self.destinations.iter_mut().chain(&mut self.queue_patterns) {
+            destination.stored = destination.stored.saturating_sub(destination.borrowed);
             destination.pending = destination.pending.min(destination.stored.messages);
         }
         self
@@ -117,13 +123,25 @@ pub struct Destination {
     pub pending: u64,
     pub consumers: u64,
     pub armed: bool,
+    pub on_demand: Option<u64>,
 }
 
 impl From<status::DestinationStatus> for Destination {
     fn from(full: status::DestinationStatus) -> Self {
         let status::DestinationStatus {
-            id, address, kind, retained, stored, borrowed, pending, consumers, armed, ..
+            id,
+            address,
+            kind,
+            retained,
+            stored,
+            borrowed,
+            pending,
+            consumers,
+            armed,
+            on_demand,
+            ..
         } = full;
-        Self { id, address, kind, retained, stored, borrowed, pending, consumers, armed: armed.any() }
+        let on_demand = on_demand.map(|it| it.addresses);
+        Self { id, address, kind, retained, stored, borrowed, pending, consumers, armed: armed.any(), on_demand }
     }
 }

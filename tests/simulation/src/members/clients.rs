@@ -124,12 +124,42 @@ impl Broker<'_> {
         if matches!(source, Source::Strict | Source::Everything) && self.random.bool() {
             letter.unit = Some(self.random.u8(..4));
         }
+        letter.is_deduplicated = self.uses_routing;
+        let may_repeat = !self.repeatable.is_empty() && self.sessions[session].transaction.is_none();
+        if may_repeat && self.random.u8(..5) == 0 {
+            let recent = self.repeatable.len().saturating_sub(10)..self.repeatable.len();
+            let (source, letter) = self.repeatable[self.random.usize(recent)].clone();
+            if self.promises.may_repeat(&self.keys(source, letter.id)) {
+                self.tally.repeats += 1;
+                self.send_letter((session, index), Ticket(id), source, letter);
+            }
+        } else {
+            self.send_letter((session, index), Ticket(id), source, letter);
+        }
+    }
+
+    /// The queues and subscriptions that get a message which is sent to the source.
+    fn keys(&self, source: Source, id: u64) -> Vec<Key> {
+        let mut sources = vec![source];
+        if source == Source::Everything && id.is_multiple_of(2) {
+            sources.push(Source::Evens);
+        }
+        match source {
+            Source::Everything if self.uses_routing => sources.push(Source::Ordered),
+            Source::Ordered if self.uses_routing && id.is_multiple_of(2) => sources.push(Source::Plain),
+            _ => {}
+        }
+        sources.into_iter().map(|source| (source, id)).collect()
+    }
+
+    fn send_letter(&mut self, (session, index): (usize, usize), ticket: Ticket, source: Source, letter: Letter) {
+        let keys = self.keys(source, letter.id);
         let Member { node: crate::Node { engine, .. }, awaited, .. } = &mut self.members[index];
         let destination = engine.find(source.address()).expect("it is configured").id;
         let message = (!engine.is_congested()).then(|| letter.compose(engine, destination, CHUNK_BYTES, self.now_ms));
         let Some(message) = message.flatten() else { return };
         let open = self.sessions[session].transaction.as_mut();
-        let (ticket, transaction) = (Ticket(id), open.as_ref().map(|(id, _)| *id));
+        let transaction = open.as_ref().map(|(id, _)| *id);
         let timeout_ms = if open.is_some() { 0 } else { self.random.u64(..50) };
         if engine
             .send(Send {
@@ -146,9 +176,10 @@ impl Broker<'_> {
         {
             return self.roll_back(session, index, Settlement::Fail);
         }
-        let evens = (source == Source::Everything && id.is_multiple_of(2)).then_some(Source::Evens);
-        let keys: Vec<Key> = [source].into_iter().chain(evens).map(|source| (source, id)).collect();
         self.promises.sent(&keys, &letter, open.is_some());
+        if self.uses_routing && open.is_none() && matches!(source, Source::Plain | Source::Everything) {
+            self.repeatable.push((source, letter));
+        }
         match open {
             Some((_, work)) => work.sends.extend(keys),
             None => _ = awaited.insert(ticket, Awaited::Send(keys)),
@@ -298,6 +329,10 @@ impl Broker<'_> {
         let (message, count) = (&delivery.message, reader.source.map(|_| delivery.delivery_count));
         let key = (reader.source.unwrap_or(Source::Strict), id_of(message.head()));
         assert!(key.1.is_multiple_of(2) || !reader.only_even, "{key:?} does not match the selector");
+        if self.uses_routing && key.0 == Source::Plain {
+            self.promises.check_alone_at_work(Source::Plain, session);
+            self.tally.exclusive_deliveries += 1;
+        }
         let letter = self.promises.delivered(key, session, count, self.now_ms);
         let large = message.metadata().blob.map(|blob| self.members[index].node.read_blob(blob));
         assert!(large.as_deref().unwrap_or(message.body()) == letter.body(), "the body of {letter:?} has changed");

@@ -49,7 +49,7 @@ impl Broker<'_> {
         let (number, ticket) = (self.number(), Ticket(self.number()));
         let xid: Xid = format!("1:{number:016x}:").parse().expect("it is valid");
         let association = Association { connection: session as u64, session: 0 };
-        let start = BranchStart::New { client_id: String::new(), timeout_ms: u64::MAX };
+        let start = BranchStart::New { client_id: String::new(), timeout_ms: u64::MAX, limit_ms: None };
         let engine = &mut self.members[index].node.engine;
         if engine.start_branch(&key(&xid), association, &start) != BranchAnswer::Done {
             return false;

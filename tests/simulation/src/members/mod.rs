@@ -17,7 +17,7 @@ use self::links::Connection;
 use self::manager::Branch;
 use self::member::Member;
 use self::promises::Promises;
-use crate::scenario::{self, SOURCES};
+use crate::scenario::{self, Letter, SOURCES, Source};
 use crate::world::{NamesSeed, Tally};
 
 const MEMBERS_MAX: usize = 3;
@@ -35,6 +35,10 @@ struct Broker<'a> {
     sessions: Vec<Session>,
     /// Whether some transactions are XA branches.
     uses_xa: bool,
+    /// Whether the destinations copy, drop repeats and are exclusive.
+    uses_routing: bool,
+    /// The sends that a client may repeat, as it would after it has lost its connection.
+    repeatable: Vec<(Source, Letter)>,
     branches: Vec<Branch>,
     promises: Promises,
     last_number: u64,
@@ -44,21 +48,35 @@ struct Broker<'a> {
 }
 
 pub fn simulate_members(seed: u64, steps: u32, tally: &mut Tally) {
-    run(seed, steps, false, tally);
+    run(seed, steps, Features::default(), tally);
 }
 
 /// The same, but most transactions are prepared as XA branches.
 pub fn simulate_branches(seed: u64, steps: u32, tally: &mut Tally) {
-    run(seed, steps, true, tally);
+    run(seed, steps, Features { uses_xa: true, uses_routing: false }, tally);
 }
 
-fn run(seed: u64, steps: u32, uses_xa: bool, tally: &mut Tally) {
+/// The same, with [`scenario::add_routing`], and XA for every other seed.
+pub fn simulate_routing(seed: u64, steps: u32, tally: &mut Tally) {
+    run(seed, steps, Features { uses_xa: seed % 2 == 1, uses_routing: true }, tally);
+}
+
+#[derive(Default)]
+struct Features {
+    uses_xa: bool,
+    uses_routing: bool,
+}
+
+fn run(seed: u64, steps: u32, Features { uses_xa, uses_routing }: Features, tally: &mut Tally) {
     let (_names_seed, mut random) = (NamesSeed(seed), fastrand::Rng::with_seed(seed));
     let mut configuration = scenario::configuration(&mut random);
     for destination in &mut configuration.destinations {
         destination.forward_delay_ms = Some([0, 50][random.usize(..2)]);
         // Small enough to refuse what other members send.
         destination.messages.maximum = (destination.quota.is_none() && random.bool()).then_some(30);
+    }
+    if uses_routing {
+        scenario::add_routing(&mut configuration);
     }
     let mut broker = Broker {
         random,
@@ -69,6 +87,8 @@ fn run(seed: u64, steps: u32, uses_xa: bool, tally: &mut Tally) {
         connections: Vec::new(),
         sessions: (0..SESSIONS).map(|_| Session::default()).collect(),
         uses_xa,
+        uses_routing,
+        repeatable: Vec::new(),
         branches: Vec::new(),
         promises: Promises::default(),
         last_number: 0,
@@ -172,6 +192,9 @@ impl Broker<'_> {
         if !self.is_current(index) && !self.members[index].configuring {
             let configuration = Configuration { members: self.roster(index), ..self.configuration.clone() };
             let member = &mut self.members[index];
+            if self.uses_routing {
+                member.node.upgrade();
+            }
             member.node.engine.configure(&Update { configuration, ..Update::default() }).expect("it is valid");
             member.configuring = true;
         }

@@ -40,6 +40,9 @@ struct Debt {
     receiving: Receiving,
     /// An application has had it.
     seen: bool,
+    was_delivered: bool,
+    /// It has been sent more than once, so the refusal of one send says nothing of the others.
+    is_repeated: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,8 +70,16 @@ impl Promises {
             sending,
             receiving: Receiving::Waiting,
             seen: false,
+            was_delivered: false,
+            is_repeated: false,
         };
-        self.debts.extend(keys.iter().map(|key| (*key, debt())));
+        for key in keys {
+            self.debts.entry(*key).and_modify(|debt| debt.is_repeated = true).or_insert_with(debt);
+        }
+    }
+
+    pub(super) fn may_repeat(&self, keys: &[Key]) -> bool {
+        keys.iter().all(|key| self.debts[key].sending != Sending::Void)
     }
 
     pub(super) fn accepted(&mut self, keys: &[Key]) {
@@ -77,7 +88,11 @@ impl Promises {
     }
 
     pub(super) fn refused(&mut self, keys: &[Key]) {
-        self.edit(keys, |debt| debt.sending = Sending::Void);
+        self.edit(keys, |debt| {
+            if !debt.is_repeated {
+                debt.sending = Sending::Void;
+            }
+        });
     }
 
     pub(super) fn acknowledged(&mut self, key: Key, member: usize) {
@@ -152,12 +167,23 @@ impl Promises {
         if key.0 != Source::Strict && debt.letter.unit.is_some() {
             self.check_turn(key, debt, session);
         }
-        self.edit(&[key], |debt| debt.receiving = Receiving::Held(session));
+        self.edit(&[key], |debt| (debt.receiving, debt.was_delivered) = (Receiving::Held(session), true));
         &self.debts[&key].letter
     }
 
+    pub(super) fn check_alone_at_work(&self, source: Source, session: usize) {
+        for (key, debt) in self.debts.range((source, 0)..=(source, u64::MAX)) {
+            if let Receiving::Held(by) | Receiving::Transacted(by) = debt.receiving {
+                assert_eq!(by, session, "two sessions are at work on an exclusive queue: {key:?}");
+            }
+        }
+    }
+
     pub(super) fn check_all_kept(&self) {
+        let mut were_delivered = BTreeMap::new();
         for (key, debt) in &self.debts {
+            let as_others = *were_delivered.entry(key.1).or_insert(debt.was_delivered);
+            assert_eq!(debt.was_delivered, as_others, "{key:?} did not share the fate of its copies: {debt:?}");
             let is_owed = matches!(debt.sending, Sending::Promised(_)) && debt.receiving == Receiving::Waiting;
             assert!(!is_owed, "{key:?} was lost: {debt:?}");
         }

@@ -57,7 +57,11 @@ impl Sampler {
         engine.settle(consumer, sequence, Settlement::Accept, Some(transaction));
         engine.remove_consumer(consumer, Settlement::Release);
         let association = Association { connection: 0, session: 0 };
-        engine.start_branch(&key, association, &BranchStart::New { client_id: "sample".into(), timeout_ms: 1000 });
+        engine.start_branch(
+            &key,
+            association,
+            &BranchStart::New { client_id: "sample".into(), timeout_ms: 1000, limit_ms: None },
+        );
         let handover = Some(Handover { key: key.clone(), association, end: BranchEnd::Success });
         engine.mark(transaction, Marker { receives: 1, handover });
         engine.commit(transaction, Ticket(0));

@@ -3,6 +3,7 @@
 
 mod branches;
 mod member;
+mod routing;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ pub use branches::write_branches;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use member::write_member;
+pub use routing::write_routing;
 use weir_amqp::codec::Encoded;
 use weir_config::{DestinationKind, Update};
 use weir_engine::*;
@@ -70,7 +72,16 @@ pub fn save(disk: &SimulatedDisk, folder: &Path) -> std::io::Result<()> {
 }
 
 fn letter(id: u64) -> Letter {
-    Letter { id, durable: true, priority: 4, unit: None, due_ms: 0, expires_ms: u64::MAX, body_bytes: 20 }
+    Letter {
+        id,
+        durable: true,
+        priority: 4,
+        unit: None,
+        due_ms: 0,
+        expires_ms: u64::MAX,
+        body_bytes: 20,
+        is_deduplicated: false,
+    }
 }
 
 impl Sampler {
@@ -303,6 +314,28 @@ mod tests {
             assert_eq!(contents(&mut node, "plain"), "7 {Visible} 1");
             let sent = [2, 4, 6, 10, 12].map(|id| format!("{id} {{Visible}} 0"));
             assert_eq!(contents(&mut node, "strict"), sent.join("; "));
+        }
+    }
+
+    #[test]
+    fn store_of_format_2_or_later_keeps_its_copies_ids_patterns_and_queues_made_on_demand() {
+        let stored = (2..=weir_format::FORMAT_VERSION).map(|version| fixture(&format!("format-{version}-routing")));
+        for disk in stored.chain([write_routing()]) {
+            let node = Node::start(&disk, 0, NOW_MS + 5000).unwrap();
+            let mut sampler = Sampler { node, now_ms: NOW_MS + 5000, last_id: 0 };
+            sampler.settle();
+            let [topic, holder] = ["topic", "$patterns/"].map(|name| sampler.node.engine.find(name).unwrap().id);
+            for id in [1, 2, 4, 5, 7] {
+                sampler.send(topic, None, None, |letter| (letter.id, letter.is_deduplicated) = (id, true));
+            }
+            sampler.settle();
+            let node = &mut sampler.node;
+            assert_eq!(contents(node, "ordered"), [1, 2, 4, 5, 7].map(|id| format!("{id} {{Visible}} 0")).join("; "));
+            assert_eq!(
+                ["reply.first", "reply.second"].map(|it| contents(node, it)),
+                ["3 {Visible} 0", "6 {Visible} 0"]
+            );
+            assert_eq!(node.engine.cursors(holder).iter().map(|cursor| cursor.messages).collect::<Vec<_>>(), [5, 3]);
         }
     }
 

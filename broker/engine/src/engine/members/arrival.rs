@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use weir_config::DestinationKind;
 
 use crate::engine::Engine;
-use crate::engine::send::Publication;
+use crate::engine::room::Checks;
+use crate::engine::routing::Publication;
 use crate::format::{
     Account, BlobId, Borrowed, CursorId, CursorRef, DestinationId, ForwardingCommand, Message, Receipt,
 };
 use crate::interface::{Arrival, ArrivalTarget, Refusal};
 use crate::leader::dispatch::Consumer;
 use crate::leader::forwarding;
-use crate::message::{Audience, matches};
+use crate::message::{Audience, Origin, matches};
 
 /// Past a limit or a full disk, a member takes a message only while less than this waits for its log.
 const EXCEPTION_BYTES: u64 = 16 << 10;
@@ -39,26 +40,34 @@ impl Engine {
             ArrivalTarget::Destination(id) => (CursorRef { destination: id, cursor: id.queue_cursor() }, false),
             ArrivalTarget::Borrowed(cursor) => (self.leader.dispatch.queue(cursor).ok_or(Refusal::Missing)?.at(), true),
         };
-        let kind = self.find_by_id(at.destination).ok_or(Refusal::Missing)?.settings.kind;
+        let settings = self.find_by_id(at.destination).ok_or(Refusal::Missing)?.settings;
         let message = arrival.message.arrived(arrival.blob, self.now_ms);
-        let size = message.metadata().size;
+        let (size, is_ordered) = (message.metadata().size, message.metadata().ordered);
+        let origin = if is_borrowed { Origin::Move } else { arrival.message.noted_origin() };
+        if origin != Origin::Move && self.drop_if_repeated(at.destination, &message) {
+            self.receive(arrival.source, arrival.number, Receipt::Passed);
+            return Ok(());
+        }
         let sequence = self.leader.catalog.next_sequence(at.destination);
         if is_borrowed {
             self.check_room_for_copy(at, &message)?;
         } else if let Some(shortfall) = self.shortfall(at.destination, &message) {
-            if !self.may_exceed_limit(at, &message) {
+            if settings.is_whole() || !self.may_exceed_limit(at, &message) {
                 return Err(self.leader.quotas.refusal(shortfall, at.destination, size));
             }
             self.leader.forwarding.set_over_limit(at.cursor, sequence);
         }
 
         let audience = if is_borrowed { Audience::Only(at.cursor) } else { arrival.message.noted_audience() };
+        let mut routed = self.route(at.destination, message, audience, origin);
+        self.fit_copies(&mut routed, Checks::Room).map_err(|obstacle| self.refusal(obstacle, at.destination, size))?;
         self.leader.journal.boundary();
-        self.publish(at.destination, message, Publication { transaction: None, audience, is_borrowed });
-        if is_borrowed && arrival.message.metadata().ordered {
+        let published = self.publish(routed, Publication { transaction: None, is_borrowed });
+        if is_borrowed && (is_ordered || settings.is_whole()) {
             self.leader.forwarding.note_ordered_copy(at.cursor, &mut self.leader.journal);
         }
-        let receipt = if is_borrowed || kind == DestinationKind::Queue {
+        // The ledger may drop a guarded message as a repeat, which must not pass for a refusal.
+        let receipt = if is_borrowed || (settings.kind == DestinationKind::Queue && !published.has_guards) {
             let borrowed = if is_borrowed { Some((size, arrival.origin)) } else { None };
             Receipt::Stored { at, sequence, history: arrival.history, borrowed }
         } else {

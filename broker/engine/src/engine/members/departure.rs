@@ -16,10 +16,15 @@ use crate::ledger::Removal;
 const READ_AHEAD_BYTES: usize = 1 << 20;
 
 impl Engine {
-    /// Keeps track of the messages that a consumer on another member would select. Remove the watcher as a consumer.
-    pub fn watch(&mut self, cursor: CursorId, text: &str) -> Option<ConsumerId> {
+    /// Keeps track of the messages that a consumer on another member would select, and of that consumer's place in the line
+    /// of an exclusive queue. Remove the watcher as a consumer.
+    pub fn watch(&mut self, cursor: CursorId, member: u32, text: &str) -> Option<ConsumerId> {
         let (number, selector) = (self.leader.journal.new_id(), Selector::parse(text).ok()?);
-        self.dispatcher(cursor)?.add_watcher(number, selector, text.into());
+        self.dispatcher(cursor)?.add_watcher(
+            number,
+            member,
+            if text.is_empty() { None } else { Some((selector, text.into())) },
+        );
         Some(ConsumerId { cursor, number })
     }
 
@@ -49,6 +54,9 @@ impl Engine {
         let Some(mut dispatcher) = self.leader.dispatch.dispatcher(&self.ledger, cursor) else { return departures };
         if dispatcher.queue().is_on_hold() {
             return departures;
+        }
+        if dispatcher.queue().is_exclusive() {
+            dispatcher.pass_exclusive_turn();
         }
         if matches!(choice, Choice::Unwanted(..)) {
             dispatcher.scan_everything();

@@ -48,9 +48,9 @@ impl Engine {
         })
     }
 
-    /// Where a client's messages for an address go. For another member's temporary destination, that is a stand-in.
-    pub fn find_for_client(&self, address: &str) -> Option<DestinationInfo> {
-        if let Some(found) = self.find(address) {
+    /// Like [`Self::find_named`], and for another member's temporary destination it gives a stand-in.
+    pub fn find_for_client(&self, address: &str, kind: Option<DestinationKind>) -> Option<DestinationInfo> {
+        if let Some(found) = self.find_named(address, kind) {
             return if address.starts_with(REPLIES_PREFIX) { None } else { Some(found) };
         }
         if address.len() > ADDRESS_BYTES_MAX {

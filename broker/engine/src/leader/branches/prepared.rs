@@ -23,11 +23,13 @@ impl Prepared {
     }
 
     pub(super) fn restore(ledger: &Ledger, record: &PreparedBranch) -> Self {
-        let mut work = Work { staged: record.staged.clone(), ..Work::default() };
+        let has_guards = record.staged.iter().any(|transaction| ledger.has_guards(*transaction));
+        let mut work = Work { staged: record.staged.clone(), has_guards, ..Work::default() };
         for staged in record.staged.iter().flat_map(|transaction| ledger.staged(*transaction)) {
             let Some(destination) = ledger.destination(staged.destination) else { continue };
             *work.sends.entry(staged.destination).or_default() += 1;
-            if destination.ordered().contains(staged.sequence) && ledger.is_kept_at_home(staged.destination) {
+            let keeps_order = destination.ordered().contains(staged.sequence) || destination.settings().is_whole();
+            if keeps_order && ledger.is_kept_at_home(staged.destination) {
                 work.homeward.push((staged.destination, staged.sequence));
             }
         }

@@ -24,6 +24,8 @@ pub(crate) struct Consumer {
     is_in_rotation: bool,
     is_stopped: bool,
     is_remote: bool,
+    /// The member for which the consumer is a watcher.
+    watches_for: Option<u32>,
     /// When the consumer was last willing to take a message.
     willing_ms: u64,
     is_stuck: bool,
@@ -59,8 +61,13 @@ impl Consumer {
     }
 
     /// A consumer that takes nothing and claims nothing. Its selector finds the messages that another member wants.
-    pub(super) fn watcher() -> Self {
-        Self { is_stopped: true, is_remote: true, ..Self::default() }
+    pub(super) fn watcher(member: u32) -> Self {
+        Self { is_stopped: true, is_remote: true, watches_for: Some(member), ..Self::default() }
+    }
+
+    /// Whether this is a watcher for the member to which the message is assigned.
+    pub(super) fn watches_for_holder_of(&self, assignment: &Assignment) -> bool {
+        self.watches_for.is_some_and(|member| u128::from(member) == assignment.bridge)
     }
 
     pub(super) fn mark_remote(&mut self) {

@@ -5,7 +5,7 @@
 //! each such queue a turn.
 
 mod consumer;
-mod filter;
+mod filters;
 mod holds;
 mod queue;
 mod ready;
@@ -22,7 +22,7 @@ use weir_store::Sequences;
 
 pub(crate) use self::consumer::Consumer;
 pub(crate) use self::holds::Hold;
-pub(crate) use self::queue::{Dispatcher, Disposal, QueueState, Turn};
+pub(crate) use self::queue::{Dispatcher, Disposal, QueueState, Redirects, Turn};
 pub(crate) use self::ready::ReadySet;
 use self::shared::Shared;
 pub(crate) use self::unsettled::Unsettled;
@@ -58,9 +58,10 @@ impl Dispatch {
 
     /// Starts to serve a cursor, or takes up a change to its subscription.
     pub(crate) fn add_queue(&mut self, ledger: &Ledger, at: CursorRef) {
-        let Some((_, cursor)) = ledger.get(at) else { return };
-        self.queues.entry(at.cursor).or_insert_with(|| QueueState::new(at)).set_subscription(cursor.subscription());
-        self.rebuild(ledger, at.cursor);
+        if ledger.get(at).is_some() {
+            self.queues.entry(at.cursor).or_insert_with(|| QueueState::new(at));
+            self.rebuild(ledger, at.cursor);
+        }
     }
 
     pub(crate) fn remove_queue(&mut self, cursor: CursorId) {
@@ -107,7 +108,7 @@ impl Dispatch {
     /// Decides anew whether one message is ready, in every queue of its destination.
     pub(crate) fn reconsider_everywhere(&mut self, ledger: &Ledger, id: DestinationId, sequence: u64) {
         let Some(destination) = ledger.destination(id) else { return };
-        for (cursor, _) in destination.cursors() {
+        for cursor in destination.holders_of(sequence) {
             if let Some(mut dispatcher) = self.dispatcher(ledger, cursor) {
                 dispatcher.reconsider(sequence);
             }
@@ -117,6 +118,9 @@ impl Dispatch {
     /// The message has left the cursor. If it was in a unit of order, the next of that may get its turn.
     pub(crate) fn forget(&mut self, ledger: &Ledger, cursor: CursorId, sequence: u64) {
         let Some(queue) = self.queues.get_mut(&cursor) else { return };
+        if queue.awaits_predecessor() {
+            queue.wake(&mut self.shared);
+        }
         if let Some(unit) = queue.forget(sequence) {
             queue.wake(&mut self.shared);
             if let Some(mut dispatcher) = Dispatcher::new(queue, &mut self.shared, ledger) {
@@ -136,6 +140,20 @@ impl Dispatch {
             self.shared.add_expired(id, sequence);
             self.reconsider_everywhere(ledger, id, sequence);
         }
+    }
+
+    /// The destination's messages that a consumer, a transaction, a bridge or another member has, or that are about to leave.
+    pub(crate) fn in_hand(&self, ledger: &Ledger, id: DestinationId) -> Sequences {
+        let Some(destination) = ledger.destination(id) else { return Sequences::default() };
+        let mut in_hand = destination.uncommitted().clone();
+        for (cursor_id, cursor) in destination.occupied_cursors() {
+            if let Some(queue) = self.queue(cursor_id) {
+                in_hand.add_all(queue.busy());
+            }
+            in_hand.extend(cursor.assigned().keys().copied());
+            in_hand.extend(ledger.borrowed_at(cursor_id).map(|(sequence, _)| sequence));
+        }
+        in_hand
     }
 
     /// No cursor has the message any more.
@@ -170,7 +188,7 @@ impl Dispatch {
     /// A read for the destination has ended, so its queues try again.
     pub(crate) fn handle_read(&mut self, ledger: &Ledger, id: DestinationId) {
         let Some(destination) = ledger.destination(id) else { return };
-        for (cursor, _) in destination.cursors() {
+        for (cursor, _) in destination.occupied_cursors() {
             if let Some(queue) = self.queues.get_mut(&cursor) {
                 queue.look_ahead_soon();
                 queue.wake(&mut self.shared);

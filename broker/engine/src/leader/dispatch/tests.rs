@@ -35,8 +35,7 @@ impl Served {
 
     fn turn(&mut self) -> VecDeque<Event> {
         let (Fixture { ledger, cache, journal }, mut events) = (&mut self.fixture, VecDeque::new());
-        let (now_ms, expired) = (self.now_ms, Vec::new());
-        let mut turn = Turn { now_ms, has_durable: true, cache, journal, events: &mut events, delivered: 0, expired };
+        let mut turn = Turn::new(self.now_ms, true, cache, journal, &mut events);
         self.dispatch.dispatcher(ledger, QUEUE.cursor).unwrap().dispatch(&mut turn);
         events
     }
@@ -63,7 +62,7 @@ impl Served {
                 let (ledger, cursor) = (&self.fixture.ledger, QUEUE.cursor);
                 match effect {
                     Effect::Left { sequence, .. } => self.dispatch.forget(ledger, cursor, sequence),
-                    Effect::Exposed(_) => self.dispatch.dispatcher(ledger, cursor).unwrap().handle_exposed(),
+                    Effect::Exposed(_, all) => self.dispatch.dispatcher(ledger, cursor).unwrap().handle_exposed(&all),
                     Effect::Returned { sequence, .. } => {
                         self.dispatch.lift_hold(cursor, Hold::Return);
                         self.dispatch.dispatcher(ledger, cursor).unwrap().release(sequence);
@@ -76,7 +75,12 @@ impl Served {
 
     fn disposals(&mut self, errors: Option<DestinationId>) -> Vec<Disposal> {
         let dispatcher = self.dispatch.dispatcher(&self.fixture.ledger, QUEUE.cursor).unwrap();
-        dispatcher.plan_disposals(&mut self.fixture.cache, errors).0.into_iter().map(|(.., it)| it).collect()
+        dispatcher
+            .plan_disposals(&mut self.fixture.cache, Redirects { errors, expiries: None })
+            .0
+            .into_iter()
+            .map(|(.., it)| it)
+            .collect()
     }
 }
 

@@ -32,6 +32,11 @@ pub(crate) fn choose(ledger: &Ledger, queue: &QueueState, choice: Choice, to: Re
         Choice::Ready => {
             first(queue.ready().iter(), to.count, |it| !units.has_loans() || !units.is_lent_to_another(it, to.borrower))
         }
+        Choice::Lendable(watcher) if !queue.may_work(watcher.number) => (Vec::new(), 0),
+        Choice::Lendable(watcher) => {
+            let Some(ready) = ready_for(queue, Some(watcher)) else { return (Vec::new(), 0) };
+            first(ready.iter(), to.count, |it| !units.has_loans() || !units.is_lent_to_another(it, to.borrower))
+        }
         Choice::Unwanted(watcher, end) => {
             let Some(ready) = ready_for(queue, watcher) else { return (Vec::new(), 0) };
             first(ready.iter_before(end), to.count, |it| is_unordered(it) && is_own(it) && !queue.may_be_selected(it))
@@ -55,7 +60,7 @@ pub(crate) fn choose(ledger: &Ledger, queue: &QueueState, choice: Choice, to: Re
 /// The ready messages that the watcher selects, which are all of them with no watcher. Returns `None` if it is gone.
 fn ready_for(queue: &QueueState, watcher: Option<ConsumerId>) -> Option<&ReadySet> {
     match watcher {
-        Some(watcher) => Some(queue.filter(watcher.number)?.ready()),
+        Some(watcher) => queue.consumer(watcher.number).map(|_| queue.ready_for(watcher.number)),
         None => Some(queue.ready()),
     }
 }
@@ -101,7 +106,8 @@ pub(crate) fn demand(ledger: &Ledger, queue: &QueueState) -> BTreeMap<String, u3
     demand
 }
 
-/// The borrowed copies that no consumer here will take, each with whether it is ordered.
+/// The borrowed copies that no consumer here will take, each with whether later ones must not pass it. That holds in
+/// a unit of order, and for all of a whole queue.
 ///
 /// A unit's copies go back all at once, or a later one would get its turn here. So none of them goes back while
 /// `expects_ordered_copy`, which says that one is proposed and not yet applied.
@@ -120,7 +126,10 @@ pub(crate) fn unwanted_copies(ledger: &Ledger, queue: &QueueState, expects_order
             continue;
         }
         if !destination.ordered().contains(sequence) {
-            unwanted.push((sequence, false));
+            let is_whole = destination.settings().is_whole();
+            if !is_whole || !expects_ordered_copy {
+                unwanted.push((sequence, is_whole));
+            }
         } else if are_units_known && let Some(unit) = queue.units().led_by(sequence) {
             let unit: Vec<u64> = unit.filter(|member| cursor.live().contains(*member)).collect();
             if unit.iter().all(|member| queue.is_free(*member)) {

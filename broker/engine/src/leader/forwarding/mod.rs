@@ -112,10 +112,11 @@ impl Forwarding {
         }
     }
 
-    /// Stops waiting for the messages of destinations that forward nothing more. A commit that is then answered may not be
+    /// Stops waiting for the messages that will not be forwarded. A commit that is then answered may not be
     /// in the log yet, so its answer follows a sync.
-    pub(crate) fn give_up_on(&mut self, has_stopped: impl Fn(DestinationId) -> bool, journal: &mut Journal) {
-        let stranded: Vec<_> = self.homeward.extract_if(|(destination, _), _| has_stopped(*destination)).collect();
+    pub(crate) fn give_up_on(&mut self, stays_here: impl Fn(DestinationId, u64) -> bool, journal: &mut Journal) {
+        let stranded: Vec<_> =
+            self.homeward.extract_if(|(destination, sequence), _| stays_here(*destination, *sequence)).collect();
         for (_, ticket) in stranded {
             if self.count_gone(ticket) {
                 journal.require_sync();

@@ -30,9 +30,9 @@ fn sender_is_answered_once_all_its_ordered_messages_have_left_and_not_without_a_
 fn sender_whose_destination_has_stopped_is_answered_only_through_the_log() {
     let (mut fixture, mut forwarding) = (Fixture::with([]), Forwarding::default());
     forwarding.answer_once_home(Ticket(5), [(FIRST, 0), (SECOND, 0)], &mut fixture.journal);
-    forwarding.give_up_on(|id| id == FIRST, &mut fixture.journal);
+    forwarding.give_up_on(|id, _| id == FIRST, &mut fixture.journal);
     assert!(forwarding.awaits_home());
-    forwarding.give_up_on(|id| id == SECOND, &mut fixture.journal);
+    forwarding.give_up_on(|id, _| id == SECOND, &mut fixture.journal);
     assert!(!forwarding.awaits_home() && !fixture.journal.is_idle());
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use weir_config::QuotaPolicy;
 use weir_config::status::Usage;
+use weir_config::{QuotaPolicy, WhenFull};
 
 use super::arriving::ArrivingBytes;
 use super::shortfall::{Scope, Shortfall};
@@ -11,6 +11,8 @@ use super::waiting::WaitingSend;
 use super::{Meter, Quotas};
 use crate::format::{BlobId, DestinationId, Metadata};
 use crate::interface::{Limit, Refusal, Send, Ticket};
+
+const UNLIMITED: Usage = Usage { messages: u64::MAX, bytes: u64::MAX };
 
 /// The limits of one scope, and what counts toward them.
 struct Bounds {
@@ -21,19 +23,100 @@ struct Bounds {
     messages: (Limit, Option<u64>),
 }
 
+impl Bounds {
+    /// The limit that one more message of `size` would exceed, if `stored` were all that is there.
+    fn shortfall(&self, stored: Usage, size: u64) -> Option<Shortfall> {
+        let bytes = (stored.bytes + self.arriving.unfinished).saturating_add(size);
+        Shortfall::check(self.scope, self.messages, stored.messages + 1)
+            .or_else(|| Shortfall::check(self.scope, self.bytes, bytes))
+    }
+
+    fn maximum(&self) -> Usage {
+        Usage { messages: self.messages.1.unwrap_or(u64::MAX), bytes: self.bytes.1.unwrap_or(u64::MAX) }
+    }
+
+    /// How much may stay when the oldest is discarded. A limit that admits nothing only stops sends, because a faulty
+    /// quota is replaced by such a one.
+    fn capacity(&self) -> Usage {
+        let maximum = self.maximum();
+        if maximum.messages > 0 && maximum.bytes > 0 { maximum } else { UNLIMITED }
+    }
+
+    /// What is stored, without an excess that is about to be discarded. An excess is taken to be that only up to the size of
+    /// the maximum, since the newest message of each destination stays.
+    fn after_pending_discards(&self) -> Usage {
+        let maximum = self.maximum();
+        self.stored.saturating_sub(self.stored.saturating_sub(maximum).least(maximum))
+    }
+
+    fn is_of_destination(&self) -> bool {
+        self.bytes.0 == Limit::Bytes
+    }
+
+    fn is_of_quota(&self) -> bool {
+        self.bytes.0 == Limit::QuotaBytes
+    }
+}
+
 impl Quotas {
     /// The first limit that one more message of `size` would exceed.
     pub(crate) fn shortfall(&self, id: DestinationId, size: u64) -> Option<Shortfall> {
-        self.bounds(id, self.meters.get(&id)?).find_map(|bounds| {
-            let bytes = (bounds.stored.bytes + bounds.arriving.unfinished).saturating_add(size);
-            Shortfall::check(bounds.scope, bounds.messages, bounds.stored.messages + 1)
-                .or_else(|| Shortfall::check(bounds.scope, bounds.bytes, bytes))
+        self.bounds(id, self.meters.get(&id)?).find_map(|bounds| bounds.shortfall(bounds.stored, size))
+    }
+
+    /// The same for a destination that discards its oldest. Its own maximums refuse only a message that could never fit.
+    ///
+    /// A quota may be all that bounds a tenant. So it gives way only while there is something to discard, and never to
+    /// open transactions. `kept` is what those have sent, or `None` if nothing can be discarded.
+    pub(crate) fn shortfall_after_discarding(
+        &self,
+        id: DestinationId,
+        size: u64,
+        kept: impl Fn() -> Option<Usage>,
+    ) -> Option<Shortfall> {
+        let meter = self.meters.get(&id)?;
+        self.bounds(id, meter).find_map(|bounds| {
+            let shortfall = bounds.shortfall(bounds.stored, size)?;
+            if bounds.is_of_destination() {
+                return bounds.shortfall(Usage::default(), size);
+            }
+            let Some(mut kept) = kept().filter(|_| bounds.is_of_quota()) else { return Some(shortfall) };
+            kept += bounds.after_pending_discards().saturating_sub(meter.usage);
+            bounds.shortfall(kept, size)
         })
     }
 
+    /// The most that the destination may store, by its own maximums and by a quota that is not shared.
+    pub(crate) fn capacity(&self, id: DestinationId) -> Usage {
+        let bounds = self.meters.get(&id).into_iter().flat_map(|meter| self.bounds(id, meter));
+        let own = bounds.filter(|bounds| bounds.scope == Scope::Destination(id));
+        own.map(|bounds| bounds.capacity()).fold(UNLIMITED, Usage::least)
+    }
+
+    /// The position of the destination's shared quota and the most that it may hold, if more than that is charged to it.
+    pub(crate) fn exceeded_quota(&self, id: DestinationId) -> Option<(usize, Usage)> {
+        self.bounds(id, self.meters.get(&id)?).find_map(|bounds| match bounds.scope {
+            Scope::Quota(position) if bounds.stored.saturating_sub(bounds.capacity()) != Usage::default() => {
+                Some((position, bounds.capacity()))
+            }
+            _ => None,
+        })
+    }
+
+    /// The destinations that use the quota at this position.
+    pub(crate) fn sharers(&self, position: usize) -> impl Iterator<Item = DestinationId> {
+        self.meters.iter().filter(move |(_, meter)| meter.quota == Some(position)).map(|(id, _)| *id)
+    }
+
     /// What an earlier send lacks, if a message that would fit has to wait behind that send.
-    pub(crate) fn earlier_shortfall(&self, id: DestinationId, metadata: &Metadata) -> Option<Shortfall> {
-        let position = self.meters.get(&id)?.quota;
+    /// A destination that `discards` its oldest takes no room of its quota from such a send.
+    pub(crate) fn earlier_shortfall(
+        &self,
+        id: DestinationId,
+        metadata: &Metadata,
+        discards: bool,
+    ) -> Option<Shortfall> {
+        let position = self.meters.get(&id)?.quota.filter(|_| !discards);
         let is_preemptive = position.is_some_and(|it| self.configuration.quotas[it].policy == QuotaPolicy::Preemptive);
         // Even a preemptive quota keeps a unit of order in order.
         if is_preemptive && !metadata.ordered { None } else { self.waiting.blocker(id, position) }
@@ -93,7 +176,8 @@ impl Quotas {
         let may_wait = now_ms < began_ms.saturating_add(timeout_ms);
         let Some(meter) = self.meters.get(&id) else { return Ok(()) };
         for bounds in self.bounds(id, meter) {
-            let needed = if may_wait { 0 } else { bounds.stored.bytes + bounds.arriving.unfinished };
+            let makes_room = meter.settings.when_full == WhenFull::DiscardOldest && bounds.scope != Scope::Broker;
+            let needed = if may_wait || makes_room { 0 } else { bounds.stored.bytes + bounds.arriving.unfinished };
             if let Some(shortfall) = Shortfall::check(bounds.scope, bounds.bytes, needed.max(bounds.arriving.all)) {
                 return Err(self.refusal(shortfall, id, size));
             }
@@ -124,6 +208,10 @@ impl Quotas {
     /// Whether there is memory for one more send to wait for the destination.
     pub(crate) fn may_wait(&self, id: DestinationId) -> bool {
         self.waiting.has_room(id)
+    }
+
+    pub(crate) fn has_waiting_send(&self, id: DestinationId) -> bool {
+        self.waiting.sends().any(|send| send.destination == id)
     }
 
     pub(crate) fn wait(&mut self, waiting: WaitingSend, shortfall: Shortfall) {

@@ -71,7 +71,10 @@ impl Quotas {
             self.total += usage;
         }
         let (settings, armed) = (destination.settings().clone(), ledger.armed(Some(id)));
-        self.meters.insert(id, Meter { settings, quota: None, usage, copies, armed });
+        // Any other destination comes with a configuration, and finds its quota when that is in force.
+        let uid = settings.quota.as_ref().filter(|_| settings.is_made_on_demand());
+        let quota = uid.and_then(|uid| self.configuration.quotas.iter().position(|quota| quota.id.uid == *uid));
+        self.meters.insert(id, Meter { settings, quota, usage, copies, armed });
     }
 
     /// Takes away the charge for all of a destination's messages.
@@ -113,6 +116,17 @@ impl Quotas {
         self.total += amount;
         if let Some(shared) = meter.quota.and_then(|position| self.shared.get_mut(position)) {
             *shared += amount;
+        }
+    }
+
+    /// Undoes a charge that was made only to see whether further messages would fit.
+    pub(crate) fn refund(&mut self, id: DestinationId, size: u64) {
+        let Some(meter) = self.meters.get_mut(&id) else { return };
+        let amount = Usage { messages: 1, bytes: size };
+        meter.usage = meter.usage.saturating_sub(amount);
+        self.total = self.total.saturating_sub(amount);
+        if let Some(shared) = meter.quota.and_then(|position| self.shared.get_mut(position)) {
+            *shared = shared.saturating_sub(amount);
         }
     }
 

@@ -32,6 +32,10 @@ impl Shortfall {
         if needed > maximum || maximum == 0 { Some(Self { limit, maximum, scope }) } else { None }
     }
 
+    pub(crate) fn binds_broker(self) -> bool {
+        self.scope == Scope::Broker
+    }
+
     pub(super) fn scope(self) -> Scope {
         self.scope
     }

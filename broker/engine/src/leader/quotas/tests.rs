@@ -52,7 +52,7 @@ fn waiting_send_holds_back_smaller_ones_unless_the_quota_is_preemptive_and_they_
         quotas.charge(FIRST, 60);
         quotas.wait(WaitingSend { send: send(1, FIRST), deadline_ms: 500 }, quotas.shortfall(FIRST, 50).unwrap());
         assert_eq!(
-            [message(), in_unit("u")].map(|it| quotas.earlier_shortfall(SECOND, it.metadata()).is_some()),
+            [message(), in_unit("u")].map(|it| quotas.earlier_shortfall(SECOND, it.metadata(), false).is_some()),
             holds_back
         );
     }

@@ -30,6 +30,10 @@ pub(crate) enum Timer {
     Retry(CursorId),
     /// A subscription that is not durable ends, unless a consumer has come for it.
     Unclaimed(CursorId),
+    /// A destination that was made on demand may have been unused for long enough.
+    Idle(DestinationId),
+    /// Some of the destination's deduplication ids may be past their window.
+    ForgetIds(DestinationId),
     /// A read that failed is tried again.
     Reread(DestinationId),
     /// A message of this bucket may have expired or come due. Pass it to [`Timers::run_bucket`].

@@ -49,7 +49,12 @@ impl Evidence {
 
     pub(super) fn delivery(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        if self.detail.status.kind == DestinationKind::Topic && self.cursors.is_empty() && !self.is_away() {
+        let is_read_elsewhere = self.has_subscriber_by_address || self.copying_queues().next().is_some();
+        if self.detail.status.kind == DestinationKind::Topic
+            && self.cursors.is_empty()
+            && !self.is_away()
+            && !is_read_elsewhere
+        {
             let message = "The topic has no subscription, so what is sent to it is dropped.".into();
             let next = "Start a subscriber. Only a durable subscription collects messages while its client is away.";
             findings.push(problem("NoSubscription", message, next));
@@ -58,7 +63,14 @@ impl Evidence {
         cursors.sort_by_key(|(cursor, _)| std::cmp::Reverse(cursor.messages));
         for (cursor, consumers) in cursors {
             let subscription = cursor.subscription.as_ref().map(|found| found.key.name.clone());
-            let of_cursor = [self.not_taken(cursor, consumers), self.not_finished(consumers), self.not_ready(cursor)];
+            // Where it is no consumer's turn here, the finding about the exclusive queue says all.
+            let at_work: Vec<_> = consumers.iter().filter(|consumer| !consumer.standby).cloned().collect();
+            let is_elsewhere = cursor.exclusive.is_some_and(|turn| turn.is_remote || turn.awaits_predecessor);
+            let of_cursor = [
+                if is_elsewhere { Vec::new() } else { self.not_taken(cursor, &at_work) },
+                self.not_finished(consumers),
+                self.not_ready(cursor),
+            ];
             let named = |finding| Finding { subscription: subscription.clone(), ..finding };
             findings.extend(of_cursor.into_iter().flatten().map(named));
         }
@@ -156,7 +168,16 @@ impl Evidence {
     fn not_ready(&self, cursor: &CursorReport) -> Vec<Finding> {
         let (arguments, mut findings) = (self.cursor_arguments(cursor), Vec::new());
         let errors = self.detail.status.error_destination.as_ref();
-        if let (Some(errors), 1..) = (errors, cursor.stranded) {
+        let is_missing = |address: &&String| !self.configuration.destinations.iter().any(|it| it.address == **address);
+        let missing_expiry = self.detail.status.expiry_destination.as_ref().filter(is_missing);
+        if let (Some(expiries), 1..) = (missing_expiry, cursor.stranded) {
+            let message = format!(
+                "{} due for the expiry destination {expiries:?}, which is not in service.",
+                are(cursor.stranded)
+            );
+            let next = "Apply that destination, or name another as expiryDestination.";
+            findings.push(problem("ExpiryDestinationMissing", message, next).run(self.edit_destination()));
+        } else if let (Some(errors), 1..) = (errors, cursor.stranded) {
             let message =
                 format!("{} due for the error destination {errors:?}, which is not in service.", are(cursor.stranded));
             let next = "Apply that destination, or name another as errorDestination.";
@@ -233,8 +254,11 @@ impl Evidence {
     }
 
     fn is_error_destination(&self) -> bool {
-        let address = Some(&self.detail.status.address);
-        self.configuration.destinations.iter().any(|origin| origin.error_destination.as_ref() == address)
+        let address = Some(self.detail.status.address.as_str());
+        self.configuration
+            .destinations
+            .iter()
+            .any(|it| it.error_destination.as_deref() == address || it.expiry_route() == address)
     }
 }
 
@@ -246,7 +270,7 @@ pub(super) fn are(count: u64) -> String {
     if count == 1 { "1 message is".into() } else { format!("{} messages are", number(count)) }
 }
 
-fn who(client: &Client) -> String {
+pub(super) fn who(client: &Client) -> String {
     let Client { connection, user, client_id, remote_address } = client;
     match remote_address {
         _ if user.is_empty() => format!("a client of another namespace (connection {connection})"),

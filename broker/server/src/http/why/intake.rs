@@ -3,7 +3,7 @@
 use weir_config::admin::Finding;
 use weir_config::status::{MessageState, Usage};
 use weir_config::wording::{bytes, counted, duration};
-use weir_config::{Limits, ResourceId};
+use weir_config::{Limits, ResourceId, WhenFull};
 use weir_engine::{Limit, Refusal};
 
 use super::delivery::are;
@@ -39,7 +39,11 @@ impl Evidence {
     }
 
     pub(super) fn intake(&self) -> Vec<Finding> {
-        let mut findings: Vec<_> = self.rooms().into_iter().filter_map(|capacity| self.full(capacity)).collect();
+        // A destination that discards its oldest is meant to be full, unless that has refused a send all the same.
+        let discards = self.detail.settings.as_ref().is_some_and(|it| it.when_full == WhenFull::DiscardOldest);
+        let refuses = |it: &Capacity| !discards || self.refusal.is_some() || it.maximums[0].0 == Limit::BrokerMessages;
+        let mut findings: Vec<_> =
+            self.rooms().into_iter().filter(refuses).filter_map(|capacity| self.full(capacity)).collect();
         // A disk can have room for small messages, and none for the one that was sent.
         if self.broker.store.full || matches!(self.refusal, Some((_, Refusal::Limit { limit: Limit::Disk, .. }))) {
             let message = format!(
@@ -106,7 +110,10 @@ impl Evidence {
 
     /// A limit on bytes is seldom met exactly, so a refusal counts as evidence too.
     fn full(&self, capacity: Capacity) -> Option<Finding> {
-        let refused_by = |wanted| matches!(&self.refusal, Some((_, Refusal::Limit { limit, .. })) if *limit == wanted);
+        let is_of_a_copy = self.refusing_copies().is_some();
+        let refused_by = |wanted| {
+            !is_of_a_copy && matches!(&self.refusal, Some((_, Refusal::Limit { limit, .. })) if *limit == wanted)
+        };
         let (used, [(of_messages, messages), (of_bytes, size)]) = (capacity.used, capacity.maximums);
         let (limit, figures) = match (messages, size) {
             (Some(maximum), _) if used.messages >= maximum => (
@@ -120,10 +127,7 @@ impl Evidence {
         };
         let message = format!("{} is full, with {figures}, so sends are refused.", capacity.name);
         let field = limit.name().trim_start_matches("quota.").trim_start_matches("broker.");
-        Some(
-            problem("QuotaFull", message, &format!("ConsumerOptions or purge messages, or raise {field}."))
-                .run(capacity.edit),
-        )
+        Some(problem("QuotaFull", message, &format!("Consume or purge messages, or raise {field}.")).run(capacity.edit))
     }
 
     fn edit_broker(&self) -> String {

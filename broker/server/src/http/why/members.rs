@@ -16,12 +16,15 @@ impl Evidence {
         let total = |count: &dyn Fn(&CursorReport) -> u64| self.cursors.iter().map(|(it, _)| count(it)).sum::<u64>();
         let outbound = |cursor: &CursorReport| match &cursor.subscription {
             Some(subscription) if subscription.is_outbox() => cursor.messages,
+            None if cursor.homeward > 0 => cursor.homeward,
             None if self.is_away() && !self.detail.status.temporary => cursor.waiting_their_turn,
             _ => 0,
         };
         if let homeward @ 1.. = total(&outbound) {
-            let message =
-                format!("{} bound for member 0, which keeps subscriptions and units of order.", are(homeward));
+            let message = format!(
+                "{} bound for member 0, which keeps subscriptions, units of order and whole queues.",
+                are(homeward)
+            );
             let next = "They move by themselves while that member can be reached and has room.";
             findings.push(problem("BoundForHome", message, next).only_if(false));
         }
@@ -53,7 +56,11 @@ impl Evidence {
     fn wanted_elsewhere(&self, waiting: u64) -> Finding {
         let members: Vec<_> = self.wanted_by.iter().map(u32::to_string).collect();
         let said = format!("{} ready here, and the consumers are on member {}", are(waiting), members.join(" and "));
-        let settings = self.configuration.destinations.iter().find(|it| it.address == self.detail.status.address);
+        let settings = self.detail.settings.as_ref();
+        if settings.is_some_and(|settings| settings.is_whole()) {
+            let next = "Member 0 lends them to those consumers as fast as they take them.";
+            return problem("ConsumersElsewhere", format!("{said}."), next).only_if(false);
+        }
         match settings.and_then(|settings| settings.forward_delay_ms) {
             Some(delay_ms) => {
                 let next = format!(

@@ -4,6 +4,7 @@ mod absent;
 mod delivery;
 mod intake;
 mod members;
+mod routing;
 mod services;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use weir_config::admin::{Consumer, DestinationDetail, Diagnosis, Finding, Selection, Transaction};
 use weir_config::status::{DestinationStatus, MessageState, Status};
 use weir_config::wording::{bytes, counted, duration, shell_word};
-use weir_config::{Action, Configuration, ResourceId};
+use weir_config::{Action, Configuration, ResourceId, pattern};
 use weir_engine::{CursorReport, JobAction, Refusal};
 
 use super::caller::Caller;
@@ -39,6 +40,8 @@ struct Evidence {
     consumed_while_watched: u64,
     /// The other members that have consumers of this queue.
     wanted_by: Vec<u32>,
+    /// Another topic holds a subscription that gets messages of this one.
+    has_subscriber_by_address: bool,
 }
 
 pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Result<Response, Failure> {
@@ -46,6 +49,11 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
     if found.as_ref().is_err_and(Failure::is_not_found) && !selection.retained {
         selection.retained = true;
         found = selection::locate(caller, &selection, Action::Browse).await.or(found);
+    }
+    if found.as_ref().is_err_and(Failure::is_not_found)
+        && let Some(diagnosis) = diagnose_pattern(caller, &selection.address).await?
+    {
+        return Ok(reply::json(&diagnosis));
     }
     let found = found?;
     let before = caller.call(move |core, _| Ok(core.engine_mut().destination_status(found.destination))).await?;
@@ -64,7 +72,7 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
         let detail = inventory::detail(core, principal, &selection)?;
         let cursors = core.engine_mut().cursors(found.destination).into_iter();
         let cursors = cursors.filter(|each| found.cursor.is_none_or(|only| only == each.cursor)).map(|cursor| {
-            let mut consumers = core.frontend.consumers(principal, &selection.address, &cursor);
+            let mut consumers = core.frontend.consumers(principal, &detail.status.address, &cursor);
             consumers.retain(|consumer| !consumer.browser);
             (cursor, consumers)
         });
@@ -75,12 +83,29 @@ pub(super) async fn diagnose(caller: &Caller, mut selection: Selection) -> Resul
             next_due_in_ms: next_due_ms.and_then(|due_ms| due_ms.checked_sub(core.frontend.now_ms())),
             consumed_while_watched: consumed(&detail.status).saturating_sub(consumed(&before)),
             wanted_by: core.frontend.members().wanted_by(core.engine(), found.destination),
+            has_subscriber_by_address: core.engine().all_subscriptions().any(|(subscription, ..)| {
+                let reaches = configuration.broker.reaches(&subscription.key.namespace, &detail.status.id.namespace);
+                reaches
+                    && subscription
+                        .filter
+                        .as_ref()
+                        .is_some_and(|it| pattern::overlap(&it.address, &detail.status.address))
+            }),
             detail,
             broker,
             configuration,
         })
     });
     Ok(reply::json(&evidence.await?.judge()))
+}
+
+/// Explains a pattern of queues, or an address that gets no queue because its pattern is at the maximum.
+async fn diagnose_pattern(caller: &Caller, name: &str) -> Result<Option<Diagnosis>, Failure> {
+    let (patterns, name) = (inventory::status(caller).await?.queue_patterns, pattern::split_kind(name).1);
+    let is_refused_by = |sums: &DestinationStatus| {
+        !pattern::has_wildcard(name) && pattern::overlap(&sums.address, name) && routing::at_maximum(sums).is_some()
+    };
+    Ok(patterns.iter().find(|sums| sums.address == name || is_refused_by(sums)).map(routing::of_queue_pattern))
 }
 
 fn consumed(status: &DestinationStatus) -> u64 {
@@ -99,6 +124,7 @@ impl Evidence {
                 self.services(),
                 self.members(),
                 self.transactions(),
+                self.routing(),
                 self.delivery(),
                 self.intake(),
             ]

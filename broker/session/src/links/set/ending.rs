@@ -2,6 +2,7 @@
 
 use weir_amqp::Error;
 use weir_amqp::connection::{LinkId, SessionId};
+use weir_config::DestinationKind;
 use weir_member::Question;
 
 use super::Links;
@@ -10,6 +11,7 @@ use crate::errors::{deleted_error, displaced_error, subscribe_error};
 use crate::links::context::LinkContext;
 use crate::links::link::Role;
 use crate::links::sessions::Sessions;
+use crate::links::subscription::authorize_filter;
 use crate::pending::Pending;
 use crate::requests::Requests;
 
@@ -106,14 +108,30 @@ impl Links {
             self.expel_on_error(cx, id, result);
         }
         self.producers.update_all_credit(cx.backend, cx.amqp, cx.client);
+        for transaction in self.coordinator.transactions() {
+            cx.backend.engine.limit_transaction(transaction, cx.client.factory.transaction_timeout_ms);
+        }
     }
 
-    fn reauthorize(&mut self, cx: &LinkContext<'_>, id: LinkId) -> Result<(), Error> {
-        let engine = &cx.backend.engine;
+    fn reauthorize(&mut self, cx: &mut LinkContext<'_>, id: LinkId) -> Result<(), Error> {
+        let (engine, Some(link)) = (&mut cx.backend.engine, self.links.get(&id)) else { return Ok(()) };
         if let Some(target) = self.producers.target(id) {
-            let resolved = engine.find_by_id(target.id).ok_or_else(deleted_error)?;
+            // Another topic may serve an address of a pattern now. A bridge has to attach to that afresh.
+            let resolved = match &target.named {
+                Some(address) => cx.client.find(engine, address, Some(DestinationKind::Topic)).ok(),
+                None => engine.find_by_id(target.id),
+            };
+            let resolved =
+                resolved.filter(|it| it.id == target.id || !link.is_for_bridge()).ok_or_else(deleted_error)?;
             cx.client.authorize_send(engine, &resolved)?;
+            if resolved.id != target.id {
+                engine.remove_producer(target.id);
+                engine.add_producer(resolved.id);
+            }
             self.producers.refresh_target(id, resolved);
+        } else if let Some(filter) = link.filter() {
+            // The engine cancels the consumer if the topic that holds its subscription goes.
+            authorize_filter(cx.client, filter)?;
         } else if let Some(consumer) = self.consumers.get(id) {
             let resolved = engine.find_by_id(consumer.destination()).ok_or_else(deleted_error)?;
             cx.client.authorize_receive(

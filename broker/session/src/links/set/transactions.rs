@@ -48,7 +48,9 @@ impl Links {
             Control::Declare { global: true } => {
                 Err(Error::new(condition::NOT_IMPLEMENTED, "only local transactions are supported"))
             }
-            Control::Declare { global: false } => self.coordinator.declare(&mut cx.backend.engine, cx.amqp, part),
+            Control::Declare { global: false } => {
+                self.coordinator.declare(&mut cx.backend.engine, cx.amqp, cx.client, part)
+            }
             Control::Discharge { id, fail } => self.discharge(cx, session, part, &id, fail),
         }
     }

@@ -1,7 +1,7 @@
 //! XA branches up to their prepare, and the answers to a manager's mistakes.
 
 mod prepared;
-mod session;
+pub(super) mod session;
 
 use weir_amqp::codec::Encoded;
 use weir_amqp::condition;

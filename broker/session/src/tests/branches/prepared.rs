@@ -1,7 +1,6 @@
 //! A prepared branch can always commit, and only those who may end it can.
 
 use weir_amqp::codec::Encoded;
-use weir_amqp::frame::Sasl;
 use weir_config::admin::TransactionState;
 use weir_config::status::MessageState;
 use weir_config::{Action, Configuration, Update};
@@ -10,7 +9,7 @@ use weir_store::disk::{Disk, SimulatedDisk};
 
 use super::session::{OK, XaSession, describe, xid};
 use super::{UNKNOWN, fill, orders, post, visible};
-use crate::rig::{AMQP_HEADER, PASSWORD, Rig, SASL_HEADER, message, queue, text, user};
+use crate::rig::{Rig, message, queue, text, user};
 use crate::security::Principal;
 use crate::{Denied, Intervention};
 
@@ -189,16 +188,7 @@ fn user_sees_and_ends_only_its_own_branches_unless_it_has_manage() {
     let (broker, _) = orders(&["a", "b"]);
     let work = [Action::Send, Action::Receive];
     broker.configure(|it| it.users = vec![user("ann", &work), user("bob", &work), user("admin", &[Action::Manage])]);
-    let [mut ann, mut bob, mut admin] = ["ann", "bob", "admin"].map(|login| {
-        let mut client = broker.dial();
-        client.write(&SASL_HEADER);
-        let response = Some(format!("\0{login}\0{PASSWORD}").into());
-        client.write_sasl(&Sasl::Init { mechanism: "PLAIN".into(), response, hostname: None });
-        client.write(&AMQP_HEADER);
-        client.open(|_| ());
-        client.begin(0);
-        XaSession::on(client)
-    });
+    let [mut ann, mut bob, mut admin] = ["ann", "bob", "admin"].map(|login| XaSession::on(broker.log_in(login)));
     ann.prepare(1);
     assert_eq!((bob.recover().len(), bob.ask("rollback", 1), bob.ask("join", 1)), (0, UNKNOWN.into(), UNKNOWN.into()));
     assert_eq!((admin.recover(), admin.ask("commit", 1)), (vec![xid(1)], OK.into()));

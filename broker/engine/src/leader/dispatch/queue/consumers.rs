@@ -2,13 +2,21 @@
 
 use weir_selector::Selector;
 
-use super::Dispatcher;
+use super::{Dispatcher, QueueState};
 use crate::format::Command;
 use crate::interface::{Allowance, ConsumerOptions, Resume};
 use crate::leader::dispatch::consumer::Consumer;
-use crate::leader::dispatch::filter::Filter;
 use crate::leader::dispatch::holds::Hold;
 use crate::leader::journal::Journal;
+
+impl QueueState {
+    /// Puts a consumer back in the rotation that has left it although it has credit.
+    pub(super) fn rejoin_rotation(&mut self, number: u64) {
+        if self.consumers.get_mut(&number).is_some_and(|it| it.has_allowance() && it.join_rotation()) {
+            self.rotation.push_back(number);
+        }
+    }
+}
 
 impl Dispatcher<'_> {
     /// Returns false if the subscription has ended.
@@ -30,13 +38,13 @@ impl Dispatcher<'_> {
     }
 
     /// Keeps track of the messages that a consumer on another member would select. It is removed as a consumer is.
-    pub(crate) fn add_watcher(&mut self, number: u64, selector: Selector, text: String) {
-        self.insert_consumer(number, Consumer::watcher(), Some((selector, text)));
+    pub(crate) fn add_watcher(&mut self, number: u64, member: u32, selector: Option<(Selector, String)>) {
+        self.insert_consumer(number, Consumer::watcher(member), selector);
     }
 
     fn insert_consumer(&mut self, number: u64, consumer: Consumer, selector: Option<(Selector, String)>) {
         if let Some((selector, text)) = selector {
-            self.queue.filters.insert(number, Filter::new(selector, text));
+            self.queue.filters.get_or_insert_default().add(number, selector, text);
         }
         self.queue.browser_count += usize::from(consumer.is_browser());
         self.queue.consumers.insert(number, Box::new(consumer));
@@ -89,7 +97,13 @@ impl Dispatcher<'_> {
     pub(crate) fn stop_consumer(&mut self, number: u64) -> bool {
         let Some(consumer) = self.queue.consumers.get_mut(&number) else { return false };
         consumer.stop();
-        self.queue.filters.remove(&number);
+        if let Some(filters) = &mut self.queue.filters {
+            filters.remove(number);
+        }
+        self.queue.filters.take_if(|filters| filters.consumer_count() == 0);
+        if self.queue.settings.exclusive {
+            self.wake();
+        }
         true
     }
 

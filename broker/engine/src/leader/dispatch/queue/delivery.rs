@@ -1,28 +1,17 @@
 //! Hands ready messages to consumers with credit.
-//!
-//! A message is delivered once it is exposed in the log and is in memory. Both are arranged ahead of need, so that a steady
-//! consumer waits for neither.
-
-use std::ops::RangeInclusive;
 
 use weir_config::DestinationKind;
-use weir_store::Sequences;
 
 use super::{Dispatcher, QueueState, Turn};
-use crate::cache::ReadCause;
 use crate::format::{Command, Message};
 use crate::interface::{ConsumerId, Delivery, Event};
 use crate::leader::dispatch::consumer::Consumer;
-use crate::leader::dispatch::filter::Filter;
+use crate::leader::dispatch::filters::Filter;
 use crate::leader::dispatch::ready::PRIORITIES;
 use crate::ledger::DEFAULT_PRIORITY;
 
 /// One queue makes about this many deliveries in one turn, so that it cannot keep the others waiting.
 const TURN_DELIVERIES_MAX: usize = 2048;
-/// At most this many messages are exposed and read ahead at once.
-const LOOK_AHEAD_MAX: u64 = 4096;
-/// A queue reads ahead its consumers' share of an eighth of the cache, within these bounds.
-const READ_AHEAD_BYTES: RangeInclusive<u64> = 8 << 10..=2 << 20;
 
 /// What came of offering a consumer its next message.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +24,8 @@ enum Offer {
     Nothing,
     /// The consumer has no allowance left.
     NoCredit,
+    /// The queue is exclusive, and another consumer is at work.
+    NotItsTurn,
 }
 
 impl QueueState {
@@ -46,7 +37,7 @@ impl QueueState {
         let next_in_rotation = self.rotation.iter().take(4).filter_map(|number| self.consumers.get_key_value(number));
         let mut demand = 0;
         for (number, consumer) in next_in_rotation.chain(self.consumers.first_key_value()) {
-            if !consumer.is_browser() && !consumer.is_numbered() && !self.filters.contains_key(number) {
+            if !consumer.is_browser() && !consumer.is_numbered() && self.filter(*number).is_none() {
                 demand = demand.max(consumer.expected_demand());
             }
         }
@@ -58,9 +49,13 @@ impl QueueState {
     /// Whether the consumer would take whichever message is next. All such consumers get the same answer to an offer.
     fn is_ordinary(&self, number: u64) -> bool {
         let takes_any = |it: &Consumer| !it.is_browser() && it.refused().is_empty() && !it.has_too_many_unsettled();
-        self.consumer(number).is_some_and(takes_any)
-            && !self.filters.contains_key(&number)
-            && !self.units.is_borrower(number)
+        self.consumer(number).is_some_and(takes_any) && self.filter(number).is_none() && !self.units.is_borrower(number)
+    }
+
+    /// Whether the consumer can get nothing until its selector has a ready match.
+    fn waits_for_a_match(&self, number: u64) -> bool {
+        self.filter(number).is_some_and(|filter| filter.ready().count() == 0)
+            && self.consumer(number).is_some_and(|consumer| !consumer.is_browser())
     }
 
     fn may_have_messages(&self) -> bool {
@@ -76,6 +71,17 @@ impl Dispatcher<'_> {
         if self.queue.is_on_hold() {
             return;
         }
+        if let Some(filters) = &mut self.queue.filters {
+            self.queue.rotation.extend(filters.take_unparked());
+        }
+        if self.rotate(limit, turn) {
+            self.end_drains(limit, turn);
+        }
+        self.request_gathered(turn);
+    }
+
+    /// Returns false if the turn was used up first.
+    fn rotate(&mut self, limit: u64, turn: &mut Turn<'_>) -> bool {
         // What one ordinary consumer cannot have now, no other can, and there may be thousands of them.
         let mut ordinary_must_wait = false;
         // This counts the consumers in a row that had credit and got nothing.
@@ -83,7 +89,7 @@ impl Dispatcher<'_> {
         for offers in 0.. {
             if offers >= TURN_DELIVERIES_MAX && passed == 0 {
                 self.wake();
-                return;
+                return false;
             }
             if passed >= self.queue.rotation.len() || !self.queue.may_have_messages() {
                 break;
@@ -95,29 +101,30 @@ impl Dispatcher<'_> {
             if !ordinary_must_wait && matches!(offer, Offer::Wait | Offer::Nothing) {
                 ordinary_must_wait = queue.is_ordinary(number);
             }
-            if ordinary_must_wait && queue.filters.is_empty() && queue.browser_count == 0 && !queue.units.has_loans() {
+            if ordinary_must_wait && queue.filters.is_none() && queue.browser_count == 0 && !queue.units.has_loans() {
                 queue.rotation.push_front(number);
                 break;
             }
             match offer {
                 Offer::Progress => passed = 0,
                 Offer::Wait | Offer::Nothing => passed += 1,
-                Offer::NoCredit => {
+                Offer::NoCredit | Offer::NotItsTurn => {
                     if let Some(consumer) = queue.consumers.get_mut(&number) {
                         consumer.leave_rotation();
                     }
                     continue;
                 }
             }
-            queue.rotation.push_back(number);
+            if queue.waits_for_a_match(number)
+                && let Some(filters) = &mut queue.filters
+            {
+                filters.park(number);
+                passed -= usize::from(offer != Offer::Progress);
+            } else {
+                queue.rotation.push_back(number);
+            }
         }
-        self.end_drains(limit, turn);
-    }
-
-    /// An `Expose` command has been applied.
-    pub(crate) fn handle_exposed(&mut self) {
-        self.queue.is_exposing = false;
-        self.wake();
+        true
     }
 
     fn end_drains(&mut self, limit: u64, turn: &mut Turn<'_>) {
@@ -126,7 +133,9 @@ impl Dispatcher<'_> {
             let Some(consumer) = self.queue.consumers.get_mut(&number) else { continue };
             if !consumer.is_draining() || consumer.credit() == 0 {
                 consumer.cancel_drain();
-            } else if offer == Offer::Nothing && consumer.may_end_drain(turn.journal.applied_index()) {
+            } else if matches!(offer, Offer::Nothing | Offer::NotItsTurn)
+                && consumer.may_end_drain(turn.journal.applied_index())
+            {
                 consumer.end_drain();
                 turn.events.push_back(Event::Drained(ConsumerId { cursor: self.queue.at.cursor, number }));
             } else {
@@ -145,6 +154,9 @@ impl Dispatcher<'_> {
             return Offer::NoCredit;
         };
         let is_browser = consumer.is_browser();
+        if !is_browser && !queue.may_work(number) {
+            return Offer::NotItsTurn;
+        }
         let is_paused = !is_browser && destination.settings().paused.consumption;
         if is_paused || !destination.is_in_service() || consumer.has_too_many_unsettled() {
             return Offer::Nothing;
@@ -154,7 +166,9 @@ impl Dispatcher<'_> {
         if filter.is_some_and(|filter| !filter.has_caught_up()) && destination.other_priorities().next().is_some() {
             return Offer::Wait;
         }
-        let has_seen_all = limit == u64::MAX && filter.is_none_or(|it| it.is_current(destination.next_sequence()));
+        let filters = queue.filters.as_ref().filter(|_| filter.is_some());
+        let has_seen_all =
+            limit == u64::MAX && filters.is_none_or(|it| it.is_current(number, destination.next_sequence()));
         let needs_exposure = !is_browser && !consumer.is_numbered();
         let next = if !is_browser && consumer.refused().is_empty() && !queue.units.has_loans() {
             filter.map_or(&queue.ready, Filter::ready).first()
@@ -179,7 +193,7 @@ impl Dispatcher<'_> {
             return Offer::Wait;
         };
         if needs_exposure && !self.cursor.exposed().contains(sequence) {
-            if !self.queue.is_exposing {
+            if !self.queue.exposing.contains(sequence) {
                 self.look_ahead(number, turn);
             }
             return Offer::Wait;
@@ -233,60 +247,8 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Exposes the messages that the consumer is about to take, and starts reading the first that are not in memory.
-    fn look_ahead(&mut self, number: u64, turn: &mut Turn<'_>) {
-        let queue = &*self.queue;
-        let Some(consumer) = queue.consumer(number) else { return };
-        // Consumers without selectors take the same messages in turn, so one look serves them all.
-        let is_plain = !consumer.is_browser() && !queue.filters.contains_key(&number);
-        let others = queue.filters.len() + queue.browser_count;
-        let plain_among = |count: usize| if is_plain { count.saturating_sub(others) as u64 } else { 0 };
-        let demand = consumer.expected_demand().max(plain_among(queue.rotation.len())).min(LOOK_AHEAD_MAX);
-        let sharers = plain_among(queue.consumers.len()).max(1);
-        let upcoming: Vec<u64> = self.upcoming(number).take(demand as usize).collect();
-        let cause = if consumer.is_browser() { ReadCause::Browse } else { ReadCause::Delivery };
-        if !consumer.is_browser() && !consumer.is_numbered() && !queue.is_exposing {
-            self.expose(&upcoming, turn);
-        }
-        self.read_ahead(&upcoming, sharers, cause, turn);
-    }
-
-    fn expose(&mut self, upcoming: &[u64], turn: &mut Turn<'_>) {
-        let sequences: Sequences = upcoming.iter().copied().filter(|it| !self.cursor.exposed().contains(*it)).collect();
-        if sequences.is_empty() {
-            return;
-        }
-        self.queue.is_exposing = true;
-        turn.journal.propose(Command::Expose { at: self.queue.at, sequences });
-        if turn.has_durable {
-            turn.journal.require_sync();
-        }
-    }
-
-    /// `sharers` is the number of consumers that the messages are read for.
-    fn read_ahead(&mut self, upcoming: &[u64], sharers: u64, cause: ReadCause, turn: &mut Turn<'_>) {
-        let (id, cache) = (self.queue.at.destination, &mut *turn.cache);
-        if cache.count(id) == self.destination.usage().messages {
-            self.queue.until_look_ahead = (upcoming.len() as u64 / 2).max(1);
-            return;
-        }
-        let share = cache.budget_bytes() / 8 / self.shared.consumer_count().max(1) * sharers;
-        let ahead_bytes = share.clamp(*READ_AHEAD_BYTES.start(), *READ_AHEAD_BYTES.end());
-        let (mut resident, mut bytes) = (0, 0);
-        while bytes < ahead_bytes
-            && let Some(message) = upcoming.get(resident).and_then(|next| cache.get(id, *next))
-        {
-            resident += 1;
-            bytes += message.memory_bytes();
-        }
-        self.queue.until_look_ahead = (resident as u64 / 2).max(1);
-        if bytes < ahead_bytes && upcoming.get(resident).is_some_and(|next| !cache.is_damaged(id, *next)) {
-            cache.load(id, &upcoming[resident..], cause, ahead_bytes as usize / 2);
-        }
-    }
-
     /// The messages that a consumer would take, in order.
-    fn upcoming(&self, number: u64) -> Box<dyn Iterator<Item = u64> + '_> {
+    pub(super) fn upcoming(&self, number: u64) -> Box<dyn Iterator<Item = u64> + '_> {
         let queue = &*self.queue;
         let Some(consumer) = queue.consumer(number) else { return Box::new(std::iter::empty()) };
         if let Some(positions) = consumer.browse_positions() {
@@ -325,7 +287,8 @@ impl Dispatcher<'_> {
 
     /// Moves a browser past all that comes before `next`, so that none of it is looked at again.
     fn skip_browser_to(&mut self, number: u64, next: Option<u64>) {
-        let end = self.queue.filter(number).map_or(self.destination.next_sequence(), Filter::scanned_to);
+        let filters = self.queue.filters.as_ref().filter(|filters| filters.of_consumer(number).is_some());
+        let end = filters.map_or(self.destination.next_sequence(), |filters| filters.scanned_to(number));
         let Some(browser) = self.queue.consumers.get_mut(&number) else { return };
         let Some(next) = next else { return browser.skip_priorities(0, end) };
         let priority = self.destination.priority(next);

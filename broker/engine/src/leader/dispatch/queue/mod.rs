@@ -4,6 +4,8 @@
 
 mod consumers;
 mod delivery;
+mod exclusive;
+mod look_ahead;
 mod readiness;
 mod removal;
 mod report;
@@ -13,17 +15,16 @@ mod settlement;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use weir_selector::Selector;
 use weir_store::Sequences;
 
 use super::consumer::Consumer;
-use super::filter::Filter;
+use super::filters::{Filter, Filters};
 use super::holds::{Hold, Holds};
 use super::ready::ReadySet;
 use super::shared::Shared;
 use super::units::{UnitId, Units};
 use crate::cache::Cache;
-use crate::format::{CursorRef, DestinationId, Subscription};
+use crate::format::{CursorRef, DestinationId};
 use crate::interface::Event;
 use crate::leader::journal::Journal;
 use crate::ledger::{Cursor, Destination, Ledger, Removal};
@@ -32,7 +33,6 @@ pub(crate) struct QueueState {
     at: CursorRef,
     /// The destination's settings as they were when `ready` was last rebuilt.
     settings: Arc<weir_config::Destination>,
-    subscription_selector: Option<Selector>,
     /// The messages that a consumer could be given now.
     ready: ReadySet,
     /// The messages that a consumer or a transaction has, that a proposed command changes, or that are damaged.
@@ -47,15 +47,17 @@ pub(crate) struct QueueState {
     suspected: Sequences,
     units: Units,
     consumers: BTreeMap<u64, Box<Consumer>>,
-    /// The selectors of the consumers that have one, by the consumer's number.
-    filters: BTreeMap<u64, Filter>,
+    /// The consumers' selectors. This is `None` while no consumer has one.
+    filters: Option<Box<Filters>>,
+    /// The one consumer of an exclusive queue that may be given messages.
+    at_work: Option<u64>,
     browser_count: usize,
     /// The consumers that have credit, in the order in which they are offered messages.
     rotation: VecDeque<u64>,
     draining: Vec<u64>,
     holds: Holds,
-    /// An `Expose` command is proposed and not yet applied.
-    is_exposing: bool,
+    /// The messages of the `Expose` commands that are proposed and not yet applied.
+    exposing: Sequences,
     /// After this many more deliveries it is time to expose and to read ahead again.
     until_look_ahead: u64,
     /// An index of the log, and how many messages have been published as exposed since it was applied.
@@ -86,6 +88,16 @@ pub(crate) struct Turn<'a> {
     pub delivered: u64,
     /// The messages that turned out to have expired, which the destination's other queues have to hear of.
     pub expired: Vec<u64>,
+    /// What the consumers are about to need. It is gathered, so that thousands of them share one command and few reads.
+    pub to_expose: Sequences,
+    pub to_read: Vec<u64>,
+}
+
+/// Where a destination's messages go when they cannot be delivered, as far as those places are in service.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Redirects {
+    pub errors: Option<DestinationId>,
+    pub expiries: Option<DestinationId>,
 }
 
 /// What is to become of a message that leaves without a consumer.
@@ -97,6 +109,19 @@ pub(crate) enum Disposal {
     /// The message's error destination is out of service, or it has no reason to leave any more.
     Stay,
     Damaged,
+}
+
+impl<'a> Turn<'a> {
+    pub(crate) fn new(
+        now_ms: u64,
+        has_durable: bool,
+        cache: &'a mut Cache,
+        journal: &'a mut Journal,
+        events: &'a mut VecDeque<Event>,
+    ) -> Self {
+        let (expired, to_expose, to_read) = Default::default();
+        Self { now_ms, has_durable, cache, journal, events, delivered: 0, expired, to_expose, to_read }
+    }
 }
 
 impl<'a> Dispatcher<'a> {
@@ -119,7 +144,6 @@ impl QueueState {
         Self {
             at,
             settings: Arc::default(),
-            subscription_selector: None,
             ready: ReadySet::default(),
             busy: Sequences::default(),
             transacted: Sequences::default(),
@@ -128,12 +152,13 @@ impl QueueState {
             suspected: Sequences::default(),
             units: Units::default(),
             consumers: BTreeMap::new(),
-            filters: BTreeMap::new(),
+            filters: None,
+            at_work: None,
             browser_count: 0,
             rotation: VecDeque::new(),
             draining: Vec::new(),
             holds: Holds::default(),
-            is_exposing: false,
+            exposing: Sequences::default(),
             until_look_ahead: 0,
             published_exposed: (0, 0),
             scans_everything: false,
@@ -143,11 +168,6 @@ impl QueueState {
 
     pub(crate) fn at(&self) -> CursorRef {
         self.at
-    }
-
-    /// The selector of the subscription, which is applied as messages are published.
-    pub(crate) fn subscription_selector(&self) -> Option<&Selector> {
-        self.subscription_selector.as_ref()
     }
 
     pub(crate) fn ready(&self) -> &ReadySet {
@@ -181,7 +201,7 @@ impl QueueState {
 
     /// The consumer's selector, if it has one.
     pub(crate) fn filter(&self, number: u64) -> Option<&Filter> {
-        self.filters.get(&number)
+        self.filters.as_ref()?.of_consumer(number)
     }
 
     /// The ready messages that the consumer's selector takes, which are all of them if it has none.
@@ -198,23 +218,33 @@ impl QueueState {
         self.consumers().filter(|(_, consumer)| !consumer.is_stopped() && !consumer.is_browser())
     }
 
-    /// The active consumers that are not stuck. Only these keep messages on this member, or draw them here.
+    /// The active consumers that are not stuck. Only these keep messages on this member, or draw them here. Of an exclusive
+    /// queue it is only the first, and that one keeps its place even while it is stuck.
     pub(crate) fn working_consumers(&self) -> impl Iterator<Item = (u64, &Consumer)> {
-        self.active_consumers().filter(|(_, consumer)| !consumer.is_stuck())
+        let is_exclusive = self.settings.exclusive;
+        let working = self.active_consumers().filter(move |(_, consumer)| is_exclusive || !consumer.is_stuck());
+        working.take(if is_exclusive { 1 } else { usize::MAX })
     }
 
     /// Whether a working consumer has no selector.
     pub(crate) fn has_plain_consumer(&self) -> bool {
-        self.working_consumers().any(|(number, _)| !self.filters.contains_key(&number))
+        self.selecting_count() < self.consumers.len()
+            && self.working_consumers().any(|(number, _)| self.filter(number).is_none())
     }
 
     /// Whether a working consumer's selector takes the message, or is yet to see it.
     pub(crate) fn may_be_selected(&self, sequence: u64) -> bool {
-        self.working_consumers().filter_map(|(number, _)| self.filter(number)).any(|it| it.may_select(sequence))
+        let is_working = |number| match self.consumer(number) {
+            _ if self.settings.exclusive => self.working_consumers().any(|(first, _)| first == number),
+            Some(consumer) => !consumer.is_stopped() && !consumer.is_browser() && !consumer.is_stuck(),
+            None => false,
+        };
+        self.filters.iter().flat_map(|it| it.that_may_select(sequence)).flat_map(Filter::consumers).any(is_working)
     }
 
-    pub(super) fn set_subscription(&mut self, subscription: Option<&Subscription>) {
-        self.subscription_selector = subscription.and_then(Subscription::parse_selector);
+    /// How many consumers have a selector.
+    fn selecting_count(&self) -> usize {
+        self.filters.as_ref().map_or(0, |filters| filters.consumer_count())
     }
 
     pub(super) fn is_built_for(&self, destination: &Destination) -> bool {
@@ -246,6 +276,9 @@ impl QueueState {
 
     pub(super) fn shrink(&mut self) {
         self.ready.shrink();
+        if let Some(filters) = &mut self.filters {
+            filters.shrink();
+        }
     }
 
     /// The message has left the cursor. Returns its unit of order, if that may be able to go on.
@@ -257,23 +290,23 @@ impl QueueState {
         if !self.suspected.is_empty() {
             self.suspected.remove(sequence);
         }
-        for filter in self.filters.values_mut() {
-            filter.forget(sequence);
+        if let Some(filters) = &mut self.filters {
+            filters.forget(sequence);
         }
         self.units.remove(sequence)
     }
 
     fn make_ready(&mut self, priority: u8, sequence: u64) {
         self.ready.insert(priority, sequence);
-        for filter in self.filters.values_mut() {
-            filter.make_ready(priority, sequence);
+        if let Some(filters) = &mut self.filters {
+            filters.make_ready(priority, sequence);
         }
     }
 
     fn make_unready(&mut self, sequence: u64) {
         self.ready.remove(sequence);
-        for filter in self.filters.values_mut() {
-            filter.make_unready(sequence);
+        if let Some(filters) = &mut self.filters {
+            filters.make_unready(sequence);
         }
     }
 }

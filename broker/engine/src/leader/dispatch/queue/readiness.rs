@@ -25,7 +25,10 @@ impl Dispatcher<'_> {
             self.queue.leaving.insert(sequence);
         }
         let waits_its_turn = destination.ordered().contains(sequence) && !self.queue.units.has_turn(sequence);
-        let waits = !destination.is_visible(sequence) || cursor.retrying().contains(sequence) || waits_its_turn;
+        let is_homeward =
+            self.ledger.is_outpost(destination) && self.ledger.borrowed(self.queue.at.cursor, sequence).is_none();
+        let waits =
+            !destination.is_visible(sequence) || cursor.retrying().contains(sequence) || waits_its_turn || is_homeward;
         if cursor.is_closing() || is_expired || is_held || is_assigned || waits {
             self.queue.make_unready(sequence);
         } else {
@@ -58,6 +61,9 @@ impl Dispatcher<'_> {
         ] {
             free.remove_all(waiting);
         }
+        if self.ledger.is_outpost(destination) {
+            free = free.common(&self.ledger.borrowed_at(queue.at.cursor).map(|(sequence, _)| sequence).collect());
+        }
         let mut sets: [Sequences; PRIORITIES] = Default::default();
         for (priority, members) in destination.other_priorities() {
             sets[usize::from(priority)] = free.common(members);
@@ -65,8 +71,14 @@ impl Dispatcher<'_> {
         }
         sets[usize::from(DEFAULT_PRIORITY)] = free;
         queue.ready = ReadySet::from_sets(sets);
-        for filter in queue.filters.values_mut() {
-            filter.rebuild(&queue.ready);
+        if let Some(filters) = &mut queue.filters {
+            filters.rebuild(&queue.ready);
+        }
+        if queue.settings.exclusive && !destination.settings().exclusive {
+            queue.at_work = None;
+            for number in queue.consumers.keys().copied().collect::<Vec<_>>() {
+                queue.rejoin_rotation(number);
+            }
         }
         queue.settings = destination.settings().clone();
         self.wake();
@@ -88,10 +100,15 @@ impl Dispatcher<'_> {
     pub(crate) fn release(&mut self, sequence: u64) {
         self.queue.busy.remove(sequence);
         self.queue.units.unpin(sequence);
-        for filter in self.queue.filters.values_mut() {
-            filter.handle_returned(sequence);
-        }
+        self.handle_recounted(sequence);
         self.reconsider(sequence);
+    }
+
+    /// The message's delivery count may have changed, and with it what selectors make of it.
+    pub(crate) fn handle_recounted(&mut self, sequence: u64) {
+        if let Some(filters) = &mut self.queue.filters {
+            filters.handle_returned(sequence);
+        }
     }
 
     /// The message cannot be read, so nothing can be done with it until the store is salvaged.

@@ -64,6 +64,7 @@ impl QueueState {
             reports.push(ConsumerReport {
                 id: ConsumerId { cursor: self.at.cursor, number },
                 browser: consumer.is_browser(),
+                standby: !consumer.is_browser() && self.is_standby(number),
                 selector: filter.map(|filter| filter.text().into()),
                 credit: consumer.credit(),
                 available,

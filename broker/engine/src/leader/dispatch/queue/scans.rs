@@ -7,6 +7,7 @@ use weir_amqp::message::{Head, Property};
 
 use super::Dispatcher;
 use crate::cache::{Cache, ReadCause, Scan};
+use crate::leader::dispatch::filters::{Backlog, Filter};
 use crate::leader::dispatch::units::UnitId;
 
 /// A selector's scan pauses while it has found this many messages for its consumer to take.
@@ -35,7 +36,7 @@ impl Dispatcher<'_> {
         let Some(first) = destination.ordered().from(units.scanned_to()).next() else { return u64::MAX };
         let has_enough =
             queue.ready.count() >= MATCHES_AHEAD && queue.ready.first().is_some_and(|next| next < units.scanned_to());
-        if has_enough && units.waiting() >= WAITING_AHEAD && queue.filters.is_empty() {
+        if has_enough && units.waiting() >= WAITING_AHEAD && queue.filters.is_none() {
             return units.scanned_to();
         }
         // Away from home only borrowed copies take turns. The other ordered messages wait to go home.
@@ -78,21 +79,16 @@ impl Dispatcher<'_> {
     /// Lets each consumer's selector see its next messages.
     pub(super) fn scan_filters(&mut self, cache: &mut Cache) {
         let queue = &mut *self.queue;
-        let next_sequence = self.destination.next_sequence();
-        let mut is_unfinished = false;
-        for (number, filter) in &mut queue.filters {
-            if filter.has_caught_up() && filter.is_current(next_sequence) {
-                continue;
-            }
-            let Some(consumer) = queue.consumers.get(number) else { continue };
-            let has_enough = filter.ready().count() >= MATCHES_AHEAD + consumer.refused().len();
-            let has_priorities = self.destination.other_priorities().next().is_some();
-            if has_enough && !queue.scans_everything && !consumer.is_browser() && !has_priorities {
-                continue;
-            }
-            is_unfinished |= filter.scan(cache, (queue.at.destination, next_sequence), self.cursor, &queue.ready);
-        }
-        if is_unfinished {
+        let Some(filters) = &mut queue.filters else { return };
+        let (destination, next_sequence) = (queue.at.destination, self.destination.next_sequence());
+        let may_pause = !queue.scans_everything && self.destination.other_priorities().next().is_none();
+        let has_enough = |filter: &Filter| {
+            let mut consumers = filter.consumers().filter_map(|number| queue.consumers.get(&number));
+            may_pause
+                && consumers.all(|it| !it.is_browser() && filter.ready().count() >= MATCHES_AHEAD + it.refused().len())
+        };
+        let backlog = Backlog { destination, next_sequence, cursor: self.cursor, ready: &queue.ready };
+        if filters.scan(cache, &backlog, has_enough) {
             self.wake();
         }
     }

@@ -52,6 +52,9 @@ final class WeirConnection extends JmsConnection implements XAQueueConnection, X
         this.info = info;
         this.provider = provider;
         this.domain = domain;
+        if (FactoryPrefetch.isDefault(info.getPrefetchPolicy())) {
+            info.setPrefetchPolicy(new FactoryPrefetch(this));
+        }
     }
 
     /** Returns once the broker has taken the login. With failover, Qpid JMS would report a failure only at first use. */

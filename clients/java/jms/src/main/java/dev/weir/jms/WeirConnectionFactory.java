@@ -177,7 +177,7 @@ public class WeirConnectionFactory extends JmsConnectionFactory
     /**
      * Asks the broker for a queue or a topic.
      *
-     * @param name its address, or the name of its resource
+     * @param name its address, an alias, or the name of its resource
      * @return the destination
      * @throws JMSException if there is none, or the broker cannot be asked
      */
