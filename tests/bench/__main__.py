@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import administration, backlog, bridges, extremes, listeners, peers, replicas, scaling, scans, xa
+from bench import administration, backlog, bridges, extremes, listeners, peers, replicas, routing, scaling, scans, xa
 from bench.report import Report
 from bench.settings import Settings
 from harness.cache import cache_folder
@@ -24,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "delayed": scans.delayed,
     "administration": administration.administration,
     "scaling": scaling.scaling,
+    "routing": routing.routing,
     "bridge": bridges.bridge,
     "listener": listeners.listener,
     "replicas": replicas.replicas,
@@ -49,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, default=cache_folder(), help="a folder on the disk to measure")
     parser.add_argument("--out", type=Path, default=cache_folder() / "results", help="where NAME.md and NAME.svg go")
     parser.add_argument(
-        "--publish", action="store_true", help=f"write the results of peers, scaling and xa into {PAGE}"
+        "--publish", action="store_true", help=f"write the results of peers, scaling, routing and xa into {PAGE}"
     )
     return parser.parse_args()
 

@@ -73,13 +73,17 @@ def weir(folder: Path, queues: int, certificate: Certificate | None = None) -> l
     return [Contender(WEIR, server)]
 
 
-def artemis(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
+def artemis_properties(gathering_ns: int) -> dict[str, object]:
+    """Also installs what the journal that they choose needs."""
     install("libaio-dev")
+    return ARTEMIS_PROPERTIES | {f"journalBufferTimeout_{kind}": gathering_ns for kind in ("AIO", "NIO")}
+
+
+def artemis(folder: Path, queues: int, certificate: Certificate | None = None) -> list[Contender]:
     names = [f"q{number}" for number in range(queues)]
 
     def server(gathering_ns: int) -> Artemis:
-        properties = ARTEMIS_PROPERTIES | {f"journalBufferTimeout_{kind}": gathering_ns for kind in ("AIO", "NIO")}
-        settings = properties, certificate, ARTEMIS_ACCEPTOR, ARTEMIS_JAVA
+        settings = artemis_properties(gathering_ns), certificate, ARTEMIS_ACCEPTOR, ARTEMIS_JAVA
         return Artemis(folder / f"artemis-{gathering_ns}", names, ["prices"], *settings)
 
     return [Contender(ARTEMIS, server(gathering_ns)) for gathering_ns in ARTEMIS_GATHERING_NS]

@@ -13,8 +13,11 @@ typedef struct {
   long port, producers, consumers, connections;
   long count, first, size, window, rate, delay_ms;
   long duration_ms, limit_s, broker_pid;
-  long non_durable, topic, label;
+  long non_durable, topic, label, shares, untyped;
 } Options;
+
+// With --shares the consumers are numbered from here, so that every key has five digits.
+enum { FIRST_KEY = 10000 };
 
 // Times in buckets 1% wide, from a nanosecond up to several minutes.
 enum { BUCKETS = 2800 };
@@ -61,6 +64,8 @@ void traffic_stream(Party* producer);
 int64_t traffic_tick(void);
 bool traffic_finished(void);
 
+// Whether each message has its key in its own address, and so goes through an anonymous sender.
+bool payload_is_addressed(void);
 void payload_prepare(void);
 // All of message `seq` that comes before its body's bytes.
 pn_bytes_t payload_head(long seq);

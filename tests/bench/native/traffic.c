@@ -28,20 +28,33 @@ static int64_t due_ns(long producer, long index) {
   return results.began_ns + (int64_t)((index * options.producers + producer) * 1e9 / options.rate);
 }
 
-static void set_address(pn_terminus_t* terminus, const char* pattern, long number) {
-  char address[512];
+// The text with the number in place of its #. It lasts until the next call.
+static const char* numbered(const char* pattern, long number) {
+  static char text[512];
   const char* mark = strchr(pattern, '#');
-  if (mark) snprintf(address, sizeof address, "%.*s%ld%s", (int)(mark - pattern), pattern, number, mark + 1);
-  pn_terminus_set_address(terminus, mark ? address : pattern);
+  if (options.shares) number += FIRST_KEY;
+  if (mark) snprintf(text, sizeof text, "%.*s%ld%s", (int)(mark - pattern), pattern, number, mark + 1);
+  return mark ? text : pattern;
+}
+
+// How many of the messages that its producer sends a consumer gets.
+static long share_of(const Party* consumer, long sent) {
+  if (!options.shares) return sent;
+  return sent / options.consumers + (consumer->number < sent % options.consumers);
+}
+
+static void set_address(pn_terminus_t* terminus, const char* pattern, long number) {
+  pn_terminus_set_address(terminus, numbered(pattern, number));
+  if (options.untyped) return;
   pn_data_put_symbol(pn_terminus_capabilities(terminus), pn_bytes(5, options.topic ? "topic" : "queue"));
 }
 
-static void set_selector(pn_data_t* filter) {
+static void set_selector(pn_data_t* filter, const char* selector) {
   pn_data_put_map(filter), pn_data_enter(filter);
   pn_data_put_symbol(filter, pn_bytes(12, "jms-selector"));
   pn_data_put_described(filter), pn_data_enter(filter);
   pn_data_put_ulong(filter, 0x0000468C00000004);
-  pn_data_put_string(filter, pn_bytes(strlen(options.selector), options.selector));
+  pn_data_put_string(filter, pn_bytes(strlen(selector), selector));
 }
 
 void traffic_attach(Connection* connection, long index) {
@@ -51,12 +64,14 @@ void traffic_attach(Connection* connection, long index) {
     Party* party = &parties[index];
     *party =
         (Party){connection, .number = sends ? index : index - options.producers, .count = options.count, .offset = -1};
+    if (!sends) party->count = share_of(party, options.count);
     char name[64];
     snprintf(name, sizeof name, "link-%ld", index);
     party->link = sends ? pn_sender(connection->session, name) : pn_receiver(connection->session, name);
     pn_terminus_t* terminus = sends ? pn_link_target(party->link) : pn_link_source(party->link);
-    set_address(terminus, sends ? options.send : options.receive, party->number);
-    if (!sends && options.selector) set_selector(pn_terminus_filter(terminus));
+    if (!sends || !payload_is_addressed()) set_address(terminus, sends ? options.send : options.receive, party->number);
+    if (!sends && options.selector)
+      set_selector(pn_terminus_filter(terminus), numbered(options.selector, party->number));
     if (!sends && options.topic) {
       pn_terminus_set_durability(terminus, PN_DELIVERIES);
       pn_terminus_set_expiry_policy(terminus, PN_EXPIRE_NEVER);
@@ -123,8 +138,9 @@ static bool read_message(Party* party, pn_delivery_t* delivery) {
     if (party->offset < 0) {
       long seq;
       start = payload_parse(bytes, size, &seq);
-      if (seq != options.first + party->handled) {
-        snprintf(bytes, sizeof bytes, "%ld came in place of %ld", seq, options.first + party->handled);
+      long expected = options.shares ? party->handled * options.consumers + party->number : party->handled;
+      if (seq != options.first + expected) {
+        snprintf(bytes, sizeof bytes, "%ld came in place of %ld", seq, options.first + expected);
         fail("a message is missing, repeated or out of order:", bytes);
       }
       party->offset = 0;
@@ -181,7 +197,7 @@ void traffic_handle(pn_event_t* event) {
 
 void traffic_begin(void) {
   count_in_all = options.count * options.producers;
-  expected_in_all = options.count * options.consumers;
+  expected_in_all = options.count * (options.shares ? 1 : options.consumers);
   for (long index = party_count() - 1; index >= 0; index--) {
     work(&parties[index]);
     network_wake(parties[index].connection);
@@ -199,7 +215,7 @@ static void stop_sending(void) {
       if (begun < party->count) party->count = begun;
       count_in_all += party->count;
     } else {
-      expected_in_all += party->count = parties[party->number % options.producers].count;
+      expected_in_all += party->count = share_of(party, parties[party->number % options.producers].count);
     }
   }
 }
