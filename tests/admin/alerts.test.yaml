@@ -34,11 +34,25 @@ tests:
       - {series: 'weir_destination_bytes{destination="orders"}', values: 950x5}
       - {series: 'weir_destination_maximum{destination="orders", measure="messages"}', values: 100x5}
       - {series: 'weir_destination_maximum{destination="orders", measure="bytes"}', values: 1000x5}
+      - {series: 'weir_destination_messages{destination="latest"}', values: 100x5}
+      - {series: 'weir_destination_maximum{destination="latest", measure="messages"}', values: 100x5}
+      - {series: 'weir_destination_overflowed_total{destination="latest"}', values: 0x5}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 3m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="WeirDestinationNearlyFull", alertstate="firing", severity="critical", destination="orders", measure="bytes"}'}
+  - name: a pattern passes 90% of its addresses
+    interval: 1m
+    input_series:
+      - {series: 'weir_destination_on_demand{destination="reply.*"}', values: 90x5 91x5}
+      - {series: 'weir_destination_on_demand_maximum{destination="reply.*"}', values: 100x11}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 5m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 9m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirPatternNearlyFull", alertstate="firing", severity="critical", destination="reply.*"}'}
   - name: a message grows old, but not in an error destination or under a delay
     interval: 1m
     input_series:

@@ -360,3 +360,21 @@ def test_weir_console_opens_a_link_that_works_once(start, page, tmp_path):
     finally:
         serving.kill()
         serving.communicate()
+
+
+def test_aliases_patterns_copies_and_standby_consumers_are_shown(start, page):
+    orders = queue("orders", aliases=["jms/Orders"], exclusive=True, copyFrom=[{"address": "reply.*", "selector": "seq > 0"}])
+    weir = start(orders, queue("replies", addressPattern="reply.*", onDemand={"maximum": 1}))
+    client = weir.connect()
+    client.sender("reply.a").send(message(1))
+    for _ in range(2):
+        client.receiver("orders")
+    visit(page, weir)
+    page.get_by_role("listitem").filter(has_text="a new one is refused").get_by_role("link").click()
+    expect(page.get_by_role("row").filter(has_text="at its maximum")).to_contain_text("1 of 1")
+    expect(page.get_by_role("row").filter(has_text="reply.a")).to_contain_text("on demand")
+    page.get_by_label("Find an address").fill("jms/")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="orders").click()
+    for text in ("1 copied in", "standing by for everything", "reply.* where seq > 0", "one at a time", "jms/Orders"):
+        expect(page.locator("main")).to_contain_text(text)

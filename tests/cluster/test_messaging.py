@@ -104,6 +104,11 @@ def test_api_server_refuses_what_is_wrong_inside_one_resource(shared):
         (shared.manifest("Queue", "bad", bytes={"maximum": "100m"}), "whole number of bytes"),
         (shared.manifest("Queue", "bad", redelivery={"delay": "5"}), "must be a duration"),
         (shared.manifest("Queue", "bad", maximumMesageSize=1), "unknown field"),
+        (shared.manifest("Queue", "bad", addressPattern="a.>.b"), "addressPattern"),
+        (shared.manifest("Topic", "bad", addressPattern="a.*", aliases=["b"]), "aliases cannot be set together"),
+        (shared.manifest("Queue", "bad", onDemand={"maximum": 5}), "onDemand needs addressPattern"),
+        (shared.manifest("Topic", "bad", exclusive=True), "unknown field"),
+        (shared.manifest("Queue", "orders", addressPattern="a.*"), "addressPattern is immutable"),
         (shared.manifest("Queue", "orders", address="other"), "address is immutable"),
         (shared.manifest("Queue", "orders", brokerRef={"name": "other"}), "brokerRef is immutable"),
         (shared.manifest("Broker", "main", storage={"className": "other"}), "className is immutable"),
@@ -115,6 +120,22 @@ def test_api_server_refuses_what_is_wrong_inside_one_resource(shared):
     edges = {"maximum": 2**63 - 1, "thresholdHigh": "7Ei", "thresholdLow": "1.5Gi"}
     shared.deploy(shared.manifest("Queue", "vast", bytes=edges))
     assert shared.status("Queue", "vast")["effective"]["bytes"]["maximum"] == 2**63 - 1
+
+
+def test_patterns_copies_and_aliases_take_effect_and_a_clash_or_a_cycle_says_why(shared):
+    replies = shared.manifest("Queue", "replies", addressPattern="reply.*", onDemand={"maximum": 3})
+    audit = shared.manifest("Queue", "audit", aliases=["jms/Audit"], copyFrom=[{"address": "reply.*"}])
+    shared.deploy(replies, audit)
+    client = shared.connect()
+    client.sender("reply.a").send(message(1))
+    assert client.receiver("jms/Audit").receive().seq == 1
+    shared.wait_status("Queue", "replies", depth=1, onDemand=1)
+
+    shared.apply(shared.manifest("Queue", "rival", aliases=["jms/Audit"]))
+    assert "audit" in shared.wait_reason("Queue", "rival", "AliasConflict")
+    shared.apply(shared.manifest("Queue", "mirror", copyFrom=[{"address": "mirror"}]))
+    assert "copies from itself" in shared.wait_reason("Queue", "mirror", "CopyCycle")
+    assert "one consumer" in " ".join(shared.kubectl("explain", "wq.spec.exclusive").split())
 
 
 def test_faulty_resource_says_what_to_fix_keeps_its_last_good_values_and_blocks_no_other(shared):

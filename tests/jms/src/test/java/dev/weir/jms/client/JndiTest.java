@@ -34,8 +34,9 @@ class JndiTest extends WeirClientTest {
     void declare() throws IOException {
         start(
                 Manifests.broker(""),
-                queue("orders", "address: jms/Orders"),
-                topic("prices"),
+                queue("orders", "address: jms/Orders, aliases: [queue/Orders]"),
+                topic("prices", "aliases: [jms/Prices]"),
+                queue("replies", "addressPattern: 'reply.*'"),
                 factory("small", "aliases: [jms/Small], maxSessions: 1"),
                 user("app", "permissions: [{address: '*', allow: [Send, Receive]}]"));
     }
@@ -47,6 +48,14 @@ class JndiTest extends WeirClientTest {
         assertThat(context.lookup("orders")).isEqualTo(new JmsQueue("jms/Orders"));
         assertThat(context.lookup("prices")).isEqualTo(PRICES);
         assertThatThrownBy(() -> context.lookup("jms/Nothing")).isInstanceOf(NameNotFoundException.class);
+    }
+
+    @Test
+    void destinationIsFoundByAnAliasOrAPattern() throws Exception {
+        Context context = context(broker.url(), Manifests.password("app"));
+        assertThat(context.lookup("queue/Orders")).isEqualTo(new JmsQueue("jms/Orders"));
+        assertThat(context.lookup("jms/Prices")).isEqualTo(PRICES);
+        assertThat(context.lookup("reply.a")).isEqualTo(new JmsQueue("reply.a"));
     }
 
     @ParameterizedTest
