@@ -363,7 +363,9 @@ def test_weir_console_opens_a_link_that_works_once(start, page, tmp_path):
 
 
 def test_aliases_patterns_copies_and_standby_consumers_are_shown(start, page):
-    orders = queue("orders", aliases=["jms/Orders"], exclusive=True, copyFrom=[{"address": "reply.*", "selector": "seq > 0"}])
+    orders = queue(
+        "orders", aliases=["jms/Orders"], exclusive=True, copyFrom=[{"address": "reply.*", "selector": "seq > 0"}]
+    )
     weir = start(orders, queue("replies", addressPattern="reply.*", onDemand={"maximum": 1}))
     client = weir.connect()
     client.sender("reply.a").send(message(1))

@@ -65,7 +65,8 @@ def test_exclusive_consumer_that_takes_nothing_is_named_and_can_be_closed(start)
     assert "orders (standing by)" in Command(weir)("consumers")
     assert weir.metric("weir_destination_standby_consumers") == 1
     (finding,) = (each for each in findings(weir) if each["cause"] == "Exclusive")
-    assert finding["problem"] and "idler" in finding["message"]
+    assert finding["problem"]
+    assert "idler" in finding["message"]
     follow(weir, finding, "--yes")
     assert standby.receive().seq == 1
 

@@ -16,7 +16,9 @@ from harness.server import Server
 FEW, MANY, CONNECTIONS = 50, 5000, 11
 COPIES = 10
 BYSTANDER_RATE = 2000
-TURNS_IN_A_ROUND, TURN_MS = 3, 1000
+# Each is tested against every selector, so these take about as long as the other queue is watched.
+UNINDEXED_MESSAGES = 15_000
+TURNS_IN_A_ROUND, TURN_MS = 2, 1000
 # In each, one producer's messages are dealt out, so that every message has exactly one taker.
 INDEXED: dict[str, dict[str, object]] = {
     "equality selectors on a queue": {"send": "orders", "receive": "orders", "selector": "key = #"},
@@ -26,7 +28,7 @@ INDEXED: dict[str, dict[str, object]] = {
 
 
 def routing(settings: Settings, report: Report) -> None:
-    """5,000 selectors or patterns against 50, selectors that no index serves, and copies to 10 queues beside Artemis."""
+    """5,000 selectors or patterns against 50, selectors that no index serves, and 10 copies beside Artemis."""
     _indexed(settings, report)
     _unindexed(settings, report)
     _copies(settings, report)
@@ -64,8 +66,13 @@ def _unindexed(settings: Settings, report: Report) -> None:
         progress(f"selectors that no index serves, on a {kind}")
         with _weir(settings, f"unindexed {kind}") as weir, ThreadPoolExecutor(1) as pool:
             running, began = pool.submit(load, weir, **bystander), time.monotonic()
-            options = {"send": address, "receive": address, "selector": "key + seq - seq = #", "topic": int(kind == "topic")}
-            scanning = _deal(weir, MANY, duration_ms=bystander["duration_ms"], **options)
+            options = {
+                "send": address,
+                "receive": address,
+                "selector": "key + seq - seq = #",
+                "topic": int(kind == "topic"),
+            }
+            scanning = _deal(weir, MANY, count=settings.scaled(UNINDEXED_MESSAGES), **options)
             beside = running.result()
         assert scanning.first_message_at < began + beside.seconds / 2, "the two loads hardly overlapped"
         delay_ms = beside.end_to_end_p99_us / 1000
@@ -85,10 +92,13 @@ def _copiers(settings: Settings) -> list[tuple[str, Server, str]]:
     for name in names:
         multicast[f'addressConfigurations."in".queueConfigs."{name}".routingType'] = "MULTICAST"
         divert = {"address": "in", "forwardingAddress": name, "exclusive": "false", "routingType": "ANYCAST"}
-        diverts |= {f'divertConfigurations."{name}".{key}': value for key, value in divert.items()}
+        diverts |= {f'divertConfigurations."to-{name}".{key}': value for key, value in divert.items()}
     copiers: list[tuple[str, Server, str]] = [("Weir", weir, "q#")]
     for gathering_ns in contenders.ARTEMIS_GATHERING_NS:
-        for way, queues, routes, address in (("multicast queues", [], multicast, "in::q#"), ("diverts", names, diverts, "q#")):
+        for way, queues, routes, address in (
+            ("multicast queues", [], multicast, "in::q#"),
+            ("diverts", names, diverts, "q#"),
+        ):
             properties = contenders.artemis_properties(gathering_ns) | routes
             tuning = None, contenders.ARTEMIS_ACCEPTOR, contenders.ARTEMIS_JAVA
             server = Artemis(settings.folder / f"artemis-{len(copiers)}", queues, ["in"], properties, *tuning)
@@ -101,7 +111,9 @@ def _copies(settings: Settings, report: Report) -> None:
     copiers = _copiers(settings)
 
     def drive(server: Server, address: str, duration_ms: int) -> Load:
-        return load(server, send="in", receive=address, consumers=COPIES, untyped=1, duration_ms=duration_ms)
+        return load(
+            server, send="in", receive=address, consumers=COPIES, untyped=1, duration_ms=duration_ms, limit_s=60
+        )
 
     runs: dict[str, list[Load]] = {name: [] for name, _, _ in copiers}
     with ExitStack() as stack:

@@ -218,7 +218,7 @@ pub enum Question {
 pub enum Reply {
     Done,
     /// The subscription and its topic's address.
-    Found(Subscription, String),
+    Found(Box<Subscription>, String),
     Denied(Denial),
 }
 

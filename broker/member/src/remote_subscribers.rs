@@ -101,7 +101,10 @@ impl MemberLink {
             Question::LookUp { keys, login } => {
                 let (subscription, topic) = keys.iter().find_map(|key| engine.subscription(key)).ok_or(unknown)?;
                 check_subscriber(engine, &subscription.key, login)?;
-                return Ok(Some(Reply::Found(subscription.clone(), subscription.address(&topic.address).into())));
+                return Ok(Some(Reply::Found(
+                    Box::new(subscription.clone()),
+                    subscription.address(&topic.address).into(),
+                )));
             }
             Question::Unsubscribe(key) => engine.unsubscribe(key).map_err(Denial::Subscribe)?,
             Question::Flush | Question::Claim { .. } => {}

@@ -1,7 +1,7 @@
 //! The destinations that no resource declares one by one: the queues of a pattern, and the topics that hold
 //! subscriptions to patterns. Their settings follow from the configuration and their address.
 
-use weir_config::{DestinationKind, Names, OnDemand, PATTERN_SUBSCRIPTIONS_PREFIX, ResourceId};
+use weir_config::{DestinationKind, Names, PATTERN_SUBSCRIPTIONS_PREFIX, ResourceId};
 
 use super::Ledger;
 use super::destination::Destination;
@@ -28,7 +28,7 @@ impl Ledger {
         if pattern.id.namespace != namespace {
             return None;
         }
-        let on_demand = Some(pattern.on_demand.unwrap_or_else(OnDemand::default));
+        let on_demand = Some(pattern.on_demand.unwrap_or_default());
         Some(weir_config::Destination { address: address.into(), on_demand, ..pattern.clone() })
     }
 

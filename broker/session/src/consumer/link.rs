@@ -57,6 +57,8 @@ pub(crate) struct Consumer {
     is_reading: bool,
     /// Keeps it from being listed twice among its connection's active consumers.
     is_active: bool,
+    /// The bytes that it has queued since its queue was last empty, which show how much it can use in a turn.
+    batch_bytes: usize,
 }
 
 impl Consumer {
@@ -77,6 +79,7 @@ impl Consumer {
             is_declining: false,
             is_reading: false,
             is_active: false,
+            batch_bytes: 0,
         }
     }
 
@@ -157,18 +160,25 @@ impl Consumer {
     }
 
     /// The link's credit has changed, so the engine is told what it may deliver now.
-    pub(super) fn handle_flow(&mut self, engine: &mut Engine, amqp: &Amqp, link: LinkId, share_bytes: u64) {
+    pub(super) fn handle_flow(&mut self, engine: &mut Engine, amqp: &Amqp, link: LinkId, registry: &ConsumerRegistry) {
         self.ends_drain = false;
         self.is_declining = false;
         let has_room = self.queue.is_empty() && amqp.output_length() < OUTPUT_BYTES_HIGH && amqp.can_transfer(link);
-        self.allow(engine, amqp, link, if has_room { share_bytes } else { 0 });
+        self.allow(engine, amqp, link, if has_room { registry.share_bytes(self.batch_bytes) } else { 0 });
     }
 
     /// Asks the engine for more if the queue is empty. Returns whether it stays active, with more to write at once.
-    pub(super) fn renew_allowance(&mut self, engine: &mut Engine, amqp: &Amqp, link: LinkId, share_bytes: u64) -> bool {
+    pub(super) fn renew_allowance(
+        &mut self,
+        engine: &mut Engine,
+        amqp: &Amqp,
+        link: LinkId,
+        registry: &ConsumerRegistry,
+    ) -> bool {
         if self.queue.is_empty() {
             // A drain ends only once the engine has looked for a message. So a draining link is allowed one byte even
             // while nothing could be written to it.
+            let share_bytes = registry.share_bytes(self.batch_bytes);
             let bytes = if amqp.can_transfer(link) { share_bytes } else { amqp.is_draining(link).into() };
             self.is_declining = false;
             self.allow(engine, amqp, link, bytes);
@@ -309,6 +319,7 @@ impl Consumer {
     }
 
     fn enqueue(&mut self, registry: &mut ConsumerRegistry, outbound: Outbound) {
+        self.batch_bytes = outbound.queued_bytes() + if self.queue.is_empty() { 0 } else { self.batch_bytes };
         registry.add_queued(outbound.queued_bytes());
         self.queue.push_back(outbound);
     }

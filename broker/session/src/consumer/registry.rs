@@ -61,14 +61,34 @@ impl ConsumerRegistry {
         self.queued_bytes -= bytes;
     }
 
-    /// How many bytes one consumer may be given before its socket has taken them.
-    pub(super) fn share_bytes(&self) -> u64 {
-        (QUEUED_BYTES_MAX / self.consumers.len().max(1)).clamp(1, OUTPUT_BYTES_HIGH) as u64
+    /// How many bytes one consumer may be given before its socket has taken them. While memory is plentiful, that is at least twice
+    /// what its socket has just taken, so that thousands of idle consumers do not slow a busy one.
+    pub(super) fn share_bytes(&self, last_batch_bytes: usize) -> u64 {
+        share_bytes(self.consumers.len(), self.queued_bytes, last_batch_bytes) as u64
     }
 
     /// The shares alone do not bound the memory, because a consumer with any share may be given one message of any
     /// size.
     pub(super) fn is_far_over_limit(&self) -> bool {
         self.queued_bytes > 2 * QUEUED_BYTES_MAX
+    }
+}
+
+fn share_bytes(consumers: usize, queued_bytes: usize, last_batch_bytes: usize) -> usize {
+    let equal = QUEUED_BYTES_MAX / consumers.max(1);
+    let earned = if queued_bytes < QUEUED_BYTES_MAX / 2 { 2 * last_batch_bytes } else { 0 };
+    equal.max(earned).clamp(1, OUTPUT_BYTES_HIGH)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn busy_consumer_outgrows_its_equal_share_unless_memory_is_short() {
+        assert_eq!(share_bytes(4096, 0, 0), 4 << 10);
+        assert_eq!(share_bytes(4096, 0, 4 << 10), 8 << 10);
+        assert_eq!(share_bytes(4096, 0, 1 << 20), 256 << 10);
+        assert_eq!(share_bytes(4096, 8 << 20, 1 << 20), 4 << 10);
     }
 }

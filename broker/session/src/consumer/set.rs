@@ -107,7 +107,7 @@ impl Consumers {
 
     pub(crate) fn handle_flow(&mut self, engine: &mut Engine, registry: &ConsumerRegistry, amqp: &Amqp, link: LinkId) {
         if let Some(consumer) = self.activate(link) {
-            consumer.handle_flow(engine, amqp, link, registry.share_bytes());
+            consumer.handle_flow(engine, amqp, link, registry);
         }
     }
 
@@ -160,9 +160,8 @@ impl Consumers {
         if amqp.output_length() >= OUTPUT_BYTES_HIGH {
             return false;
         }
-        let share_bytes = registry.share_bytes();
         self.active.retain(|&link| match self.consumers.get_mut(&link) {
-            Some(consumer) => consumer.renew_allowance(engine, amqp, link, share_bytes),
+            Some(consumer) => consumer.renew_allowance(engine, amqp, link, registry),
             None => false,
         });
         !self.active.is_empty()

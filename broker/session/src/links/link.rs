@@ -191,7 +191,7 @@ impl Link {
         keys: Vec<SubscriptionKey>,
     ) -> Result<Option<(Subscription, String)>, Error> {
         match self.member_request.as_ref().and_then(|request| request.reply.clone()) {
-            Some(Reply::Found(subscription, address)) => Ok(Some((subscription, address))),
+            Some(Reply::Found(subscription, address)) => Ok(Some((*subscription, address))),
             Some(Reply::Denied(denial)) => Err(denial_error(denial)),
             _ => {
                 self.member_request = Some(Box::default());

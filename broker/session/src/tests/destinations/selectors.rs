@@ -8,8 +8,10 @@ use weir_amqp::frame::Outcome;
 use crate::rig::{Handle, Received, Rig, message, queue, topic};
 use crate::tests::ACCEPTED;
 
+type Takes = fn(i64) -> bool;
+
 /// Each selector, and the same as a test of `n`. Some can be indexed, and some overlap.
-const SELECTORS: [(&str, fn(i64) -> bool); 8] = [
+const SELECTORS: [(&str, Takes); 8] = [
     ("n = 0", |n| n == 0),
     ("n = 1", |n| n == 1),
     ("n = 1.0 OR n = 2", |n| n == 1 || n == 2),
@@ -36,7 +38,7 @@ fn parse(received: &Received) -> (u32, i64) {
 
 struct Consumer {
     link: Handle,
-    takes: fn(i64) -> bool,
+    takes: Takes,
     credit: usize,
     held: Vec<Received>,
 }

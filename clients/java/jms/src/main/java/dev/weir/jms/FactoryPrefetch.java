@@ -37,7 +37,8 @@ final class FactoryPrefetch implements JmsPrefetchPolicy {
     @Override
     public int getConfiguredPrefetch(JmsSession session, JmsDestination destination, boolean durable, boolean browser) {
         Integer asked = browser ? null : ask();
-        return asked != null ? asked : new JmsDefaultPrefetchPolicy().getConfiguredPrefetch(session, destination, durable, browser);
+        return asked != null ? asked
+                : new JmsDefaultPrefetchPolicy().getConfiguredPrefetch(session, destination, durable, browser);
     }
 
     private synchronized Integer ask() {
