@@ -10,6 +10,8 @@ imagePullSecrets: []
 
 # The image for Brokers that name none, by default the one above. Set it to upgrade the operator and restart no broker.
 brokerImage: ""
+# The image for the relays of Bridges with a jms end. By default the one above, with -relay after its repository.
+relayImage: ""
 
 # The namespaces to serve, by default all. With a list, the operator gets rights in those namespaces only.
 watchNamespaces: []

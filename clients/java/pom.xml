@@ -6,7 +6,7 @@
   <version>0.2.0</version>
   <packaging>pom</packaging>
   <name>Weir for Java</name>
-  <description>The JMS client and the resource adapter of the Weir message broker.</description>
+  <description>The JMS client, the resource adapter and the relay of the Weir message broker.</description>
 
   <licenses>
     <license>
@@ -20,6 +20,8 @@
     <module>jms-javax</module>
     <module>ra</module>
     <module>ra-javax</module>
+    <module>relay</module>
+    <module>relay-javax</module>
   </modules>
 
   <properties>

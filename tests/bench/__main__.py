@@ -8,7 +8,20 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import administration, backlog, bridges, extremes, listeners, peers, replicas, routing, scaling, scans, xa
+from bench import (
+    administration,
+    backlog,
+    bridges,
+    extremes,
+    listeners,
+    migration,
+    peers,
+    replicas,
+    routing,
+    scaling,
+    scans,
+    xa,
+)
 from bench.report import Report
 from bench.settings import Settings
 from harness.cache import cache_folder
@@ -27,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "routing": routing.routing,
     "bridge": bridges.bridge,
     "listener": listeners.listener,
+    "migration": migration.migration,
     "replicas": replicas.replicas,
     "xa": xa.xa,
     "peers": peers.peers,
@@ -50,7 +64,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, default=cache_folder(), help="a folder on the disk to measure")
     parser.add_argument("--out", type=Path, default=cache_folder() / "results", help="where NAME.md and NAME.svg go")
     parser.add_argument(
-        "--publish", action="store_true", help=f"write the results of peers, scaling, routing and xa into {PAGE}"
+        "--publish",
+        action="store_true",
+        help=f"write the results of peers, scaling, routing, migration and xa into {PAGE}",
     )
     return parser.parse_args()
 

@@ -38,19 +38,21 @@ class Artemis(Server):
         certificate: Certificate | None = None,
         acceptor: str = "",
         java_options: Sequence[str] = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+        host: str = HOST,
     ) -> None:
         super().__init__(folder)
+        self.host = host
         self._home = cached("artemis", _build, POM, LAUNCHER, Path(__file__))
         self._java_options = java_options
         self.port, self.tls_port = self._hold_port(), self._hold_port()
         options = f"protocols=AMQP,CORE;{acceptor}".rstrip(";")
-        self._acceptors = [f"tcp://{HOST}:{self.port}?{options}"]
+        self._acceptors = [f"tcp://{host}:{self.port}?{options}"]
         if certificate:
             store = folder / "keys.p12"
             keys = ["-in", str(certificate.file), "-inkey", str(certificate.key_file)]
             run("openssl", "pkcs12", "-export", *keys, "-out", store, "-passout", "pass:throwaway")
             tls = f"sslEnabled=true;keyStorePath={store};keyStorePassword=throwaway"
-            self._acceptors.append(f"tcp://{HOST}:{self.tls_port}?{options};{tls}")
+            self._acceptors.append(f"tcp://{host}:{self.tls_port}?{options};{tls}")
         settings: dict[str, object] = {
             'addressSettings."#".autoCreateAddresses': "false",
             'addressSettings."#".autoCreateQueues': "false",

@@ -1,4 +1,4 @@
-"""ActiveMQ Classic, embedded by java/classic/ClassicPeer.java, with one AMQP connector on loopback."""
+"""ActiveMQ Classic, embedded by java/classic/ClassicPeer.java, with one connector on loopback."""
 
 from pathlib import Path
 from typing import Self
@@ -12,15 +12,19 @@ LAUNCHER = HARNESS / "java/classic/ClassicPeer.java"
 
 
 class Classic(Server):
-    """Takes any client, and makes a destination when it is first used. It keeps its messages in memory only."""
+    """Takes any client, and makes a destination when it is first used.
 
-    def __init__(self, folder: Path) -> None:
+    Over AMQP it keeps its messages in memory only. With `open_wire` it speaks its own protocol, and stores them.
+    """
+
+    def __init__(self, folder: Path, *, open_wire: bool = False) -> None:
         super().__init__(folder)
+        self._is_open_wire = open_wire
         self._home = cached("classic", lambda home: build_java(home, POM, LAUNCHER), POM, LAUNCHER)
         self.port = self._hold_port()
 
     def start(self) -> Self:
         java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-        connector = f"amqp://{HOST}:{self.port}"
-        self._launch([*java, "-cp", f"{self._home}:{self._home}/*", "ClassicPeer", connector], "classic: ready")
+        arguments = [f"tcp://{HOST}:{self.port}", str(self.data)] if self._is_open_wire else [self.url]
+        self._launch([*java, "-cp", f"{self._home}:{self._home}/*", "ClassicPeer", *arguments], "classic: ready")
         return self

@@ -9,11 +9,15 @@ CLIENTS = HARNESS.parents[1] / "clients/java"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
-def build_java(folder: Path, pom: Path, source: Path, release: int = 17) -> None:
-    """Fills `folder` with the jars that `pom` names, and the classes of `source`."""
+def copy_jars(folder: Path, pom: Path) -> None:
     if not (shutil.which("javac") and shutil.which("mvn")):
         install("default-jdk-headless", "maven")
     run("mvn", "--quiet", "--batch-mode", "--file", pom, COPY_JARS, f"-DoutputDirectory={folder}")
+
+
+def build_java(folder: Path, pom: Path, source: Path, release: int = 17) -> None:
+    """Fills `folder` with the jars that `pom` names, and the classes of `source`."""
+    copy_jars(folder, pom)
     warnings = ["-Xlint:all,-path,-classfile,-options", "-Werror"]
     run("javac", f"--release={release}", *warnings, "-cp", f"{folder}/*", "-d", folder, source)
 

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 
 from harness.api import WeirServer, exchange
 from harness.manifests import Resource, broker, user
+from harness.maven import CLIENTS
 from harness.server import HOST
 from harness.waiting import TIMEOUT_S, wait_until
 
@@ -58,9 +59,8 @@ class Weir(WeirServer):
     def start(self) -> Self:
         ports = {"amqp": self.port, "amqps": self.tls_port, "admin": self.admin_port, "metrics": self.metrics_port}
         flags = [word for name, port in ports.items() for word in (f"--{name}", f"{HOST}:{port}")]
-        line = self._launch(
-            [binary("weir", self.programs), "run", "-f", self.manifests, "--data", self.data, *flags], "weir: ready"
-        )
+        command: list[str | Path] = [binary("weir", self.programs), "run", "-f", self.manifests, "--data", self.data]
+        line = self._launch([*command, *flags], "weir: ready", {"WEIR_RELAY_JARS": str(CLIENTS / "target")})
         bound = {name: int(port) for name, port in re.findall(r"(\w+)=[\d.]+:(\d+)", line)}
         self.port, self.admin_port, self.metrics_port = bound["amqp"], bound["admin"], bound["metrics"]
         return self

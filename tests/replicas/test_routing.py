@@ -7,7 +7,9 @@ BATCH = 300
 
 
 def test_client_that_sends_everything_again_after_each_failover_is_stored_and_copied_once(found):
-    inbox = queue("in.*", addressPattern="in.*", deduplicationWindowMs=600_000, onDemand={"maximum": 5, "idleTimeMs": 1000})
+    inbox = queue(
+        "in.*", addressPattern="in.*", deduplicationWindowMs=600_000, onDemand={"maximum": 5, "idleTimeMs": 1000}
+    )
     copies = [queue(name, copyFrom=[{"address": "in.*"}]) for name in ("audit", "billing")]
     group = found(3, inbox, *copies)
 

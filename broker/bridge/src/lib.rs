@@ -15,6 +15,7 @@ mod parking;
 mod peer;
 mod plan;
 mod refusal;
+mod relayed;
 mod report;
 mod rewrite;
 mod source;
@@ -22,8 +23,11 @@ mod supervisor;
 mod target_link;
 mod task;
 
+use std::pin::Pin;
+
 pub use supervisor::Bridges;
 use weir_config::ResourceId;
+use weir_config::status::RelayReport;
 use weir_selector::Selector;
 
 /// What bridges need of their own broker, beyond connections to it.
@@ -33,6 +37,9 @@ pub trait LocalBroker: weir_client::LocalBroker {
 
     /// Frees the messages here that the bridge with this [`identity`] left in doubt.
     fn release(&self, identity: &str);
+
+    /// What the relay of the bridge with this uid has said lately.
+    fn relay_report(&self, bridge_uid: String) -> Pin<Box<dyn Future<Output = Option<RelayReport>> + Send + '_>>;
 }
 
 /// How brokers know a bridge: its container id, and the owner of its subscription and of its messages in doubt.

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use weir_client::WarningThrottle;
-use weir_config::ResourceId;
-use weir_config::status::{BridgeState, BridgeStatus};
+use weir_config::status::{BridgeMode, BridgeState, BridgeStatus};
+use weir_config::{QualityOfService, ResourceId};
 
 use crate::LocalBroker;
 use crate::plan::Plan;
@@ -64,19 +64,31 @@ impl Report {
     }
 
     pub(crate) fn running(&mut self, plan: &Plan) {
+        self.set_running(plan.quality, plan.degraded.as_deref(), plan.condition());
+    }
+
+    /// `degraded` says why the relay's quality is below the one that was asked for.
+    pub(crate) fn relaying(&mut self, quality: QualityOfService, mode: BridgeMode, degraded: Option<&str>) {
+        {
+            let mut status = self.status.lock();
+            (status.effective_quality_of_service, status.effective_mode) = (Some(quality), Some(mode));
+            status.degraded = degraded.is_some();
+        }
+        self.set_running(quality, degraded, "");
+    }
+
+    fn set_running(&mut self, quality: QualityOfService, degraded: Option<&str>, condition: &str) {
         if self.running {
             return;
         }
-        match &plan.degraded {
+        match degraded {
             Some(why) => self.set(BridgeState::Running, "QualityDegraded", why),
-            None => self.set(BridgeState::Running, "Forwarding", plan.condition()),
+            None => self.set(BridgeState::Running, "Forwarding", condition),
         }
         if !std::mem::replace(&mut self.announced, true) {
-            match &plan.degraded {
-                Some(why) => self.local_broker.notify(&self.id, true, "QualityDegraded", why.clone()),
-                None => {
-                    self.local_broker.notify(&self.id, false, "Forwarding", format!("forwarding as {:?}", plan.quality))
-                }
+            match degraded {
+                Some(why) => self.local_broker.notify(&self.id, true, "QualityDegraded", why.into()),
+                None => self.local_broker.notify(&self.id, false, "Forwarding", format!("forwarding as {quality:?}")),
             }
         }
     }

@@ -89,7 +89,7 @@ impl Entry {
         };
         // What is in doubt in a subscription concerns nobody else, so it can simply wait for the bridge's return.
         let doubt = match same_source {
-            _ if self.deleted || (destroyed && !is_queue) => None,
+            _ if self.deleted || self.bridge.is_relayed() || (destroyed && !is_queue) => None,
             _ if destroyed => Some("they are freed, though the target may have them too"),
             Some(next) if renumbers(next) => {
                 Some("they stay reserved until the edit is undone, or `weir retry` frees them")

@@ -72,6 +72,12 @@ impl BridgeTask {
             self.report.stopped();
             return stopped(&mut watched).await;
         }
+        if self.bridge.is_relayed() {
+            return tokio::select! {
+                () = self.follow_relay() => {}
+                () = stopped(&mut watched) => {}
+            };
+        }
         if let Some((_, message)) = halt {
             self.report.set_failing(BridgeState::Refused, MESSAGE_REFUSED, &message);
             return stopped(&mut watched).await;

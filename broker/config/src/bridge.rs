@@ -4,6 +4,10 @@ use crate::{ClientTls, DestinationKind, ResourceId, Secret};
 
 /// The most messages in one batch of a bridge.
 pub const BATCH_SIZE_MAX: u32 = 10_000;
+/// The URL of an end at a JMS provider is this, and the JNDI name of its connection factory. It is only shown to people.
+pub const JMS_SCHEME: &str = "jms:";
+/// Followed by a bridge's uid, this is the key of the note that names the state message of its relay.
+pub const RELAY_STATE_NOTE: &str = "relay-state:";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -49,6 +53,18 @@ impl Default for Bridge {
             reconnect: Reconnect { minimum_ms: 1_000, increase_ms: 5_000, maximum_ms: 60_000 },
         }
     }
+}
+
+impl Bridge {
+    /// Whether an end is at a JMS provider. A *relay*, which is a process of its own, then does the bridge's work.
+    pub fn is_relayed(&self) -> bool {
+        [&self.source.remote, &self.target.remote].into_iter().flatten().any(|it| it.url.starts_with(JMS_SCHEME))
+    }
+}
+
+/// The uid of the user that the relay of the bridge with this uid logs in as.
+pub fn relay_uid(bridge_uid: &str) -> String {
+    format!("{bridge_uid}/relay")
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_format::FIRST_FORMAT_VERSION;
 
-use crate::{Configuration, ConnectionFactory, Destination, MessageDefaults, ResourceId, Update, WhenFull};
+use crate::{Bridge, Configuration, ConnectionFactory, Destination, MessageDefaults, ResourceId, Update, WhenFull};
 
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,8 @@ const ADDED_FACTORY_SETTINGS: [Added<ConnectionFactory>; 5] = [
     (second("spec.prefetch"), |it| it.prefetch.is_some()),
 ];
 
+const ADDED_BRIDGE_SETTINGS: [Added<Bridge>; 1] = [(second("spec.relay"), Bridge::is_relayed)];
+
 /// A setting of the resource that a broker on `format` cannot accept, if there is one.
 fn newer_than<T>(added: &[Added<T>], resource: &T, format: u32) -> Option<AddedSetting> {
     added.iter().find(|(setting, is_set)| setting.format > format && is_set(resource)).map(|(setting, _)| *setting)
@@ -56,7 +58,8 @@ impl Configuration {
     pub fn settings_newer_than(&self, format: u32) -> impl Iterator<Item = (&ResourceId, AddedSetting)> {
         let destinations = self.destinations.iter().map(move |it| (&it.id, newer_than(&ADDED_SETTINGS, it, format)));
         let factories = self.factories.iter().map(move |it| (&it.id, newer_than(&ADDED_FACTORY_SETTINGS, it, format)));
-        destinations.chain(factories).filter_map(|(id, setting)| Some((id, setting?)))
+        let bridges = self.bridges.iter().map(move |it| (&it.id, newer_than(&ADDED_BRIDGE_SETTINGS, it, format)));
+        destinations.chain(factories).chain(bridges).filter_map(|(id, setting)| Some((id, setting?)))
     }
 
     /// Removes the newer settings that are set by default and not by any resource. A broker on the first format runs

@@ -341,6 +341,34 @@ pub struct BridgeStatus {
     pub lag: u64,
 }
 
+/// What a relay last said of its bridge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RelayReport {
+    /// One of [`Self::REASONS`].
+    pub state: (BridgeState, &'static str),
+    pub message: String,
+    /// Since the relay started.
+    pub forwarded: u64,
+    pub lag: u64,
+}
+
+impl RelayReport {
+    pub const REASONS: [(BridgeState, &'static str); 12] = [
+        (BridgeState::Connecting, "Connecting"),
+        (BridgeState::Running, "Forwarding"),
+        (BridgeState::Running, "QualityDegraded"),
+        (BridgeState::Retrying, "SourceUnreachable"),
+        (BridgeState::Retrying, "SourceUnauthorized"),
+        (BridgeState::Retrying, "SourceNotFound"),
+        (BridgeState::Retrying, "TargetUnreachable"),
+        (BridgeState::Retrying, "TargetUnauthorized"),
+        (BridgeState::Retrying, "TargetNotFound"),
+        (BridgeState::Retrying, "TargetRefusing"),
+        (BridgeState::Retrying, "StateUnavailable"),
+        (BridgeState::Refused, "MessageRefused"),
+    ];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BridgeState {
     #[default]

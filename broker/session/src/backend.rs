@@ -7,6 +7,7 @@ use weir_member::{Members, Question};
 
 use crate::ids::LinkKey;
 use crate::pending::Pending;
+use crate::relay_reports::RelayReports;
 use crate::remote_client_ids::RemoteClientIds;
 
 /// The engine and the members answer a request later, with the [`Ticket`] that it was made under. The backend remembers
@@ -15,6 +16,7 @@ pub(crate) struct Backend {
     pub engine: Engine,
     pub members: Members,
     pub remote_client_ids: RemoteClientIds,
+    pub relay_reports: RelayReports,
     now_ms: u64,
     store_id: String,
     /// The stored configuration was encrypted with another key, so no client is served until it has been given anew.
@@ -28,6 +30,7 @@ impl Backend {
             engine,
             members: Members::default(),
             remote_client_ids: RemoteClientIds::default(),
+            relay_reports: RelayReports::default(),
             now_ms,
             store_id: format!("{store_id:032x}"),
             lacks_secrets: false,

@@ -18,6 +18,16 @@ use crate::transport::Origin;
 /// Client ids and link names become the names of subscriptions, which are stored.
 pub(crate) const NAME_BYTES_MAX: usize = 1024;
 
+/// What a relay asks of all its senders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RelayMode {
+    InOrder,
+    /// As well, a message whose id has come before from this source is dropped.
+    Deduplicate {
+        source: u128,
+    },
+}
+
 /// The connection fills this in while it opens. Its links only read it.
 pub(crate) struct Client {
     pub connection: ConnectionId,
@@ -42,6 +52,8 @@ pub(crate) struct Client {
     pub asked_factory: Option<String>,
     /// It is a bridge or a listener, of this broker or another, so it has no application that could have failed.
     pub is_weir: bool,
+    /// It is the relay of a bridge, which is Weir's Java client and cannot set the link properties that a bridge would.
+    pub relay: Option<RelayMode>,
     pub factory: Arc<ConnectionFactory>,
 }
 
@@ -60,6 +72,7 @@ impl Client {
             is_weir_jms: false,
             asked_factory: None,
             is_weir: false,
+            relay: None,
             factory: Arc::default(),
         }
     }
@@ -192,7 +205,7 @@ impl Client {
     /// is used again after a failover. The key covers the user, so that no user can touch another's notes.
     pub(crate) fn note_key(&self, attach: &Attach) -> Option<u128> {
         let user = self.principal.as_ref()?.name();
-        if !self.is_jms || !attach.name.starts_with("qpid-jms:") {
+        if !self.is_jms || self.relay.is_some() || !attach.name.starts_with("qpid-jms:") {
             return None;
         }
         Some(digest(format!("{user}\0{}\0{}", self.id, attach.name).as_bytes()))

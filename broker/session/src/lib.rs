@@ -30,6 +30,7 @@ mod ids;
 mod links;
 mod pending;
 mod producer;
+mod relay_reports;
 mod remote_client_ids;
 mod requests;
 #[cfg(any(test, feature = "rig"))]

@@ -50,8 +50,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Forwards messages, in order, from a source to a target on this or any AMQP 1.0
-          broker.
+          Forwards messages, in order, from a source to a target on this broker, any AMQP
+          1.0 broker or any JMS provider.
         properties:
           spec:
             description: What to forward, where to, and with what guarantee.
@@ -180,16 +180,105 @@ spec:
                     - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
                 type: object
+              relay:
+                description: >-
+                  The provider's jars, and the Java program that uses them, for a Bridge with a
+                  `jms` end.
+                properties:
+                  api:
+                    default: Jakarta
+                    description: Whether the provider's jars are for `jakarta.jms` or for `javax.jms`.
+                    enum:
+                    - Jakarta
+                    - Javax
+                    type: string
+                  jars:
+                    description: Where the provider's client jars are.
+                    properties:
+                      claimName:
+                        description: A PersistentVolumeClaim that has the jars.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      image:
+                        description: An image that has the jars, and the program `cp`.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      imagePullSecrets:
+                        default: []
+                        description: Secrets for pulling the jars' image and the relay's.
+                        items:
+                          properties:
+                            name:
+                              description: Its name, in this resource's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      path:
+                        description: "The folder that has the jars: in `image`, on the volume of `claimName`, or else where the relay runs."
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - path
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give image or claimName, not both
+                      rule: "!(has(self.image) && has(self.claimName))"
+                  javaOptions:
+                    default: []
+                    description: More options for the relay's JVM, such as `-Xmx512m`.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  objectClasses:
+                    default: []
+                    description: >-
+                      The classes that the body of an ObjectMessage may hold, such as
+                      `com.acme.Order` or `com.acme.**`. They must be in the jars. With none, an ObjectMessage stops
+                      the bridge.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  resources:
+                    default: {}
+                    description: Processor and memory for the relay's container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: What the container may use at most.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: What the container is guaranteed, such as `cpu` and `memory`.
+                        type: object
+                    type: object
+                required:
+                - jars
+                type: object
               selector:
                 default: ""
                 description: A JMS selector. A queue keeps what does not match, and a topic drops it.
                 maxLength: 16384
                 type: string
               source:
-                description: "Where messages come from: this broker, unless it has `brokerRef` or `url`."
+                description: "Where messages come from: this broker, unless it has `brokerRef`, `url` or `jms`."
                 properties:
                   address:
-                    description: The address, as that broker spells it.
+                    description: The address, as that broker spells it. With `jms`, a JNDI name.
                     maxLength: 1024
                     minLength: 1
                     type: string
@@ -220,7 +309,7 @@ spec:
                     - name
                     type: object
                   credentialsSecretRef:
-                    description: A Secret with the `username` and `password` for another broker.
+                    description: A Secret with the `username` and `password` for another broker or provider.
                     properties:
                       name:
                         description: Its name, in this resource's namespace.
@@ -230,10 +319,66 @@ spec:
                     required:
                     - name
                     type: object
+                  jms:
+                    description: >-
+                      Any JMS provider. The other end is then `jms` too, or on the broker that runs
+                      the bridge.
+                    properties:
+                      clientId:
+                        description: >-
+                          For a source, the JMS client id, which also owns a durable subscription. By
+                          default `weir-NAMESPACE-NAME`.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      connectionFactory:
+                        description: The JNDI name of the provider's connection factory.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      initialContextFactory:
+                        description: >-
+                          The class of the provider's JNDI context, such as
+                          `weblogic.jndi.WLInitialContextFactory`.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      properties:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: More properties for the JNDI context.
+                        type: object
+                      propertiesSecretRef:
+                        description: A Secret whose every key is one more property for the JNDI context.
+                        properties:
+                          name:
+                            description: Its name, in this resource's namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      stateQueue:
+                        description: >-
+                          For a target, the JNDI name of a queue at the provider in which the bridge
+                          keeps one message. ExactlyOnce needs it.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      url:
+                        description: The JNDI provider URL, such as `t3://weblogic:7001`.
+                        maxLength: 2048
+                        type: string
+                    required:
+                    - connectionFactory
+                    - initialContextFactory
+                    type: object
                   kind:
                     description: >-
-                      By default, the kind of the resource that declares the address. With `url`,
-                      Queue.
+                      By default, the kind of the resource that declares the address. With `url` or
+                      `jms`, Queue.
                     enum:
                     - Queue
                     - Topic
@@ -271,6 +416,8 @@ spec:
                 x-kubernetes-validations:
                 - message: give url or brokerRef, not both
                   rule: "!(has(self.url) && has(self.brokerRef))"
+                - message: jms cannot be set together with url, brokerRef or tls
+                  rule: "!has(self.jms) || !(has(self.url) || has(self.brokerRef) || has(self.tls))"
               sourceMessageIdsUnique:
                 default: false
                 description: >-
@@ -282,10 +429,10 @@ spec:
                 description: False stops it.
                 type: boolean
               target:
-                description: "Where messages go: this broker, unless it has `brokerRef` or `url`."
+                description: "Where messages go: this broker, unless it has `brokerRef`, `url` or `jms`."
                 properties:
                   address:
-                    description: The address, as that broker spells it.
+                    description: The address, as that broker spells it. With `jms`, a JNDI name.
                     maxLength: 1024
                     minLength: 1
                     type: string
@@ -316,7 +463,7 @@ spec:
                     - name
                     type: object
                   credentialsSecretRef:
-                    description: A Secret with the `username` and `password` for another broker.
+                    description: A Secret with the `username` and `password` for another broker or provider.
                     properties:
                       name:
                         description: Its name, in this resource's namespace.
@@ -326,10 +473,66 @@ spec:
                     required:
                     - name
                     type: object
+                  jms:
+                    description: >-
+                      Any JMS provider. The other end is then `jms` too, or on the broker that runs
+                      the bridge.
+                    properties:
+                      clientId:
+                        description: >-
+                          For a source, the JMS client id, which also owns a durable subscription. By
+                          default `weir-NAMESPACE-NAME`.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      connectionFactory:
+                        description: The JNDI name of the provider's connection factory.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      initialContextFactory:
+                        description: >-
+                          The class of the provider's JNDI context, such as
+                          `weblogic.jndi.WLInitialContextFactory`.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      properties:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: More properties for the JNDI context.
+                        type: object
+                      propertiesSecretRef:
+                        description: A Secret whose every key is one more property for the JNDI context.
+                        properties:
+                          name:
+                            description: Its name, in this resource's namespace.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      stateQueue:
+                        description: >-
+                          For a target, the JNDI name of a queue at the provider in which the bridge
+                          keeps one message. ExactlyOnce needs it.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      url:
+                        description: The JNDI provider URL, such as `t3://weblogic:7001`.
+                        maxLength: 2048
+                        type: string
+                    required:
+                    - connectionFactory
+                    - initialContextFactory
+                    type: object
                   kind:
                     description: >-
-                      By default, the kind of the resource that declares the address. With `url`,
-                      Queue.
+                      By default, the kind of the resource that declares the address. With `url` or
+                      `jms`, Queue.
                     enum:
                     - Queue
                     - Topic
@@ -367,6 +570,8 @@ spec:
                 x-kubernetes-validations:
                 - message: give url or brokerRef, not both
                   rule: "!(has(self.url) && has(self.brokerRef))"
+                - message: jms cannot be set together with url, brokerRef or tls
+                  rule: "!has(self.jms) || !(has(self.url) || has(self.brokerRef) || has(self.tls))"
               targetDuplicateDetection:
                 description: >-
                   Your word that a target which is not Weir drops repeats. It makes ExactlyOnce
@@ -395,6 +600,9 @@ spec:
             - source
             - target
             type: object
+            x-kubernetes-validations:
+            - message: a jms end needs relay, and relay needs a jms end
+              rule: has(self.relay) == (has(self.source.jms) || has(self.target.jms))
           status:
             description: What the broker last reported.
             properties:

@@ -42,6 +42,7 @@ spec:
           command: [weir-operator]
           args:
             - --broker-image={{ .Values.brokerImage | default (include "weir.image" .) }}
+            - --relay-image={{ .Values.relayImage | default (printf "%s-relay:%s" .Values.image.repository (include "weir.image" . | splitList ":" | last)) }}
             - --broker-image-pull-policy={{ .Values.image.pullPolicy }}
             - --status-interval={{ .Values.statusInterval }}
             {{- with .Values.certificateLifetime }}

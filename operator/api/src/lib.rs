@@ -16,7 +16,7 @@ pub use duration::{Duration, DurationOrNever};
 pub use kinds::*;
 pub use quantity::{ByteSize, Quantity};
 pub use resolve::{
-    CERTIFICATE_NOT_ISSUED, Deletion, Fault, Resolution, Secrets, Verdict, Verifiers, fail_closed, new_password,
+    CERTIFICATE_NOT_ISSUED, Deletion, Fault, Relay, Resolution, Secrets, Verdict, Verifiers, fail_closed, new_password,
     resolve, secrets_needed,
 };
 pub use resources::{Attached, Key, Kind, Resources, Stored, Table};

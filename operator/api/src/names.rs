@@ -69,3 +69,8 @@ pub fn pod_host(broker: &Key, member: u32, ordinal: u8) -> String {
 pub fn volume_claim(pod: &str) -> String {
     format!("data-{pod}")
 }
+
+/// The name of the Deployment and of the Secret of a Bridge's relay.
+pub fn relay(bridge: &str) -> String {
+    format!("{bridge}-relay")
+}

@@ -3,6 +3,7 @@
 mod admin;
 mod check;
 mod manifests;
+mod migrate;
 mod run;
 
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ enum Command {
     Run(run::Arguments),
     /// Validate manifests, and exit non-zero on a fault
     Check(check::Arguments),
+    /// Turn the configuration of WebLogic, TIBCO EMS, IBM MQ or WebSphere into manifests and a report
+    Migrate(migrate::Arguments),
     #[command(flatten)]
     Admin(Box<admin::Command>),
     /// Print a script that completes commands and flags in a shell
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(&arguments),
         Command::Check(arguments) => check::execute(&arguments),
+        Command::Migrate(arguments) => migrate::execute(&arguments),
         Command::Admin(command) => admin::execute(*command),
         Command::Completions { shell } => admin::print_completions(shell, Arguments::command()),
     };

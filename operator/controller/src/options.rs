@@ -9,7 +9,10 @@ pub struct Options {
     /// The image for Brokers that name none
     #[arg(long, value_name = "IMAGE")]
     pub broker_image: String,
-    /// The pull policy for brokers' images
+    /// The image for the relays of Bridges with a jms end
+    #[arg(long, value_name = "IMAGE", default_value = concat!("weir-relay:", env!("CARGO_PKG_VERSION")))]
+    pub relay_image: String,
+    /// The pull policy for the images of brokers and relays
     #[arg(long, value_name = "POLICY", default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
     pub broker_image_pull_policy: String,
     /// A namespace to serve. May be repeated. Without it, all are served

@@ -60,12 +60,24 @@ impl<'a> Writer<'a> {
         self.fixed(0x51, value.to_be_bytes())
     }
 
+    pub fn short(&mut self, value: i16) -> &mut Self {
+        self.fixed(0x61, value.to_be_bytes())
+    }
+
     pub fn int(&mut self, value: i32) -> &mut Self {
         self.fixed(0x71, value.to_be_bytes())
     }
 
     pub fn long(&mut self, value: i64) -> &mut Self {
         self.fixed(0x81, value.to_be_bytes())
+    }
+
+    pub fn float(&mut self, value: f32) -> &mut Self {
+        self.fixed(0x72, value.to_be_bytes())
+    }
+
+    pub fn char(&mut self, value: char) -> &mut Self {
+        self.fixed(0x73, u32::from(value).to_be_bytes())
     }
 
     pub fn double(&mut self, value: f64) -> &mut Self {

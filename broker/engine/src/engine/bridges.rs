@@ -58,6 +58,8 @@ impl Engine {
             return false;
         }
         self.leader.journal.propose(Command::NoteService { key, value });
+        // A note is relied on as soon as it can be read.
+        self.leader.journal.require_sync();
         true
     }
 

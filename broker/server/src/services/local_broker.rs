@@ -5,6 +5,7 @@ use std::pin::Pin;
 use tokio::net::UnixStream;
 use weir_amqp::message::Header;
 use weir_config::ResourceId;
+use weir_config::status::RelayReport;
 use weir_listener::ConnectionPermit;
 use weir_selector::Selector;
 
@@ -51,6 +52,10 @@ impl weir_bridge::LocalBroker for BrokerAccess {
 
     fn release(&self, identity: &str) {
         self.handle.release_bridge(identity);
+    }
+
+    fn relay_report(&self, bridge_uid: String) -> Pin<Box<dyn Future<Output = Option<RelayReport>> + Send + '_>> {
+        Box::pin(async { self.handle.call(move |core| core.frontend.relay_report(&bridge_uid)).await.ok().flatten() })
     }
 }
 

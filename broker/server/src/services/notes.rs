@@ -1,7 +1,7 @@
 //! The notes of bridges and listeners that follow the configuration.
 
 use weir_client::notes::{DESTROYED, HALTED};
-use weir_config::{Configuration, Endpoint, Update};
+use weir_config::{Configuration, Endpoint, RELAY_STATE_NOTE, Update};
 use weir_engine::Engine;
 
 use crate::core::Core;
@@ -14,7 +14,7 @@ pub(crate) fn follow_update(engine: &mut Engine, before: &Configuration, update:
         next.bridges.iter().any(|bridge| bridge.id.uid == uid) || next.listeners.iter().any(|it| it.id.uid == uid)
     };
     let is_outdated = |key: &&String| {
-        key.strip_prefix(HALTED).is_some_and(|uid| !is_declared(uid))
+        key.strip_prefix(HALTED).or(key.strip_prefix(RELAY_STATE_NOTE)).is_some_and(|uid| !is_declared(uid))
             || key.strip_prefix(DESTROYED).is_some_and(is_declared)
     };
     for key in engine.service_notes().keys().filter(is_outdated).cloned().collect::<Vec<_>>() {

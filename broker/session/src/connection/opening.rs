@@ -14,12 +14,13 @@ use super::login::without_credentials;
 use super::{Connection, Stage};
 use crate::admission::{Availability, SOLE_IDLE_TIMEOUT_MS};
 use crate::backend::Backend;
-use crate::client::NAME_BYTES_MAX;
+use crate::client::{NAME_BYTES_MAX, RelayMode};
 use crate::ending::Ending;
 use crate::errors::{client_id_error, limit_error};
 use crate::links::Links;
 use crate::pending::Pending;
 use crate::security::Principal;
+use crate::security::digest;
 use crate::shared::Shared;
 
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
@@ -59,7 +60,14 @@ impl Connection {
         self.client.is_weir_jms = self.client.is_jms && open.properties.get("weir:jms").is_some();
         let asked_factory = open.properties.get("weir:factory").and_then(Item::text);
         self.client.asked_factory = asked_factory.filter(|name| name.len() <= NAME_BYTES_MAX).map(Into::into);
-        self.client.is_weir = product == Some("WeirClient") || self.client.is_internal();
+        self.client.relay = match open.properties.get("weir:relay").and_then(Item::text) {
+            Some(mode) if mode.starts_with("deduplicate") => {
+                Some(RelayMode::Deduplicate { source: digest(mode.as_bytes()) })
+            }
+            Some(_) => Some(RelayMode::InOrder),
+            None => None,
+        };
+        self.client.is_weir = product == Some("WeirClient") || self.client.is_internal() || self.client.relay.is_some();
         if self.client.is_weir {
             self.blame.excuse();
         }

@@ -74,6 +74,11 @@ impl Frontend {
         self.shared.backend.now_ms()
     }
 
+    /// What the relay of the bridge with this uid has said lately.
+    pub fn relay_report(&self, bridge_uid: &str) -> Option<weir_config::status::RelayReport> {
+        self.shared.backend.relay_reports.get(bridge_uid, self.now_ms()).cloned()
+    }
+
     /// The store's id, as clients and administrators are shown it.
     pub fn store_id(&self) -> &str {
         self.shared.backend.store_id()

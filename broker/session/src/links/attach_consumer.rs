@@ -119,7 +119,7 @@ fn subscribe(
         return link.subscribe_at_home(cx, topic, subscription.clone());
     }
     // In JMS, a new selector starts a subscription afresh. But editing a bridge or a listener must drop no messages.
-    let keeps_backlog = client.is_internal() || resume.is_some();
+    let keeps_backlog = client.is_internal() || client.relay.is_some() || resume.is_some();
     engine.subscribe(topic.id, subscription, keeps_backlog).map_err(subscribe_error)
 }
 

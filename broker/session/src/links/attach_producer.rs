@@ -9,6 +9,7 @@ use weir_engine::{DEDUPLICATED_STREAMS_MAX, DestinationId, NUMBERED_STREAMS_MAX,
 use super::bridge_locks::BridgeLock;
 use super::context::LinkContext;
 use super::link::{Attached, Link, ensure_made};
+use crate::client::RelayMode;
 use crate::errors::limit_error;
 use crate::producer::{Ordering, Producer, Replay};
 use crate::security::digest;
@@ -56,7 +57,14 @@ pub(super) fn attach_producer(
     }
 
     let key = |name| attach.properties.get(name).and_then(Item::text).map(|key| digest(key.as_bytes()));
-    let (numbered, deduplicated) = (key("weir:stream"), key("weir:deduplicate"));
+    let of_relay = match (cx.client.relay, cx.client.login()) {
+        // No text has the first byte, so another user cannot name this stream in a link's property.
+        (Some(RelayMode::Deduplicate { source }), Some(login)) => {
+            Some(digest(&[&[0xff][..], &source.to_be_bytes(), login.as_bytes()].concat()))
+        }
+        _ => None,
+    };
+    let (numbered, deduplicated) = (key("weir:stream"), of_relay.or_else(|| key("weir:deduplicate")));
     let ordering = if let Some(stream) = numbered.or(deduplicated) {
         // What the stream's last link sent must be on the disk before this one is told how far it got.
         if !link.lock(&mut cx.registry.bridge_locks, BridgeLock::Target(resolved.id, stream)) {
@@ -67,7 +75,7 @@ pub(super) fn attach_producer(
         answer.properties.set("weir:target", Encoded::string(&format!("{}/{}", cx.backend.store_id(), resolved.id.0)));
         answer.properties.set("weir:arrived", Encoded::long(arrivals.last_number as i64));
         Some(Ordering::resume(stream, arrivals, numbered.is_some(), claim))
-    } else if attach.properties.get("weir:in-order") == Some(Item::Bool(true)) {
+    } else if attach.properties.get("weir:in-order") == Some(Item::Bool(true)) || cx.client.relay.is_some() {
         Some(Ordering::default())
     } else {
         None

@@ -9,11 +9,11 @@ use weir_engine::{DestinationInfo, Send};
 
 use super::compose::{Received, compose};
 use super::credit::Credit;
-use super::ordering::Ordering;
+use super::ordering::{Ordering, message_id_tag};
 use super::partial::{HeldByOthers, Partial};
 use super::replay::Replay;
 use crate::backend::Backend;
-use crate::client::Client;
+use crate::client::{Client, RelayMode};
 use crate::coordinator::Coordinator;
 use crate::ending::Ending;
 use crate::errors::refusal_error;
@@ -163,6 +163,9 @@ impl Producer {
     ) -> Result<FollowUp, Error> {
         let (resolved, message) = compose(backend, client, self.target.as_ref(), received)?;
         let (stream, is_repeated) = match &self.ordering {
+            Some(ordering) if matches!(client.relay, Some(RelayMode::Deduplicate { .. })) => {
+                ordering.check(&message_id_tag(&message)?)?
+            }
             Some(ordering) => ordering.check(received.tag)?,
             None => (None, false),
         };

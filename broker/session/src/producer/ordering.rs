@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
+use weir_amqp::message::{Head, Property};
 use weir_amqp::{Error, condition};
-use weir_engine::{Arrivals, Engine, StreamClaim, StreamMark};
+use weir_engine::{Arrivals, Engine, Message, StreamClaim, StreamMark};
+
+use crate::security::digest;
 
 #[derive(Default)]
 pub(crate) struct Ordering {
@@ -64,5 +67,13 @@ impl Ordering {
         if let Some(Stream { claim: Some(claim), .. }) = self.stream {
             engine.use_stream(claim);
         }
+    }
+}
+
+/// What stands for the delivery tag of a relay's message, since a JMS client cannot choose its tags.
+pub(super) fn message_id_tag(message: &Message) -> Result<[u8; 16], Error> {
+    match Head::parse(message.head())?.property(Property::MessageId).text() {
+        Some(id) => Ok(digest(id.as_bytes()).to_be_bytes()),
+        None => Err(Error::new(condition::PRECONDITION_FAILED, "the message id must be a string")),
     }
 }

@@ -27,6 +27,18 @@ pub(super) fn look_up(engine: &Engine, client: &Client, name: &str) -> Result<(&
     if let Some(factory) = factories.find(is_called).or(Some(&*client.factory).filter(is_called)) {
         return Ok(("factory", factory.id.name.clone()));
     }
+    // WebLogic's JNDI takes a dot and a slash for the same separator, so programs spell one name both ways.
+    let is_respelled = |alias: &String| alias.replace('.', "/") == name.replace('.', "/");
+    let aliases = configuration.destinations.iter().flat_map(|it| it.aliases.iter().chain([&it.address]));
+    if let Some(found) = aliases.filter(|it| is_respelled(it)).find_map(|it| client.find(engine, it, None).ok())
+        && found.settings.address_pattern.is_none()
+    {
+        return answer(found.settings.kind, found.address());
+    }
+    let mut factories = configuration.factories.iter().filter(|it| it.id.namespace == client.namespace);
+    if let Some(factory) = factories.find(|it| it.aliases.iter().any(is_respelled)) {
+        return Ok(("factory", factory.id.name.clone()));
+    }
     // A pattern comes last, since one such as `>` would otherwise hide every other name.
     if let Some(found) = found.or_else(|| client.find_source(engine, name, None).ok().filter(|it| it.named.is_some())) {
         return answer(found.settings.kind, found.address());

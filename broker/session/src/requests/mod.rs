@@ -1,9 +1,10 @@
-//! What Weir's Java client asks of the broker beyond AMQP: XA, and looking names up.
+//! What Weir's Java client asks of the broker beyond AMQP: XA, looking names up, and the affairs of relays.
 //!
 //! A request is a message to [`ADDRESS`], and its answer is that send's outcome. `docs/amqp.md` has the protocol.
 
 mod branches;
 mod lookup;
+mod relays;
 mod wire;
 
 use rustc_hash::FxHashMap;
@@ -130,6 +131,14 @@ impl Requests {
             (Request::LookUp { name }, None) => {
                 let (kind, found) = lookup::look_up(&backend.engine, client, &name)?;
                 wire::value_outcome([kind, &found])
+            }
+            (Request::RelayReport(report), None) => {
+                backend.relay_reports.add(relays::bridge_uid(&backend.engine, client)?, report, backend.now_ms());
+                Outcome::Accepted
+            }
+            (Request::RelayState { target, offered }, None) => {
+                let bridge_uid = relays::bridge_uid(&backend.engine, client)?;
+                wire::value_outcome(relays::state_id(&mut backend.engine, &bridge_uid, &target, offered.as_deref()))
             }
             (Request::Start { xid, session, timeout_ms }, None) => {
                 let limit_ms = client.factory.transaction_timeout_ms;

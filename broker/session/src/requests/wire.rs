@@ -7,6 +7,7 @@ use weir_amqp::codec::Item;
 use weir_amqp::frame::Outcome;
 use weir_amqp::message::Head;
 use weir_amqp::{Error, condition};
+use weir_config::status::RelayReport;
 use weir_engine::{
     BRANCH_SESSIONS_MAX, BRANCHES_MAX, BranchAnswer, BranchEnd, BranchRequest, Completion, Heuristic, Xid,
 };
@@ -16,6 +17,11 @@ pub(super) enum Request {
     Identify,
     LookUp {
         name: String,
+    },
+    RelayReport(RelayReport),
+    RelayState {
+        target: String,
+        offered: Option<String>,
     },
     Start {
         xid: Xid,
@@ -54,6 +60,11 @@ impl Request {
         match fields.text("request")? {
             "identify" => Ok(Self::Identify),
             "look-up" => Ok(Self::LookUp { name: fields.text("name")?.into() }),
+            "relay-report" => Ok(Self::RelayReport(fields.relay_report()?)),
+            "relay-state" => {
+                let offered = if fields.has("id") { Some(fields.text("id")?.into()) } else { None };
+                Ok(Self::RelayState { target: fields.text("target")?.into(), offered })
+            }
             "start" => {
                 let timeout_ms = if fields.has("timeout") { fields.number("timeout")? } else { u64::MAX };
                 Ok(Self::Start { xid: fields.xid("xid")?, session: fields.number("session")?, timeout_ms })
@@ -98,6 +109,17 @@ impl<'a> Fields<'a> {
 
     fn xid(&self, name: &str) -> Result<Xid, Error> {
         self.text(name)?.parse().map_err(|error| invalid(name, &format!("is not valid: {error}")))
+    }
+
+    fn relay_report(&self) -> Result<RelayReport, Error> {
+        let reason = self.text("reason")?;
+        let state = RelayReport::REASONS.into_iter().find(|(_, known)| *known == reason);
+        Ok(RelayReport {
+            state: state.ok_or_else(|| invalid("reason", "is not known"))?,
+            message: self.text("message")?.into(),
+            forwarded: self.number("forwarded")?,
+            lag: self.number("lag")?,
+        })
     }
 
     fn ended(&self) -> Result<Ended, Error> {

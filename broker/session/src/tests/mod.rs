@@ -14,6 +14,7 @@ mod large_sends;
 mod links;
 mod messages;
 mod outcomes;
+mod relays;
 mod replies;
 mod sasl;
 mod sessions;

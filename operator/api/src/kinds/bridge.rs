@@ -2,7 +2,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attached, BrokerRef, ClientTls, Conditions, DeletionPolicy, Duration, Key, LocalRef, schema::rule};
+use crate::{
+    Attached, BrokerRef, ClientTls, Conditions, DeletionPolicy, Duration, JmsEnd, Key, LocalRef, RelaySettings,
+    schema::rule,
+};
 
 /// What to forward, where to, and with what guarantee.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,7 +17,8 @@ use crate::{Attached, BrokerRef, ClientTls, Conditions, DeletionPolicy, Duration
     shortname = "wbr",
     category = "weir",
     status = "BridgeStatus",
-    doc = "Forwards messages, in order, from a source to a target on this or any AMQP 1.0 broker.",
+    derive = "PartialEq",
+    doc = "Forwards messages, in order, from a source to a target on this broker, any AMQP 1.0 broker or any JMS provider.",
     printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
     printcolumn(name = "Quality", type_ = "string", json_path = ".status.effectiveQualityOfService"),
     printcolumn(name = "Forwarded", type_ = "integer", json_path = ".status.forwarded"),
@@ -23,14 +27,20 @@ use crate::{Attached, BrokerRef, ClientTls, Conditions, DeletionPolicy, Duration
     printcolumn(name = "Broker", type_ = "string", json_path = ".spec.brokerRef.name")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = rule(
+    "has(self.relay) == (has(self.source.jms) || has(self.target.jms))",
+    "a jms end needs relay, and relay needs a jms end"
+))]
 pub struct BridgeSpec {
     /// The Broker that runs it. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
     pub broker_ref: BrokerRef,
-    /// Where messages come from: this broker, unless it has `brokerRef` or `url`.
+    /// Where messages come from: this broker, unless it has `brokerRef`, `url` or `jms`.
     pub source: BridgeEnd,
-    /// Where messages go: this broker, unless it has `brokerRef` or `url`.
+    /// Where messages go: this broker, unless it has `brokerRef`, `url` or `jms`.
     pub target: BridgeEnd,
+    /// The provider's jars, and the Java program that uses them, for a Bridge with a `jms` end.
+    pub relay: Option<RelaySettings>,
     /// A JMS selector. A queue keeps what does not match, and a topic drops it.
     #[serde(default)]
     #[schemars(length(max = 16_384))]
@@ -93,11 +103,15 @@ impl Bridge {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rule("!(has(self.url) && has(self.brokerRef))", "give url or brokerRef, not both"))]
+#[schemars(transform = rule(
+    "!has(self.jms) || !(has(self.url) || has(self.brokerRef) || has(self.tls))",
+    "jms cannot be set together with url, brokerRef or tls"
+))]
 pub struct BridgeEnd {
-    /// The address, as that broker spells it.
+    /// The address, as that broker spells it. With `jms`, a JNDI name.
     #[schemars(length(min = 1, max = 1024))]
     pub address: String,
-    /// By default, the kind of the resource that declares the address. With `url`, Queue.
+    /// By default, the kind of the resource that declares the address. With `url` or `jms`, Queue.
     pub kind: Option<DestinationKind>,
     /// Another Broker. Without `credentialsSecretRef` the operator gives the bridge a login there for this address only.
     pub broker_ref: Option<BrokerRef>,
@@ -108,7 +122,9 @@ pub struct BridgeEnd {
         "must be amqp://host[:port][/virtual-host] or amqps://..., with credentials in credentialsSecretRef"
     ))]
     pub url: Option<String>,
-    /// A Secret with the `username` and `password` for another broker.
+    /// Any JMS provider. The other end is then `jms` too, or on the broker that runs the bridge.
+    pub jms: Option<JmsEnd>,
+    /// A Secret with the `username` and `password` for another broker or provider.
     pub credentials_secret_ref: Option<LocalRef>,
     /// Sends that password to an `amqp://` URL that offers no SCRAM. Anyone on the network can then read it.
     #[serde(default)]

@@ -10,6 +10,7 @@ mod factory;
 mod listener;
 mod quota;
 mod reference;
+mod relay;
 mod user;
 mod workload;
 
@@ -21,6 +22,7 @@ pub use factory::*;
 pub use listener::*;
 pub use quota::*;
 pub use reference::*;
+pub use relay::*;
 pub use user::*;
 pub use workload::*;
 

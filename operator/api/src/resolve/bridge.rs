@@ -134,6 +134,9 @@ pub(super) fn resolve(scope: &Scope, bridge: &Bridge) -> Result<(config::Bridge,
 /// Whether the two ends are the same destination, as far as their spelling shows. A URL with the name of a Broker's
 /// Service counts as that Broker.
 fn is_same_destination(scope: &Scope, bridge: &Bridge, source: &config::BridgeEnd, target: &config::BridgeEnd) -> bool {
+    if let [Some(one), Some(other)] = [&bridge.spec.source.jms, &bridge.spec.target.jms] {
+        return source == target && (&one.url, &one.properties) == (&other.url, &other.properties);
+    }
     let location = |end: &config::BridgeEnd, spec| {
         if let Some(other) = bridge.other_broker(spec) {
             return names::host(&other);
@@ -170,6 +173,11 @@ fn resolve_end(scope: &Scope, end: End) -> Result<(config::BridgeEnd, Option<Fau
     let spec = end.spec();
     let stated = end.stated_kind();
     let address = spec.address.clone();
+    if let Some(jms) = &spec.jms {
+        let remote =
+            config::Remote { url: format!("{}{}", config::JMS_SCHEME, jms.connection_factory), ..Default::default() };
+        return Ok((config::BridgeEnd { address, kind: stated.unwrap_or_default(), remote: Some(remote) }, None));
+    }
     if let Some(url) = &spec.url {
         let secure = values::url_is_secure(url, "amqp", &end.field("url"))?;
         let mut tls = scope.client_tls(end.namespace(), spec.tls.as_ref(), secure, &end.field("tls"))?;

@@ -11,6 +11,7 @@ mod destination_names;
 mod error_routes;
 mod fail_closed;
 mod listener;
+mod relay;
 mod scope;
 mod secrets;
 mod settings;
@@ -28,6 +29,7 @@ use weir_config::{ResourceId, Update};
 use self::{budget::Budget, scope::Scope};
 pub use self::{
     fail_closed::resource as fail_closed,
+    relay::Relay,
     secrets::{CERTIFICATE_NOT_ISSUED, Secrets, secrets_needed},
     verdict::{Deletion, Fault, Verdict},
     verifier::{Verifiers, new_password},
@@ -43,13 +45,15 @@ pub struct Resolution {
     pub update: Option<Update>,
     /// The Broker's own verdict, if the Broker exists, and then one for each resource that names it.
     pub verdicts: Vec<Verdict>,
+    /// The relays of the Bridges with a `jms` end. A faulty or paused Bridge has none here.
+    pub relays: Vec<Relay>,
 }
 
 /// Resolves everything that belongs to the Broker `key`. The result depends on `resources` and `secrets` alone;
 /// `verifiers` only saves the time of hashing passwords again.
 pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &mut Verifiers) -> Resolution {
     let Some(broker) = resources.live::<Broker>(&key.namespace, &key.name) else {
-        return Resolution { update: None, verdicts: orphans(key, resources) };
+        return Resolution { update: None, verdicts: orphans(key, resources), relays: Vec::new() };
     };
     let scope = Scope::new(key, broker, resources, secrets);
     let mut output = Output { broker, update: Update::default(), verdicts: Vec::new() };
@@ -97,16 +101,26 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         }
     }
     output.update.configuration.users.extend(bridge::guests(&scope, verifiers, &mut output.update.keep));
-    verifiers.forget_unused();
+    let mut relays = Vec::new();
     for bridge in resources.attached::<Bridge>(key) {
-        let deletion = bridge.spec.deletion_policy.into();
+        let (deletion, mut relay) = (bridge.spec.deletion_policy.into(), None);
         let judged = output.judge(Kind::Bridge, &bridge.metadata, deletion, || {
-            budget.charge(&bridge.metadata, bridge::resolve(&scope, bridge)?)
+            let resolved = budget.charge(&bridge.metadata, bridge::resolve(&scope, bridge)?)?;
+            relay = relay::resolve(&scope, bridge, &resolved.0, verifiers)?;
+            Ok(resolved)
         });
         if let Some(bridge) = output.note_missing(judged) {
             output.update.configuration.bridges.push(bridge);
         }
+        if let Some((relay, user)) = relay {
+            relays.push(relay);
+            output.update.configuration.users.push(user);
+        }
+        if let Some(uid) = bridge.metadata.uid.as_ref().filter(|uid| output.update.keep.contains(*uid)) {
+            output.update.keep.insert(weir_config::relay_uid(uid));
+        }
     }
+    verifiers.forget_unused();
     for listener in resources.attached::<Listener>(key) {
         let deletion = listener.spec.deletion_policy.into();
         let judged = output.judge(Kind::Listener, &listener.metadata, deletion, || {
@@ -121,7 +135,7 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
 
     let Output { mut update, verdicts, .. } = output;
     update.digest = digest(&update, scope.token(key).unwrap_or_default());
-    Resolution { update: Some(update), verdicts }
+    Resolution { update: Some(update), verdicts, relays }
 }
 
 struct Output<'a> {

@@ -48,7 +48,8 @@ pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
     for bridge in admitted::<Bridge>(key, broker, resources) {
         let namespace = namespace_of(&bridge.metadata);
         for end in [&bridge.spec.source, &bridge.spec.target] {
-            let names = [end.credentials_secret_ref.as_ref().map(|it| &it.name), tls_secret(&end.tls)];
+            let of_jndi = end.jms.as_ref().and_then(|jms| Some(&jms.properties_secret_ref.as_ref()?.name));
+            let names = [end.credentials_secret_ref.as_ref().map(|it| &it.name), tls_secret(&end.tls), of_jndi];
             needed.extend(names.into_iter().flatten().map(|name| Key::new(namespace, name)));
         }
         for key in bridge.other_brokers() {

@@ -5,6 +5,7 @@ mod destinations;
 mod fail_closed;
 mod generated;
 mod lifecycle;
+mod relays;
 mod routing;
 mod settings;
 mod tenancy;

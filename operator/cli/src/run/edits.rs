@@ -2,15 +2,17 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use weir_api::{Deletion, Key, Verdict, Verifiers};
+use weir_api::{Deletion, Key, Relay, Verdict, Verifiers, names};
 use weir_config::Update;
 
 use super::passwords::Passwords;
-use crate::manifests::{File, Manifests, Problem, Reader};
+use crate::manifests::{File, Manifests, Problem, Reader, supply_secret};
 
 pub struct Editor {
     reader: Reader,
     passwords: Passwords,
+    /// The passwords of relays are derived from this, as they are from the control token on a cluster.
+    token: String,
     verifiers: Verifiers,
     applied: Manifests,
     /// The uids of applied resources whose removal from the files destroys their messages.
@@ -21,6 +23,7 @@ pub struct Edit {
     manifests: Manifests,
     verdicts: Vec<Verdict>,
     pub update: Update,
+    pub relays: Vec<Relay>,
     /// Faults of single resources. Those fail closed, and the broker takes the rest.
     pub problems: Vec<Problem>,
 }
@@ -30,6 +33,7 @@ impl Editor {
         Self {
             reader: Reader::default(),
             passwords: Passwords::new(data),
+            token: weir_api::new_password(),
             verifiers: Verifiers::default(),
             applied: Manifests::default(),
             destroying: BTreeSet::new(),
@@ -46,7 +50,8 @@ impl Editor {
         if spec.is_some_and(|spec| spec.replicas > 1 || spec.members > 1) {
             tracing::warn!("replicas and members take a cluster; this is one member, with one copy of its messages");
         }
-        let secrets = self.passwords.complete(&manifests)?;
+        let mut secrets = self.passwords.complete(&manifests)?;
+        supply_secret(&mut secrets, names::control_secret(broker), names::TOKEN_KEY, &self.token);
         let resolution = weir_api::resolve(broker, &manifests.resources, &secrets, &mut self.verifiers);
         let (mut update, mut verdicts) = (resolution.update.unwrap_or_default(), resolution.verdicts);
         for other in manifests.named_brokers().iter().filter(|other| *other != broker) {
@@ -62,7 +67,7 @@ impl Editor {
         for verdict in &verdicts {
             update.destroy.remove(&verdict.id.uid);
         }
-        Ok(Edit { problems: manifests.problems(&verdicts), manifests, verdicts, update })
+        Ok(Edit { problems: manifests.problems(&verdicts), manifests, verdicts, update, relays: resolution.relays })
     }
 
     /// Records that the broker took this edit.

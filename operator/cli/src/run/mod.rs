@@ -2,6 +2,7 @@
 
 mod edits;
 mod passwords;
+mod relays;
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -15,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use weir_server::Broker;
 
-use self::edits::Editor;
+use self::{edits::Editor, relays::Relays};
 use crate::manifests::{self, File, Problem, read_files};
 
 /// An edit is applied once two reads this far apart agree, so that a file in mid-save is not taken for a shorter one.
@@ -41,6 +42,9 @@ pub struct Arguments {
     /// Where to serve /metrics, /livez and /readyz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9090")]
     metrics: SocketAddr,
+    /// The folder with weir-relay.jar and weir-relay-javax.jar, for Bridges with a jms end
+    #[arg(long, value_name = "DIR", env = "WEIR_RELAY_JARS", default_value = "clients/java/target")]
+    relay_jars: PathBuf,
 }
 
 pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
@@ -75,31 +79,34 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
         salvage: None,
     })?;
 
+    let mut relays = Relays::new(arguments.relay_jars.clone(), broker.addresses().amqp, amqps);
     let outcome = runtime.block_on(async {
         let edit = editor.resolve(&key, manifests)?;
         // The Broker's settings say who may connect, so it does not start without them.
         if edit.update.keep_settings {
             return Err(manifests::report(edit.problems));
         }
-        apply(&broker, &mut editor, edit).await?;
+        apply(&broker, &mut editor, &mut relays, edit).await?;
         let bound = broker.addresses();
         writeln!(io::stdout(), "weir: ready amqp={} admin={} metrics={}", bound.amqp, bound.admin, bound.metrics)?;
         tokio::select! {
-            () = follow(&broker, &mut editor, &arguments.files, files) => {}
+            () = follow(&broker, &mut editor, &mut relays, &arguments.files, files) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        relays.stop().await;
         Ok(())
     });
     broker.stop();
     outcome
 }
 
-async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: Vec<File>) {
+async fn follow(broker: &Broker, editor: &mut Editor, relays: &mut Relays, paths: &[PathBuf], files: Vec<File>) {
     let mut handled: Result<Vec<File>, Vec<Problem>> = Ok(files);
     let mut unsettled = None;
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
+        relays.tend();
         let seen = read_files(paths);
         if seen == handled {
             unsettled = None;
@@ -112,7 +119,7 @@ async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: 
         (handled, unsettled) = (seen, None);
         let outcome = match handled.as_ref().map_err(Clone::clone).and_then(|files| editor.load(files)) {
             Ok((key, manifests)) => match editor.resolve(&key, manifests) {
-                Ok(edit) => apply(broker, editor, edit).await,
+                Ok(edit) => apply(broker, editor, relays, edit).await,
                 Err(error) => Err(error),
             },
             Err(problems) => {
@@ -128,13 +135,15 @@ async fn follow(broker: &Broker, editor: &mut Editor, paths: &[PathBuf], files: 
     }
 }
 
-async fn apply(broker: &Broker, editor: &mut Editor, mut edit: edits::Edit) -> anyhow::Result<()> {
+async fn apply(broker: &Broker, editor: &mut Editor, relays: &mut Relays, mut edit: edits::Edit) -> anyhow::Result<()> {
     for problem in &edit.problems {
         tracing::error!("{problem}");
     }
     let update = std::mem::take(&mut edit.update);
+    let requires_tls = update.configuration.broker.tls.as_ref().is_some_and(|tls| tls.required);
     let revision = broker.handle().configure(update).await.context("the broker refused the configuration")?;
     tracing::info!("applied the manifests as revision {}", revision.revision);
+    relays.set(&edit.relays, requires_tls);
     editor.applied(edit);
     Ok(())
 }

@@ -4,6 +4,7 @@
 mod certificate;
 mod pod;
 mod policies;
+mod relay;
 mod secrets;
 mod services;
 mod stateful_set;
@@ -25,7 +26,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use weir_api::{Broker, Key, Stored, names};
 
-pub use self::{certificate::*, pod::*, policies::*, secrets::*, services::*, stateful_set::*, takeover::*};
+pub use self::{certificate::*, pod::*, policies::*, relay::*, secrets::*, services::*, stateful_set::*, takeover::*};
 
 /// The field manager of everything that the operator writes, and the value of [`MANAGED_BY`].
 pub const MANAGER: &str = "weir-operator";

@@ -14,7 +14,7 @@ const DATA_FOLDER: &str = "/var/lib/weir";
 const CONTROL_FOLDER: &str = "/etc/weir/control";
 const VOTERS_FLAG: &str = "--replicas";
 /// The image's user.
-const USER: u32 = 65532;
+pub(super) const USER: u32 = 65532;
 /// A pod goes on serving for this long after it is deleted, so that the Services have dropped it before it stops
 /// listening. A client that dialled a pod which is gone would wait for its whole connect timeout.
 const PRE_STOP_SECONDS: u32 = 2;

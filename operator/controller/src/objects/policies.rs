@@ -2,9 +2,9 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use weir_api::{Attached, Broker, Key, Resources, names};
+use weir_api::{Attached, Bridge, Broker, Key, Resources, names};
 
-use super::{MANAGER, OwnedKind, member_selector, object, selector};
+use super::{MANAGER, OwnedKind, member_selector, object, relay::RELAY_NAME, selector};
 
 const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -36,11 +36,17 @@ pub fn network_policy(broker: &Broker, resources: &Resources, operator_namespace
         bridges.filter(|it| it.other_brokers().any(|other| other == key)).map(Attached::broker).collect();
     let hosts: Value = hosts.iter().map(|host| pods(&host.namespace, selector(&host.name))).collect();
 
+    let relayed = resources.attached::<Bridge>(&key).filter(|it| it.spec.relay.is_some());
+    let relaying: BTreeSet<String> =
+        relayed.map(|it| Key::of(&it.metadata).namespace).filter(|it| broker.admits(it)).collect();
+    let relays: Value = relaying.iter().map(|it| pods(it, json!({"app.kubernetes.io/name": RELAY_NAME}))).collect();
+
     let rules = [
         (json!([pods(operator_namespace, json!({"app.kubernetes.io/name": MANAGER}))]), &[names::CONTROL_PORT][..]),
         (json!([{"podSelector": {"matchLabels": selector(&key.name)}}]), &[names::PEER_PORT, names::CONTROL_PORT]),
         (clients, &[names::AMQP_PORT, names::AMQPS_PORT, names::ADMIN_PORT]),
         (hosts, &[names::AMQP_PORT, names::AMQPS_PORT]),
+        (relays, &[names::AMQPS_PORT]),
         (json!(settings.monitoring), &[names::METRICS_PORT]),
     ];
     // To Kubernetes an empty list of peers means everyone, so a rule for nobody is left out.

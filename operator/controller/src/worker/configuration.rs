@@ -10,6 +10,7 @@ use super::{
     PendingWork, Wake, Worker,
     contact::{BrokerClient, DesiredConfiguration},
     rate_limit::{Backoff, DutyCycle},
+    relays,
     secrets::SecretProvider,
     workload,
 };
@@ -163,12 +164,18 @@ impl ConfigurationLoop<'_> {
         let hold = hold.or(gathered.unread);
         *lock(&self.worker.credentials) = gathered.credentials.clone().ok();
         // Hashing many passwords takes seconds, which must not hold up other brokers or the Lease.
-        let (secrets, mut verifiers) = (gathered.secrets, mem::take(&mut self.verifiers));
+        let (worker, secrets, mut verifiers) = (self.worker.clone(), gathered.secrets, mem::take(&mut self.verifiers));
         let task = tokio::task::spawn_blocking(move || {
-            (weir_api::resolve(&key, &resources, &secrets, &mut verifiers), verifiers)
+            let resolution = weir_api::resolve(&key, &resources, &secrets, &mut verifiers);
+            let relays = relays::wanted(&worker, &resources, &secrets, &resolution.relays);
+            (resolution, relays, verifiers)
         });
-        let (resolution, verifiers) = task.await.expect("resolving does not panic");
+        let (resolution, relays, verifiers) = task.await.expect("resolving does not panic");
         self.verifiers = verifiers;
+        let relays = if hold.is_none() { relays } else { relays::Wanted::new() };
+        if mem::replace(&mut *lock(&self.worker.relays), relays.clone()) != relays {
+            self.worker.relays_woken.notify_one();
+        }
         // The objects and the generated Secrets follow a new version of the Broker only once it is known to be valid.
         let validated = broker
             .as_ref()

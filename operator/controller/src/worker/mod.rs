@@ -1,6 +1,6 @@
-//! One task for each broker that exists or that a resource names. It runs three loops that do not wait for each other:
+//! One task for each broker that exists or that a resource names. It runs four loops that do not wait for each other:
 //! [`configuration`] keeps the broker's configuration and plans statuses, [`workload`] keeps its Kubernetes objects,
-//! and [`writer`] writes the statuses. So a full disk cannot stop the step that grows it, and thousands of statuses do
+//! [`relays`] keeps those of its relays, and [`writer`] writes the statuses. So a full disk cannot stop the step that grows it, and thousands of statuses do
 //! not delay an edit.
 
 mod apply;
@@ -11,6 +11,7 @@ mod member_list;
 mod members;
 mod pass;
 mod rate_limit;
+mod relays;
 mod replica_clients;
 mod secrets;
 mod workload;
@@ -121,6 +122,8 @@ struct Worker {
     /// The credentials for the control ports, as they were last resolved.
     credentials: Mutex<Option<Credentials>>,
     member_list: Mutex<member_list::MemberList>,
+    relays: Mutex<relays::Wanted>,
+    relays_woken: Notify,
     writer: writer::Writer,
 }
 
@@ -145,6 +148,8 @@ impl Worker {
             validated: Mutex::default(),
             credentials: Mutex::default(),
             member_list: Mutex::default(),
+            relays: Mutex::default(),
+            relays_woken: Notify::new(),
             writer: writer::Writer::default(),
         }
     }
@@ -179,6 +184,7 @@ impl Worker {
         tokio::select! {
             () = configuration::run(&self) => {}
             () = workload::run(&self) => {}
+            () = relays::run(&self) => {}
             () = self.writer.run(&self.context) => {}
         }
         self.context.metrics.forget_broker(&self.key);

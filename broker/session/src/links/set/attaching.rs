@@ -79,7 +79,7 @@ impl Links {
         let Some(link) = self.links.get_mut(&id) else { return Ok(None) };
         let Role::Attaching(attach) = link.role() else { return Ok(None) };
         let attach = attach.clone();
-        check_attach(&cx.backend.engine, &attach)?;
+        check_attach(&cx.backend.engine, cx.client.relay.is_some(), &attach)?;
         match (attach.role, &attach.source, &attach.target) {
             (frame::Role::Sender, _, None) => Err(Error::new(condition::INVALID_FIELD, "a sender needs a target")),
             (frame::Role::Sender, _, Some(target)) if target.coordinator => {
@@ -146,7 +146,7 @@ impl Links {
     }
 }
 
-fn check_attach(engine: &Engine, attach: &Attach) -> Result<(), Error> {
+fn check_attach(engine: &Engine, is_relay: bool, attach: &Attach) -> Result<(), Error> {
     if attach.name.len() > NAME_BYTES_MAX {
         return Err(Error::new(condition::INVALID_FIELD, format!("a link name may have {NAME_BYTES_MAX} bytes")));
     }
@@ -156,7 +156,7 @@ fn check_attach(engine: &Engine, attach: &Attach) -> Result<(), Error> {
     }
     // What a bridge has sent or taken is recorded in one store, so it must always come back to the same member.
     let bridge_properties = ["weir:stream", "weir:deduplicate", "weir:bridge"];
-    if engine.is_away() && bridge_properties.iter().any(|key| attach.properties.get(key).is_some()) {
+    if engine.is_away() && (is_relay || bridge_properties.iter().any(|key| attach.properties.get(key).is_some())) {
         let description = "only the home member, member 0, serves bridges; connect to that one, or connect again";
         return Err(Error::new(condition::NOT_ALLOWED, description));
     }

@@ -78,7 +78,8 @@ impl Links {
             if follows_failover && !cx.client.is_weir_jms {
                 self.consumers.expect_stale(session, self.sessions.links(session), transaction);
             }
-            let settlement = if follows_failover { Settlement::Seen } else { Settlement::Fail };
+            let is_blameless = follows_failover || cx.client.relay.is_some();
+            let settlement = if is_blameless { Settlement::Seen } else { Settlement::Fail };
             self.coordinator.roll_back(&mut cx.backend.engine, transaction, settlement);
             cx.backend.after_apply(answer);
         } else {

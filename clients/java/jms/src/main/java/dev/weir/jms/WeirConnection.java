@@ -26,6 +26,7 @@ import org.apache.qpid.jms.provider.AsyncResult;
 import org.apache.qpid.jms.provider.Provider;
 import org.apache.qpid.jms.provider.ProviderException;
 import org.apache.qpid.jms.provider.ProviderFuture;
+import org.apache.qpid.jms.tracing.JmsNoOpTracer;
 
 /** A connection whose sessions are Weir's. It keeps one more session for itself, to make requests of the broker. */
 final class WeirConnection extends JmsConnection implements XAQueueConnection, XATopicConnection {
@@ -100,6 +101,10 @@ final class WeirConnection extends JmsConnection implements XAQueueConnection, X
             }
             return requests;
         }
+    }
+
+    boolean isTraced() {
+        return !(info.getTracer() instanceof JmsNoOpTracer);
     }
 
     Provider provider() {

@@ -39,6 +39,9 @@ import org.apache.qpid.jms.meta.JmsConnectionInfo;
  */
 public class WeirConnectionFactory extends JmsConnectionFactory
         implements XAConnectionFactory, XAQueueConnectionFactory, XATopicConnectionFactory {
+    /** The key under which a tracer finds a message's delivery tag, which stays the same when the message is redelivered. */
+    public static final String DELIVERY_TAG = "weir.deliveryTag";
+
     private static final long serialVersionUID = 1;
 
     /** See {@link #setCaFile}. */

@@ -13,6 +13,7 @@ import org.apache.qpid.jms.JmsMessageConsumer;
 import org.apache.qpid.jms.message.JmsInboundMessageDispatch;
 import org.apache.qpid.jms.meta.JmsConsumerId;
 import org.apache.qpid.jms.provider.ProviderConstants.ACK_TYPE;
+import org.apache.qpid.proton.engine.Delivery;
 
 /** A consumer that lets its session see each receipt, and that can give its prefetch back. */
 class WeirConsumer extends JmsMessageConsumer implements QueueReceiver, TopicSubscriber {
@@ -54,6 +55,10 @@ class WeirConsumer extends JmsMessageConsumer implements QueueReceiver, TopicSub
         if (isForServerSessions && owner.acknowledgesByItself()) {
             // Qpid JMS leaves a message that has this unacknowledged, as it must be until its listener has returned.
             envelope.getMessage().setAcknowledgeCallback(new JmsAcknowledgeCallback(owner, envelope));
+        }
+        if (owner.connection().isTraced()) {
+            byte[] tag = ((Delivery) envelope.getProviderHint()).getTag();
+            envelope.getMessage().getFacade().setTracingContext(WeirConnectionFactory.DELIVERY_TAG, tag);
         }
         super.onInboundMessage(envelope);
     }

@@ -1,0 +1,40 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<domain xmlns="http://xmlns.oracle.com/weblogic/domain">
+  <name>shop</name>
+  <server>
+    <name>server1</name>
+    <listen-port>7001</listen-port>
+  </server>
+  <jms-server>
+    <name>ShopServer</name>
+    <target>server1</target>
+    <messages-maximum>1000000</messages-maximum>
+  </jms-server>
+  <messaging-bridge>
+    <name>ToWarehouse</name>
+    <target>server1</target>
+    <source-destination>LocalShipments</source-destination>
+    <target-destination>WarehouseShipments</target-destination>
+    <selector>region = 'EU'</selector>
+    <quality-of-service>Duplicate-okay</quality-of-service>
+  </messaging-bridge>
+  <jms-bridge-destination>
+    <name>LocalShipments</name>
+    <adapter-jndi-name>eis.jms.WLSConnectionFactoryJNDIXA</adapter-jndi-name>
+    <connection-factory-jndi-name>jms/ShopFactory</connection-factory-jndi-name>
+    <destination-jndi-name>jms/Shipments</destination-jndi-name>
+  </jms-bridge-destination>
+  <jms-bridge-destination>
+    <name>WarehouseShipments</name>
+    <user-name>shop</user-name>
+    <user-password-encrypted>{AES}hush-hush</user-password-encrypted>
+    <connection-factory-jndi-name>jms/WarehouseFactory</connection-factory-jndi-name>
+    <connection-url>t3://warehouse.example:7001</connection-url>
+    <destination-jndi-name>jms/Incoming</destination-jndi-name>
+  </jms-bridge-destination>
+  <jms-system-resource>
+    <name>Shop</name>
+    <target>server1</target>
+    <descriptor-file-name>jms/shop-jms.xml</descriptor-file-name>
+  </jms-system-resource>
+</domain>
