@@ -45,6 +45,8 @@ def weir(tmp_path_factory):
             queue("flaky", redelivery={"limit": 0}, errorDestination="failed"),
             *map(queue, ("failed", "outbound", "hooks", "invoices")),
             topic("prices"),
+            queue("latest", messages={"maximum": 1}, whenFull="DiscardOldest"),
+            queue("jobs", addressPattern="jobs.>", onDemand={"maximum": 1}),
             resource(
                 "Bridge", "out", source={"address": "outbound"}, target={"address": "x", "url": f"amqp://{nowhere}"}
             ),
@@ -59,6 +61,9 @@ def weir(tmp_path_factory):
             weir.delete("Listener", "ticker")
             for address in ("hooks", "invoices", "prices"):
                 client.sender(address).send(message(1))
+            client.sender("latest").send_all(messages(2))
+            client.receiver("latest")
+            client.receiver("jobs.one")
             hold(weir, "held")
             yield weir
 
