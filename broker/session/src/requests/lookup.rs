@@ -28,7 +28,8 @@ pub(super) fn look_up(engine: &Engine, client: &Client, name: &str) -> Result<(&
         return Ok(("factory", factory.id.name.clone()));
     }
     // WebLogic's JNDI takes a dot and a slash for the same separator, so programs spell one name both ways.
-    let is_respelled = |alias: &String| alias.replace('.', "/") == name.replace('.', "/");
+    let with_slashes = name.replace('.', "/");
+    let is_respelled = |alias: &String| alias.replace('.', "/") == with_slashes;
     let aliases = configuration.destinations.iter().flat_map(|it| it.aliases.iter().chain([&it.address]));
     if let Some(found) = aliases.filter(|it| is_respelled(it)).find_map(|it| client.find(engine, it, None).ok())
         && found.settings.address_pattern.is_none()
