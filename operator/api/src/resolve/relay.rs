@@ -123,6 +123,10 @@ fn check(bridge: &Bridge, resolved: &config::Bridge) -> Result<(), Fault> {
             let message = "must be jms, or on the broker that runs the bridge, since the other end is jms";
             return Err(Fault::invalid(format!("spec.{side}"), message));
         }
+        if end.allow_cleartext_password {
+            let message = "is for an end with a url; a JMS provider's own client decides how it logs in";
+            return Err(Fault::invalid(format!("spec.{side}.allowCleartextPassword"), message));
+        }
     }
     if spec.target_duplicate_detection.is_some() {
         return Err(Fault::invalid("spec.targetDuplicateDetection", "is for a target with a url; use jms.stateQueue"));

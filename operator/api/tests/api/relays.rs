@@ -35,3 +35,10 @@ fn exactly_once_needs_a_state_queue_at_a_target_and_unique_ids_at_a_source() {
         assert!(settings.contains("quality=DuplicateOkay") && !settings.contains("deduplicate=true"), "{settings}");
     }
 }
+
+#[test]
+fn setting_that_a_relay_cannot_act_on_is_refused() {
+    let target = provider("stateQueue: s").replace("address: q", "address: q, allowCleartextPassword: true");
+    let world = with_bridge(&format!("source: {{address: a}}, target: {target}"));
+    assert_eq!(world.outcome("x"), "InvalidSpec spec.target.allowCleartextPassword");
+}
