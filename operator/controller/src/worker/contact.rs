@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 use weir_api::{Kind, Verdict};
@@ -114,18 +114,23 @@ impl BrokerClient {
             && shapes.iter().any(|shape| shape.stage == Stage::Joining);
         let seed = if lacks_kept { Some(self.members[0].seed(worker, &credentials, shapes[0]).await) } else { None };
         let is_due = self.may_finalize && desired.finalize_after_ms.is_some();
-        let exchanges = self.members.iter_mut().zip(0..).map(|(member_client, index)| {
+        let (home, others) = self.members.split_first_mut()?;
+        let exchange_others = async |others: &mut [MemberClient], home_format| {
             // Every other member takes the format of member 0, so a joining member does not rule out a rollback.
-            let format = if is_due {
-                Some(FORMAT_VERSION)
-            } else if index == HOME_MEMBER {
-                None
-            } else {
-                home_format
-            };
-            member_client.exchange(desired, &credentials, &shapes, index, seed.as_ref(), format)
-        });
-        let parts = join_all(exchanges).await;
+            let format = if is_due { Some(FORMAT_VERSION) } else { home_format };
+            let exchanges = others.iter_mut().zip(1..).map(|(member_client, index)| {
+                member_client.exchange(desired, &credentials, &shapes, index, seed.as_ref(), format)
+            });
+            join_all(exchanges).await
+        };
+        let due_format = if is_due { Some(FORMAT_VERSION) } else { None };
+        let at_home = home.exchange(desired, &credentials, &shapes, HOME_MEMBER, seed.as_ref(), due_format);
+        let (at_home, elsewhere) = if home_format.is_some() {
+            join(at_home, exchange_others(others, home_format)).await
+        } else {
+            (at_home.await, exchange_others(others, home.format).await)
+        };
+        let parts: Vec<_> = [at_home].into_iter().chain(elsewhere).collect();
 
         let all_confirm = parts.iter().all(|part| matches!(part.configuration_state, ConfigurationState::Confirmed(_)));
         let is_drained = |it: &Observation| it.member.as_ref().is_some_and(|it| it.state == MemberState::Drained);
@@ -240,6 +245,9 @@ async fn configure(
     } else if current.revision == 0 && update.keep_settings {
         // With no good settings to keep it would serve under the defaults, which may let in more than was meant.
         Some(Problem::new("InvalidSpec", "it has no earlier settings to keep"))
+    } else if current.revision == 0 && !is_home && format.is_none() {
+        // On the first format it would store its keys and credentials unsealed.
+        Some(Problem::new("PodNotReady", "it waits to learn the format of member 0"))
     } else if let Some(Err(problem)) = seed
         && current.revision == 0
     {
