@@ -46,6 +46,18 @@ spec:
       name: Remaining
       priority: 1
       type: integer
+    - jsonPath: .status.role
+      name: Role
+      priority: 1
+      type: string
+    - jsonPath: .status.standby.lagSeconds
+      name: Lag
+      priority: 1
+      type: integer
+    - jsonPath: .status.backup.lastTime
+      name: Backup
+      priority: 1
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -90,6 +102,56 @@ spec:
                   type: string
                 maxItems: 1000
                 type: array
+              backup:
+                description: Scheduled backups of all messages, subscriptions and prepared XA branches.
+                properties:
+                  credentialsSecretRef:
+                    description: >-
+                      A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, which a bucket
+                      needs. It may also have `AWS_SESSION_TOKEN`, and a `ca.crt` to trust instead of
+                      the system's authorities.
+                    properties:
+                      name:
+                        description: Its name, in this resource's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  endpoint:
+                    description: >-
+                      The URL of an S3 server other than Amazon's, such as
+                      `https://minio.example.com:9000`.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  keep:
+                    default: 7
+                    description: How many of this Broker's backups are kept there. Older ones are deleted.
+                    format: int64
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  region:
+                    description: The bucket's region, by default `us-east-1`.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  schedule:
+                    description: When to take a backup, as a cron expression in UTC, such as `0 2 * * *`.
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                  to:
+                    description: "Where backups go: `s3://bucket/prefix`, or under `weir run` also a folder's absolute path."
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                required:
+                - schedule
+                - to
+                type: object
               bytes:
                 default: {}
                 description: Limits on the bytes stored in all destinations of one member.
@@ -358,6 +420,52 @@ spec:
                 x-kubernetes-validations:
                 - message: "clients and monitoring need enabled: true"
                   rule: self.enabled || !has(self.clients) && !has(self.monitoring)
+              oidc:
+                description: The OpenID provider whose tokens log in as the Users that have `oidc`.
+                properties:
+                  audience:
+                    default: weir
+                    description: What a token must have in `aud`.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  clientId:
+                    description: The provider's client for logins to the console, by default the audience.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  groupsClaim:
+                    default: groups
+                    description: The claim that lists the groups of a token's holder.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  issuer:
+                    description: The provider's URL, exactly as its tokens have it in `iss`. It must use https.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  scopes:
+                    default: []
+                    description: >-
+                      Scopes that the console asks for beside `openid` and `profile`, such as
+                      `groups`.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                  secretName:
+                    description: >-
+                      A Secret with a `ca.crt` to trust instead of the system's authorities, a
+                      `clientSecret` for the console's client, or both.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - issuer
+                type: object
               pod:
                 default: {}
                 description: Further settings for the broker's pods.
@@ -974,6 +1082,48 @@ spec:
                     description: What the container is guaranteed, such as `cpu` and `memory`.
                     type: object
                 type: object
+              restoreFrom:
+                description: A backup to start from. Only an empty volume uses it.
+                properties:
+                  backup:
+                    description: The name of the backup to restore, by default the newest that is whole.
+                    maxLength: 100
+                    minLength: 1
+                    type: string
+                  credentialsSecretRef:
+                    description: >-
+                      A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, which a bucket
+                      needs. It may also have `AWS_SESSION_TOKEN`, and a `ca.crt` to trust instead of
+                      the system's authorities.
+                    properties:
+                      name:
+                        description: Its name, in this resource's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  endpoint:
+                    description: >-
+                      The URL of an S3 server other than Amazon's, such as
+                      `https://minio.example.com:9000`.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  from:
+                    description: "Where the backups are: `s3://bucket/prefix`, or under `weir run` also a folder's absolute path."
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  region:
+                    description: The bucket's region, by default `us-east-1`.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                required:
+                - from
+                type: object
               service:
                 default: {}
                 description: The Service that clients connect to. It has the Broker's name.
@@ -1007,6 +1157,53 @@ spec:
                 x-kubernetes-validations:
                 - message: "loadBalancerSourceRanges needs type: LoadBalancer"
                   rule: "!has(self.loadBalancerSourceRanges) || self.type == 'LoadBalancer'"
+              standbyOf:
+                description: >-
+                  Another Broker to follow. This one then takes no clients, until removing the
+                  field promotes it.
+                properties:
+                  credentialsSecretRef:
+                    description: >-
+                      A Secret with the `username` and `password` of a User of the primary's own
+                      namespace that has Manage on `*`. A `ca.crt` in it is trusted, so a copy of that
+                      User's Secret is all that is needed.
+                    properties:
+                      name:
+                        description: Its name, in this resource's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  tls:
+                    description: >-
+                      How to check the primary's certificate, where the Secret above and the URL's
+                      host do not suffice.
+                    properties:
+                      secretName:
+                        description: >-
+                          A Secret. Its `ca.crt`, if any, is trusted instead of the system's authorities.
+                          Its `tls.crt` and `tls.key`, if any, are presented as the client certificate.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      serverName:
+                        description: >-
+                          The name to expect in the server's certificate, by default the host of the URL,
+                          or with `brokerRef` that Broker's `status.host`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    type: object
+                  url:
+                    description: The primary's AMQP port, as `amqps://host[:port]`.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                required:
+                - url
+                type: object
               storage:
                 default: {}
                 description: The volume of each pod, which holds the messages.
@@ -1077,12 +1274,32 @@ spec:
                 - message: must be a duration in ms, s, m or h, such as 10ms or 1m30s
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
             type: object
+            x-kubernetes-validations:
+            - message: a standby has one member
+              rule: "!has(self.standbyOf) || self.members == 1"
           status:
             description: What the broker last reported. Figures are totals over its members.
             properties:
               armed:
                 description: Whether one of the broker's own thresholds is armed.
                 type: boolean
+              backup:
+                description: >-
+                  The last scheduled backup. The condition BackedUp says whether the latest
+                  attempt failed.
+                properties:
+                  lastName:
+                    description: The name of the last scheduled backup that succeeded.
+                    type: string
+                  lastTime:
+                    description: When the last scheduled backup that succeeded was taken.
+                    type: string
+                  messages:
+                    description: How many messages that backup has.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
               bytes:
                 description: Their size in bytes.
                 format: int64
@@ -1210,6 +1427,16 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              restore:
+                description: The restore from `spec.restoreFrom`.
+                properties:
+                  backup:
+                    description: The name of the backup that is being restored, or was.
+                    type: string
+                  done:
+                    description: Whether every member has been restored.
+                    type: boolean
+                type: object
               retained:
                 description: The first 100 of them.
                 items:
@@ -1242,11 +1469,42 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              role:
+                description: "Whether the broker takes clients: Serving, or else Restoring, Standby or Superseded."
+                type: string
               servingMembers:
                 description: How many members take clients.
                 format: int64
                 minimum: 0
                 type: integer
+              standby:
+                description: How closely a standby follows its primary.
+                properties:
+                  lagSeconds:
+                    description: >-
+                      The standby has all that its primary had this many seconds ago. It is absent
+                      until the first copy is whole.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  messages:
+                    description: How many of the primary's messages the standby has.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  state:
+                    description: >-
+                      Copying, Following, Retrying or PromotionHeld. The condition Following has the
+                      cause.
+                    type: string
+                  unsharedMessages:
+                    description: >-
+                      How many messages the standby has in its own queues, from when it served, that
+                      its primary lacks.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
               storeId:
                 description: Names the data of member 0. It changes only if that is lost or replaced.
                 type: string

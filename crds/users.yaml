@@ -42,7 +42,7 @@ spec:
         description: Someone who may log in to a broker, and what they may do there.
         properties:
           spec:
-            description: A user's password and permissions. Changes also affect open connections.
+            description: A user's login and permissions. Changes also affect open connections.
             properties:
               brokerRef:
                 description: The Broker to log in to. Immutable.
@@ -84,6 +84,25 @@ spec:
                   Generates the Secret that `secretName` names if it is absent, with all that a
                   client needs to connect.
                 type: boolean
+              oidc:
+                description: >-
+                  Whose tokens from the Broker's OpenID provider log in as this user. It then has
+                  no password.
+                properties:
+                  group:
+                    description: Everyone whose token lists this group.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  subject:
+                    description: The one whose token has this in `sub`.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give either group or subject
+                  rule: has(self.group) != has(self.subject)
               permissions:
                 default: []
                 description: What the user may do. Anything not listed is refused.
@@ -123,9 +142,20 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              serviceAccountName:
+                description: >-
+                  A ServiceAccount of this namespace. Its projected token, with the audience
+                  `weir`, is the password. The operator then makes no Secret, but a ConfigMap of the
+                  resource's name with the broker's address and authority.
+                maxLength: 253
+                minLength: 1
+                type: string
             required:
             - brokerRef
             type: object
+            x-kubernetes-validations:
+            - message: "a User logs in one way: by a Secret's password, by serviceAccountName or by oidc"
+              rule: "[has(self.secretName) || self.generateSecret, has(self.serviceAccountName), has(self.oidc)].filter(set, set).size() <= 1"
           status:
             description: What the broker last reported.
             properties:
@@ -175,7 +205,9 @@ spec:
                 format: int64
                 type: integer
               secretName:
-                description: The Secret that holds the password.
+                description: >-
+                  The Secret that holds the password. It is empty for a user that logs in by
+                  token.
                 type: string
             type: object
         required:

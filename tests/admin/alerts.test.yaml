@@ -307,3 +307,38 @@ tests:
               runbook: |
                 At 100% sends are refused. Find the destination that fills it with `weir destinations`, and ask `weir why ADDRESS`.
                 To gain time, raise the quota with `kubectl edit wmq NAME`. That takes effect at once.
+  - name: backups fail for a day, and another broker's fail once
+    interval: 1m
+    input_series:
+      - {series: 'weir_backup_failing{broker="main"}', values: 1x20}
+      - {series: 'weir_backup_age_seconds{broker="main"}', values: 93000+60x20}
+      - {series: 'weir_backup_failing{broker="brief"}', values: 1x2 0x18}
+      - {series: 'weir_backup_age_seconds{broker="brief"}', values: 0+60x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 12m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirBackupFailing", alertstate="firing", severity="warning", broker="main"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirBackupOld", alertstate="firing", severity="critical", broker="main"}'}
+  - name: one standby lags, one has no whole copy, one keeps up, and a former primary has not rejoined
+    interval: 1m
+    input_series:
+      - {series: 'weir_standby_lag_seconds{broker="slow"}', values: 70x20}
+      - {series: 'weir_standby_following{broker="slow"}', values: 1x20}
+      - {series: 'weir_standby_following{broker="new"}', values: 0x20}
+      - {series: 'weir_standby_lag_seconds{broker="close"}', values: 2x20}
+      - {series: 'weir_standby_following{broker="close"}', values: 1x20}
+      - {series: 'weir_standby_unshared_messages{broker="close"}', values: 3x20}
+      - {series: 'weir_site_role{broker="close", role="Superseded"}', values: 0x20}
+      - {series: 'weir_site_role{broker="old", role="Superseded"}', values: 1x20}
+      - {series: 'weir_oidc_failing{broker="old"}', values: 1x20}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="WeirStandbyBehind", alertstate="firing", severity="critical", broker="slow"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirStandbyBehind", alertstate="firing", severity="critical", broker="new"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirUnsharedMessages", alertstate="firing", severity="warning", broker="close"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirSiteSuperseded", alertstate="firing", severity="critical", broker="old"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirProviderUnreachable", alertstate="firing", severity="warning", broker="old"}'}

@@ -148,7 +148,8 @@ def test_alerts_pick_out_the_real_brokers_troubles(weir, query):
     assert set(subjects("WeirNoConsumer")) - {"hooks"} == {"orders", "prices"}
     # This Prometheus scrapes a broker and no operator.
     assert query(RULES["WeirOperatorDown"]["expr"])
-    named = set(re.findall(r"weir_(?!operator)\w+", " ".join(rule["expr"] for rule in RULES.values())))
+    # Only a standby, or a broker that has backups, has their series. tests/sites reads those.
+    named = set(re.findall(r"weir_(?!operator|standby|backup)\w+", " ".join(rule["expr"] for rule in RULES.values())))
     assert [name for name in named if not query(name)] == []
 
 

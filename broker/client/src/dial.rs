@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
 use http::Uri;
-use rustls::RootCertStore;
 use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -29,7 +29,7 @@ pub struct Dialer {
     url: Uri,
     host: String,
     port: u16,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
+    tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
 }
 
 impl Dialer {
@@ -46,11 +46,19 @@ impl Dialer {
         let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let tls = if secure {
             let name = ServerName::try_from(tls.server_name.as_ref().unwrap_or(&host).clone());
-            Some((connector(tls)?, name.map_err(|error| unusable("the TLS server name", error))?))
+            Some((Arc::new(tls_settings(tls)?), name.map_err(|error| unusable("the TLS server name", error))?))
         } else {
             None
         };
         Ok(Self { port: url.port_u16().unwrap_or(port), url, host, tls })
+    }
+
+    /// Names an application protocol in the TLS handshake, by which the server can tell what is to come.
+    pub fn announcing(mut self, protocol: &str) -> Self {
+        if let Some((settings, _)) = &mut self.tls {
+            Arc::make_mut(settings).alpn_protocols = vec![protocol.into()];
+        }
+        self
     }
 
     pub fn url(&self) -> &Uri {
@@ -66,13 +74,15 @@ impl Dialer {
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
         socket.set_nodelay(true)?;
         Ok(match &self.tls {
-            Some((connector, name)) => Box::new(connector.connect(name.clone(), socket).await.map_err(Error::Tls)?),
+            Some((settings, name)) => {
+                Box::new(TlsConnector::from(settings.clone()).connect(name.clone(), socket).await.map_err(Error::Tls)?)
+            }
             None => Box::new(socket),
         })
     }
 }
 
-fn connector(tls: &ClientTls) -> Result<TlsConnector, Error> {
+pub(crate) fn tls_settings(tls: &ClientTls) -> Result<ClientConfig, Error> {
     let certificates =
         |pem: &str, what| weir_tls::certificates(pem).ok_or_else(|| unusable(what, "it holds no PEM certificate"));
     let authorities = match &tls.authority {
@@ -93,7 +103,7 @@ fn connector(tls: &ClientTls) -> Result<TlsConnector, Error> {
         }
         None => builder.with_no_client_auth(),
     };
-    Ok(Arc::new(settings).into())
+    Ok(settings)
 }
 
 fn unusable(what: &str, why: impl Display) -> Error {

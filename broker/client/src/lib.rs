@@ -1,4 +1,4 @@
-//! An AMQP 1.0 client on tokio: sockets, TLS and SASL around [`weir_amqp`]'s connection.
+//! An AMQP 1.0 client on tokio: sockets, TLS and SASL around [`weir_amqp`]'s connection. It has an HTTP client too.
 //!
 //! Bridges and listeners are clients of their own broker too, and know it only as a [`LocalBroker`]. The crate knows
 //! nothing of what they do with messages.
@@ -6,6 +6,7 @@
 mod client;
 mod dial;
 mod error;
+pub mod http;
 mod links;
 mod liveness;
 mod login;

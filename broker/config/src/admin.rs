@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::status::{BridgeStatus, DestinationStatus, ListenerStatus, MessageState, QuotaStatus};
 use crate::{Destination, DestinationKind, QualityOfService};
 
+/// Where a backup and a standby ask for the upgrade by which they fetch a checkpoint.
+pub const BACKUP_PATH: &str = "/v1/backup";
+pub const STANDBY_PATH: &str = "/v1/standby";
 /// A header on the control port that names the person on whose behalf the token's holder acts.
 pub const ACTOR_HEADER: &str = "weir-actor";
 /// A header on the admin port of a broker with several members. In a response it names the member that answered. In a

@@ -3,8 +3,8 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bridge, ConnectionFactory, Destination, DestinationKind, HOME_MEMBER, Limits, Listener, Members, Names, Quota,
-    Secret, ServerTls, User, pattern,
+    Backup, Bridge, ClusterIssuer, ConnectionFactory, Destination, DestinationKind, HOME_MEMBER, Limits, Listener,
+    Members, Names, Oidc, Quota, Remote, Restore, Secret, ServerTls, User, pattern,
 };
 
 /// Everything that one broker serves.
@@ -23,6 +23,9 @@ pub struct Configuration {
     /// The id of the store that this one has replaced, until somebody acknowledges that its messages are gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_store: Option<String>,
+    /// An update that leaves this out keeps it, so that known keys work while the cluster's cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_issuer: Option<ClusterIssuer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,15 @@ pub struct BrokerSettings {
     pub default_factory: Option<String>,
     /// A transaction open for longer is rolled back.
     pub transaction_timeout_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<Oidc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+    /// Only a store's first configuration starts a restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<Restore>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby_of: Option<Remote>,
 }
 
 impl Default for BrokerSettings {
@@ -62,6 +74,10 @@ impl Default for BrokerSettings {
             refuse_cleartext_passwords: false,
             default_factory: None,
             transaction_timeout_ms: 300_000,
+            oidc: None,
+            backup: None,
+            restore_from: None,
+            standby_of: None,
         }
     }
 }
@@ -96,14 +112,32 @@ impl Configuration {
     }
 
     /// Calls `change` on every secret, which it may alter. If it returns false, the user, bridge, listener or TLS
-    /// setting that has the secret is removed.
+    /// setting that has the secret is removed. Other settings only lose the secret, since a standby that lost its
+    /// primary would be promoted.
     pub fn retain_by_secrets(&mut self, mut change: impl FnMut(&mut Secret) -> bool) {
         if let Some(tls) = &mut self.broker.tls
             && !change(&mut tls.key_pair.key)
         {
             self.broker.tls = None;
         }
-        self.users.retain_mut(|user| change(&mut user.verifier.stored_key) && change(&mut user.verifier.server_key));
+        let BrokerSettings { oidc, backup, restore_from, standby_of, .. } = &mut self.broker;
+        if let Some(oidc) = oidc {
+            oidc.client_secret.take_if(|secret| !change(secret));
+        }
+        for location in backup.iter_mut().map(|it| &mut it.to).chain(restore_from.iter_mut().map(|it| &mut it.from)) {
+            location
+                .credentials
+                .take_if(|it| !(change(&mut it.secret_access_key) && it.session_token.iter_mut().all(&mut change)));
+        }
+        if let Some(primary) = standby_of {
+            primary.credentials.take_if(|credentials| !change(&mut credentials.password));
+            primary.tls.key_pair.take_if(|pair| !change(&mut pair.key));
+        }
+        self.users.retain_mut(|user| {
+            user.verifier
+                .iter_mut()
+                .all(|verifier| change(&mut verifier.stored_key) && change(&mut verifier.server_key))
+        });
         self.bridges.retain_mut(|bridge| {
             let remotes = [&mut bridge.source.remote, &mut bridge.target.remote];
             remotes.into_iter().flatten().all(|remote| {

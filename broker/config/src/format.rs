@@ -6,7 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_format::FIRST_FORMAT_VERSION;
 
-use crate::{Bridge, Configuration, ConnectionFactory, Destination, MessageDefaults, ResourceId, Update, WhenFull};
+use crate::{
+    Bridge, BrokerSettings, Configuration, ConnectionFactory, Destination, MessageDefaults, ResourceId, TokenHolder,
+    Update, User, WhenFull,
+};
 
 /// A setting that was added after the first format.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +51,25 @@ const ADDED_FACTORY_SETTINGS: [Added<ConnectionFactory>; 5] = [
 
 const ADDED_BRIDGE_SETTINGS: [Added<Bridge>; 1] = [(second("spec.relay"), Bridge::is_relayed)];
 
+const ADDED_USER_SETTINGS: [Added<User>; 2] = [
+    (second("spec.serviceAccountName"), |it| matches!(it.token_holder, Some(TokenHolder::ServiceAccount(_)))),
+    (second("spec.oidc"), |it| it.token_holder.is_some()),
+];
+
+const ADDED_BROKER_SETTINGS: [Added<BrokerSettings>; 4] = [
+    (second("spec.standbyOf"), |it| it.standby_of.is_some()),
+    (second("spec.restoreFrom"), |it| it.restore_from.is_some()),
+    (second("spec.backup"), |it| it.backup.is_some()),
+    (second("spec.oidc"), |it| it.oidc.is_some()),
+];
+
+impl BrokerSettings {
+    /// A setting of the Broker itself that a broker on this format cannot take.
+    pub fn newer_than(&self, format: u32) -> Option<AddedSetting> {
+        newer_than(&ADDED_BROKER_SETTINGS, self, format)
+    }
+}
+
 /// A setting of the resource that a broker on `format` cannot accept, if there is one.
 fn newer_than<T>(added: &[Added<T>], resource: &T, format: u32) -> Option<AddedSetting> {
     added.iter().find(|(setting, is_set)| setting.format > format && is_set(resource)).map(|(setting, _)| *setting)
@@ -59,7 +81,8 @@ impl Configuration {
         let destinations = self.destinations.iter().map(move |it| (&it.id, newer_than(&ADDED_SETTINGS, it, format)));
         let factories = self.factories.iter().map(move |it| (&it.id, newer_than(&ADDED_FACTORY_SETTINGS, it, format)));
         let bridges = self.bridges.iter().map(move |it| (&it.id, newer_than(&ADDED_BRIDGE_SETTINGS, it, format)));
-        destinations.chain(factories).chain(bridges).filter_map(|(id, setting)| Some((id, setting?)))
+        let users = self.users.iter().map(move |it| (&it.id, newer_than(&ADDED_USER_SETTINGS, it, format)));
+        destinations.chain(factories).chain(bridges).chain(users).filter_map(|(id, setting)| Some((id, setting?)))
     }
 
     /// Removes the newer settings that are set by default and not by any resource. A broker on the first format runs
@@ -67,6 +90,7 @@ impl Configuration {
     pub fn drop_defaults_newer_than(&mut self, format: u32) {
         if format < 2 {
             self.lost_store = None;
+            self.cluster_issuer = None;
             self.broker.refuse_cleartext_passwords = false;
             for bridge in &mut self.bridges {
                 for remote in [&mut bridge.source.remote, &mut bridge.target.remote].into_iter().flatten() {
@@ -86,7 +110,12 @@ impl Update {
     /// Removes the resources that [`Self::settings_newer_than`] lists. The broker keeps what it has for those, and gets
     /// all the others.
     pub fn withhold_newer_than(&mut self, format: u32) {
-        let Configuration { destinations, factories, .. } = &mut self.configuration;
+        let Configuration { broker, destinations, factories, users, .. } = &mut self.configuration;
+        if format < 2 {
+            (broker.oidc, broker.backup, broker.restore_from, broker.standby_of) = (None, None, None, None);
+        }
+        // A user is not kept, because its old password must not go on working.
+        users.retain(|user| newer_than(&ADDED_USER_SETTINGS, user, format).is_none());
         let withheld = destinations.extract_if(.., |it| newer_than(&ADDED_SETTINGS, it, format).is_some());
         self.keep.extend(withheld.map(|destination| destination.id.uid));
         for factory in factories.extract_if(.., |it| newer_than(&ADDED_FACTORY_SETTINGS, it, format).is_some()) {
@@ -153,17 +182,30 @@ mod tests {
             .of::<Order>()
             .of::<QualityOfService>()
             .of::<QuotaPolicy>()
+            .of::<TokenHolder>()
             .of::<WhenExhausted>()
             .of::<WhenFull>()
             .of::<Configuration>()
             .check();
-        let dropped = ["lostStore", "refuseCleartextPassword"];
-        let inside_added_settings = ["CopySource", "MessageDefaults", "OnDemand", "WhenFull"];
+        let dropped = ["lostStore", "refuseCleartextPassword", "clusterIssuer", "ClusterIssuer"];
+        let inside_added_settings = [
+            "CopySource",
+            "MessageDefaults",
+            "OnDemand",
+            "WhenFull",
+            "Backup",
+            "BucketCredentials",
+            "Restore",
+            "Oidc",
+            "TokenHolder",
+            "User.verifier",
+        ];
         for (line, format) in added {
             if dropped.iter().chain(&inside_added_settings).any(|name| line.contains(name)) {
                 continue;
             }
-            let mut listed = ADDED_SETTINGS.iter().map(|it| it.0).chain(ADDED_FACTORY_SETTINGS.iter().map(|it| it.0));
+            let listed = ADDED_SETTINGS.iter().map(|it| it.0).chain(ADDED_FACTORY_SETTINGS.iter().map(|it| it.0));
+            let mut listed = listed.chain(ADDED_BROKER_SETTINGS.iter().map(|it| it.0));
             let is_listed = listed
                 .any(|setting| setting.format == format && line.contains(setting.field.rsplit('.').next().unwrap()));
             assert!(is_listed, "add `{line}` to ADDED_SETTINGS, or a broker of an earlier release would ignore it");

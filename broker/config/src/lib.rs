@@ -4,7 +4,9 @@
 //! neither Kubernetes nor the engine. A broker stores its configuration, so a new setting is a new [`format`].
 
 pub mod admin;
+pub mod audit;
 mod backoff;
+mod backup;
 mod bridge;
 mod configuration;
 mod destination;
@@ -17,12 +19,15 @@ mod names;
 pub mod pattern;
 pub mod replica;
 mod secret;
+pub mod site;
 pub mod status;
+mod token;
 mod update;
 mod user;
 pub mod wording;
 
 pub use backoff::ExponentialBackoff;
+pub use backup::*;
 pub use bridge::*;
 pub use configuration::*;
 pub use destination::*;
@@ -31,5 +36,6 @@ pub use listener::*;
 pub use member::*;
 pub use names::*;
 pub use secret::*;
+pub use token::*;
 pub use update::*;
 pub use user::*;

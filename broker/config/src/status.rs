@@ -5,6 +5,7 @@ use std::ops::{AddAssign, BitOrAssign};
 
 use serde::{Deserialize, Serialize};
 
+use crate::site::SiteStatus;
 use crate::{DestinationKind, Limits, MemberStatus, QualityOfService, ResourceId};
 
 /// Which broker this is and which configuration it serves: the reply to an update, and `GET /v1/revision`.
@@ -49,6 +50,9 @@ pub struct Status {
     pub retained_subscriptions: Vec<RetainedSubscription>,
     /// With several members, every other figure here is this member's alone.
     pub member: Option<MemberStatus>,
+    pub site: SiteStatus,
+    /// Why the keys of the OpenID provider cannot be fetched.
+    pub oidc_fault: Option<String>,
     /// The latest events of this boot, oldest first.
     pub events: Vec<Event>,
 }

@@ -43,6 +43,9 @@ pub struct Access {
     pub allow_cleartext_passwords: bool,
     pub require_tls: bool,
     pub client_authority: Option<String>,
+    /// The [terms](crate::Oidc::terms) of its OpenID provider.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<[String; 3]>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,6 +90,9 @@ impl Update {
             if let Some(access) = &self.access {
                 fail_closed::narrow(&mut next.broker, access);
             }
+        }
+        if next.cluster_issuer.is_none() {
+            next.cluster_issuer.clone_from(&current.cluster_issuer);
         }
         let unclaimed =
             current.destinations.iter().filter(|old| !addresses.contains(&(&old.address, old.is_queue_pattern())));

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::destination::is_default;
-use crate::{ResourceId, Secret, pattern};
+use crate::{ResourceId, Secret, TokenHolder, pattern};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -9,7 +9,10 @@ pub struct User {
     pub id: ResourceId,
     /// The name to log in with.
     pub login: String,
-    pub verifier: Verifier,
+    /// A user has either this or `token_holder`.
+    pub verifier: Option<Verifier>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_holder: Option<TokenHolder>,
     /// The uid of a [`ConnectionFactory`].
     pub factory: Option<String>,
     pub permissions: Vec<Permission>,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use weir_store::{CheckpointOutcome, Coverage, LoggedEntry, Sizes, Snapshot, StoreError, VolumeSpace};
+use weir_store::{
+    CheckpointOutcome, Coverage, DestinationSnapshot, LoggedEntry, Sizes, Snapshot, StoreError, VolumeSpace,
+};
 
 use crate::cache::{Cache, ReadCause};
-use crate::format::DestinationId;
 use crate::interface::Event;
 use crate::ledger::Ledger;
 
@@ -24,8 +25,8 @@ pub(crate) struct Checkpoints {
     log_bytes: u64,
     count: u64,
     damaged_files: BTreeSet<String>,
-    /// While a checkpoint is under way, this has the sequence up to which it pages each destination's messages.
-    running: Option<Vec<(DestinationId, u64)>>,
+    /// While a checkpoint is under way, this has the sequence up to which it pages the messages under each key.
+    running: Option<Vec<(u64, u64)>>,
     began_ms: u64,
     /// The last checkpoint left work, such as segments to compact.
     has_more_to_do: bool,
@@ -125,9 +126,8 @@ impl Checkpoints {
             return None;
         }
         let state = ledger.save();
-        let occupied = || ledger.destinations().filter(|(_, destination)| destination.usage().messages > 0);
-        let destinations = occupied().map(|(id, destination)| destination.snapshot(id, cache.fresh(id))).collect();
-        self.running = Some(occupied().map(|(id, destination)| (id, destination.next_sequence())).collect());
+        let (destinations, paged_to) = contents(ledger, cache).unzip();
+        self.running = Some(paged_to);
         self.log_bytes = 0;
         self.began_ms = now_ms;
         Some(Snapshot { covers: self.applied.clone(), state, destinations, short_of_space: self.is_short_of_space() })
@@ -186,4 +186,22 @@ impl Checkpoints {
             None
         }
     }
+}
+
+/// What a checkpoint has to keep of the ledger's destinations and of its copy's. Each comes with its key and the first
+/// sequence that it does not cover.
+pub(crate) fn contents(ledger: &Ledger, cache: &Cache) -> impl Iterator<Item = (DestinationSnapshot, (u64, u64))> {
+    let generation = ledger.site().generation;
+    let occupied = ledger.destinations().filter(|(_, destination)| destination.usage().messages > 0);
+    let own = occupied.map(move |(id, destination)| {
+        (destination.snapshot(generation, id, cache.fresh(id)), (generation.key(id), destination.next_sequence()))
+    });
+    let copied = ledger.site().copy.iter().flat_map(move |copy| {
+        copy.held.iter().filter_map(move |(id, held)| {
+            let (key, end) = (copy.generation.key(*id), held.last()? + 1);
+            let fresh = cache.fresh_copied(*id);
+            Some((DestinationSnapshot { id: key, live: held.clone(), live_bytes: None, fresh }, (key, end)))
+        })
+    });
+    own.chain(copied)
 }

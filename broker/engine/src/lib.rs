@@ -12,6 +12,7 @@
 //! | `message` | Building and editing messages, and matching them against selectors |
 //! | `interface` | The plain values that callers and the engine exchange |
 //! | `ledger` | The state machine that every replica applies the log to, which is all that survives a restart |
+//! | `image` | Another store's ledger at one instant, from a backup or a primary |
 //! | `cache` | The messages that are in memory, and the reads that bring others there |
 //! | `checkpoints` | When to take a checkpoint, and how much room the disk has |
 //! | `recovery`, `salvage` | Opening a store, sound or damaged |
@@ -22,6 +23,7 @@ mod cache;
 mod checkpoints;
 mod engine;
 mod format;
+mod image;
 mod interface;
 mod leader;
 mod ledger;
@@ -38,6 +40,8 @@ pub use self::format::{
     CursorId, DestinationId, Fate, Heuristic, History, InvalidXid, LinkNote, Message, Metadata, RECOVER_PAGE_MAX,
     StreamClaim, StreamMark, SubscribeError, Subscription, SubscriptionKey, TransactionId, Xid,
 };
+pub use self::format::{CopyPurpose, CopySource, Generation, Position, StoreIds};
+pub use self::image::Image;
 pub use self::interface::*;
 pub use self::leader::stream_claims::{DEDUPLICATED_STREAMS_MAX, NUMBERED_STREAMS_MAX};
 pub use self::ledger::{DEDUPLICATION_IDS_MAX, REMEMBERED_IDS};

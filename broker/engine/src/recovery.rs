@@ -6,6 +6,7 @@ use weir_store::{
 };
 
 use crate::cache::{Cache, ReadCause};
+use crate::checkpoints;
 use crate::format::decode_entry;
 use crate::ledger::{Effect, Ledger};
 
@@ -24,13 +25,20 @@ pub(crate) fn replay(ledger: &mut Ledger, cache: &mut Cache, entry: &LoggedEntry
     if entry.kind != EntryKind::Commands {
         return Ok(());
     }
+    let mut effects = Vec::new();
     for command in decode_entry(&entry.payload)? {
         ledger.apply(command);
-        for effect in ledger.drain_effects() {
+        ledger.swap_effects(&mut effects);
+        for effect in effects.drain(..) {
             match effect {
                 Effect::Stored { destination, sequence, message } => cache.insert(destination, sequence, message),
                 Effect::Freed { destination, sequence, .. } => cache.remove(destination, sequence),
                 Effect::DestinationDropped { id, .. } => cache.remove_destination(id),
+                Effect::Copied { destination, sequence, message } => {
+                    cache.insert_copied(destination, sequence, message)
+                }
+                Effect::CopyChanged => cache.follow_copy(ledger),
+                Effect::Promoted => cache.promote_copy(ledger),
                 _ => {}
             }
         }
@@ -40,9 +48,10 @@ pub(crate) fn replay(ledger: &mut Ledger, cache: &mut Cache, entry: &LoggedEntry
 
 /// The ledger of a checkpoint, and an empty cache that knows the checkpoint's pages.
 pub(crate) fn restore(manifest: &Manifest) -> Result<(Ledger, Cache), DecodeError> {
-    let mut cache = Cache::default();
+    let ledger = Ledger::restore(&manifest.state)?;
+    let mut cache = Cache::for_ledger(&ledger);
     cache.set_pages(manifest.pages.clone(), &[]);
-    Ok((Ledger::restore(&manifest.state)?, cache))
+    Ok((ledger, cache))
 }
 
 /// Applies the whole log. With `salvage`, damage is written there and passed over, where it would otherwise be an error.
@@ -96,11 +105,10 @@ impl Recovered {
         let Self { mut ledger, cache, mut store, applied, .. } = self;
         let state = ledger.save();
         let mut destinations = Vec::new();
-        for (id, destination) in ledger.destinations() {
+        for (mut destination, _) in checkpoints::contents(&ledger, &cache) {
             // Salvage drops messages from the ledger without telling the cache.
-            let mut fresh = cache.fresh(id);
-            fresh.retain(|(sequence, _)| destination.stored().contains(*sequence));
-            destinations.push(destination.snapshot(id, fresh));
+            destination.fresh.retain(|(sequence, _)| destination.live.contains(*sequence));
+            destinations.push(destination);
         }
         store.checkpointer.run(&Snapshot { covers: applied, state, destinations, short_of_space: false })?;
         store.checkpointer.collect()?;

@@ -67,7 +67,7 @@ fn visit(
 ) -> Result<(), StoreError> {
     let Some(destination) = recovered.ledger.destination(id) else { return Ok(()) };
     let (stored, segments) = (destination.stored(), &recovered.store.segments);
-    for page in recovered.store.pages.of_destination(id.0) {
+    for page in recovered.store.pages.of_destination(recovered.ledger.site().generation.key(id)) {
         let live: Vec<u64> = stored.from(page.first).take_while(|sequence| *sequence <= page.last).collect();
         match segments.read_heads(page).and_then(|heads| segments.read_messages(page, &heads, &live, usize::MAX)) {
             Ok(messages) => {

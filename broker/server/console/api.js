@@ -58,6 +58,12 @@ export async function logIn(user, password) {
   return startSession(`Basic ${btoa(String.fromCharCode(...bytes))}`);
 }
 
+/** Takes the code that the OpenID provider has given. Its refusal says more than that a login is needed. */
+export async function logInByCode(code) {
+  const { token } = await post("login", code).catch((error) => Promise.reject(new Error(error.message)));
+  sessionStorage.setItem(TOKEN_KEY, token);
+}
+
 /** Takes the code in a link from `weir console`. */
 export function redeem(code) {
   return startSession(`Bearer ${code}`);

@@ -10,6 +10,7 @@ import { button, h } from "./dom.js";
 import { sentence } from "./format.js";
 import * as history from "./history.js";
 import { overviewPage } from "./overview.js";
+import * as provider from "./provider.js";
 import { bridgesPage, listenersPage } from "./services.js";
 
 const REFRESH_MS = 2000;
@@ -53,6 +54,13 @@ function showLogin(error) {
   const content = error?.needsLink ? h("p", { role: "alert" }, sentence(error.message)) : fields;
   document.body.replaceChildren(h("form.card.login", { onsubmit }, logo(), content));
   user.focus();
+  if (!error?.needsLink) offerProvider(failure);
+}
+
+async function offerProvider(failure) {
+  const settings = (await api.get("login").catch(() => ({}))).provider;
+  const leave = () => provider.leave(settings).catch((error) => failure.replaceChildren(sentence(error.message)));
+  if (settings) failure.before(button("Log in with single sign-on", leave));
 }
 
 function openPage() {
@@ -62,7 +70,7 @@ function openPage() {
     h("a", { href: `#${title.toLowerCase()}`, "aria-current": title.toLowerCase().startsWith(name) && "page" }, title);
   const [banner, page] = [h("p.banner", { role: "alert", hidden: true }), h("main.stack")];
   const account = [
-    h("small", {}, session.user),
+    h("small", { title: session.person }, session.user),
     button(api.isLoggedIn() ? "Log out" : "Log in", () => showLogin(), "link"),
   ];
   const header = h(
@@ -109,6 +117,7 @@ async function start() {
       window.history.replaceState(null, "", location.pathname);
       await api.redeem(encodeURIComponent(code));
     }
+    await provider.finish();
     session = await api.get("session");
     openPage();
   } catch (error) {

@@ -14,10 +14,12 @@ use weir_store::{Store, Volume};
 use crate::core::{Clock, Core, Ports};
 use crate::disk::StoreParts;
 use crate::handle::Handle;
-use crate::security::{ControlSecret, Keyring, random_bytes, random_seed};
+use crate::security::{ControlSecret, Keyring, Provider, random_bytes, random_seed};
 use crate::start_error::StartError;
 use crate::system::{bind, connections_max, spawn};
-use crate::{http, replica, salvage, services};
+use crate::{http, replica, salvage, services, site};
+
+const STANDBYS_WAITING_MAX: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -64,6 +66,7 @@ pub struct Broker {
     handle: Handle,
     core: JoinHandle<()>,
     services: (oneshot::Sender<()>, JoinHandle<()>),
+    site: (oneshot::Sender<()>, JoinHandle<()>),
     replica: Option<replica::RunningReplica>,
 }
 
@@ -93,9 +96,11 @@ impl Broker {
         let addresses =
             Addresses { amqp: amqp.local_addr()?, admin: admin.local_addr()?, metrics: metrics.local_addr()? };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
+        let (diverting, standbys) = tokio::sync::mpsc::channel(STANDBYS_WAITING_MAX);
+        let control_secret = options.control.as_ref().map(secret);
         let listeners = {
             let _entered = runtime.enter();
-            http::Listeners::new(admin, metrics, control.transpose()?)?
+            http::Listeners::new(admin, metrics, control.transpose()?, standbys)?
         };
 
         let Store { id, log, checkpointer, segments, last_term, has_cut, .. } = store;
@@ -108,7 +113,7 @@ impl Broker {
             Some(control) => Keyring::of(secret(control)),
             None => Keyring::with_key(random_bytes()),
         };
-        let mut core = Core::new(engine, parts, replicated, ports, clock, keyring)?;
+        let mut core = Core::new(engine, parts, replicated, ports, clock, keyring, diverting)?;
         let mut handle = Handle::new(&core);
         if let Some(message) = salvaged {
             core.record(Notice { resource: None, warning: true, reason: "Salvaged", message });
@@ -133,13 +138,15 @@ impl Broker {
         let services = spawn("services", move || {
             runtime.block_on(async {
                 listeners.serve(&for_services);
+                tokio::spawn(Provider::keep_keys(for_services.clone()));
                 services::run(for_services, stopping).await;
             });
             runtime.shutdown_background();
         })?;
+        let site = site::start(handle.clone(), control_secret)?;
         let Addresses { amqp, admin, metrics } = addresses;
         tracing::info!(%amqp, %admin, %metrics, data = %options.data.display(), "the broker is serving");
-        Ok(Self { addresses, handle, core, services: (stop, services), replica })
+        Ok(Self { addresses, handle, core, services: (stop, services), site, replica })
     }
 
     pub fn addresses(&self) -> Addresses {
@@ -156,9 +163,10 @@ impl Broker {
         if let Some(running) = &self.replica {
             running.replica.begin_stop();
         }
-        let (stop, services) = self.services;
-        drop(stop);
-        _ = services.join();
+        for (stop, thread) in [self.site, self.services] {
+            drop(stop);
+            _ = thread.join();
+        }
         let (clients_gone, wait_for_clients) = mpsc::channel();
         self.handle.tell(|core| core.begin_stop(clients_gone));
         if let Some(replica) = self.replica {

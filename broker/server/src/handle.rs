@@ -1,12 +1,16 @@
 //! How other threads reach the core.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::sync::{oneshot, watch};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{RwLock, oneshot, watch};
+use weir_config::audit::AuditRecord;
 use weir_config::replica::ReplicaStatus;
 use weir_config::status::{Revision, Status};
-use weir_config::{ResourceId, Update, UpdateError};
+use weir_config::{Configuration, ResourceId, Update, UpdateError};
 use weir_engine::{Job, JobReport, Notice};
 use weir_format::FORMAT_VERSION;
 use weir_replica::Replica;
@@ -14,8 +18,8 @@ use weir_session::PoolWaiter;
 
 use crate::core::{Core, InForce, Mailbox};
 use crate::replica::Carrier;
-use crate::security::{Principal, digest};
-use crate::services;
+use crate::security::{Principal, Provider, digest};
+use crate::{services, site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the broker has stopped, or this replica does not lead")]
@@ -27,6 +31,10 @@ pub struct Handle {
     pub(crate) in_force: watch::Receiver<InForce>,
     pub(crate) services: services::Reports,
     pub(crate) replica: Option<(Replica, Carrier)>,
+    pub(crate) site: site::Reports,
+    pub(crate) provider: Arc<Provider>,
+    /// Frames from other members are delivered under a share of this. A backup takes it whole for a moment.
+    pub(crate) member_frames: Arc<RwLock<()>>,
     pub(crate) started: Instant,
 }
 
@@ -65,7 +73,16 @@ impl PoolWaiter for PermitRequest {
 impl Handle {
     pub(crate) fn new(core: &Core) -> Self {
         let (mailbox, in_force) = (core.mailbox(), core.watch_in_force());
-        Self { mailbox, in_force, services: Default::default(), replica: None, started: Instant::now() }
+        Self {
+            mailbox,
+            in_force,
+            services: Default::default(),
+            replica: None,
+            site: Default::default(),
+            provider: Arc::new(Provider::new(core.keys_wanted.clone())),
+            member_frames: Arc::default(),
+            started: Instant::now(),
+        }
     }
 
     /// Returns once the configuration is stored and in force.
@@ -86,8 +103,8 @@ impl Handle {
     }
 
     pub async fn status(&self) -> Result<Status, Stopped> {
-        let services = self.services.clone();
-        self.call(move |core| services.status(core)).await
+        let (services, site, oidc_fault) = (self.services.clone(), self.site.clone(), self.provider.fault());
+        self.call(move |core| Status { site: site.status(core), oidc_fault, ..services.status(core) }).await
     }
 
     pub(crate) fn replica_status(&self) -> ReplicaStatus {
@@ -176,13 +193,49 @@ impl Handle {
         self.tell(|core| core.record(notice));
     }
 
+    /// Like [`Self::notify`], about the broker itself.
+    pub(crate) fn announce(&self, warning: bool, reason: &'static str, message: String) {
+        self.tell(move |core| core.record(Notice { resource: None, warning, reason, message }));
+    }
+
+    /// Logs a record, and adds it to the audit trail.
+    pub(crate) fn audit(&self, record: AuditRecord) {
+        let AuditRecord { user, client, action, outcome, detail, result, .. } = &record;
+        let outcome = outcome.name();
+        tracing::info!(target: "weir::audit", user, %client, action, outcome, detail, result, "audit");
+        self.add_to_trail(record);
+    }
+
+    pub(crate) fn add_to_trail(&self, record: AuditRecord) {
+        self.tell(move |core| core.engine_mut().audit(record));
+    }
+
+    pub(crate) fn configuration(&self) -> Arc<Configuration> {
+        self.in_force.borrow().configuration.clone()
+    }
+
+    /// One of the notes that outlive a restart.
+    pub(crate) async fn read_note<T: DeserializeOwned>(&self, key: &'static str) -> Result<Option<T>, Stopped> {
+        let json = self.call(move |core| core.engine().service_notes().get(key).cloned()).await?;
+        Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    /// Stores a note, or with `None` removes it. Returns once that is on the disk.
+    pub(crate) async fn write_note(&self, key: &'static str, value: Option<&impl Serialize>) -> Result<(), Stopped> {
+        let json = value.map(|value| serde_json::to_vec(value).expect("a note is plain JSON").into());
+        let write = move |core: &mut Core| {
+            core.engine().service_notes().get(key) != json.as_ref() && core.engine_mut().note_service(key.into(), json)
+        };
+        if self.call(write).await? { self.barrier().await } else { Ok(()) }
+    }
+
     /// Frees what the bridge that attached as `identity` has left in doubt on this broker.
     pub(crate) fn release_bridge(&self, identity: &str) {
         let bridge = digest(identity.as_bytes());
         self.tell(move |core| core.engine_mut().release_bridge(bridge));
     }
 
-    async fn ask<T: Send + 'static>(
+    pub(crate) async fn ask<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Core, oneshot::Sender<T>) + Send + 'static,
     ) -> Result<T, Stopped> {

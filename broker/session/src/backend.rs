@@ -1,7 +1,7 @@
 //! What connections make their requests to: the engine, and the other members.
 
 use slab::Slab;
-use weir_config::BrokerSettings;
+use weir_config::{BrokerSettings, ProviderKeys};
 use weir_engine::{BranchAnswer, Engine, Ticket};
 use weir_member::{Members, Question};
 
@@ -18,6 +18,8 @@ pub(crate) struct Backend {
     pub remote_client_ids: RemoteClientIds,
     pub relay_reports: RelayReports,
     now_ms: u64,
+    volume_id: u128,
+    /// The id of the data, as clients are shown it.
     store_id: String,
     /// The stored configuration was encrypted with another key, so no client is served until it has been given anew.
     lacks_secrets: bool,
@@ -25,14 +27,15 @@ pub(crate) struct Backend {
 }
 
 impl Backend {
-    pub(crate) fn new(engine: Engine, store_id: u128, now_ms: u64) -> Self {
+    pub(crate) fn new(engine: Engine, volume_id: u128, now_ms: u64) -> Self {
         Self {
+            store_id: format!("{:032x}", engine.ids(volume_id).data),
             engine,
             members: Members::default(),
             remote_client_ids: RemoteClientIds::default(),
             relay_reports: RelayReports::default(),
             now_ms,
-            store_id: format!("{store_id:032x}"),
+            volume_id,
             lacks_secrets: false,
             pending: Slab::new(),
         }
@@ -51,8 +54,16 @@ impl Backend {
         &self.store_id
     }
 
-    pub(crate) fn set_store_id(&mut self, store_id: u128) {
-        self.store_id = format!("{store_id:032x}");
+    pub(crate) fn volume_id(&self) -> u128 {
+        self.volume_id
+    }
+
+    pub(crate) fn set_volume_id(&mut self, volume_id: u128) {
+        self.volume_id = volume_id;
+    }
+
+    pub(crate) fn provider_keys(&self) -> Option<&[u8]> {
+        self.engine.service_notes().get(ProviderKeys::NOTE).map(|note| &note[..])
     }
 
     pub(crate) fn settings(&self) -> &BrokerSettings {
@@ -61,6 +72,12 @@ impl Backend {
 
     pub(crate) fn configure(&mut self, lacks_secrets: bool) {
         self.lacks_secrets = lacks_secrets;
+        let store_id = format!("{:032x}", self.engine.ids(self.volume_id).data);
+        if store_id != self.store_id {
+            // Other data has replaced the ledger, so the cursors that the members' logic knew are gone.
+            self.members = Members::default();
+            self.store_id = store_id;
+        }
         self.members.configure(&mut self.engine, self.now_ms);
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use weir_amqp::connection::LinkId;
 use weir_amqp::frame::Attach;
 use weir_amqp::{Error, condition};
+use weir_config::audit::{AuditRecord, Outcome};
 use weir_config::{Action, ConnectionFactory, DestinationKind, pattern};
 use weir_engine::{AddressFilter, BranchOwner, DestinationInfo, Engine};
 
@@ -35,6 +36,8 @@ pub(crate) struct Client {
     pub is_tls: bool,
     /// `None` until it has logged in.
     pub principal: Option<Principal>,
+    /// Who holds the token that it logged in with, if it did.
+    pub person: String,
     /// The namespace of the principal. Client ids and subscriptions are kept apart by it.
     pub namespace: String,
     /// What JMS calls the client id, and AMQP the container id.
@@ -64,6 +67,7 @@ impl Client {
             address: origin.address,
             is_tls: origin.is_tls,
             principal: origin.principal,
+            person: String::new(),
             namespace: String::new(),
             id: "".into(),
             id_granted_ms: None,
@@ -181,6 +185,21 @@ impl Client {
         }
         let description = format!("only the connection that made {:?} may receive from it", resolved.settings.address);
         Err(Error::new(condition::UNAUTHORIZED_ACCESS, description))
+    }
+
+    /// Leaves a record if the error says that the client lacks a permission.
+    pub(crate) fn audit_refusal(&self, engine: &mut Engine, action: &str, error: &Error) {
+        if error.condition == condition::UNAUTHORIZED_ACCESS {
+            engine.audit(AuditRecord {
+                user: self.principal.as_ref().map_or("", Principal::name).into(),
+                person: self.person.clone(),
+                client: self.address.map(|address| address.ip().to_string()).unwrap_or_default(),
+                action: action.into(),
+                outcome: Outcome::Refused,
+                result: error.description.clone(),
+                ..AuditRecord::default()
+            });
+        }
     }
 
     fn check_permission(&self, engine: &Engine, resolved: &DestinationInfo, action: Action) -> Result<(), Error> {

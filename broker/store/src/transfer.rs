@@ -7,20 +7,13 @@ use bytes::Bytes;
 
 use crate::format::{FileHeader, HEADER_BYTES, INCOMING, SEGMENTS};
 use crate::volume::NamedFile;
-use crate::{Checkpointer, Coverage, Heads, Manifest, Page, StoreError, Volume};
+use crate::{Checkpointer, Coverage, Manifest, Page, StoreError, Volume};
 
 /// Returns the pages as a stack: popping yields them in the order in which they are copied.
 fn pages_to_copy(manifest: &Manifest) -> Vec<Page> {
     let mut pages: Vec<Page> = manifest.pages.pages().copied().collect();
     pages.sort_unstable_by_key(|page| std::cmp::Reverse((page.segment, page.offset)));
     pages
-}
-
-fn is_intact(page: &Page, bytes: &[u8]) -> bool {
-    let (heads, bodies) = bytes.split_at(page.heads_bytes as usize);
-    Heads::parse(page, heads.into()).is_some_and(|heads| {
-        (0..page.count as usize).all(|at| crc32fast::hash(&bodies[heads.body_span(at)]) == heads.body_checksum(at))
-    })
 }
 
 /// The last checkpoint, being sent. Its segments are not deleted while this lives.
@@ -48,14 +41,19 @@ impl Export {
         while run.len() < bytes
             && let Some(page) = self.remaining.pop()
         {
-            let file = self.volume.open(&SEGMENTS.name(page.segment))?;
-            let read = file.read(page.offset, page.bytes() as usize)?;
-            if !is_intact(&page, &read) {
-                return Err(file.damaged(format!("the page at offset {} fails its checksum", page.offset)));
+            let read = self.read_page(&page)?;
+            if page.verify(&read).is_none() {
+                let fault = format!("the page at offset {} fails its checksum", page.offset);
+                return Err(StoreError::Damaged { file: self.volume.path(&SEGMENTS.name(page.segment)), fault });
             }
             if run.is_empty() { run = read } else { run.extend(read) }
         }
         Ok(run)
+    }
+
+    /// Reads any page of the manifest, and leaves it to the receiver to verify.
+    pub fn read_page(&self, page: &Page) -> Result<Vec<u8>, StoreError> {
+        self.volume.open(&SEGMENTS.name(page.segment))?.read(page.offset, page.bytes() as usize)
     }
 }
 

@@ -53,7 +53,7 @@ pub struct Volume {
     format: Arc<AtomicU32>,
 }
 
-/// Segments that must not be deleted: one sorted list for each checkpoint that is being sent to another replica.
+/// Segments that must not be deleted: one sorted list for each checkpoint that is being sent elsewhere.
 type Pins = Vec<Weak<[u64]>>;
 
 impl Volume {

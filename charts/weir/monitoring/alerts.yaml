@@ -232,3 +232,59 @@ groups:
           runbook: |
             The condition InSync in `kubectl describe wb NAME` names the pod and the cause.
             If its node or volume is gone for good, delete its claim, and it is rebuilt from the leader.
+  - name: weir-sites
+    rules:
+      - alert: WeirBackupFailing
+        expr: max by (namespace, broker) (weir_backup_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The scheduled backup of {{ $labels.broker }} fails.'
+          runbook: |
+            The condition BackedUp in `kubectl describe wb NAME` gives the cause. Clients are not affected.
+            The broker tries again by itself, at most 15 minutes after the last attempt.
+      - alert: WeirBackupOld
+        expr: max by (namespace, broker) (weir_backup_age_seconds) > 26 * 3600
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.broker }} has had no backup for {{ $value | humanizeDuration }}.'
+          runbook: |
+            Mend what the condition BackedUp names, and take one now with `weir backup --to`.
+            If the schedule is rarer than daily, give this alert another `expr` in the chart's `alerts.rules`.
+      - alert: WeirStandbyBehind
+        # A standby has no lag until its first copy is whole.
+        expr: |
+          max by (namespace, broker) (weir_standby_lag_seconds) > 60
+          or max by (namespace, broker) (weir_standby_following) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The standby {{ $labels.broker }} does not keep up with its primary, so promoting it would lose messages.'
+          runbook: |
+            The condition Following in `kubectl describe wb NAME` gives the cause. The primary is not slowed.
+            If the primary is lost, promote the standby by removing `standbyOf`.
+      - alert: WeirSiteSuperseded
+        expr: max by (namespace, broker) (weir_site_role{role="Superseded"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'The standby of {{ $labels.broker }} has been promoted, so {{ $labels.broker }} takes no clients.'
+          runbook: |
+            Point the clients at the promoted site.
+            Give this Broker `standbyOf` that site, and it says which messages only it has.
+      - alert: WeirUnsharedMessages
+        expr: max by (namespace, broker) (weir_standby_unshared_messages) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The standby {{ $labels.broker }} has {{ $value }} messages from when it served, which its primary lacks.'
+          runbook: |
+            `weir destinations` on the standby lists them. It cannot be promoted while it has them.
+            `weir export ADDRESS FILE --remove` takes them out, and `weir import` gives them to the primary.
+      - alert: WeirProviderUnreachable
+        expr: max by (namespace, broker) (weir_oidc_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.broker }} cannot fetch the keys of its OpenID provider.'
+          runbook: |
+            Tokens that a known key has signed still work, and those of a new key do not.
+            The condition ProviderReached in `kubectl describe wb NAME` gives the cause.

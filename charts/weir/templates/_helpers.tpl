@@ -54,6 +54,10 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]
+# For the address and the authority that a User with a ServiceAccount needs.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, create, patch]
 # It restarts replicas in an order of its own, and takes a leaving member's pods out of the Service by a label.
 - apiGroups: [""]
   resources: [pods]

@@ -122,6 +122,8 @@ macro_rules! kinds {
             $(pub $table: Table<$kind>,)*
             /// Uids of resources that exist but could not be decoded. They count as faulty.
             pub unreadable: BTreeMap<(Kind, Key), String>,
+            /// Who signs the tokens of ServiceAccounts, or why that cannot be read. It is `None` with no cluster.
+            pub cluster_issuer: Option<Result<weir_config::ClusterIssuer, String>>,
             arrivals: u64,
         }
 

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
-use weir_api::{Key, Verdict, Verifiers};
+use weir_api::{Key, User, Verdict, Verifiers};
 
 use crate::manifests::{self, Manifests, Problem, Reader};
 
@@ -33,8 +33,8 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<()> {
 fn faults(manifests: &Manifests) -> Vec<Problem> {
     let mut secrets = manifests.secrets.clone();
     // Stand-ins for what the operator generates.
-    for user in manifests.resources.users.iter() {
-        manifests::supply_secret(&mut secrets, user.secret(), "password", "generated");
+    for secret in manifests.resources.users.iter().filter_map(User::secret) {
+        manifests::supply_secret(&mut secrets, secret, "password", "generated");
     }
     for broker in manifests.resources.brokers.iter() {
         let key = weir_api::names::control_secret(&Key::of(&broker.metadata));

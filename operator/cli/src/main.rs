@@ -1,9 +1,11 @@
 //! The `weir` command line. Each subcommand is a module with an `Arguments` type and an `execute` function.
 
 mod admin;
+mod bucket;
 mod check;
 mod manifests;
 mod migrate;
+mod restore;
 mod run;
 
 use std::process::ExitCode;
@@ -25,6 +27,8 @@ enum Command {
     Check(check::Arguments),
     /// Turn the configuration of WebLogic, TIBCO EMS, IBM MQ or WebSphere into manifests and a report
     Migrate(migrate::Arguments),
+    /// Make a data folder for `weir run` from a backup
+    Restore(restore::Arguments),
     #[command(flatten)]
     Admin(Box<admin::Command>),
     /// Print a script that completes commands and flags in a shell
@@ -37,6 +41,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::execute(&arguments),
         Command::Check(arguments) => check::execute(&arguments),
         Command::Migrate(arguments) => migrate::execute(&arguments),
+        Command::Restore(arguments) => restore::execute(&arguments),
         Command::Admin(command) => admin::execute(*command),
         Command::Completions { shell } => admin::print_completions(shell, Arguments::command()),
     };

@@ -24,6 +24,7 @@ pub enum Encoding {
 pub struct Layouts {
     name: &'static str,
     encoding: Encoding,
+    first_version: u32,
     tracer: Tracer,
     samples: Samples,
     examples: Vec<String>,
@@ -33,7 +34,13 @@ impl Layouts {
     pub fn new(name: &'static str, encoding: Encoding) -> Self {
         let config =
             TracerConfig::default().is_human_readable(encoding == Encoding::Json).record_samples_for_structs(true);
-        Self { name, encoding, tracer: Tracer::new(config), samples: Samples::new(), examples: Vec::new() }
+        let (tracer, first_version) = (Tracer::new(config), FIRST_FORMAT_VERSION);
+        Self { name, encoding, first_version, tracer, samples: Samples::new(), examples: Vec::new() }
+    }
+
+    /// For layouts that earlier formats do not have at all.
+    pub fn since(self, first_version: u32) -> Self {
+        Self { first_version, ..self }
     }
 
     /// Gives a valid value of a type that checks what it reads. Call it before the types that contain one.
@@ -58,9 +65,9 @@ impl Layouts {
     /// Panics unless the layouts are those of the newest golden file, and keep all of each earlier one. Returns each line
     /// that the first format lacks, with the format that added it.
     pub fn check(self) -> Vec<(String, u32)> {
-        let (name, lines) = (self.name, self.lines());
+        let (name, first_version, encoding, lines) = (self.name, self.first_version, self.encoding, self.lines());
         let (mut known, mut added) = (BTreeSet::new(), Vec::new());
-        for version in FIRST_FORMAT_VERSION..=FORMAT_VERSION {
+        for version in first_version..=FORMAT_VERSION {
             let file = PathBuf::from(format!("{}/layouts/format-{version}/{name}.txt", env!("CARGO_MANIFEST_DIR")));
             let is_newest = version == FORMAT_VERSION;
             if is_newest && version > released_format() && std::env::var_os("WEIR_REGENERATE").is_some() {
@@ -68,7 +75,7 @@ impl Layouts {
                 std::fs::write(&file, lines.join("\n") + "\n").expect("the file can be written");
             }
             let golden = std::fs::read_to_string(&file).unwrap_or_else(|error| panic!("{file:?}: {error}; {STEPS}"));
-            if let Err(fault) = compare(&golden, &lines, is_newest) {
+            if let Err(fault) = compare(&golden, &lines, encoding, is_newest) {
                 panic!("the {name} layouts differ from format {version}: {fault}; {STEPS}");
             }
             for line in golden.lines() {
@@ -105,8 +112,13 @@ impl Layouts {
     }
 }
 
-fn compare(golden: &str, lines: &[String], is_newest: bool) -> Result<(), String> {
-    if let Some(lost) = golden.lines().find(|line| !lines.iter().any(|kept| kept == line)) {
+fn compare(golden: &str, lines: &[String], encoding: Encoding, is_newest: bool) -> Result<(), String> {
+    let is_kept = |line: &str| {
+        // In JSON a field that has become optional is written and read as before, wherever it has a value.
+        let optional = line.split_once(": ").map(|(field, kind)| format!("{field}: Option<{kind}>"));
+        lines.iter().any(|kept| kept == line || (encoding == Encoding::Json && Some(kept) == optional.as_ref()))
+    };
+    if let Some(lost) = golden.lines().find(|line| !is_kept(line)) {
         return Err(format!("this has changed or gone: {lost}"));
     }
     match lines.iter().find(|line| !golden.lines().any(|pinned| pinned == *line)) {

@@ -81,7 +81,7 @@ impl Cache {
     }
 
     /// Evicts the newest messages first, since they are the last to be delivered. Returns the bytes freed.
-    fn evict_kept(&mut self, destination: DestinationId, bytes: u64) -> u64 {
+    pub(super) fn evict_kept(&mut self, destination: DestinationId, bytes: u64) -> u64 {
         let Some(cached) = self.destinations.get_mut(&destination) else { return 0 };
         let (mut freed, mut from) = (0, cached.paged_to);
         for (&sequence, message) in cached.resident.range(..cached.paged_to).rev() {

@@ -4,6 +4,7 @@
 //! *kept* while there is room. One that had to be read back is *loaded*, and is the last to be evicted, because someone
 //! is about to want it.
 
+mod copy;
 mod eviction;
 mod loading;
 mod reads;
@@ -19,7 +20,7 @@ use weir_store::{PageTable, Sequences, Stored};
 use self::reads::Reads;
 pub(crate) use self::reads::Scan;
 pub use self::reads::{Read, ReadCause, ReadResult};
-use crate::format::{DestinationId, Message};
+use crate::format::{DestinationId, Generation, Message};
 
 #[derive(Default)]
 pub(crate) struct Cache {
@@ -35,8 +36,14 @@ pub(crate) struct Cache {
     loads: VecDeque<(DestinationId, u64, u64)>,
     /// With swapping off, everything stored before this message has been brought into memory.
     warmed_to: Option<(DestinationId, u64)>,
+    generation: Generation,
+    /// The pages of every generation, as the store files them.
+    all_pages: Arc<PageTable>,
+    /// The pages of this generation, by destination.
     pages: Arc<PageTable>,
     reads: Reads,
+    /// The fresh messages of the copy that the store is taking, if it is.
+    copy: Option<Box<Cache>>,
 }
 
 /// The messages of one destination that are in memory.
@@ -75,11 +82,11 @@ impl Cache {
     }
 
     pub(crate) fn fresh_bytes(&self) -> u64 {
-        self.fresh_bytes
+        self.fresh_bytes + self.copy.as_ref().map_or(0, |copy| copy.fresh_bytes)
     }
 
     pub(crate) fn message_bytes(&self) -> u64 {
-        self.fresh_bytes + self.kept_bytes + self.loaded_bytes
+        self.fresh_bytes() + self.kept_bytes + self.loaded_bytes
     }
 
     pub(crate) fn get(&self, destination: DestinationId, sequence: u64) -> Option<&Message> {
@@ -133,10 +140,22 @@ impl Cache {
         fresh.map(|(sequence, message)| (*sequence, message.stored().clone())).collect()
     }
 
-    /// Takes a checkpoint's pages, which hold each destination's messages up to the sequence given.
-    pub(crate) fn set_pages(&mut self, pages: Arc<PageTable>, paged_to: &[(DestinationId, u64)]) {
-        self.pages = pages;
-        for &(destination, boundary) in paged_to {
+    /// Takes a checkpoint's pages, which hold the messages under each of the store's keys up to the sequence given.
+    pub(crate) fn set_pages(&mut self, pages: Arc<PageTable>, paged_to: &[(u64, u64)]) {
+        let generation = self.generation;
+        self.pages = if generation == Generation::default() {
+            pages.clone()
+        } else {
+            Arc::new(pages.renumbered(|key| Some(generation.destination(key)?.0)))
+        };
+        self.all_pages = pages;
+        self.mark_paged(paged_to);
+        self.release_paged_copy(paged_to);
+    }
+
+    fn mark_paged(&mut self, paged_to: &[(u64, u64)]) {
+        for &(key, boundary) in paged_to {
+            let Some(destination) = self.generation.destination(key) else { continue };
             let Some(cached) = self.destinations.get_mut(&destination) else { continue };
             let bytes = total_bytes(cached.resident.range(cached.paged_to..boundary.max(cached.paged_to)));
             cached.paged_to = boundary;

@@ -7,7 +7,7 @@ use weir_config::{Configuration, DestinationKind, TEMPORARY_PREFIX, Update, Upda
 use weir_store::Volume;
 
 use super::Engine;
-use crate::format::{Command, DestinationId, Lifecycle};
+use crate::format::{Command, CopyPurpose, DestinationId, Lifecycle, SiteCommand};
 use crate::interface::Event;
 use crate::leader::copy_routes::CopyRoutes;
 use crate::ledger::Destination;
@@ -29,10 +29,11 @@ impl Engine {
 
     /// Proposes a configuration. It is in force at the next [`Event::Configured`].
     pub fn configure(&mut self, update: &Update) -> Result<(), UpdateError> {
+        let is_new = self.ledger.revision() == 0 && self.ledger.site().ancestry.is_none();
         let journal = &mut self.leader.journal;
         let actual = self.ledger.revision() + u64::from(journal.is_configuring());
         let expected = update.expected_revision.unwrap_or(self.ledger.revision());
-        if expected != actual || journal.is_configuring() {
+        if expected != actual || journal.is_configuring() || journal.is_promoting() {
             return Err(UpdateError::Conflict { expected, actual });
         }
         let mut configuration = update.resolve(self.ledger.configuration())?;
@@ -41,7 +42,13 @@ impl Engine {
             let cause = format!("{field} of {:?} needs format {format}, and the upgrade is not final", id.name);
             return Err(UpdateError::Refused(cause));
         }
+        if let Some(AddedSetting { field, format }) = configuration.broker.newer_than(journal.format()) {
+            return Err(UpdateError::Refused(format!("{field} needs format {format}, and the upgrade is not final")));
+        }
         let json = serde_json::to_vec(&configuration).map_err(|error| UpdateError::Refused(error.to_string()))?;
+        if is_new && configuration.broker.restore_from.is_some() {
+            journal.propose(Command::Site(Box::new(SiteCommand::BeginCopy(CopyPurpose::Restore))));
+        }
         let first_id = journal.new_ids(configuration.destinations.len() as u64);
         journal.propose(Command::Configure {
             json: json.into(),

@@ -6,7 +6,7 @@ use weir_config::{DestinationKind, TEMPORARY_PREFIX};
 
 use super::Engine;
 use crate::format::{Command, CursorRef, DestinationId};
-use crate::interface::Abort;
+use crate::interface::{Abort, Event};
 use crate::leader::dispatch::Hold;
 use crate::leader::timers::Timer;
 use crate::ledger::Effect;
@@ -97,6 +97,12 @@ impl Engine {
                 leader.forwarding.give_up_on(stays_here, &mut leader.journal);
                 self.handle_configured();
             }
+            Effect::Copied { destination, sequence, message } => {
+                self.cache.insert_copied(destination, sequence, message)
+            }
+            Effect::CopyChanged => self.cache.follow_copy(ledger),
+            Effect::Promoted => self.handle_promoted(),
+            Effect::RoleChanged => self.events.push_back(Event::Configured),
             Effect::DestinationAdded(id) => self.add_destination(id),
             Effect::DemandAnswered(id) => self.handle_demand_answered(id),
             Effect::HasIds(id) => self.schedule_forgetting(id),

@@ -2,6 +2,7 @@
 //!
 //! This file has the turn. Each file beside it has the requests of one kind of caller.
 
+mod audit;
 mod branches;
 mod bridges;
 mod configure;
@@ -17,6 +18,7 @@ mod role;
 mod room;
 mod routing;
 mod send;
+mod site;
 mod storage;
 mod subscribe;
 mod sweep;

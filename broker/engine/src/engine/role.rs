@@ -121,6 +121,14 @@ impl Engine {
     /// Builds the leader's parts from the ledger, and proposes to end what the last leader left open.
     fn start(&mut self, term: u64, index: u64) {
         self.leader = Leader::new(&self.ledger, term, index);
+        self.build_leader();
+        self.leader.journal.propose(Command::Restart);
+        self.begin_epoch();
+        self.leader.journal.require_sync();
+    }
+
+    /// Tells the parts of a new leader what the ledger has.
+    pub(super) fn build_leader(&mut self) {
         let ids: Vec<_> = self.ledger.destinations().map(|(id, _)| id).collect();
         for &id in &ids {
             self.add_destination(id);
@@ -137,8 +145,6 @@ impl Engine {
         }
         self.reserve_prepared_receives();
         self.handle_configured();
-        self.leader.journal.propose(Command::Restart);
-        self.leader.journal.require_sync();
     }
 
     fn follow_configuration(&mut self) {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use weir_config::audit::AuditRecord;
 use weir_config::{DestinationKind, ResourceId};
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION, FORMAT_VERSION, encode_into, take};
 use weir_store::Sequences;
@@ -14,6 +15,7 @@ use weir_store::Sequences;
 use super::branch::{BranchKey, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
 use super::routing::{DeduplicationId, Guarded};
+use super::site::SiteRecord;
 use super::values::{
     AddressFilter, Arrivals, Assignment, BlobChunks, CursorRef, ForwardingRecord, Lifecycle, LinkNotes, Staged,
     StreamClaim, Subscription,
@@ -55,6 +57,8 @@ pub(crate) struct SecondRecord<'a> {
     /// When each destination last stored a message with each id.
     pub deduplication_ids: Cow<'a, BTreeMap<DestinationId, BTreeMap<DeduplicationId, u64>>>,
     pub guarded: Cow<'a, BTreeMap<TransactionId, Vec<Guarded>>>,
+    pub site: Cow<'a, SiteRecord>,
+    pub audit: Vec<Cow<'a, AuditRecord>>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weir_amqp::codec::{Map, Reader};
+use weir_config::audit::AuditRecord;
 use weir_config::{Configuration, DestinationKind};
 use weir_format::{DecodeError, FORMAT_VERSION};
 use weir_store::Sequences;
@@ -13,6 +14,7 @@ use super::branch::{BranchKey, Heuristic, PreparedBranch};
 use super::ids::{BlobId, CursorId, DestinationId, TransactionId};
 use super::message::Message;
 use super::routing::Batch;
+use super::site::SiteCommand;
 use super::values::{AddressFilter, Assignment, CursorRef, History, LinkNote, StreamClaim, StreamMark, Subscription};
 
 /// One change to the ledger. An entry of the log holds several, which take effect together or not at all.
@@ -211,6 +213,8 @@ pub(crate) enum Command {
         namespace: String,
         revision: u64,
     },
+    Site(Box<SiteCommand>),
+    Audit(Box<AuditRecord>),
 }
 
 impl Command {
@@ -254,7 +258,9 @@ impl Command {
             | Self::PublishBatch(_)
             | Self::CheckGuards { .. }
             | Self::ForgetIds { .. }
-            | Self::MakeOnDemand { .. } => 2,
+            | Self::MakeOnDemand { .. }
+            | Self::Site(_)
+            | Self::Audit(_) => 2,
         }
     }
 }

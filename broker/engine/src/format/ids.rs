@@ -11,7 +11,7 @@ macro_rules! id {
 }
 
 id!(
-    /// The store files the destination's pages under the same number.
+    /// The store files the destination's pages under this number and a generation.
     DestinationId
 );
 id!(

@@ -8,6 +8,7 @@ mod command;
 mod ids;
 mod message;
 mod routing;
+mod site;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -24,6 +25,8 @@ pub use self::ids::{BlobId, CursorId, DestinationId, TransactionId};
 pub use self::message::{Blob, Message, Metadata};
 pub(crate) use self::message::{decode_head, decode_metadata};
 pub(crate) use self::routing::{Batch, DeduplicationId, Guard, Guarded, Placement};
+pub(crate) use self::site::{Ancestry, CopyRecord, Epoch, SiteCommand, SiteRecord, WholeCopy};
+pub use self::site::{CopyPurpose, CopySource, Generation, Position, StoreIds};
 pub use self::values::{
     Account, AddressFilter, Arrivals, Fate, History, LinkNote, StreamClaim, StreamMark, SubscribeError, Subscription,
     SubscriptionKey,

@@ -10,6 +10,7 @@ mod members;
 mod refusal;
 mod reports;
 mod send;
+mod site;
 
 pub use self::branches::{
     Association, BRANCH_SESSIONS_MAX, BRANCHES_MAX, BranchEnd, BranchReport, BranchStart, Handover, Marker,
@@ -26,3 +27,4 @@ pub use self::members::{
 pub use self::refusal::{Abort, Limit, Refusal, TRANSACTION_OPERATIONS_MAX};
 pub use self::reports::{ConsumerReport, CursorReport, ExclusiveReport, TransactionReport};
 pub use self::send::Send;
+pub use self::site::{CopyError, CopyReport};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use weir_store::{Entry, EntryKind};
 
-use crate::format::{Command, CursorId, ForwardingCommand};
+use crate::format::{Command, CursorId, ForwardingCommand, SiteCommand};
 use crate::interface::Event;
 use crate::ledger::Ledger;
 
@@ -35,6 +35,7 @@ pub(crate) struct Journal {
     /// The next unused id. It counts ids in commands that are not yet applied, so none is given out twice.
     next_id: u64,
     is_configuring: bool,
+    is_promoting: bool,
     /// The open entry is to gather more commands before it is written.
     is_gathering: bool,
     /// The open entry, to which commands are added, as bytes and as a batch.
@@ -57,6 +58,7 @@ impl Journal {
             format: ledger.format(),
             next_id: ledger.next_id(),
             is_configuring: false,
+            is_promoting: false,
             is_gathering: false,
             entry: Entry::new(EntryKind::Commands, term, applied_index + 1, Vec::new()),
             open: Batch::default(),
@@ -89,6 +91,16 @@ impl Journal {
         self.is_configuring = false;
     }
 
+    /// Whether the ledger is about to be replaced by its copy, in which ids mean other things.
+    pub(crate) fn is_promoting(&self) -> bool {
+        self.is_promoting
+    }
+
+    pub(crate) fn handle_promoted(&mut self, ledger: &Ledger) {
+        self.is_promoting = false;
+        self.next_id = self.next_id.max(ledger.next_id());
+    }
+
     /// An id for a destination, a cursor, a consumer, a transaction or a blob.
     pub(crate) fn new_id(&mut self) -> u64 {
         self.new_ids(1)
@@ -104,6 +116,7 @@ impl Journal {
         match command {
             Command::Upgrade { format, .. } => self.format = format,
             Command::Configure { .. } => self.is_configuring = true,
+            Command::Site(ref command) if matches!(**command, SiteCommand::Promote(_)) => self.is_promoting = true,
             _ => {}
         }
         assert!(command.format() <= self.format, "a command waits until every replica can read it");

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use weir_format::{DecodeError, FIRST_FORMAT_VERSION};
 
 use super::Ledger;
+use super::audit::AuditTrail;
 use super::deduplication_ids::DeduplicationIds;
 use super::destination::Destination;
 use crate::format::{
@@ -55,6 +56,8 @@ impl Ledger {
             ledger.upgraded_at_ms = second.upgraded_at_ms;
             ledger.service_notes = second.service_notes.into_owned();
             ledger.branches = second.branches.into_owned();
+            ledger.site = second.site.into_owned();
+            ledger.audit = AuditTrail::of(second.audit.into_iter().map(Cow::into_owned));
             for ((cursor, sequence), annotations) in second.annotations.into_owned() {
                 decode_annotations(&annotations)?;
                 ledger.annotations.set(cursor, sequence, annotations);
@@ -95,6 +98,8 @@ impl Ledger {
             address_filters: self.address_filters(),
             deduplication_ids: Cow::Borrowed(self.deduplication.remembered()),
             guarded: Cow::Borrowed(self.deduplication.staged()),
+            site: Cow::Borrowed(&self.site),
+            audit: self.audit.records().map(Cow::Borrowed).collect(),
         };
         let checkpoint = Checkpoint {
             ledger,

@@ -116,6 +116,10 @@ impl Cursor {
         self.subscription = Some(subscription);
     }
 
+    pub(super) fn subscription_mut(&mut self) -> Option<&mut Subscription> {
+        self.subscription.as_mut()
+    }
+
     pub(super) fn set_filter(&mut self, filter: AddressFilter) {
         if let Some(subscription) = &mut self.subscription {
             subscription.filter = Some(filter);

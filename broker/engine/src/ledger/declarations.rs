@@ -42,6 +42,7 @@ impl Ledger {
     /// Puts the configuration that has just been stored in force. `destroy` has the uids of resources whose messages go.
     pub(super) fn configure(&mut self, destroy: &[String], first_id: u64) {
         self.revision += 1;
+        self.move_to_own_namespace();
         self.destroy_where(|destination| has_resource(destination) && destroy.contains(&destination.owner().uid));
         self.declare_destinations(first_id);
         self.effects.push(Effect::Configured);

@@ -6,14 +6,15 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use weir_config::status::Usage;
-use weir_config::{DestinationKind, Order, ResourceId};
+use weir_config::{DestinationKind, Order, PATTERN_SUBSCRIPTIONS_PREFIX, ResourceId};
 use weir_format::DecodeError;
 use weir_store::{DestinationSnapshot, Sequences, Stored};
 
 use super::cursor::Cursor;
 use super::holders::Holders;
 use crate::format::{
-    Arrivals, BlobId, CursorId, DestinationId, DestinationRecord, Lifecycle, Metadata, StreamClaim, StreamMark,
+    Arrivals, BlobId, CursorId, DestinationId, DestinationRecord, Generation, Lifecycle, Metadata, StreamClaim,
+    StreamMark,
 };
 
 /// How many message ids are remembered for each stream.
@@ -191,11 +192,16 @@ impl Destination {
     }
 
     /// What the store needs to know of the destination at a checkpoint. `fresh` holds the messages that are in no page yet.
-    pub(crate) fn snapshot(&self, id: DestinationId, fresh: Vec<(u64, Stored)>) -> DestinationSnapshot {
+    pub(crate) fn snapshot(
+        &self,
+        generation: Generation,
+        id: DestinationId,
+        fresh: Vec<(u64, Stored)>,
+    ) -> DestinationSnapshot {
         // A message's size leaves out its usual headers, so they are estimated. Chunks have no size at all.
         let estimate = self.bytes.saturating_add(256 * self.messages);
         let live_bytes = if id == DestinationId::CHUNKS { None } else { Some(estimate) };
-        DestinationSnapshot { id: id.0, live: self.stored.clone(), live_bytes, fresh }
+        DestinationSnapshot { id: generation.key(id), live: self.stored.clone(), live_bytes, fresh }
     }
 
     pub(super) fn new(
@@ -227,6 +233,14 @@ impl Destination {
     /// Takes the destination out of service, and keeps its messages.
     pub(super) fn retain(&mut self) {
         self.lifecycle = Lifecycle::Retained;
+        self.use_default_settings();
+    }
+
+    pub(super) fn move_to(&mut self, namespace: &str) {
+        if self.address.starts_with(PATTERN_SUBSCRIPTIONS_PREFIX) {
+            self.address = format!("{PATTERN_SUBSCRIPTIONS_PREFIX}{namespace}");
+        }
+        self.owner.namespace = namespace.into();
         self.use_default_settings();
     }
 

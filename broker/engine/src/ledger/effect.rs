@@ -71,6 +71,18 @@ pub(crate) enum Effect {
         at: CursorRef,
         sequence: u64,
     },
+    /// A message has been added to the copy.
+    Copied {
+        destination: DestinationId,
+        sequence: u64,
+        message: Message,
+    },
+    /// The copy has begun, become whole or been dropped.
+    CopyChanged,
+    /// The copy has replaced the ledger.
+    Promoted,
+    /// Whether clients are served may have changed.
+    RoleChanged,
     Exposed(CursorId, Sequences),
     Concealed(CursorId),
     /// What a bridge had in doubt has been resolved.

@@ -5,6 +5,7 @@
 //! it is a [`Command`].
 
 mod annotations;
+mod audit;
 mod branches;
 mod checkpoint;
 mod cursor;
@@ -19,6 +20,8 @@ mod links;
 mod messages;
 mod numbers;
 mod on_demand;
+mod promotion;
+mod site;
 #[cfg(test)]
 mod tests;
 
@@ -32,6 +35,7 @@ use weir_format::FIRST_FORMAT_VERSION;
 use weir_store::Sequences;
 
 pub(crate) use self::annotations::Annotations;
+use self::audit::AuditTrail;
 pub(crate) use self::cursor::Cursor;
 pub use self::deduplication_ids::DEDUPLICATION_IDS_MAX;
 use self::deduplication_ids::DeduplicationIds;
@@ -41,7 +45,7 @@ pub(crate) use self::effect::{Effect, Removal};
 pub(crate) use self::numbers::Numbers;
 use crate::format::{
     BlobChunks, BlobId, BranchKey, Command, CursorRef, DestinationId, ForwardingRecord, Lifecycle, LinkNotes, Metadata,
-    Placement, PreparedBranch, Staged, StreamClaim, Subscription, TransactionId,
+    Placement, PreparedBranch, SiteRecord, Staged, StreamClaim, Subscription, TransactionId,
 };
 
 #[derive(Debug, Default)]
@@ -70,6 +74,8 @@ pub(crate) struct Ledger {
     service_notes: BTreeMap<String, Bytes>,
     branches: BTreeMap<BranchKey, PreparedBranch>,
     deduplication: DeduplicationIds,
+    site: SiteRecord,
+    audit: AuditTrail,
     effects: Vec<Effect>,
 }
 
@@ -136,6 +142,10 @@ impl Ledger {
 
     pub(crate) fn annotations(&self) -> &Annotations {
         &self.annotations
+    }
+
+    pub(crate) fn audit(&self) -> &AuditTrail {
+        &self.audit
     }
 
     pub(crate) fn service_notes(&self) -> &BTreeMap<String, Bytes> {
@@ -259,6 +269,8 @@ impl Ledger {
             Command::MakeOnDemand { id, address, namespace, revision } => {
                 self.make_on_demand(id, address, &namespace, revision)
             }
+            Command::Site(command) => self.apply_site(*command),
+            Command::Audit(record) => self.audit.add(*record),
         }
     }
 
@@ -267,6 +279,7 @@ impl Ledger {
         std::mem::swap(&mut self.effects, empty);
     }
 
+    #[cfg(test)]
     pub(crate) fn drain_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.effects.drain(..)
     }

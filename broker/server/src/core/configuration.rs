@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use weir_config::site::SiteRole;
 use weir_config::{Configuration, Update, UpdateError};
 use weir_engine::Notice;
 
-use super::Core;
+use super::{Core, changes};
 use crate::security::tls;
 use crate::services::notes;
 
@@ -23,6 +24,7 @@ pub(crate) struct InForce {
     pub https: Option<Arc<rustls::ServerConfig>>,
     /// Some secrets could not be decrypted, and the resources that hold them are missing from `configuration`.
     pub lacks_secrets: bool,
+    pub role: SiteRole,
     /// Numbers the periods in which this broker has served. It is `None` while a replica does not lead.
     pub leadership: Option<u64>,
 }
@@ -42,6 +44,7 @@ impl Core {
             return Err(UpdateError::Refused("the settings to keep were stored under another control Secret".into()));
         }
         let mut next = update.resolve(&current)?;
+        let records = changes::records(&current, &next, &update.destroy);
         // The first format has no way to say that a secret is sealed.
         if self.frontend.engine().format() >= 2 {
             self.keyring.seal(&mut next).map_err(UpdateError::Refused)?;
@@ -50,6 +53,9 @@ impl Core {
             (update.expected_revision, update.digest.clone(), update.destroy.clone());
         let resolved = Update { configuration: next, expected_revision, digest, destroy, ..Update::default() };
         self.frontend.engine_mut().configure(&resolved)?;
+        for record in records {
+            self.frontend.engine_mut().audit(record);
+        }
         notes::follow_update(self.frontend.engine_mut(), &stored, &resolved);
         let configuration = &update.configuration;
         let declared = |uid: &String| {
@@ -98,6 +104,7 @@ impl Core {
             destroyed: Arc::new(self.destroyed.clone()),
             https,
             lacks_secrets: !is_whole,
+            role: self.engine().role(),
             leadership,
         });
     }

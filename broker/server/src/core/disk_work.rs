@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
+use tokio::sync::oneshot;
 
 use super::Core;
 use crate::disk::DiskReport;
@@ -36,10 +37,22 @@ impl Core {
                 engine.recycle(entry);
             }
         }
-        if !is_installing && let Some(snapshot) = engine.poll_checkpoint() {
-            self.disk.checkpoint(snapshot);
+        if !is_installing {
+            let is_awaited = !self.checkpoint_waiters.is_empty();
+            if let Some(snapshot) = if is_awaited { engine.force_checkpoint() } else { engine.poll_checkpoint() } {
+                self.disk.checkpoint(snapshot);
+            }
         }
         has_committed
+    }
+
+    /// Answers once a checkpoint covers all that has been applied, or with false if the disk has no room for one.
+    pub(crate) fn checkpoint_now(&mut self, done: oneshot::Sender<bool>) {
+        if self.engine().is_checkpointed() {
+            _ = done.send(true);
+        } else {
+            self.checkpoint_waiters.push((self.engine().applied().index, done));
+        }
     }
 
     pub(super) fn handle_disk_report(&mut self, report: DiskReport) {
@@ -57,6 +70,9 @@ impl Core {
             DiskReport::CheckpointOutcome { covers, outcome, room } => {
                 if let Some(stopping) = &mut self.stopping {
                     stopping.checkpointed(outcome.is_some());
+                }
+                for (_, done) in self.checkpoint_waiters.extract_if(.., |(index, _)| *index <= covers.index) {
+                    _ = done.send(outcome.is_some());
                 }
                 if outcome.is_some() {
                     self.disk.collect(covers.index);

@@ -72,6 +72,7 @@ impl Core {
         };
         (replicated.proposals, replicated.beginning) = (None, None);
         self.set_leadership(None);
+        self.checkpoint_waiters.clear();
         let error = Error::new(condition::CONNECTION_FORCED, "this replica no longer leads; connect again");
         self.frontend.close_all(&error);
         self.write_sockets();

@@ -3,6 +3,7 @@
 //! A turn reads each ready socket once, advances the engine, sends what that proposed to the disk threads, and writes
 //! each socket that has output once. So the busier it is, the larger its batches get.
 
+mod changes;
 mod clock;
 mod configuration;
 mod disk_work;
@@ -27,11 +28,12 @@ pub(crate) use leadership::{ReplicaState, Replicated};
 pub(crate) use mailbox::Mailbox;
 use mio::{Events, Poll, Token, Waker};
 pub(crate) use ports::Ports;
-use tokio::sync::watch;
-pub(crate) use transport::Transport;
+use tokio::sync::{Notify, oneshot, watch};
+pub(crate) use transport::{Diverted, Transport};
 use weir_config::status::Event;
 use weir_engine::Engine;
 use weir_session::Frontend;
+use weir_store::Volume;
 
 use self::mailbox::Task;
 use self::sockets::Sockets;
@@ -66,6 +68,10 @@ pub(crate) struct Core {
     replicated: Option<Replicated>,
     /// How many leaderships have begun.
     leaderships: u64,
+    /// Each waits for a checkpoint that covers its index, and is told whether there was room for one.
+    checkpoint_waiters: Vec<(u64, oneshot::Sender<bool>)>,
+    /// Tells the task that fetches the OpenID provider's keys that a login waits for them.
+    pub keys_wanted: Arc<Notify>,
 }
 
 impl Core {
@@ -76,6 +82,7 @@ impl Core {
         mut ports: Ports,
         clock: Clock,
         keyring: Keyring,
+        standbys: tokio::sync::mpsc::Sender<Diverted>,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
         let (sender, tasks) = mpsc::channel();
@@ -85,7 +92,7 @@ impl Core {
         ports.register(poll.registry())?;
         Ok(Self {
             frontend: Frontend::new(engine, store.id, clock.last_ms()),
-            sockets: Sockets::new(),
+            sockets: Sockets::new(standbys),
             poll,
             readiness: Events::with_capacity(1024),
             tasks,
@@ -102,6 +109,8 @@ impl Core {
             stopping: None,
             replicated,
             leaderships: 0,
+            checkpoint_waiters: Vec::new(),
+            keys_wanted: Arc::default(),
         })
     }
 
@@ -143,6 +152,10 @@ impl Core {
 
     pub(crate) fn engine_mut(&mut self) -> &mut Engine {
         self.frontend.engine_mut()
+    }
+
+    pub(crate) fn volume(&self) -> &Volume {
+        &self.disk.volume
     }
 
     /// How long the next wait for the sockets may last.
@@ -197,7 +210,7 @@ impl Core {
             task(self);
         }
         self.handle_events();
-        self.sockets.read(&mut self.frontend);
+        self.sockets.read(&mut self.frontend, self.poll.registry());
         self.frontend.advance();
         self.handle_events();
         // A large entry goes to the log's thread while the sockets are written. A small one may be committed right
@@ -218,6 +231,7 @@ impl Core {
             match event {
                 weir_session::Event::Configured => self.configured(),
                 weir_session::Event::Notice(notice) => self.record(*notice),
+                weir_session::Event::KeysWanted => self.keys_wanted.notify_one(),
             }
         }
     }

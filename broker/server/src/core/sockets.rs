@@ -1,13 +1,15 @@
 //! Moves bytes between the sockets of AMQP connections and the frontend.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 
 use mio::event::Event;
 use mio::{Registry, Token};
 use rustc_hash::FxHashMap;
+use tokio::sync::mpsc;
 use weir_session::{ConnectionId, Frontend, Origin, ReadOutcome, WriteOutcome};
 
-use super::transport::Transport;
+use super::transport::{Diverted, Transport};
 
 /// A connection's id is also its token in the poll, so the ids start above the tokens of the waker and the ports.
 const RESERVED_TOKENS: usize = 16;
@@ -18,6 +20,8 @@ struct Socket {
     is_queued: bool,
     /// Input has come, so any TLS handshake is over and the client's certificate has been reported.
     has_had_input: bool,
+    /// The client's address, until its first bytes have shown that it is no standby.
+    newcomer: Option<SocketAddr>,
 }
 
 pub(super) struct Sockets {
@@ -25,11 +29,12 @@ pub(super) struct Sockets {
     /// The sockets that may have input, in the order in which they will be read.
     readable: VecDeque<ConnectionId>,
     last_id: usize,
+    standbys: mpsc::Sender<Diverted>,
 }
 
 impl Sockets {
-    pub(super) fn new() -> Self {
-        Self { sockets: FxHashMap::default(), readable: VecDeque::new(), last_id: RESERVED_TOKENS }
+    pub(super) fn new(standbys: mpsc::Sender<Diverted>) -> Self {
+        Self { sockets: FxHashMap::default(), readable: VecDeque::new(), last_id: RESERVED_TOKENS, standbys }
     }
 
     pub(super) fn add(
@@ -44,7 +49,7 @@ impl Sockets {
         if transport.register(registry, Token(id.0)).is_err() {
             return;
         }
-        self.sockets.insert(id, Socket { transport, is_queued: false, has_had_input: false });
+        self.sockets.insert(id, Socket { transport, is_queued: false, has_had_input: false, newcomer: origin.address });
         if let Some(displaced) = frontend.handle_accept(id, origin) {
             self.sockets.remove(&displaced);
         }
@@ -71,11 +76,24 @@ impl Sockets {
     }
 
     /// Reads each socket that has input once, so that a busy client cannot starve the others.
-    pub(super) fn read(&mut self, frontend: &mut Frontend) {
+    pub(super) fn read(&mut self, frontend: &mut Frontend, registry: &Registry) {
         // A socket whose input is held back keeps its place ahead of those that have been read.
         let (mut held_back, mut read_again) = (Vec::new(), Vec::new());
         while let Some(id) = self.readable.pop_front() {
             let Some(socket) = self.sockets.get_mut(&id) else { continue };
+            if let Some(client) = socket.newcomer {
+                match socket.transport.is_from_standby() {
+                    Some(false) => socket.newcomer = None,
+                    Some(true) => {
+                        self.divert(frontend, registry, id, client);
+                        continue;
+                    }
+                    None => {
+                        socket.is_queued = false;
+                        continue;
+                    }
+                }
+            }
             let Some(buffer) = frontend.input_buffer(id) else {
                 held_back.push(id);
                 continue;
@@ -97,6 +115,14 @@ impl Sockets {
             }
         }
         self.readable.extend(held_back.into_iter().chain(read_again));
+    }
+
+    /// If too many standbys wait already, the socket is dropped.
+    fn divert(&mut self, frontend: &mut Frontend, registry: &Registry, id: ConnectionId, client: SocketAddr) {
+        frontend.handle_input(id, ReadOutcome::Ended);
+        if let Some(socket) = self.sockets.remove(&id) {
+            _ = self.standbys.try_send(socket.transport.divert(registry, client));
+        }
     }
 
     /// Writes each socket that may have output once, and drops those whose connections have ended.

@@ -12,7 +12,7 @@ impl Core {
         let (revision, digest) = self.frontend.engine().revision();
         Revision {
             boot_id: self.boot_id.clone(),
-            store_id: self.frontend.store_id().to_owned(),
+            store_id: format!("{:032x}", self.frontend.volume_id()),
             revision,
             // The operator then sees that this is not what it sent, and sends it again.
             digest: if self.in_force.borrow().lacks_secrets { String::new() } else { digest.into() },
@@ -28,6 +28,11 @@ impl Core {
             events: self.history.iter().cloned().collect(),
             ..status
         }
+    }
+
+    /// The id that the client ids of this broker's bridges end with.
+    pub(crate) fn bridge_store_id(&self) -> String {
+        format!("{:032x}", self.frontend.ids().bridges)
     }
 
     pub(crate) fn record(&mut self, notice: Notice) {

@@ -1,30 +1,62 @@
 //! A connection's socket, with or without TLS.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mio::event::{Event, Source};
 use mio::net::{TcpStream, UnixStream};
 use mio::{Interest, Registry, Token};
+use rustix::net::RecvFlags;
 use rustls::ServerConnection;
+use weir_backup::PROTOCOL;
+use weir_config::admin::STANDBY_PATH;
+use weir_replica::Socket;
 
 use crate::security::tls::common_name;
 
-trait Stream: Read + Write + Source + Send {
+/// Holds a standby's first message whole, with or without TLS.
+const PEEK_BYTES: usize = 1024;
+const TLS_HANDSHAKE: u8 = 0x16;
+
+trait Stream: Read + Write + Source + AsFd + Send {
     fn shut_writing(&self);
+
+    /// Call it on the runtime that is to serve the socket.
+    fn into_async(self: Box<Self>) -> io::Result<Box<dyn Socket>>;
 }
 
 impl Stream for TcpStream {
+    fn into_async(self: Box<Self>) -> io::Result<Box<dyn Socket>> {
+        Ok(Box::new(tokio::net::TcpStream::from_std((*self).into())?))
+    }
+
     fn shut_writing(&self) {
         _ = self.shutdown(Shutdown::Write);
     }
 }
 
 impl Stream for UnixStream {
+    fn into_async(self: Box<Self>) -> io::Result<Box<dyn Socket>> {
+        Ok(Box::new(tokio::net::UnixStream::from_std((*self).into())?))
+    }
+
     fn shut_writing(&self) {
         _ = self.shutdown(Shutdown::Write);
+    }
+}
+
+/// A standby's socket, of which nothing has been read. It has come to an AMQP port, since no other port leaves a cluster.
+pub(crate) struct Diverted {
+    socket: Box<dyn Stream>,
+    client: SocketAddr,
+}
+
+impl Diverted {
+    pub(crate) fn into_async(self) -> io::Result<(Box<dyn Socket>, SocketAddr)> {
+        Ok((self.socket.into_async()?, self.client))
     }
 }
 
@@ -98,6 +130,31 @@ impl Transport {
     /// The common name of the client's certificate, which the handshake has verified.
     pub(crate) fn certified_name(&self) -> Option<String> {
         common_name(self.tls.as_ref()?.peer_certificates()?.first()?)
+    }
+
+    /// Whether the first bytes are a standby's, or `None` until some have come. They stay in the socket.
+    pub(crate) fn is_from_standby(&mut self) -> Option<bool> {
+        let mut buffer = [0; PEEK_BYTES];
+        let first = match rustix::net::recv(&self.socket, &mut buffer[..], RecvFlags::PEEK) {
+            Ok((length, _)) => &buffer[..length],
+            Err(rustix::io::Errno::AGAIN) => {
+                self.readable = false;
+                return None;
+            }
+            Err(_) => &[],
+        };
+        // A handshake lists each protocol after its length.
+        let announcement = [&[PROTOCOL.len() as u8], PROTOCOL.as_bytes()].concat();
+        Some(if self.is_secure() {
+            first.starts_with(&[TLS_HANDSHAKE]) && first.windows(announcement.len()).any(|it| it == announcement)
+        } else {
+            first.strip_prefix(b"GET ").is_some_and(|target| target.starts_with(STANDBY_PATH.as_bytes()))
+        })
+    }
+
+    pub(crate) fn divert(mut self, registry: &Registry, client: SocketAddr) -> Diverted {
+        _ = self.socket.deregister(registry);
+        Diverted { socket: self.socket, client }
     }
 
     /// Reads what there is, which may be nothing. The end of the stream is an error.

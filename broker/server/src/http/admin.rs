@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 
 use http::{HeaderName, HeaderValue, Method, StatusCode};
-use weir_config::admin::MEMBER_HEADER;
+use weir_config::admin::{BACKUP_PATH, MEMBER_HEADER, STANDBY_PATH};
 
-use super::caller::{self, Caller};
+use super::caller::Caller;
 use super::reply::{Failure, Response, json};
-use super::{Request, browser, console, export, input, inventory, listing, repairs, tunnel, why};
+use super::{Request, audit, browser, console, copies, export, input, inventory, listing, login, repairs, tunnel, why};
 use crate::Handle;
+use crate::site::Fetcher;
 
 /// Answers a request on the admin port. One address may lead to any member, and each member has its own sequences and
 /// ids, so a client can name the member that it wants and any other refuses.
@@ -33,19 +34,36 @@ async fn admit(handle: &Handle, client: SocketAddr, request: Request) -> Result<
         return Ok(file);
     }
     browser::check_origin(request.headers())?;
-    let principal = caller::authenticate(handle, request.headers()).await?;
-    route(Caller { handle: handle.clone(), principal, client }, request).await
+    match (request.method(), request.uri().path()) {
+        (&Method::GET, "/v1/login") => Ok(login::describe_provider(handle)),
+        (&Method::POST, "/v1/login") => login::start_session_by_provider(handle, client, request).await,
+        _ => route(login::authenticate(handle, client, request.headers()).await?, request).await,
+    }
+}
+
+pub(super) async fn respond_to_standby(
+    handle: &Handle,
+    client: SocketAddr,
+    request: Request,
+) -> Result<Response, Failure> {
+    if (request.method(), request.uri().path()) != (&Method::GET, STANDBY_PATH) {
+        return Err(no_such_route());
+    }
+    copies::open(login::authenticate(handle, client, request.headers()).await?, Fetcher::Standby, request)
 }
 
 pub(super) async fn route(caller: Caller, request: Request) -> Result<Response, Failure> {
     let path = request.uri().path().to_owned();
     match *request.method() {
         Method::GET if path == "/v1/amqp" => tunnel::open(caller, request),
+        Method::GET if path == BACKUP_PATH => copies::open(caller, Fetcher::Backup, request),
         Method::GET => match console::file(&request) {
             Some(file) => Ok(file),
-            None => read(&caller, &path, input::Query::new(request.uri())).await,
+            None => read(&caller, &path, input::Query::new(request.uri()))
+                .await
+                .inspect_err(|failure| audit::record_if_refused(&caller, "read", &path, failure)),
         },
-        Method::POST if path == "/v1/session" => caller::start_session(&caller, request.headers()),
+        Method::POST if path == "/v1/session" => login::start_session(&caller, request.headers()),
         Method::POST => change(caller, &path, request).await,
         _ => Err(no_such_route()),
     }
@@ -54,7 +72,8 @@ pub(super) async fn route(caller: Caller, request: Request) -> Result<Response, 
 async fn read(caller: &Caller, path: &str, query: input::Query) -> Result<Response, Failure> {
     match path {
         "/v1/revision" => Ok(json(&caller.handle.revision().await?)),
-        "/v1/session" => Ok(caller::describe_session(caller)),
+        "/v1/session" => Ok(login::describe_session(caller)),
+        "/v1/audit" => audit::trail(caller).await,
         "/v1/status" => Ok(json(&inventory::status(caller).await?)),
         "/v1/destination" => inventory::destination(caller, query.selection()?).await,
         "/v1/subscriptions" => inventory::subscriptions(caller, query.selection()?).await,

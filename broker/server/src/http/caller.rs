@@ -1,48 +1,44 @@
-//! Who is asking. Nothing here is a cookie or a challenge, so a browser never adds credentials by itself.
+//! Who is asking.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use base64::prelude::*;
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, StatusCode};
-use ring::hmac;
-use serde_json::json;
+use http::HeaderMap;
 use weir_config::admin::ACTOR_HEADER;
-use weir_config::{Configuration, User};
-use weir_session::Frontend;
+use weir_config::audit::{self, AuditRecord};
+use weir_config::{Action, Configuration};
 
-use super::browser;
-use super::reply::{self, Failure, Response};
+use super::reply::Failure;
 use crate::Handle;
 use crate::core::Core;
-use crate::security::{LoginError, Principal, random_bytes};
+use crate::security::Principal;
 
-/// A console session lasts long enough for one working shift.
-const SESSION_MS: u64 = 12 * 3_600_000;
 const ACTOR_CHARACTERS_MAX: usize = 200;
-
-/// Sessions are signed, not stored, and end with the process.
-static SESSION_KEY: LazyLock<hmac::Key> = LazyLock::new(|| hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()));
 
 #[derive(Clone)]
 pub(super) struct Caller {
     pub handle: Handle,
     pub principal: Principal,
+    /// Who holds the token that the principal logged in with, if any.
+    pub person: String,
     pub client: SocketAddr,
 }
 
 impl Caller {
-    /// Whoever holds the control port's token: the operator, or a person who may read its Secret.
+    /// Whoever holds the control port's token: the operator, another member, or a person who may read its Secret.
     pub(super) fn in_control(handle: &Handle, client: SocketAddr, headers: &HeaderMap) -> Self {
-        let namespace = handle.in_force.borrow().configuration.broker.namespace.clone();
-        let actor = headers.get(ACTOR_HEADER).and_then(|value| value.to_str().ok());
-        let name = actor.map_or("operator".into(), |actor| format!("control:{actor:.ACTOR_CHARACTERS_MAX$}"));
-        Self { handle: handle.clone(), principal: Principal::Internal { namespace, name }, client }
+        let namespace = handle.configuration().broker.namespace.clone();
+        let name = match headers.get(ACTOR_HEADER).and_then(|value| value.to_str().ok()) {
+            None => "operator".into(),
+            Some(audit::BROKER) => audit::BROKER.into(),
+            Some(actor) => format!("control:{actor:.ACTOR_CHARACTERS_MAX$}"),
+        };
+        let principal = Principal::Internal { namespace, name };
+        Self { handle: handle.clone(), principal, person: String::new(), client }
     }
 
     pub(super) fn configuration(&self) -> Arc<Configuration> {
-        self.handle.in_force.borrow().configuration.clone()
+        self.handle.configuration()
     }
 
     /// Runs short work on the core's thread.
@@ -53,61 +49,35 @@ impl Caller {
         let principal = self.principal.clone();
         self.handle.call(move |core| work(core, &principal)).await?
     }
-}
 
-pub(super) async fn authenticate(handle: &Handle, headers: &HeaderMap) -> Result<Principal, Failure> {
-    let unauthorized = |message| Failure::new(StatusCode::UNAUTHORIZED, message);
-    let Some(header) = headers.get(AUTHORIZATION) else {
-        if !handle.in_force.borrow().configuration.broker.allow_anonymous {
-            return Err(unauthorized("log in as a User, with HTTP Basic authentication"));
+    /// Checks that the caller may do what concerns every destination of every namespace. It goes by the present
+    /// configuration, so it also says whether an earlier login still holds.
+    pub(super) fn check_manages_broker(&self, what: &str) -> Result<(), Failure> {
+        let configuration = self.configuration();
+        let is_allowed = match &self.principal {
+            Principal::Internal { .. } => true,
+            Principal::Anonymous => configuration.broker.allow_anonymous,
+            Principal::User(user) => configuration.users.iter().any(|now| {
+                (&now.id, &now.verifier, &now.token_holder) == (&user.id, &user.verifier, &user.token_holder)
+                    && now.id.namespace == configuration.broker.namespace
+                    && now.may(Action::Manage, "*")
+            }),
+        };
+        if is_allowed {
+            return Ok(());
         }
-        return browser::check_anonymous_host(headers).map(|()| Principal::Anonymous);
-    };
-    let header = header.to_str().unwrap_or_default();
-    if let Some(token) = header.strip_prefix("Bearer ").map(str::to_owned) {
-        let user = handle.call(move |core| resume_session(&core.frontend, &token)).await?;
-        return user.map(Principal::User).ok_or_else(|| unauthorized("the session has ended; log in again"));
+        Err(Failure::forbidden(format!("{what} takes a User of the Broker's namespace with Manage on \"*\"")))
     }
-    let decoded =
-        header.strip_prefix("Basic ").and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
-    let checked = handle.call(move |core| {
-        let (login, password) = decoded.as_deref().and_then(|text| text.split_once(':')).ok_or(LoginError::Wrong)?;
-        core.frontend.check_password(login, password.as_bytes())
-    });
-    checked.await?.map(Principal::User).map_err(|error| match error {
-        LoginError::Wrong => unauthorized("the user name or password is wrong"),
-        LoginError::Busy => Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many logins; try again in a second"),
-    })
-}
 
-pub(super) fn describe_session(caller: &Caller) -> Response {
-    let broker = &caller.configuration().broker;
-    reply::json(&json!({ "user": caller.principal.name(), "broker": broker.name, "namespace": broker.namespace }))
-}
-
-/// Trades a password for a token, so that the console need not keep the password.
-pub(super) fn start_session(caller: &Caller, headers: &HeaderMap) -> Result<Response, Failure> {
-    let by_password = headers.get(AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"Basic "));
-    let (Principal::User(user), true) = (&caller.principal, by_password) else {
-        return Err(Failure::new(StatusCode::UNAUTHORIZED, "a session starts with a User's name and password"));
-    };
-    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    let until_ms = now_ms + SESSION_MS;
-    let signature = BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&SESSION_KEY, &claim(user, until_ms)));
-    let token = format!("{}.{until_ms}.{signature}", BASE64_URL_SAFE_NO_PAD.encode(&user.login));
-    Ok(reply::json(&json!({ "token": token, "expiresAtMs": until_ms })))
-}
-
-pub(crate) fn resume_session(frontend: &Frontend, token: &str) -> Option<Arc<User>> {
-    let [login, until_ms, signature] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    let user = frontend.user(str::from_utf8(&BASE64_URL_SAFE_NO_PAD.decode(login).ok()?).ok()?)?;
-    let until_ms = until_ms.parse().ok().filter(|until_ms| *until_ms > frontend.now_ms())?;
-    hmac::verify(&SESSION_KEY, &claim(&user, until_ms), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
-    Some(user)
-}
-
-/// The bytes that a session's token signs. They include the password's verifier, so a new password ends the user's
-/// sessions.
-fn claim(user: &User, until_ms: u64) -> Vec<u8> {
-    format!("{until_ms} {} {} {}", user.verifier.stored_key.expose(), user.id.uid, user.login).into_bytes()
+    /// The record of something that the caller has done.
+    pub(super) fn record(&self, action: &str, detail: impl Into<String>) -> AuditRecord {
+        AuditRecord {
+            user: self.principal.name().into(),
+            person: self.person.clone(),
+            client: self.client.ip().to_canonical().to_string(),
+            action: action.into(),
+            detail: detail.into(),
+            ..AuditRecord::default()
+        }
+    }
 }

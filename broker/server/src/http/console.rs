@@ -33,6 +33,7 @@ static FILES: &[(&str, &str)] = &files![
     "message.js",
     "messages.js",
     "overview.js",
+    "provider.js",
     "repairs.js",
     "services.js",
 ];

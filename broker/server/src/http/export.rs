@@ -7,8 +7,10 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep};
 use weir_config::Action;
 use weir_config::admin::{Page, RawMessage, Selection};
+use weir_config::audit::{self, AuditRecord};
 use weir_engine::{BlobId, Chunk, JobAction, Listed, Message};
 
+use super::audit::summary;
 use super::caller::Caller;
 use super::input::{self, Query};
 use super::reply::{self, Failure, Response};
@@ -23,6 +25,8 @@ pub(super) async fn messages(caller: &Caller, selection: Selection) -> Result<Re
     let found = selection::locate(caller, &selection, Action::Browse).await?;
     let limit = selection.limit.unwrap_or(PAGE_MAX).clamp(1, PAGE_MAX);
     let report = found.run(caller, &selection, JobAction::List { bodies: true }, limit).await?;
+    let record = caller.record(audit::EXPORT, summary(&serde_json::json!(selection)));
+    caller.handle.audit(AuditRecord { messages: report.listed.len() as u64, ..record });
     let raw = |listed: Listed| {
         let amqp = BASE64_STANDARD.encode(listed.message?.sections());
         Some(RawMessage { sequence: listed.sequence, amqp, position: listed.metadata.blob.map(|_| 0) })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, UPGRADE};
 use http::{StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use serde::de::DeserializeOwned;
@@ -48,6 +48,13 @@ pub(super) fn number(name: &str, text: &str) -> Result<u64, Failure> {
 
 pub(super) fn flag(name: &str, text: &str) -> Result<bool, Failure> {
     text.parse().map_err(|_| Failure::bad_request(format!("{name} must be true or false")))
+}
+
+pub(super) fn check_upgrade(request: &Request, protocol: &str) -> Result<(), Failure> {
+    if request.headers().get(UPGRADE).is_none_or(|asked| asked != protocol) {
+        return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, format!("send Upgrade: {protocol}")));
+    }
+    Ok(())
 }
 
 /// Reads a JSON body. Requiring the JSON content type stops cross-site requests: a form cannot send that type, and a

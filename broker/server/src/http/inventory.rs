@@ -1,6 +1,7 @@
 //! Lists of what the broker has, cut down to what the caller may see.
 
 use weir_config::admin::{BridgeDetail, DestinationDetail, ListenerDetail, Page, Selection, Subscription};
+use weir_config::site::SiteStatus;
 use weir_config::status::Status;
 use weir_config::{Action, BridgeEnd, pattern};
 use weir_engine::CursorReport;
@@ -37,6 +38,7 @@ pub(super) async fn status(caller: &Caller) -> Result<Status, Failure> {
     if !reaches(&configuration.broker.namespace) || !principal.may_look_into("*") {
         // These texts can name any destination, so they are kept only if they name one that the caller may see.
         let own = |text: &String| status.destinations.iter().any(|it| text.contains(&format!("{:?}", it.address)));
+        status.site = SiteStatus { role: status.site.role, ..SiteStatus::default() };
         if let Some(member) = &mut status.member {
             if !own(&member.message) {
                 member.message.clear();

@@ -9,6 +9,7 @@ use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, 
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_config::replica::{ReplicaStatus, Role};
+use weir_config::site::{SiteRole, StandbyState};
 use weir_config::status::{
     Armed, BridgeState, DestinationStatus, ListenerLimit, ListenerState, MessageState, RetainedSubscription, Status,
 };
@@ -144,6 +145,7 @@ impl Collector for Snapshot {
         self.destinations(&mut encoder)?;
         self.pools(&mut encoder)?;
         self.member(&mut encoder)?;
+        self.site(&mut encoder)?;
         self.services(&mut encoder)
     }
 }
@@ -151,6 +153,37 @@ impl Collector for Snapshot {
 impl Snapshot {
     fn named<'a, T>(&self, label: &'static str, subjects: &'a [T], id: fn(&T) -> &ResourceId) -> Vec<(Labels, &'a T)> {
         subjects.iter().map(|subject| (vec![(label, id(subject).qualified(&self.0.namespace))], subject)).collect()
+    }
+
+    fn site(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let known = |value: Option<u64>| value.map_or_else(Vec::new, one);
+        let mut group = Group { encoder, subjects: vec![(Vec::new(), &self.0)] };
+        let roles = [SiteRole::Serving, SiteRole::Restoring, SiteRole::Standby, SiteRole::Superseded];
+        group.metric("weir_site_role", "Whether the broker serves, and if not, why.", |s| {
+            one_of("role", &roles, Some(&s.site.role))
+        })?;
+        group.metric("weir_backup_age_seconds", "Age of the last scheduled backup that succeeded.", |s| {
+            known(s.site.backup.as_ref().map(|backup| backup.age_seconds))
+        })?;
+        group.metric("weir_backup_failing", "Whether the latest scheduled backup has failed.", |s| {
+            known(s.site.backup.as_ref().map(|backup| backup.fault.is_some().into()))
+        })?;
+        group.metric(
+            "weir_standby_following",
+            "Whether the standby has a whole copy and reaches its primary.",
+            |s| known(s.site.standby.as_ref().map(|standby| (standby.state == StandbyState::Following).into())),
+        )?;
+        group.metric("weir_standby_lag_seconds", "The standby has all that its primary had this long ago.", |s| {
+            known(s.site.standby.as_ref().and_then(|standby| standby.lag_seconds))
+        })?;
+        group.metric(
+            "weir_standby_unshared_messages",
+            "Messages of the standby's own that its primary lacks.",
+            |s| known(s.site.standby.as_ref().and_then(|standby| standby.unshared_messages)),
+        )?;
+        group.metric("weir_oidc_failing", "Whether the OpenID provider's keys cannot be fetched.", |s| {
+            one(s.oidc_fault.is_some())
+        })
     }
 
     fn broker(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -6,10 +6,12 @@ mod browser;
 mod caller;
 mod console;
 mod control;
+mod copies;
 mod export;
 mod input;
 mod inventory;
 mod listing;
+mod login;
 mod members;
 mod metrics;
 mod repairs;
@@ -29,15 +31,16 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use weir_replica::Socket;
 
 #[cfg(feature = "fuzzing")]
-pub(crate) use self::caller::resume_session;
+pub(crate) use self::login::resume_session;
 use self::reply::{Failure, Response};
 use crate::Handle;
+use crate::core::Diverted;
 use crate::format::PortKind;
 use crate::security::ControlSecret;
 
@@ -59,6 +62,7 @@ pub(crate) struct Listeners {
     admin: TcpListener,
     metrics: TcpListener,
     control: Option<(TcpListener, ControlSecret)>,
+    standbys: mpsc::Receiver<Diverted>,
 }
 
 impl Listeners {
@@ -66,11 +70,12 @@ impl Listeners {
         admin: std::net::TcpListener,
         metrics: std::net::TcpListener,
         control: Option<(std::net::TcpListener, ControlSecret)>,
+        standbys: mpsc::Receiver<Diverted>,
     ) -> io::Result<Self> {
         let control = control
             .map(|(listener, secret)| TcpListener::from_std(listener).map(|listener| (listener, secret)))
             .transpose()?;
-        Ok(Self { admin: TcpListener::from_std(admin)?, metrics: TcpListener::from_std(metrics)?, control })
+        Ok(Self { admin: TcpListener::from_std(admin)?, metrics: TcpListener::from_std(metrics)?, control, standbys })
     }
 
     pub(crate) fn serve(self, handle: &Handle) {
@@ -81,6 +86,7 @@ impl Listeners {
             _ = timeout(HANDSHAKE_TIMEOUT, converse(stream, respond)).await;
         }));
         tokio::spawn(accept(self.admin, handle.clone(), serve_or_carry_admin));
+        tokio::spawn(serve_standbys(handle.clone(), self.standbys));
         if let Some((listener, secret)) = self.control {
             tokio::spawn(members::dial_all(handle.clone(), secret.clone()));
             tokio::spawn(accept(listener, (handle.clone(), secret), |(handle, secret), stream, client| async move {
@@ -113,25 +119,46 @@ pub(crate) async fn serve_carried_admin(handle: Handle, stream: Box<dyn Socket>,
     }
 }
 
+/// Standbys come by an AMQP port, and get nothing else of the admin API there.
+async fn serve_standbys(handle: Handle, mut standbys: mpsc::Receiver<Diverted>) {
+    static PLACES: Semaphore = Semaphore::const_new(CONNECTIONS_MAX);
+    while let Some(diverted) = standbys.recv().await {
+        let (Ok(place), Ok(handle), Ok((stream, client))) =
+            (PLACES.try_acquire(), handle.while_serving(), diverted.into_async())
+        else {
+            continue;
+        };
+        tokio::spawn(async move {
+            let respond = |request| admin::respond_to_standby(&handle, client, request);
+            _ = timeout(HANDSHAKE_TIMEOUT, converse_with_user(&handle, BufReader::new(stream), client, respond)).await;
+            drop(place);
+        });
+    }
+}
+
 /// The connection ends with the leadership, so that the client's next one finds the new leader.
 async fn serve_admin(handle: &Handle, stream: impl Socket + 'static, client: SocketAddr) {
+    let respond = |request| admin::respond(handle, client, request);
     tokio::select! {
-        () = converse_with_user(handle, BufReader::new(stream), client) => {}
+        () = converse_with_user(handle, BufReader::new(stream), client, respond) => {}
         () = handle.leadership_lost() => {}
     }
 }
 
-async fn converse_with_user(handle: &Handle, mut stream: BufReader<impl Socket + 'static>, client: SocketAddr) {
+async fn converse_with_user<F: Future<Output = Result<Response, Failure>>>(
+    handle: &Handle,
+    mut stream: BufReader<impl Socket + 'static>,
+    client: SocketAddr,
+    respond: impl Fn(Request) -> F,
+) {
     let https = handle.in_force.borrow().https.clone();
     let Ok(Ok(&[first, ..])) = timeout(HANDSHAKE_TIMEOUT, stream.fill_buf()).await else { return };
     match https {
-        Some(tls) if first == TLS_HANDSHAKE => {
-            converse_securely(stream, tls, |request| admin::respond(handle, client, request)).await
-        }
+        Some(tls) if first == TLS_HANDSHAKE => converse_securely(stream, tls, respond).await,
         _ => {
             let respond = |request: Request| async {
                 check_cleartext(handle, client, request.headers())?;
-                admin::respond(handle, client, request).await
+                respond(request).await
             };
             converse(stream, respond).await
         }

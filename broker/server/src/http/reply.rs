@@ -41,6 +41,10 @@ impl Failure {
         self.status == StatusCode::NOT_FOUND
     }
 
+    pub(super) fn is_forbidden(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
+    }
+
     pub(super) fn message(&self) -> &str {
         &self.message
     }
@@ -56,6 +60,15 @@ impl From<Stopped> for Failure {
     fn from(stopped: Stopped) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, stopped.to_string())
     }
+}
+
+/// Agrees to the upgrade that a request has asked for.
+pub(super) fn switch_to(protocol: &'static str) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+    response.headers_mut().insert(http::header::CONNECTION, HeaderValue::from_static("upgrade"));
+    response.headers_mut().insert(http::header::UPGRADE, HeaderValue::from_static(protocol));
+    response
 }
 
 /// Has the connection closed after this response.

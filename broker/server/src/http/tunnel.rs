@@ -1,16 +1,16 @@
 //! Turns an HTTP connection into an AMQP connection of the caller, so that one port and one login are enough.
 
-use http::header::{CONNECTION, UPGRADE};
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 use weir_config::admin::AMQP_UPGRADE;
+use weir_config::audit::AMQP;
 
 use super::caller::Caller;
-use super::input::Query;
-use super::reply::{Failure, Response};
+use super::input::{self, Query};
+use super::reply::{self, Failure, Response};
 use super::{Request, audit};
 
 /// Tunnels have a limit of their own, because an upgraded connection no longer counts toward its port's limit.
@@ -18,25 +18,20 @@ static TUNNELS: Semaphore = Semaphore::const_new(64);
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Failure> {
-    if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != AMQP_UPGRADE) {
-        return Err(Failure::new(StatusCode::UPGRADE_REQUIRED, format!("send Upgrade: {AMQP_UPGRADE}")));
-    }
+    input::check_upgrade(&request, AMQP_UPGRADE)?;
     let busy = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many AMQP connections are open on this port");
     let permit = TUNNELS.try_acquire().map_err(busy)?;
     let purpose = format!("{:.512}", Query::new(request.uri()).take("purpose").unwrap_or_default());
     let upgrading = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {
         let (Ok(upgraded), Ok(mut core)) = (upgrading.await, connect(&caller)) else { return };
-        audit::record(&caller, "amqp", "opened", &purpose);
+        audit::log(&caller, AMQP, "opened", &purpose);
+        caller.handle.add_to_trail(caller.record(AMQP, &purpose));
         _ = copy_bidirectional_with_sizes(&mut TokioIo::new(upgraded), &mut core, BUFFER_BYTES, BUFFER_BYTES).await;
-        audit::record(&caller, "amqp", "closed", &purpose);
+        audit::log(&caller, AMQP, "closed", &purpose);
         drop(permit);
     });
-    let mut response = Response::default();
-    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
-    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
-    response.headers_mut().insert(UPGRADE, HeaderValue::from_static(AMQP_UPGRADE));
-    Ok(response)
+    Ok(reply::switch_to(AMQP_UPGRADE))
 }
 
 fn connect(caller: &Caller) -> std::io::Result<UnixStream> {

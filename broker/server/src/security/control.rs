@@ -5,10 +5,15 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use http::header::{AUTHORIZATION, HOST};
+use http::{HeaderMap, Request};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use weir_client::http::Cause;
 use weir_config::{KeyPair, Secret};
 use weir_session::security::same_secret;
 
@@ -37,6 +42,24 @@ impl ControlSecret {
         let client = self.read("tls.crt").and_then(|pem| tls::pinned_client(&pem)).map_err(io::Error::other)?;
         let name = ServerName::from(stream.peer_addr()?.ip());
         TlsConnector::from(client).connect(name, stream).await
+    }
+
+    /// Connects to another pod's control port, and has the connection switched to `protocol`.
+    pub(crate) async fn upgrade(
+        &self,
+        address: &str,
+        path: &str,
+        headers: HeaderMap,
+        protocol: &'static str,
+    ) -> Result<(HeaderMap, TokioIo<Upgraded>), Cause> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let authorization = format!("Bearer {}", self.token()?.expose());
+        let mut request = Request::get(path).header(HOST, address).header(AUTHORIZATION, authorization);
+        for (name, value) in &headers {
+            request = request.header(name, value);
+        }
+        weir_client::http::upgrade(self.secure(stream).await?, request, protocol).await
     }
 
     fn read(&self, name: &str) -> Result<String, String> {

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 use weir_bridge::Bridges;
+use weir_config::site::SiteRole;
 use weir_config::status::Status;
 use weir_listener::Listeners;
 
@@ -33,8 +34,9 @@ impl Reports {
             status.bridges = services.bridges.status();
             services.listeners.complete(&mut status);
         }
-        lag::measure(core.engine(), &status.revision.store_id, &mut status.bridges);
-        status.retained_subscriptions = retained::subscriptions(core.engine(), &status.revision.store_id);
+        let store_id = core.bridge_store_id();
+        lag::measure(core.engine(), &store_id, &mut status.bridges);
+        status.retained_subscriptions = retained::subscriptions(core.engine(), &store_id);
         status
     }
 
@@ -43,7 +45,7 @@ impl Reports {
     }
 }
 
-/// Runs the configured bridges and listeners while this broker leads, starting them anew with each leadership. When
+/// Runs the configured bridges and listeners while this broker leads and serves, starting them anew each time. When
 /// `stopping` fires, they may finish what they have in flight.
 pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
     while !stopping.is_terminated() {
@@ -55,9 +57,14 @@ pub(crate) async fn run(handle: Handle, mut stopping: oneshot::Receiver<()>) {
 }
 
 async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>) {
-    let Ok(revision) = handle.revision().await else { return };
     let (reports, mut in_force) = (handle.services.clone(), handle.in_force.clone());
-    let local_broker = Arc::new(BrokerAccess { handle: handle.clone(), store_id: revision.store_id });
+    tokio::select! {
+        _ = &mut *stopping => return,
+        () = handle.leadership_lost() => return,
+        _ = in_force.wait_for(|now| now.role == SiteRole::Serving) => {}
+    }
+    let Ok(store_id) = handle.call(|core| core.bridge_store_id()).await else { return };
+    let local_broker = Arc::new(BrokerAccess { handle: handle.clone(), store_id });
     let Ok((unfinished, mut destroyed)) = handle.call(notes::unfinished_destructions).await else { return };
     let mut services =
         Services { bridges: Bridges::new(local_broker.clone()), listeners: Listeners::new(local_broker) };
@@ -66,8 +73,11 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
     services.bridges.configure(&unfinished.bridges, &[]);
     services.listeners.configure(&unfinished, &[]);
     *reports.lock() = Some(services);
-    let has_lost_leadership = loop {
+    let must_abort = loop {
         let now = in_force.borrow_and_update().clone();
+        if now.role != SiteRole::Serving {
+            break true;
+        }
         if !now.configuration.is_away()
             && !now.lacks_secrets
             && let Some(services) = reports.lock().as_mut()
@@ -84,10 +94,10 @@ async fn run_while_leading(handle: Handle, stopping: &mut oneshot::Receiver<()>)
             Ok(()) = in_force.changed() => {}
         }
     };
-    // Dropping the services aborts their tasks. That must happen at once if the leadership is lost, because anything
-    // they did afterwards could conflict with the next leader's work.
+    // Dropping the services aborts their tasks. That must happen at once if another replica or another site has
+    // taken over, because anything they did afterwards could conflict with its work.
     let services = reports.lock().take();
-    if has_lost_leadership {
+    if must_abort {
         drop(services);
     } else if let Some(mut services) = services {
         let (bridges, listeners) = (services.bridges.stop(), services.listeners.stop());

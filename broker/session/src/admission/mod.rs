@@ -15,6 +15,8 @@ use crate::security::Directory;
 /// Shared by all connections. No link sees any of it.
 pub(crate) struct Admission {
     pub directory: Directory,
+    /// A login waits for the OpenID provider to be asked for its keys, and the caller has not been told yet.
+    pub wants_keys: bool,
     pub unauthenticated: Unauthenticated,
     pub client_ids: ClientIds,
     pub pools: Pools,
@@ -25,6 +27,7 @@ impl Admission {
     pub(crate) fn new() -> Self {
         Self {
             directory: Directory::new(),
+            wants_keys: false,
             unauthenticated: Unauthenticated::default(),
             client_ids: ClientIds::default(),
             pools: Pools::default(),

@@ -46,6 +46,7 @@ impl Connection {
                     || self.amqp.output_length() > OUTPUT_BYTES_MAX
             }
             Stage::AwaitingClientId { .. } | Stage::AwaitingMembers => true,
+            Stage::LoggingIn => self.login.awaits_keys(),
             _ => false,
         }
     }
@@ -79,6 +80,7 @@ impl Connection {
         self.has_yielded = false;
         while matches!(self.stage, Stage::LoggingIn | Stage::Open)
             && !self.has_yielded
+            && !self.login.awaits_keys()
             && let Some(event) = self.amqp.handle_input(&mut input)
         {
             self.handle_frame(shared, event);

@@ -5,7 +5,7 @@ use weir_amqp::frame::{Sasl, SaslCode};
 
 use crate::backend::Backend;
 use crate::client::Client;
-use crate::security::{Directory, LoginError, Principal, Scram, random_name};
+use crate::security::{Credential, Directory, LoginError, Principal, Proven, Scram, TokenUse, random_name};
 
 #[derive(Default)]
 pub(super) struct Login {
@@ -13,6 +13,10 @@ pub(super) struct Login {
     /// The common name of the client's verified TLS certificate.
     certified_name: Option<String>,
     is_by_certificate: bool,
+    /// Set after a login by token.
+    token: Option<Box<Proven>>,
+    /// The login that the client has given, right or wrong.
+    given: String,
 }
 
 #[derive(Default)]
@@ -22,11 +26,14 @@ enum State {
     /// The client has chosen this mechanism, and sent nothing with it.
     AwaitingResponse(String),
     AwaitingProof(Box<Scram>),
+    /// Its token names a key that the provider is being asked for.
+    AwaitingKeys(Box<Credential>),
     Over,
 }
 
 enum SaslStep {
     Challenge(Vec<u8>),
+    Wait,
     /// With the data to send in the outcome.
     LoggedIn(Principal, Option<Vec<u8>>),
 }
@@ -63,7 +70,60 @@ impl Login {
             (State::AwaitingProof(scram), Sasl::Response(response)) => check_proof(directory, &scram, &response),
             _ => Err(LoginError::Wrong),
         };
+        Self::answer(amqp, step)
+    }
+
+    pub(super) fn awaits_keys(&self) -> bool {
+        matches!(self.state, State::AwaitingKeys(_))
+    }
+
+    /// The provider has been asked for its keys, so a login that waited for that is decided.
+    pub(super) fn handle_keys(
+        &mut self,
+        amqp: &mut Amqp,
+        directory: &mut Directory,
+        now_ms: u64,
+    ) -> Result<Option<Principal>, LoginError> {
+        let State::AwaitingKeys(credential) = std::mem::replace(&mut self.state, State::Over) else { return Ok(None) };
+        Self::answer(amqp, directory.check(&credential, now_ms).map(|proven| self.accept(proven)))
+    }
+
+    pub(super) fn given(&self) -> &str {
+        &self.given
+    }
+
+    /// Who holds the token that it logged in with.
+    pub(super) fn person(&self) -> &str {
+        self.token.as_ref().map_or("", |proven| proven.person())
+    }
+
+    fn check(
+        &mut self,
+        directory: &mut Directory,
+        credential: Credential,
+        now_ms: u64,
+    ) -> Result<SaslStep, LoginError> {
+        self.given = credential.login().into();
+        match directory.check(&credential, now_ms) {
+            Err(LoginError::UnknownKey) => {
+                self.state = State::AwaitingKeys(Box::new(credential));
+                Ok(SaslStep::Wait)
+            }
+            checked => Ok(self.accept(checked?)),
+        }
+    }
+
+    fn accept(&mut self, proven: Proven) -> SaslStep {
+        let principal = Principal::User(proven.user.clone());
+        if proven.is_by_token() {
+            self.token = Some(Box::new(proven));
+        }
+        SaslStep::LoggedIn(principal, None)
+    }
+
+    fn answer(amqp: &mut Amqp, step: Result<SaslStep, LoginError>) -> Result<Option<Principal>, LoginError> {
         match step {
+            Ok(SaslStep::Wait) => Ok(None),
             Ok(SaslStep::Challenge(challenge)) => {
                 amqp.send_sasl(&Sasl::Challenge(challenge));
                 Ok(None)
@@ -93,20 +153,31 @@ impl Login {
             "ANONYMOUS" => without_credentials(backend, client).ok_or(LoginError::Wrong)?,
             "PLAIN" => match response.splitn(3, |byte| *byte == 0).collect::<Vec<_>>()[..] {
                 [acting_as, login, password] if acting_as.is_empty() || acting_as == login => {
-                    let login = str::from_utf8(login).map_err(|_| LoginError::Wrong)?;
-                    Principal::User(directory.check_password(login, password, backend.now_ms())?)
+                    let login = str::from_utf8(login).map_err(|_| LoginError::Wrong)?.into();
+                    let credential = Credential::Password { login, password: password.into() };
+                    return self.check(directory, credential, backend.now_ms());
                 }
                 _ => return Err(LoginError::Wrong),
             },
+            "XOAUTH2" => {
+                let response = str::from_utf8(response).map_err(|_| LoginError::Wrong)?;
+                let field = |name| response.split('\x01').find_map(|field| field.strip_prefix(name));
+                let (login, token) = (field("user=").unwrap_or_default(), field("auth=Bearer ").unwrap_or_default());
+                let credential =
+                    Credential::Token { login: login.into(), token: token.into(), usage: TokenUse::Access };
+                return self.check(directory, credential, backend.now_ms());
+            }
             "SCRAM-SHA-256" => {
                 let started = Scram::start(response, &random_name(), |login| directory.verifier(login));
                 let (scram, challenge) = started.ok_or(LoginError::Wrong)?;
+                self.given.clone_from(&scram.login);
                 self.state = State::AwaitingProof(Box::new(scram));
                 return Ok(SaslStep::Challenge(challenge.into_bytes()));
             }
             "EXTERNAL" => match &self.certified_name {
                 Some(name) if response.is_empty() || response == name.as_bytes() => {
                     self.is_by_certificate = true;
+                    self.given.clone_from(name);
                     Principal::User(directory.user(name).ok_or(LoginError::Wrong)?)
                 }
                 _ => return Err(LoginError::Wrong),
@@ -133,6 +204,9 @@ impl Login {
             Some(Principal::User(user)) => {
                 let current = directory.user(&user.login).filter(|current| current.id.namespace == user.id.namespace);
                 let current = current.ok_or("the user has been removed")?;
+                if self.token.as_ref().is_some_and(|proven| !directory.still_holds(proven, &current)) {
+                    return Err("the token no longer logs in as this user");
+                }
                 if current.verifier != user.verifier && !self.is_by_certificate {
                     return Err("the user's password has been changed");
                 }
@@ -146,7 +220,7 @@ impl Login {
 
 fn check_proof(directory: &Directory, scram: &Scram, response: &[u8]) -> Result<SaslStep, LoginError> {
     // The user may have been removed, or given a new password, since the challenge.
-    let user = directory.user(&scram.login).filter(|user| user.verifier == scram.verifier);
+    let user = directory.user(&scram.login).filter(|user| user.verifier.as_ref() == Some(&scram.verifier));
     match (scram.finish(response), user) {
         (Some(signature), Some(user)) => Ok(SaslStep::LoggedIn(Principal::User(user), Some(signature.into_bytes()))),
         _ => Err(LoginError::Wrong),
@@ -154,17 +228,21 @@ fn check_proof(directory: &Directory, scram: &Scram, response: &[u8]) -> Result<
 }
 
 /// The SASL mechanisms to offer a new connection.
-pub(super) fn mechanisms(backend: &Backend, client: &Client) -> Vec<String> {
+pub(super) fn mechanisms(backend: &Backend, directory: &Directory, client: &Client) -> Vec<String> {
     let broker = backend.settings();
     let asks_for_password = client.principal.is_none() && !will_be_refused(backend, client);
     let is_private = client.is_tls || client.address.is_some_and(|address| address.ip().is_loopback());
     let mut offered = Vec::new();
-    if asks_for_password {
+    // Clients prefer SCRAM, which cannot carry a token, and which adds nothing where nobody can listen.
+    if asks_for_password && !(is_private && directory.has_token_users()) {
         offered.push("SCRAM-SHA-256".into());
     }
     // A client sends its password as soon as it sees PLAIN, so refusing it afterward would be too late.
     if asks_for_password && (is_private || !broker.refuse_cleartext_passwords) {
         offered.push("PLAIN".into());
+        if directory.has_token_users() {
+            offered.push("XOAUTH2".into());
+        }
     }
     if !asks_for_password || broker.allow_anonymous {
         offered.push("ANONYMOUS".into());

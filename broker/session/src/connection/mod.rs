@@ -13,7 +13,6 @@ use weir_member::Question;
 use self::blame::Blame;
 use self::client_id::ClientIdClaim;
 use self::login::Login;
-use crate::backend::Backend;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::ids::ConnectionId;
@@ -86,10 +85,11 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(id: ConnectionId, origin: Origin, backend: &Backend) -> Self {
+    pub(crate) fn new(id: ConnectionId, origin: Origin, shared: &Shared) -> Self {
+        let backend = &shared.backend;
         let client = Client::new(id, origin);
         Self {
-            amqp: Amqp::server(login::mechanisms(backend, &client)),
+            amqp: Amqp::server(login::mechanisms(backend, &shared.admission.directory, &client)),
             client,
             links: Links::default(),
             login: Login::default(),

@@ -19,8 +19,7 @@ use crate::ending::Ending;
 use crate::errors::{client_id_error, limit_error};
 use crate::links::Links;
 use crate::pending::Pending;
-use crate::security::Principal;
-use crate::security::digest;
+use crate::security::{LoginError, Principal, digest};
 use crate::shared::Shared;
 
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
@@ -31,17 +30,29 @@ const CLIENT_ID_RETRY_MS: u64 = 100;
 impl Connection {
     pub(super) fn handle_sasl(&mut self, shared: &mut Shared, frame: Sasl) {
         let Shared { admission, backend, .. } = shared;
-        match self.login.handle_sasl(&mut self.amqp, &mut admission.directory, backend, &self.client, frame) {
+        let step = self.login.handle_sasl(&mut self.amqp, &mut admission.directory, backend, &self.client, frame);
+        admission.wants_keys |= self.login.awaits_keys();
+        self.handle_login(shared, step);
+    }
+
+    /// The OpenID provider has been asked for its keys.
+    pub(crate) fn handle_keys(&mut self, shared: &mut Shared) {
+        if self.login.awaits_keys() && self.stage == Stage::LoggingIn {
+            let step = self.login.handle_keys(&mut self.amqp, &mut shared.admission.directory, shared.backend.now_ms());
+            self.handle_login(shared, step);
+            self.has_unread_frames = true;
+        }
+    }
+
+    fn handle_login(&mut self, shared: &mut Shared, step: Result<Option<Principal>, LoginError>) {
+        match step {
             Ok(None) => {}
-            Ok(Some(principal)) => self.client.principal = Some(principal),
-            Err(_) => {
-                admission.counters.failed_logins += 1;
-                // After the first few there is one line for each doubling, so that guessing cannot fill the log.
-                let total = admission.counters.failed_logins;
-                if total < 16 || total.is_power_of_two() {
-                    let client = self.client.address.map(|address| address.to_string());
-                    tracing::info!(client, total, "a login failed");
-                }
+            Ok(Some(principal)) => {
+                self.client.principal = Some(principal);
+                self.client.person = self.login.person().into();
+            }
+            Err(error) => {
+                shared.record_failed_login(self.login.given(), self.client.address, error);
                 self.release(shared, Ending::Expelled);
             }
         }
@@ -83,6 +94,9 @@ impl Connection {
         let try_again = |why| Err(Error::new(condition::CONNECTION_FORCED, why));
         if backend.members.is_leaving() {
             return try_again("this member is leaving the broker; connect again");
+        }
+        if let Some(why) = backend.engine.role().refusal() {
+            return try_again(why);
         }
         if !self.client.is_internal() && !backend.is_configured() {
             return try_again("this broker has no configuration yet; connect again");

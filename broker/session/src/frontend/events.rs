@@ -18,6 +18,8 @@ pub enum Event {
     Configured,
     /// Something has happened that an administrator should hear of.
     Notice(Box<Notice>),
+    /// A token names a key that is not known. Ask the provider, and then call [`Frontend::handle_provider_keys`].
+    KeysWanted,
 }
 
 impl Frontend {
@@ -31,6 +33,9 @@ impl Frontend {
     /// Hands every waiting event to its connection, until it meets one that is for the caller.
     pub fn poll_event(&mut self) -> Option<Event> {
         self.pass_between_connections();
+        if std::mem::take(&mut self.shared.admission.wants_keys) {
+            return Some(Event::KeysWanted);
+        }
         if let Some(notice) = self.route_member_events() {
             return Some(Event::Notice(Box::new(notice)));
         }

@@ -15,7 +15,7 @@ impl Frontend {
             self.count_refused_connection();
             self.remove_connection(oldest);
         }
-        self.connections.insert(id, Connection::new(id, origin, &self.shared.backend));
+        self.connections.insert(id, Connection::new(id, origin, &self.shared));
         displaced
     }
 

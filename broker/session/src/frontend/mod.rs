@@ -8,6 +8,7 @@ mod status;
 mod table;
 mod transactions;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use events::Event;
@@ -16,7 +17,7 @@ pub use transactions::Intervention;
 use weir_amqp::Error;
 use weir_amqp::connection::LinkId;
 use weir_config::{Configuration, User};
-use weir_engine::{Engine, Job, JobReport};
+use weir_engine::{Engine, Job, JobReport, StoreIds};
 
 use self::table::ConnectionTable;
 use crate::admission::{Admission, PoolWaiter, Pools};
@@ -25,7 +26,7 @@ use crate::connection::{Connection, INPUT_BUFFER_BYTES};
 use crate::ids::{ConnectionId, LinkKey};
 use crate::links::{LinkContext, LinkRegistry, Links};
 use crate::pending::Pending;
-use crate::security::LoginError;
+use crate::security::{Credential, LoginError, Proven};
 use crate::shared::Shared;
 
 /// The engine, with every AMQP connection to it.
@@ -79,14 +80,18 @@ impl Frontend {
         self.shared.backend.relay_reports.get(bridge_uid, self.now_ms()).cloned()
     }
 
-    /// The store's id, as clients and administrators are shown it.
-    pub fn store_id(&self) -> &str {
-        self.shared.backend.store_id()
+    /// The id that the store drew when its volume was empty. The replicas of a member share it.
+    pub fn volume_id(&self) -> u128 {
+        self.shared.backend.volume_id()
+    }
+
+    pub fn ids(&self) -> StoreIds {
+        self.engine().ids(self.volume_id())
     }
 
     /// A replica has replaced its store with a copy of the leader's.
     pub fn handle_store_replaced(&mut self, store_id: u128) {
-        self.shared.backend.set_store_id(store_id);
+        self.shared.backend.set_volume_id(store_id);
     }
 
     pub fn handle_time(&mut self, now_ms: u64) {
@@ -120,7 +125,7 @@ impl Frontend {
     /// `lacks_secrets`, some of them could not be, and no client is served until a whole configuration has come.
     pub fn handle_configured(&mut self, configuration: &Configuration, lacks_secrets: bool) {
         self.shared.backend.configure(lacks_secrets);
-        self.shared.admission.directory.configure(configuration);
+        self.shared.admission.directory.configure(configuration, self.shared.backend.provider_keys());
         self.shared.admission.pools.configure(configuration);
         self.with_every_connection(Connection::reconfigure);
     }
@@ -139,13 +144,19 @@ impl Frontend {
         self.shared.admission.directory.user(login)
     }
 
-    /// For logins that do not come over AMQP. They share the limit on password checks, and the count of failures.
-    pub fn check_password(&mut self, login: &str, password: &[u8]) -> Result<Arc<User>, LoginError> {
-        let checked = self.shared.admission.directory.check_password(login, password, self.shared.backend.now_ms());
-        if checked.is_err() {
-            self.shared.admission.counters.failed_logins += 1;
-        }
-        checked
+    /// For logins that do not come over AMQP. They share the limit on checks.
+    pub fn check_login(&mut self, credential: &Credential) -> Result<Proven, LoginError> {
+        self.shared.admission.directory.check(credential, self.shared.backend.now_ms())
+    }
+
+    pub fn record_failed_login(&mut self, login: &str, client: SocketAddr, error: LoginError) {
+        self.shared.record_failed_login(login, Some(client), error);
+    }
+
+    /// The OpenID provider has been asked for its keys, and any that it gave are in the engine's note.
+    pub fn handle_provider_keys(&mut self) {
+        self.shared.admission.directory.set_provider_keys(self.shared.backend.provider_keys());
+        self.with_every_connection(Connection::handle_keys);
     }
 
     /// Counts a client that the caller has turned away before it became a connection.

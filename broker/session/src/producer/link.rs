@@ -161,7 +161,8 @@ impl Producer {
         received: &Received<'_>,
         receipt: Receipt,
     ) -> Result<FollowUp, Error> {
-        let (resolved, message) = compose(backend, client, self.target.as_ref(), received)?;
+        let (resolved, message) = compose(backend, client, self.target.as_ref(), received)
+            .inspect_err(|error| client.audit_refusal(&mut backend.engine, "send", error))?;
         let (stream, is_repeated) = match &self.ordering {
             Some(ordering) if matches!(client.relay, Some(RelayMode::Deduplicate { .. })) => {
                 ordering.check(&message_id_tag(&message)?)?

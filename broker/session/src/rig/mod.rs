@@ -36,8 +36,8 @@ use weir_amqp::frame::{Open, Sasl};
 use weir_config::status::DestinationStatus;
 use weir_config::{BrokerSettings, Configuration, Destination, Update};
 use weir_engine::Engine;
-use weir_store::StoreError;
 use weir_store::disk::SimulatedDisk;
+use weir_store::{Export, StoreError};
 
 use self::machine::{Machine, SharedMachine};
 use self::socket::SharedSocket;
@@ -137,6 +137,13 @@ impl Rig {
     /// Whether what the held log has yet to write asks for a sync.
     pub fn awaits_sync(&self) -> bool {
         self.machine.borrow().process.awaits_sync()
+    }
+
+    /// Takes a checkpoint, and opens it for reading as a backup or a standby would.
+    pub fn checkpoint(&self) -> Export {
+        self.machine.borrow_mut().process.is_checkpoint_awaited = true;
+        self.run();
+        Export::open(&self.machine.borrow().process.volume).expect("there is a checkpoint")
     }
 
     /// Cuts the power, and starts the broker on what is left of its disk.

@@ -18,6 +18,7 @@ pub(super) struct Process {
     pub frontend: Frontend,
     pub volume: Volume,
     pub is_log_held: bool,
+    pub is_checkpoint_awaited: bool,
     store: Store,
     /// Entries that the engine has proposed, each with whether it asks for a sync.
     unwritten: Vec<(Entry, bool)>,
@@ -29,7 +30,15 @@ impl Process {
         let volume = Volume::new(Arc::new(disk.clone()))?;
         let (engine, store) = Engine::recover(&volume, seed, now_ms)?;
         let frontend = Frontend::new(engine, store.id, now_ms);
-        Ok(Self { frontend, volume, is_log_held: false, store, unwritten: Vec::new(), sockets: BTreeMap::new() })
+        Ok(Self {
+            frontend,
+            volume,
+            is_log_held: false,
+            is_checkpoint_awaited: false,
+            store,
+            unwritten: Vec::new(),
+            sockets: BTreeMap::new(),
+        })
     }
 
     pub(super) fn accept(&mut self, id: ConnectionId, socket: SharedSocket) {
@@ -80,6 +89,7 @@ impl Process {
     fn handle_events(&mut self) {
         while let Some(event) = self.frontend.poll_event() {
             match event {
+                Event::KeysWanted => self.frontend.handle_provider_keys(),
                 Event::Configured => {
                     let configuration = self.frontend.engine().configuration().clone();
                     self.frontend.handle_configured(&configuration, false);
@@ -118,7 +128,8 @@ impl Process {
             engine.handle_read(read.run(&store.segments));
             has_worked = true;
         }
-        if let Some(snapshot) = engine.poll_checkpoint() {
+        let is_awaited = std::mem::take(&mut self.is_checkpoint_awaited);
+        if let Some(snapshot) = if is_awaited { engine.force_checkpoint() } else { engine.poll_checkpoint() } {
             let outcome = store.checkpointer.run(&snapshot)?;
             engine.handle_checkpoint(Some(outcome), self.volume.room()?);
             store.checkpointer.collect()?;

@@ -28,7 +28,14 @@ pub fn user(login: &str, allow: &[Action]) -> User {
         server_key: Secret::new("wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU="),
     };
     let permissions = vec![Permission { address: "*".into(), allow: allow.to_vec() }];
-    User { id: id(login), login: login.into(), verifier, factory: None, permissions }
+    User {
+        id: id(login),
+        login: login.into(),
+        verifier: Some(verifier),
+        token_holder: None,
+        factory: None,
+        permissions,
+    }
 }
 
 /// A durable message whose body is a string.

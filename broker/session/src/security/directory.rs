@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use ring::hmac;
-use weir_config::{Configuration, User, Verifier};
+use weir_config::{Configuration, TokenHolder, User, Verifier};
 
 use super::crypto::random_bytes;
 use super::scram;
+use super::tokens::{Identity, TokenUse, Tokens, claimed_issuer};
 
 /// Checking a password takes about a millisecond, during which no client is served. This keeps that to a quarter of the
 /// time. A password that has been right before is recognised at once, and does not count.
@@ -16,11 +17,61 @@ const CHECKS_PER_SECOND_MAX: u32 = 250;
 /// What a login that does not exist appears to use.
 const USUAL_ITERATIONS: u32 = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LoginError {
+    #[error("the user name or password is wrong")]
     Wrong,
-    /// Too many passwords were checked this second.
+    /// Too many passwords and tokens were checked this second.
+    #[error("too many logins; try again in a second")]
     Busy,
+    #[error("{0}")]
+    Token(&'static str),
+    /// The provider may have begun to use another key, so the login is worth a second try once they have been fetched.
+    #[error("the token's key is not one that the provider has published")]
+    UnknownKey,
+}
+
+/// What a client shows to log in. The login may be anything with a token, which says who its holder is.
+#[derive(Clone)]
+pub enum Credential {
+    /// A token may stand in the password's place.
+    Password {
+        login: String,
+        password: Vec<u8>,
+    },
+    Token {
+        login: String,
+        token: String,
+        usage: TokenUse,
+    },
+}
+
+impl Credential {
+    pub fn login(&self) -> &str {
+        match self {
+            Self::Password { login, .. } | Self::Token { login, .. } => login,
+        }
+    }
+}
+
+/// A user whose credential was right.
+#[derive(Clone, Debug)]
+pub struct Proven {
+    pub user: Arc<User>,
+    /// Who holds the token, if it was one.
+    identity: Option<Identity>,
+    terms: Option<[String; 3]>,
+}
+
+impl Proven {
+    /// Who holds the token, or nothing after a password.
+    pub fn person(&self) -> &str {
+        self.identity.as_ref().map_or("", |identity| &identity.name)
+    }
+
+    pub fn is_by_token(&self) -> bool {
+        self.identity.is_some()
+    }
 }
 
 struct Account {
@@ -31,6 +82,9 @@ struct Account {
 
 pub(crate) struct Directory {
     accounts: HashMap<String, Account>,
+    /// The users that tokens log in as. One that names a subject comes before any that names a group.
+    token_users: Vec<Arc<User>>,
+    tokens: Tokens,
     key: hmac::Key,
     /// The second in which a password was last checked, and how many were checked in it.
     checked_second: u64,
@@ -41,18 +95,33 @@ impl Directory {
     pub(crate) fn new() -> Self {
         Self {
             accounts: HashMap::new(),
+            token_users: Vec::new(),
+            tokens: Tokens::default(),
             key: hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()),
             checked_second: 0,
             checks: 0,
         }
     }
 
-    pub(crate) fn configure(&mut self, configuration: &Configuration) {
+    pub(crate) fn configure(&mut self, configuration: &Configuration, provider_keys: Option<&[u8]>) {
         let account = |user: &User| {
             let unchanged = self.accounts.get(&user.login).filter(|old| old.user.verifier == user.verifier);
             (user.login.clone(), Account { user: Arc::new(user.clone()), proven: unchanged.and_then(|old| old.proven) })
         };
         self.accounts = configuration.users.iter().map(account).collect();
+        let users = self.accounts.values().map(|account| account.user.clone());
+        self.token_users = users.filter(|user| user.token_holder.is_some()).collect();
+        self.token_users
+            .sort_by_cached_key(|it| (matches!(it.token_holder, Some(TokenHolder::Group(_))), it.login.clone()));
+        self.tokens = Tokens::new(configuration, provider_keys);
+    }
+
+    pub(crate) fn set_provider_keys(&mut self, stored: Option<&[u8]>) {
+        self.tokens.set_provider_keys(stored);
+    }
+
+    pub(crate) fn has_token_users(&self) -> bool {
+        !self.token_users.is_empty()
     }
 
     pub(crate) fn user(&self, login: &str) -> Option<Arc<User>> {
@@ -61,7 +130,7 @@ impl Directory {
 
     /// A login that does not exist gets a steady verifier that nothing matches, so that asking reveals nothing.
     pub(crate) fn verifier(&self, login: &str) -> Verifier {
-        self.accounts.get(login).map(|account| account.user.verifier.clone()).unwrap_or_else(|| Verifier {
+        self.accounts.get(login).and_then(|account| account.user.verifier.clone()).unwrap_or_else(|| Verifier {
             iterations: USUAL_ITERATIONS,
             salt: BASE64_STANDARD.encode(&hmac::sign(&self.key, login.as_bytes()).as_ref()[..16]),
             stored_key: Default::default(),
@@ -69,24 +138,58 @@ impl Directory {
         })
     }
 
-    pub(crate) fn check_password(
-        &mut self,
-        login: &str,
-        password: &[u8],
-        now_ms: u64,
-    ) -> Result<Arc<User>, LoginError> {
-        let proves = |proven: hmac::Tag| hmac::verify(&self.key, password, proven.as_ref()).is_ok();
-        if let Some(account) = self.accounts.get(login).filter(|account| account.proven.is_some_and(proves)) {
-            return Ok(account.user.clone());
+    pub(crate) fn check(&mut self, credential: &Credential, now_ms: u64) -> Result<Proven, LoginError> {
+        match credential {
+            Credential::Token { login, token, usage } => self.check_token(login, token, *usage, now_ms),
+            Credential::Password { login, password } => {
+                let has_password = self.accounts.get(login).is_some_and(|account| account.user.verifier.is_some());
+                match str::from_utf8(password).map(str::trim) {
+                    Ok(token) if !has_password && claimed_issuer(token).is_some() => {
+                        self.check_token(login, token, TokenUse::Access, now_ms)
+                    }
+                    _ => {
+                        Ok(Proven { user: self.check_password(login, password, now_ms)?, identity: None, terms: None })
+                    }
+                }
+            }
         }
+    }
+
+    /// Whether the token of an earlier login would still be taken for the user as that is now, apart from its age.
+    pub(crate) fn still_holds(&self, proven: &Proven, user: &User) -> bool {
+        proven.identity.as_ref().is_some_and(|it| it.is(user) && self.tokens.terms(it) == proven.terms)
+    }
+
+    fn check_token(&mut self, login: &str, token: &str, usage: TokenUse, now_ms: u64) -> Result<Proven, LoginError> {
+        self.count_check(now_ms)?;
+        let identity = self.tokens.verify(token.trim(), usage, now_ms)?;
+        let named = self.user(login).filter(|user| user.token_holder.is_some());
+        let user = match named {
+            Some(user) if identity.is(&user) => user,
+            Some(_) => return Err(LoginError::Token("the token is not that user's")),
+            None => {
+                let found = self.token_users.iter().find(|user| identity.is(user));
+                found.ok_or(LoginError::Token("no User matches the token"))?.clone()
+            }
+        };
+        Ok(Proven { user, terms: self.tokens.terms(&identity), identity: Some(identity) })
+    }
+
+    fn count_check(&mut self, now_ms: u64) -> Result<(), LoginError> {
         let second = now_ms / 1000;
         if self.checked_second != second {
             (self.checked_second, self.checks) = (second, 0);
         }
         self.checks = self.checks.saturating_add(1);
-        if self.checks > CHECKS_PER_SECOND_MAX {
-            return Err(LoginError::Busy);
+        if self.checks > CHECKS_PER_SECOND_MAX { Err(LoginError::Busy) } else { Ok(()) }
+    }
+
+    fn check_password(&mut self, login: &str, password: &[u8], now_ms: u64) -> Result<Arc<User>, LoginError> {
+        let proves = |proven: hmac::Tag| hmac::verify(&self.key, password, proven.as_ref()).is_ok();
+        if let Some(account) = self.accounts.get(login).filter(|account| account.proven.is_some_and(proves)) {
+            return Ok(account.user.clone());
         }
+        self.count_check(now_ms)?;
         if !scram::is_password(&self.verifier(login), password) {
             return Err(LoginError::Wrong);
         }

@@ -18,10 +18,12 @@ mod relays;
 mod replies;
 mod sasl;
 mod sessions;
+mod sites;
 mod streams;
 mod tags;
 mod takeover;
 mod termini;
+mod tokens;
 mod transactions;
 mod transfers;
 

@@ -19,7 +19,7 @@ fn guarded() -> Rig {
 }
 
 /// A client that has been offered the mechanisms, which are returned too.
-fn greet(broker: &Rig) -> (Client, Vec<String>) {
+pub(super) fn greet(broker: &Rig) -> (Client, Vec<String>) {
     let mut client = broker.dial();
     client.write(&SASL_HEADER);
     let frames = client.take_all();
@@ -27,7 +27,7 @@ fn greet(broker: &Rig) -> (Client, Vec<String>) {
     (client, names.clone())
 }
 
-fn init(mechanism: &str, response: Option<&str>) -> Sasl {
+pub(super) fn init(mechanism: &str, response: Option<&str>) -> Sasl {
     Sasl::Init { mechanism: mechanism.into(), response: response.map(Into::into), hostname: None }
 }
 

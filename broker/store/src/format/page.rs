@@ -60,6 +60,28 @@ impl Page {
     pub fn bytes(&self) -> u64 {
         u64::from(self.heads_bytes) + u64::from(self.bodies_bytes)
     }
+
+    /// The directory and heads in `bytes`, if those are this whole page and pass every checksum.
+    pub fn verify(&self, bytes: &[u8]) -> Option<Heads> {
+        if bytes.len() as u64 != self.bytes() {
+            return None;
+        }
+        let (heads, bodies) = bytes.split_at(self.heads_bytes as usize);
+        let heads = Heads::parse(self, heads.into())?;
+        let is_intact = |at| crc32fast::hash(&bodies[heads.body_span(at)]) == heads.body_checksum(at);
+        if (0..self.count as usize).all(is_intact) { Some(heads) } else { None }
+    }
+
+    /// The messages in `bytes` with their sequences, if [`Self::verify`] passes.
+    pub fn messages(&self, bytes: &[u8]) -> Option<Vec<(u64, Stored)>> {
+        let heads = self.verify(bytes)?;
+        let bodies = &bytes[self.heads_bytes as usize..];
+        let message = |(at, sequence): (usize, &u64)| {
+            let head = heads.head_at(at);
+            (*sequence, Stored::new([head, &bodies[heads.body_span(at)]].concat(), head.len()))
+        };
+        Some(heads.sequences.iter().enumerate().map(message).collect())
+    }
 }
 
 /// Each destination's pages, in order and not overlapping.
@@ -74,6 +96,15 @@ impl PageTable {
     pub fn find(&self, destination: u64, sequence: u64) -> Option<&Page> {
         let pages = self.of_destination(destination);
         pages.get(pages.partition_point(|page| page.last < sequence)).filter(|page| page.first <= sequence)
+    }
+
+    pub fn destinations(&self) -> impl Iterator<Item = (u64, &[Page])> {
+        self.0.iter().map(|(destination, pages)| (*destination, pages.as_slice()))
+    }
+
+    /// The pages of the destinations to which `renumber` gives a number, under those numbers.
+    pub fn renumbered(&self, renumber: impl Fn(u64) -> Option<u64>) -> Self {
+        Self(self.0.iter().filter_map(|(old, pages)| Some((renumber(*old)?, pages.clone()))).collect())
     }
 
     pub(crate) fn pages(&self) -> impl Iterator<Item = &Page> {

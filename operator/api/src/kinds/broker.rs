@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use weir_config::MEMBERS_MAX;
 
 use crate::{
-    ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, Key, LocalRef, NetworkPolicySettings,
-    PodSettings, ServiceSettings, Storage, names,
+    Backup, BackupStatus, ByteSize, ComputeResources, Conditions, DisruptionBudget, Duration, Key, LocalRef,
+    NetworkPolicySettings, PodSettings, RestoreFrom, RestoreStatus, ServiceSettings, StandbyOf, StandbyStatus, Storage,
+    names,
     schema::{ordered_limits, rule},
 };
 
@@ -30,8 +31,12 @@ pub const REPLICAS_MAX: u8 = REPLICA_COUNTS[2];
     printcolumn(name = "Messages", type_ = "integer", json_path = ".status.messages"),
     printcolumn(name = "Connections", type_ = "integer", json_path = ".status.connections"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
-    printcolumn(name = "Remaining", type_ = "integer", json_path = ".status.remaining", priority = 1)
+    printcolumn(name = "Remaining", type_ = "integer", json_path = ".status.remaining", priority = 1),
+    printcolumn(name = "Role", type_ = "string", json_path = ".status.role", priority = 1),
+    printcolumn(name = "Lag", type_ = "integer", json_path = ".status.standby.lagSeconds", priority = 1),
+    printcolumn(name = "Backup", type_ = "date", json_path = ".status.backup.lastTime", priority = 1)
 )]
+#[schemars(transform = rule("!has(self.standbyOf) || self.members == 1", "a standby has one member"))]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerSpec {
     /// Copies of each member: 1, 3 or 5. With 3 a member outlives the loss of one pod or volume, and with 5 of two.
@@ -83,6 +88,14 @@ pub struct BrokerSpec {
     /// Other namespaces whose resources may attach. Each reaches only its own destinations.
     #[schemars(length(max = 1000), inner(length(min = 1, max = 63)))]
     pub allowed_namespaces: Vec<String>,
+    /// The OpenID provider whose tokens log in as the Users that have `oidc`.
+    pub oidc: Option<Oidc>,
+    /// Scheduled backups of all messages, subscriptions and prepared XA branches.
+    pub backup: Option<Backup>,
+    /// A backup to start from. Only an empty volume uses it.
+    pub restore_from: Option<RestoreFrom>,
+    /// Another Broker to follow. This one then takes no clients, until removing the field promotes it.
+    pub standby_of: Option<StandbyOf>,
 }
 
 impl Default for BrokerSpec {
@@ -109,6 +122,10 @@ impl Default for BrokerSpec {
             tls: None,
             default_connection_factory_ref: None,
             allowed_namespaces: Vec::new(),
+            oidc: None,
+            backup: None,
+            restore_from: None,
+            standby_of: None,
         }
     }
 }
@@ -182,6 +199,41 @@ pub struct ServerTls {
     pub required: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Oidc {
+    /// The provider's URL, exactly as its tokens have it in `iss`. It must use https.
+    #[schemars(length(min = 1, max = 1024))]
+    pub issuer: String,
+    /// What a token must have in `aud`.
+    #[serde(default = "default_audience")]
+    #[schemars(length(min = 1, max = 255))]
+    pub audience: String,
+    /// The claim that lists the groups of a token's holder.
+    #[serde(default = "default_groups_claim")]
+    #[schemars(length(min = 1, max = 255))]
+    pub groups_claim: String,
+    /// The provider's client for logins to the console, by default the audience.
+    #[schemars(length(min = 1, max = 255))]
+    pub client_id: Option<String>,
+    /// Scopes that the console asks for beside `openid` and `profile`, such as `groups`.
+    #[serde(default)]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 255)))]
+    pub scopes: Vec<String>,
+    /// A Secret with a `ca.crt` to trust instead of the system's authorities, a `clientSecret` for the console's client,
+    /// or both.
+    #[schemars(length(min = 1, max = 253))]
+    pub secret_name: Option<String>,
+}
+
+fn default_audience() -> String {
+    "weir".into()
+}
+
+fn default_groups_claim() -> String {
+    "groups".into()
+}
+
 /// What the broker last reported. Figures are totals over its members.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -214,6 +266,14 @@ pub struct BrokerStatus {
     pub in_sync: Option<String>,
     /// While members leave, the messages that they still store.
     pub remaining: Option<u64>,
+    /// Whether the broker takes clients: Serving, or else Restoring, Standby or Superseded.
+    pub role: Option<String>,
+    /// The last scheduled backup. The condition BackedUp says whether the latest attempt failed.
+    pub backup: Option<BackupStatus>,
+    /// The restore from `spec.restoreFrom`.
+    pub restore: Option<RestoreStatus>,
+    /// How closely a standby follows its primary.
+    pub standby: Option<StandbyStatus>,
     /// Each member, by index.
     pub members: Vec<MemberStatus>,
 }

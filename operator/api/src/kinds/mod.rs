@@ -11,6 +11,7 @@ mod listener;
 mod quota;
 mod reference;
 mod relay;
+mod site;
 mod user;
 mod workload;
 
@@ -23,6 +24,7 @@ pub use listener::*;
 pub use quota::*;
 pub use reference::*;
 pub use relay::*;
+pub use site::*;
 pub use user::*;
 pub use workload::*;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BrokerRef, Conditions, Key, LocalRef, schema::rule};
 
-/// A user's password and permissions. Changes also affect open connections.
+/// A user's login and permissions. Changes also affect open connections.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "weir.dev",
@@ -20,6 +20,10 @@ use crate::{BrokerRef, Conditions, Key, LocalRef, schema::rule};
     printcolumn(name = "Broker", type_ = "string", json_path = ".spec.brokerRef.name")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = rule(
+    "[has(self.secretName) || self.generateSecret, has(self.serviceAccountName), has(self.oidc)].filter(set, set).size() <= 1",
+    "a User logs in one way: by a Secret's password, by serviceAccountName or by oidc"
+))]
 pub struct UserSpec {
     /// The Broker to log in to. Immutable.
     #[schemars(transform = rule("self == oldSelf", "brokerRef is immutable"))]
@@ -31,6 +35,12 @@ pub struct UserSpec {
     /// Generates the Secret that `secretName` names if it is absent, with all that a client needs to connect.
     #[serde(default)]
     pub generate_secret: bool,
+    /// A ServiceAccount of this namespace. Its projected token, with the audience `weir`, is the password. The operator
+    /// then makes no Secret, but a ConfigMap of the resource's name with the broker's address and authority.
+    #[schemars(length(min = 1, max = 253))]
+    pub service_account_name: Option<String>,
+    /// Whose tokens from the Broker's OpenID provider log in as this user. It then has no password.
+    pub oidc: Option<OidcHolder>,
     /// The ConnectionFactory whose limits bind this user's connections, by default the Broker's.
     pub connection_factory_ref: Option<LocalRef>,
     /// What the user may do. Anything not listed is refused.
@@ -40,9 +50,13 @@ pub struct UserSpec {
 }
 
 impl User {
-    pub fn secret(&self) -> Key {
+    /// The Secret with its password. A user that logs in by token has none.
+    pub fn secret(&self) -> Option<Key> {
+        if self.spec.service_account_name.is_some() || self.spec.oidc.is_some() {
+            return None;
+        }
         let own = Key::of(&self.metadata);
-        Key { name: self.spec.secret_name.clone().unwrap_or(own.name), namespace: own.namespace }
+        Some(Key { name: self.spec.secret_name.clone().unwrap_or(own.name), namespace: own.namespace })
     }
 
     /// Whether the operator makes its Secret when that is absent.
@@ -55,6 +69,17 @@ impl User {
         let own = Key::of(&self.metadata);
         if own.namespace == broker.namespace { own.name } else { own.to_string() }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = rule("has(self.group) != has(self.subject)", "give either group or subject"))]
+pub struct OidcHolder {
+    /// Everyone whose token lists this group.
+    #[schemars(length(min = 1, max = 255))]
+    pub group: Option<String>,
+    /// The one whose token has this in `sub`.
+    #[schemars(length(min = 1, max = 255))]
+    pub subject: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +109,6 @@ pub struct UserStatus {
     pub conditions: Conditions,
     /// The name to log in with: the resource's, or `namespace/name` outside the Broker's namespace.
     pub login: String,
-    /// The Secret that holds the password.
+    /// The Secret that holds the password. It is empty for a user that logs in by token.
     pub secret_name: String,
 }

@@ -292,7 +292,8 @@ pub(super) fn guests(scope: &Scope, verifiers: &mut Verifiers, keep: &mut BTreeS
         let credentials = end.guest_credentials(token);
         guests.push(config::User {
             login: credentials.username,
-            verifier: verifiers.get(&id.uid, credentials.password.expose()),
+            verifier: Some(verifiers.get(&id.uid, credentials.password.expose())),
+            token_holder: None,
             factory: None,
             permissions: vec![config::Permission { address, allow }],
             id,

@@ -36,6 +36,7 @@ pub(super) fn broker(update: &mut Update, scope: &Scope) {
         allow_cleartext_passwords: spec.allow_cleartext_passwords,
         require_tls: scope.broker.requires_tls(),
         client_authority: scope.client_authority().ok().flatten(),
+        oidc: spec.oidc.as_ref().map(|it| [it.issuer.clone(), it.audience.clone(), it.groups_claim.clone()]),
     });
 }
 

@@ -15,6 +15,7 @@ mod relay;
 mod scope;
 mod secrets;
 mod settings;
+mod site;
 mod user;
 mod values;
 mod verdict;
@@ -71,6 +72,7 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
         }
     }
     output.verdicts.push(verdict);
+    output.update.configuration.cluster_issuer = resources.cluster_issuer.clone().and_then(Result::ok);
 
     let mut budget = Budget::new(&key.namespace);
     output.update.configuration.destinations = destination::resolve_all(&scope, &mut budget, &mut output);
@@ -94,6 +96,7 @@ pub fn resolve(key: &Key, resources: &Resources, secrets: &Secrets, verifiers: &
             resolved.factory =
                 Some(fail_closed::missing_factory(&mut output.update, &resolved.id.namespace, &factory.name));
         }
+        let judged = judged.map(|(resolved, fault)| (resolved, fault.or_else(|| user::unreadable_keys(&scope, user))));
         let user = output.note_missing(judged);
         output.note_need(user.as_ref().and_then(|user| user.factory.clone()));
         if let Some(user) = user {

@@ -108,7 +108,8 @@ pub(super) fn resolve(
     let user = config::User {
         id: ResourceId { uid, ..id.clone() },
         login,
-        verifier,
+        verifier: Some(verifier),
+        token_holder: None,
         factory: None,
         permissions: permissions(resolved),
     };

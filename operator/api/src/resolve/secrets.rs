@@ -31,15 +31,24 @@ pub fn secrets_needed(key: &Key, resources: &Resources) -> BTreeSet<Key> {
     let Some(broker) = resources.live::<Broker>(&key.namespace, &key.name) else { return needed };
     needed.insert(names::control_secret(key));
     needed.insert(broker.tls_secret());
-    let client_authority = broker.spec.tls.as_ref().and_then(|tls| tls.client_authority_secret_name.as_ref());
-    if let Some(name) = client_authority {
-        needed.insert(Key::new(&key.namespace, name));
-    }
+    let spec = &broker.spec;
+    let references = [
+        spec.backup.as_ref().and_then(|backup| backup.bucket.credentials_secret_ref.as_ref()),
+        spec.restore_from.as_ref().and_then(|restore| restore.bucket.credentials_secret_ref.as_ref()),
+        spec.standby_of.as_ref().and_then(|primary| primary.credentials_secret_ref.as_ref()),
+    ];
+    let names = [
+        spec.tls.as_ref().and_then(|tls| tls.client_authority_secret_name.as_ref()),
+        spec.oidc.as_ref().and_then(|oidc| oidc.secret_name.as_ref()),
+        spec.standby_of.as_ref().and_then(|primary| tls_secret(&primary.tls)),
+    ];
+    let names = names.into_iter().flatten().chain(references.into_iter().flatten().map(|it| &it.name));
+    needed.extend(names.map(|name| Key::new(&key.namespace, name)));
 
     fn admitted<'a, T: Attached>(key: &'a Key, broker: &'a Broker, all: &'a Resources) -> impl Iterator<Item = &'a T> {
         all.attached::<T>(key).filter(|it| broker.admits(namespace_of(it.meta())))
     }
-    needed.extend(admitted::<User>(key, broker, resources).map(User::secret));
+    needed.extend(admitted::<User>(key, broker, resources).filter_map(User::secret));
     for listener in admitted::<Listener>(key, broker, resources) {
         let endpoint = &listener.spec.endpoint;
         let names = [endpoint.headers_secret_ref.as_ref().map(|it| &it.name), tls_secret(&endpoint.tls)];

@@ -7,11 +7,12 @@ use weir_config as config;
 use super::{
     Fault,
     scope::Scope,
+    site,
     values::{self, bounded, milliseconds, positive_milliseconds},
     verdict::id_of,
 };
 use crate::{
-    BrokerSpec, ByteSize, ConnectionFactory, Duration, MessageQuota, QuotaPolicy, REPLICA_COUNTS,
+    BrokerSpec, ByteSize, ConnectionFactory, Duration, MessageQuota, Oidc, QuotaPolicy, REPLICA_COUNTS,
     resources::{name_of, namespace_of},
 };
 
@@ -53,9 +54,36 @@ pub(super) fn broker(scope: &Scope) -> Result<config::BrokerSettings, Fault> {
             "spec.defaultConnectionFactoryRef",
         )?,
         transaction_timeout_ms: positive_milliseconds(&spec.transaction_timeout, "spec.transactionTimeout")?,
+        oidc: spec.oidc.as_ref().map(|settings| oidc(scope, settings)).transpose()?,
+        backup: spec.backup.as_ref().map(|settings| site::backup(scope, settings)).transpose()?,
+        restore_from: site::restore_from(scope)?,
+        standby_of: spec.standby_of.as_ref().map(|settings| site::standby_of(scope, settings)).transpose()?,
         // TLS is resolved last, because `weir check` overlooks a certificate that only an operator could issue.
         tls: scope.server_tls()?,
     })
+}
+
+fn oidc(scope: &Scope, spec: &Oidc) -> Result<config::Oidc, Fault> {
+    values::require_private_url(&spec.issuer, "http", "spec.oidc.issuer")?;
+    let mut resolved = config::Oidc {
+        issuer: spec.issuer.clone(),
+        audience: spec.audience.clone(),
+        groups_claim: spec.groups_claim.clone(),
+        client_id: spec.client_id.as_ref().unwrap_or(&spec.audience).clone(),
+        client_secret: None,
+        scopes: ["openid".into(), "profile".into()].into_iter().chain(spec.scopes.iter().cloned()).collect(),
+        authority: None,
+    };
+    if let Some(name) = &spec.secret_name {
+        let secret = scope.secret(&scope.key.namespace, name, "spec.oidc.secretName")?;
+        if secret.has("clientSecret") {
+            resolved.client_secret = Some(config::Secret::new(secret.credential("clientSecret")?.trim()));
+        }
+        if secret.has("ca.crt") || resolved.client_secret.is_none() {
+            resolved.authority = Some(secret.authority()?);
+        }
+    }
+    Ok(resolved)
 }
 
 fn message_buffer(spec: &BrokerSpec) -> Result<u64, Fault> {

@@ -10,7 +10,13 @@ pub(super) fn resolve(
     verifiers: &mut Verifiers,
 ) -> Result<(config::User, Option<Fault>), Fault> {
     let id = id_of(&user.metadata);
-    let password = scope.secret(&id.namespace, &user.secret().name, "spec.secretName")?.credential("password")?;
+    let verifier = match user.secret() {
+        Some(secret) => {
+            let password = scope.secret(&id.namespace, &secret.name, "spec.secretName")?.credential("password")?;
+            Some(verifiers.get(&id.uid, password))
+        }
+        None => None,
+    };
     let permissions = user.spec.permissions.iter().map(|permission| config::Permission {
         address: permission.address.clone(),
         allow: permission.allow.iter().copied().map(action).collect(),
@@ -20,12 +26,34 @@ pub(super) fn resolve(
         scope.uid_of::<ConnectionFactory>(&id.namespace, reference, "FactoryNotFound", "spec.connectionFactoryRef");
     let resolved = config::User {
         login: user.login(scope.key),
-        verifier: verifiers.get(&id.uid, password),
+        verifier,
+        token_holder: token_holder(scope, user)?,
         factory: factory.clone().unwrap_or_default(),
         permissions: permissions.collect(),
         id,
     };
     Ok((resolved, factory.err()))
+}
+
+fn token_holder(scope: &Scope, user: &User) -> Result<Option<config::TokenHolder>, Fault> {
+    let Some(oidc) = &user.spec.oidc else {
+        return Ok(user.spec.service_account_name.clone().map(config::TokenHolder::ServiceAccount));
+    };
+    if scope.broker.spec.oidc.is_none() {
+        return Err(Fault::new("ProviderNotSet", "spec.oidc", format!("Broker {} has no spec.oidc", scope.key)));
+    }
+    match (&oidc.subject, &oidc.group) {
+        (Some(subject), None) => Ok(Some(config::TokenHolder::Subject(subject.clone()))),
+        (None, Some(group)) => Ok(Some(config::TokenHolder::Group(group.clone()))),
+        _ => Err(Fault::invalid("spec.oidc", "give either group or subject")),
+    }
+}
+
+/// The fault of a ServiceAccount's user while the cluster's keys cannot be read. The broker goes on with those that it has.
+pub(super) fn unreadable_keys(scope: &Scope, user: &User) -> Option<Fault> {
+    let cause = user.spec.service_account_name.as_ref().and(scope.resources.cluster_issuer.as_ref()?.as_ref().err())?;
+    let message = format!("the cluster's keys cannot be read, so only tokens with a key known earlier work: {cause}");
+    Some(Fault::new("KeysUnreadable", "spec.serviceAccountName", message))
 }
 
 fn action(action: Action) -> config::Action {

@@ -104,6 +104,16 @@ pub(super) fn url_is_secure(url: &str, plain: &str, field: &str) -> Result<bool,
     }
 }
 
+/// Like [`url_is_secure`], for a URL that may do without TLS only on this machine.
+pub(super) fn require_private_url(url: &str, plain: &str, field: &str) -> Result<bool, Fault> {
+    let is_secure = url_is_secure(url, plain, field)?;
+    let parsed: http::Uri = url.parse().unwrap_or_default();
+    if !is_secure && !parsed.host().is_some_and(weir_config::is_loopback_host) {
+        return Err(Fault::invalid(field, format!("must start with {plain}s://, because credentials go there")));
+    }
+    Ok(is_secure)
+}
+
 pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -34,7 +34,7 @@ impl Site {
     }
 }
 
-fn verifier_of(password: &str) -> config::Verifier {
+fn verifier_of(password: &str) -> Option<config::Verifier> {
     World::new().add(User, "app", "").secret("app", &[("password", password)]).configuration().users.remove(0).verifier
 }
 

@@ -8,5 +8,6 @@ mod lifecycle;
 mod relays;
 mod routing;
 mod settings;
+mod sites;
 mod tenancy;
 mod world;

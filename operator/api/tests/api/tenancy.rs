@@ -89,7 +89,8 @@ fn tenant_logs_in_with_its_namespace() {
         .secret("red/u", &[("password", "p")]);
     let users = world.configuration().users;
     assert_eq!([&users[0].login, &users[1].login], ["u", "red/u"]);
-    assert_ne!(users[0].verifier.salt, users[1].verifier.salt);
+    let salt = |user: usize| users[user].verifier.clone().unwrap().salt;
+    assert_ne!(salt(0), salt(1));
 }
 
 #[test]

@@ -136,20 +136,25 @@ impl Api {
     /// An AMQP connection with the same login. `purpose` goes into the audit log.
     pub async fn amqp(&self, purpose: String) -> anyhow::Result<Client> {
         let target = format!("/v1/amqp?{}", query(&Selection::default(), &[("purpose", purpose)]));
-        let mut request = self.request(Method::GET, &target, Bytes::new())?;
+        let container = format!("weir-command-{}", &weir_api::new_password()[..12]);
+        let socket = self.upgrade(&target, AMQP_UPGRADE).await?;
+        Client::over(socket, &container).await.context("the broker refused an AMQP connection")
+    }
+
+    /// A connection with the same login that has been switched to another protocol.
+    pub async fn upgrade(&self, target: &str, protocol: &'static str) -> anyhow::Result<Box<dyn Socket>> {
+        let mut request = self.request(Method::GET, target, Bytes::new())?;
         request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-        request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(AMQP_UPGRADE));
+        request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(protocol));
         let response = self.send(request).await?.1;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             self.decode::<Value>(collect(response).await?)?;
-            return Err(anyhow!("{} did not switch to AMQP", self.name()));
+            return Err(anyhow!("{} did not switch to {protocol}", self.name()));
         }
         let parts = hyper::upgrade::on(response).await?.downcast::<TokioIo<Box<dyn Socket>>>();
         let parts = parts.expect("every connection is made with this type");
         let (reading, writing) = tokio::io::split(parts.io.into_inner());
-        let socket = tokio::io::join(std::io::Cursor::new(parts.read_buf).chain(reading), writing);
-        let container = format!("weir-command-{}", &weir_api::new_password()[..12]);
-        Client::over(Box::new(socket), &container).await.context("the broker refused an AMQP connection")
+        Ok(Box::new(tokio::io::join(std::io::Cursor::new(parts.read_buf).chain(reading), writing)))
     }
 
     pub async fn exchange(&self, method: Method, target: &str, body: Bytes) -> anyhow::Result<Response<Bytes>> {
@@ -232,7 +237,7 @@ impl Api {
             (_, Route::Pod(_)) if anonymous => {
                 "you may not read the Broker's control Secret, so log in with --user".into()
             }
-            _ if anonymous => "the broker wants a login; give --user".into(),
+            _ if anonymous => "the broker wants a login; give --user or --token-file".into(),
             (Some(message), _) => message.into(),
         };
         Err(Refused { status, message }.into())

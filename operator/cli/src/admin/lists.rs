@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use weir_config::{
     admin::{BridgeDetail, Connection, Consumer, ListenerDetail, Selection, Subscription, Transaction},
+    site::{BackupStatus, RestoreStatus, StandbyStatus},
     status::{DestinationStatus, MessageState},
     wording::{bytes, counted, duration, number},
 };
@@ -46,6 +47,15 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
             "Members",
             if members.are_several() { format!("{}, summed below", members.each.len()) } else { String::new() },
         ),
+        ("Not serving", status.site.role.refusal().unwrap_or_default().into()),
+        ("Standby", status.site.standby.as_ref().map(describe_standby).unwrap_or_default()),
+        ("Restore", status.site.restore.as_ref().map(describe_restore).unwrap_or_default()),
+        ("Last backup", status.site.backup.as_ref().map(describe_backup).unwrap_or_default()),
+        (
+            "Former primary",
+            status.site.former_primary_fault.as_ref().map(|it| format!("not reached; {it}")).unwrap_or_default(),
+        ),
+        ("OpenID provider", status.oidc_fault.as_ref().map(|it| format!("not reached; {it}")).unwrap_or_default()),
         ("Stored", format!("{}, {}", counted(status.stored.messages, "message"), bytes(status.stored.bytes))),
         ("Threshold", if status.armed.any() { "armed".into() } else { String::new() }),
         ("Destinations", format!("{} in service, {retained} retained", status.destinations.len() - retained)),
@@ -59,6 +69,39 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
         ("Damaged files", store.damaged_files.join(", ")),
         ("Lost store", store.lost_store.as_ref().map(lost).unwrap_or_default()),
     ])
+}
+
+fn describe_standby(standby: &StandbyStatus) -> String {
+    let mut text = format!("{:?}, with {}", standby.state, counted(standby.messages, "message"));
+    if let Some(seconds) = standby.lag_seconds {
+        text += &format!(", {} behind", duration(1000 * seconds));
+    }
+    if let Some(count @ 1..) = standby.unshared_messages {
+        text += &format!("; it has {} of its own that the primary lacks", number(count));
+    }
+    if standby.message.is_empty() { text } else { format!("{text}; {}", standby.message) }
+}
+
+fn describe_restore(restore: &RestoreStatus) -> String {
+    let name = restore.backup.as_deref().unwrap_or_default();
+    match &restore.fault {
+        Some(fault) => format!("FAILING; {fault}"),
+        None if restore.done => format!("done, from backup {name}"),
+        None => format!("{} so far, from backup {name}", counted(restore.messages, "message")),
+    }
+}
+
+fn describe_backup(backup: &BackupStatus) -> String {
+    let text = match &backup.last {
+        Some(last) => format!(
+            "{}, {} old, with {}",
+            last.name,
+            duration(1000 * backup.age_seconds),
+            counted(last.messages, "message")
+        ),
+        None => "none yet".into(),
+    };
+    backup.fault.as_ref().map_or(text.clone(), |fault| format!("{text}; FAILING: {fault}"))
 }
 
 fn sorted(mut found: Vec<DestinationStatus>, retained: bool) -> Vec<DestinationStatus> {

@@ -2,6 +2,8 @@
 
 mod api;
 mod archive;
+mod audit;
+mod backup;
 mod browse;
 mod cluster;
 mod console;
@@ -79,6 +81,10 @@ pub enum Command {
     Unsubscribe(WithTarget<repairs::Unsubscribe>),
     /// Destroy a retained destination with its messages
     Drop(WithTarget<repairs::WholeDestination>),
+    /// Take a backup of all messages now, while the broker serves
+    Backup(WithTarget<backup::Arguments>),
+    /// Show who changed, exported or destroyed what, and who was refused
+    Audit(WithTarget<audit::Arguments>),
     /// Open the broker's console in a browser
     Console(WithTarget<console::Arguments>),
 }
@@ -122,6 +128,8 @@ pub fn execute(command: Command) -> anyhow::Result<()> {
         Command::Forget(with) => with.run(repairs::forget),
         Command::Unsubscribe(with) => with.run(repairs::unsubscribe),
         Command::Drop(with) => with.run(repairs::drop_retained),
+        Command::Backup(with) => with.run(backup::execute),
+        Command::Audit(with) => with.run(audit::execute),
         Command::Console(with) => with.run(console::execute),
     }
 }

@@ -12,8 +12,9 @@ use super::terminal::{is_unsafe, note, printable, printable_lines};
 
 /// Longer cells are cut. JSON has the whole.
 const CELL_CHARACTERS_MAX: usize = 100;
-/// The title of the one column that is never cut, because a reason often ends with the cause.
+/// The titles of the columns that are never cut, because their text often ends with the cause.
 pub const REASON: &str = "REASON";
+pub const DETAIL: &str = "DETAIL";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -111,7 +112,7 @@ impl Format {
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> anyhow::Result<()> {
     let cell = |(text, title): (String, &&str)| match text.char_indices().nth(CELL_CHARACTERS_MAX) {
         _ if text.is_empty() => "-".into(),
-        Some((end, _)) if *title != REASON => printable(&text[..end]) + "…",
+        Some((end, _)) if ![REASON, DETAIL].contains(title) => printable(&text[..end]) + "…",
         _ => printable(&text),
     };
     let titles = header.iter().map(|title| title.trim_start_matches('>').to_owned()).collect();

@@ -20,6 +20,7 @@ use super::{
 };
 
 const PASSWORD_VARIABLE: &str = "WEIR_PASSWORD";
+const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 const AUTHORITY_VARIABLE: &str = "WEIR_CA_FILE";
 const CLEARTEXT_VARIABLE: &str = "WEIR_ALLOW_CLEARTEXT_PASSWORD";
 
@@ -49,6 +50,10 @@ pub struct Target {
     /// A file that holds the User's password
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// Log in by the token in this file, from the Broker's OpenID provider or of a ServiceAccount. It may be in
+    /// $WEIR_TOKEN instead
+    #[arg(long, value_name = "FILE", conflicts_with = "password_file")]
+    token_file: Option<PathBuf>,
     /// PEM authorities to trust for an https server [default: the system's]
     #[arg(long, value_name = "FILE", env = AUTHORITY_VARIABLE)]
     ca_file: Option<PathBuf>,
@@ -88,7 +93,9 @@ impl Target {
         let tls = ClientTls { authority: self.ca_file.as_ref().map(read).transpose()?, ..ClientTls::default() };
         let is_private = scheme == "https" || is_loopback_host(authority.host());
         ensure!(
-            is_private || self.allow_cleartext_password || (login.is_none() && self.user.is_none()),
+            is_private
+                || self.allow_cleartext_password
+                || (login.is_none() && self.user.is_none() && self.token()?.is_none()),
             "the password would cross the network unencrypted; use https:// with --ca-file, or --allow-cleartext-password"
         );
         let (url, mut headers) = (format!("{scheme}://{host}"), self.login(login)?);
@@ -105,11 +112,27 @@ impl Target {
             None => match &self.user {
                 Some(user) => (user.clone(), self.password(user)?),
                 None if self.password_file.is_some() => bail!("--password-file needs --user"),
-                None => return Ok(HeaderMap::new()),
+                None => {
+                    let bearer = self.token()?.map(|token| sensitive(format!("Bearer {token}"))).transpose()?;
+                    return Ok(bearer.map(|bearer| (header::AUTHORIZATION, bearer)).into_iter().collect());
+                }
             },
         };
         let basic = sensitive(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))?;
         Ok([(header::AUTHORIZATION, basic)].into_iter().collect())
+    }
+
+    fn token(&self) -> anyhow::Result<Option<String>> {
+        let text = match &self.token_file {
+            Some(path) => Some(fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?),
+            None => env::var(TOKEN_VARIABLE).ok(),
+        };
+        let token = text.map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
+        ensure!(
+            token.as_ref().is_none_or(|token| token.split('.').count() == 3),
+            "the token is not a signed JSON Web Token"
+        );
+        Ok(token)
     }
 
     fn password(&self, user: &str) -> anyhow::Result<String> {
@@ -117,8 +140,13 @@ impl Target {
             let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
             return Ok(text.trim_end_matches(['\r', '\n']).into());
         }
-        if let Ok(password) = env::var(PASSWORD_VARIABLE) {
+        if let Ok(password) = env::var(PASSWORD_VARIABLE)
+            && self.token_file.is_none()
+        {
             return Ok(password);
+        }
+        if let Some(token) = self.token()? {
+            return Ok(token);
         }
         ensure!(io::stderr().is_terminal(), "give the password of {user} in ${PASSWORD_VARIABLE} or --password-file");
         rpassword::prompt_password(format!("Password of {user}: ")).context("cannot read the password")
@@ -136,6 +164,7 @@ impl Target {
             ("--server", "WEIR_SERVER", server.map(String::from)),
             ("--user", "WEIR_USER", self.user.clone()),
             ("--password-file", "", path(&self.password_file)),
+            ("--token-file", "", path(&self.token_file)),
             ("--ca-file", AUTHORITY_VARIABLE, path(&self.ca_file)),
         ];
         let typed = flags.into_iter().filter(|(_, variable, value)| env::var(variable).ok() != *value);

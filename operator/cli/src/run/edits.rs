@@ -50,6 +50,11 @@ impl Editor {
         if spec.is_some_and(|spec| spec.replicas > 1 || spec.members > 1) {
             tracing::warn!("replicas and members take a cluster; this is one member, with one copy of its messages");
         }
+        if manifests.resources.users.iter().any(|user| user.spec.service_account_name.is_some()) {
+            tracing::warn!(
+                "a ServiceAccount's token takes a cluster, so Users with serviceAccountName cannot log in here"
+            );
+        }
         let mut secrets = self.passwords.complete(&manifests)?;
         supply_secret(&mut secrets, names::control_secret(broker), names::TOKEN_KEY, &self.token);
         let resolution = weir_api::resolve(broker, &manifests.resources, &secrets, &mut self.verifiers);

@@ -27,9 +27,7 @@ impl Passwords {
     pub fn complete(&mut self, manifests: &Manifests) -> anyhow::Result<Secrets> {
         let mut secrets = manifests.secrets.clone();
         for user in manifests.resources.users.iter() {
-            if secrets.contains_key(&user.secret()) {
-                continue;
-            }
+            let Some(secret) = user.secret().filter(|secret| !secrets.contains_key(secret)) else { continue };
             let key = Key::of(&user.metadata);
             if !self.known.contains_key(&key) {
                 let path = self.folder.join(&key.namespace).join(&key.name);
@@ -37,7 +35,7 @@ impl Passwords {
                 tracing::info!("the password of User {key} is in {}", path.display());
                 self.known.insert(key.clone(), password);
             }
-            supply_secret(&mut secrets, user.secret(), "password", &self.known[&key]);
+            supply_secret(&mut secrets, secret, "password", &self.known[&key]);
         }
         Ok(secrets)
     }

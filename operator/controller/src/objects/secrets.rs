@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
 use serde_json::json;
 use weir_api::{Broker, Key, Stored, User, names};
 
@@ -48,6 +51,26 @@ pub fn user_entries(user: &User, broker: &Broker, password: &str, tls: bool) -> 
         ("port", port.to_string()),
         ("uri", uri),
     ])
+}
+
+/// What a pod that logs in by its token needs beside that. None of it is secret.
+pub fn config_map(user: &User, broker: &Broker, trust: &Entries) -> ConfigMap {
+    let key = Key::of(&broker.metadata);
+    let (host, port) = (names::host(&key), names::AMQPS_PORT.to_string());
+    let uri = format!("amqps://{host}:{port}");
+    let mut all = entries([("username", user.login(&key)), ("host", host), ("port", port), ("uri", uri)]);
+    all.extend(trust.clone());
+    let mut map = ConfigMap {
+        metadata: secret(&Key::of(&user.metadata), user, &key.name, Entries::new()).metadata,
+        ..ConfigMap::default()
+    };
+    for (name, value) in all {
+        match String::from_utf8(value.0) {
+            Ok(text) => _ = map.data.get_or_insert_default().insert(name, text),
+            Err(error) => _ = map.binary_data.get_or_insert_default().insert(name, ByteString(error.into_bytes())),
+        }
+    }
+    map
 }
 
 /// The keys of [`trust_entries`].

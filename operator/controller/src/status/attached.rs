@@ -201,7 +201,7 @@ impl Planner<'_> {
         let status = UserStatus {
             conditions: self.conditions(subject, old.map(|old| &old.conditions), None),
             login: user.login(self.inputs.broker),
-            secret_name: user.secret().name,
+            secret_name: user.secret().map(|secret| secret.name).unwrap_or_default(),
         };
         self.propose(subject, old, &status, |it| &it.conditions, true);
     }

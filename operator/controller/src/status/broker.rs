@@ -1,8 +1,9 @@
 //! The status of a Broker.
 
 use weir_api::{Broker, BrokerStatus, MemberStatus, RetainedDestination, Verdict, names};
+use weir_config::site::SiteRole;
 
-use super::{ConfigurationState, Observation, Planner, Problem, Workload, members};
+use super::{ConfigurationState, Observation, Planner, Problem, Workload, members, site};
 use crate::objects::annotation;
 
 /// The most retained destinations that a status lists, which keeps the status small.
@@ -21,8 +22,14 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         // This lasts only milliseconds, so nothing is written. Ready should not flicker at every edit.
         (_, Workload::Pending, _) | (_, _, ConfigurationState::Absent) => return None,
         (_, Workload::Changing(why), _) => Some(members::with_drain_progress(why, views)),
-        (_, Workload::Current | Workload::AwaitingUpgrade(_), ConfigurationState::Confirmed(_)) => None,
+        (_, Workload::Current | Workload::AwaitingUpgrade(_), ConfigurationState::Confirmed(observation)) => {
+            site::problem(&observation.site)
+        }
     };
+
+    // A restore that has failed is why the other members wait, so it is named first.
+    let restoring = configuration_state.observation().map(|it| &it.site).filter(|it| it.role == SiteRole::Restoring);
+    let problem = restoring.filter(|_| verdict.fault.is_none()).and_then(site::problem).or(problem);
 
     let old = broker.status.as_ref();
     let old_conditions = old.map(|old| &old.conditions);
@@ -48,6 +55,9 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         ("UpgradeFinal", is_final),
         ("StoreHealthy", healthy),
         ("InSync", members::in_sync(views)),
+        ("BackedUp", observation.and_then(|it| site::backed_up(&it.site))),
+        ("Following", observation.and_then(|it| site::following(&it.site))),
+        ("ProviderReached", observation.filter(|_| broker.spec.oidc.is_some()).map(provider_reached)),
     ] {
         if let Some(outcome) = outcome {
             conditions.conditions.push(planner.condition(subject, old_conditions, type_, outcome));
@@ -76,11 +86,18 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         in_sync: (voters > 0).then(|| format!("{in_sync}/{voters}")),
         remaining: members.iter().filter_map(|it| it.remaining).reduce(u64::saturating_add),
         members,
+        ..site::fields(observation.map(|it| &it.site), views.iter().all(|view| view.answers()), old)
     };
-    let roles =
-        |it: &BrokerStatus| it.members.iter().map(|it| (it.state.clone(), it.leader.clone())).collect::<Vec<_>>();
+    let roles = |it: &BrokerStatus| {
+        let members: Vec<_> = it.members.iter().map(|it| (it.state.clone(), it.leader.clone())).collect();
+        (members, it.role.clone(), it.restore.clone())
+    };
     planner.propose(subject, old, &status, |it| &it.conditions, old.map(roles) != Some(roles(&status)));
     Some(())
+}
+
+fn provider_reached(observation: &Observation) -> Result<&'static str, Problem> {
+    observation.oidc_fault.as_ref().map_or(Ok("KeysFetched"), |fault| Err(Problem::new("ProviderUnreachable", fault)))
 }
 
 fn retained(observation: &Observation) -> Vec<RetainedDestination> {

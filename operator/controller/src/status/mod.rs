@@ -4,6 +4,7 @@ mod attached;
 mod broker;
 mod members;
 mod observation;
+mod site;
 #[cfg(test)]
 mod tests;
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use weir_config::{
     DestinationKind, MemberStatus, ResourceId,
     format::AddedSetting,
+    site::{SiteRole, SiteStatus},
     status::{
         self, Armed, BridgeStatus, Event, FactoryStatus, ListenerStatus, QuotaStatus, RetainedSubscription, Revision,
         StoreStatus, Usage,
@@ -32,6 +33,8 @@ pub struct Observation {
     pub listeners: Vec<ListenerStatus>,
     pub retained_subscriptions: Vec<RetainedSubscription>,
     pub member: Option<MemberStatus>,
+    pub site: SiteStatus,
+    pub oidc_fault: Option<String>,
     pub events: Vec<Event>,
     /// The resources that were withheld from the broker because its format lacks one of their settings, by uid.
     #[serde(skip)]
@@ -47,6 +50,10 @@ impl Observation {
     pub fn add(&mut self, other: Self) {
         self.revision.format = self.revision.format.max(other.revision.format);
         self.too_new.extend(other.too_new);
+        if other.site.role == SiteRole::Restoring && self.site.role != SiteRole::Restoring {
+            (self.site.role, self.site.restore) = (other.site.role, other.site.restore);
+        }
+        self.oidc_fault = self.oidc_fault.take().or(other.oidc_fault);
         self.connections += other.connections;
         self.stored += other.stored;
         self.armed |= other.armed;

@@ -12,6 +12,7 @@ use super::{
     rate_limit::{Backoff, DutyCycle},
     relays,
     secrets::SecretProvider,
+    service_accounts::ServiceAccounts,
     workload,
 };
 use crate::{
@@ -41,6 +42,7 @@ struct Resolved {
 struct ConfigurationLoop<'a> {
     worker: &'a Arc<Worker>,
     secrets: SecretProvider,
+    service_accounts: ServiceAccounts,
     verifiers: Verifiers,
     contact: BrokerClient,
     /// Whether the broker has the latest resolution, once that is known.
@@ -58,6 +60,7 @@ pub async fn run(worker: &Arc<Worker>) {
     let mut this = ConfigurationLoop {
         worker,
         secrets: SecretProvider::default(),
+        service_accounts: ServiceAccounts::default(),
         verifiers: Verifiers::default(),
         contact: BrokerClient::default(),
         configuration_state: None,
@@ -151,7 +154,7 @@ impl ConfigurationLoop<'_> {
     }
 
     async fn resolve(&mut self) -> Resolved {
-        let (key, resources) = (self.worker.key.clone(), self.worker.context.cache().resources.clone());
+        let (key, mut resources) = (self.worker.key.clone(), self.worker.context.cache().resources.clone());
         let broker = resources.live::<Broker>(&key.namespace, &key.name).cloned();
         let hold = broker.as_ref().and_then(|broker| hold(broker, &self.worker.context.cache()));
         let gathered = self.secrets.gather(self.worker, &resources).await;
@@ -161,6 +164,14 @@ impl ConfigurationLoop<'_> {
             self.secrets_backoff = Backoff::default();
             self.next_secrets_retry = gathered.renewal_in.map(|wait| Instant::now() + wait.max(RENEWAL_GAP_MIN));
         }
+        let keys_due = match self.service_accounts.provide(self.worker, &resources, &gathered.secrets).await {
+            Some((keys, due)) => {
+                Arc::make_mut(&mut resources).cluster_issuer = Some(keys);
+                Some(due)
+            }
+            None => None,
+        };
+        self.next_secrets_retry = self.next_secrets_retry.into_iter().chain(keys_due).min();
         let hold = hold.or(gathered.unread);
         *lock(&self.worker.credentials) = gathered.credentials.clone().ok();
         // Hashing many passwords takes seconds, which must not hold up other brokers or the Lease.
@@ -225,8 +236,10 @@ impl ConfigurationLoop<'_> {
             self.poll_gap =
                 if settling && (outcome.pushed || returned) { FOLLOW_UP } else { interval.min(self.poll_gap * 2) };
             self.contact_backoff = Backoff::default();
-            let changing =
-                outcome.electing || outcome.finalizing || outcome.members.iter().any(MemberView::is_changing);
+            let changing = outcome.electing
+                || outcome.finalizing
+                || outcome.copying
+                || outcome.members.iter().any(MemberView::is_changing);
             if changing { self.poll_gap.min(CHANGE_POLL) } else { self.poll_gap }
         };
         self.next_poll = Instant::now() + gap;

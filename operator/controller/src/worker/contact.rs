@@ -7,10 +7,16 @@ use futures::future::{join, join_all};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 use weir_api::{Kind, Verdict};
-use weir_config::{Configuration, HOME_MEMBER, MemberState, Members, Update, format::AddedSetting, status::Revision};
+use weir_config::{
+    Configuration, HOME_MEMBER, MemberState, Members, Update, format::AddedSetting, site::SiteRole, status::Revision,
+};
 use weir_format::FORMAT_VERSION;
 
-use super::{Worker, member_list, replica_clients::ReplicaClients};
+use super::{
+    Worker, member_list,
+    replica_clients::ReplicaClients,
+    restoring::{self, Decision, HomeRestore},
+};
 use crate::{
     context::lock,
     control::{ControlClient, ControlError, Credentials},
@@ -48,6 +54,16 @@ struct MemberClient {
     last_published: (String, Option<u64>),
     /// The format that the member last reported.
     format: Option<u32>,
+    /// What the member last said of its restore.
+    restore: HomeRestore,
+}
+
+/// What a member has to go by that only member 0 knows.
+#[derive(Clone, Default)]
+struct FromHome {
+    /// The format to raise the member to.
+    format: Option<u32>,
+    restore: HomeRestore,
 }
 
 /// The configuration that an exchange should bring the broker to.
@@ -72,6 +88,8 @@ pub struct ExchangeOutcome {
     pub electing: bool,
     /// The upgrade is made final at the next exchange.
     pub finalizing: bool,
+    /// A restore or a promotion is under way, and may end at any moment.
+    pub copying: bool,
 }
 
 impl ExchangeOutcome {
@@ -83,6 +101,7 @@ impl ExchangeOutcome {
             failed: false,
             electing: false,
             finalizing: false,
+            copying: false,
         }
     }
 }
@@ -115,20 +134,28 @@ impl BrokerClient {
         let seed = if lacks_kept { Some(self.members[0].seed(worker, &credentials, shapes[0]).await) } else { None };
         let is_due = self.may_finalize && desired.finalize_after_ms.is_some();
         let (home, others) = self.members.split_first_mut()?;
-        let exchange_others = async |others: &mut [MemberClient], home_format| {
+        let exchange_others = async |others: &mut [MemberClient], home_format, restore: HomeRestore| {
             // Every other member takes the format of member 0, so a joining member does not rule out a rollback.
             let format = if is_due { Some(FORMAT_VERSION) } else { home_format };
             let exchanges = others.iter_mut().zip(1..).map(|(member_client, index)| {
-                member_client.exchange(desired, &credentials, &shapes, index, seed.as_ref(), format)
+                member_client.exchange(
+                    desired,
+                    &credentials,
+                    &shapes,
+                    index,
+                    seed.as_ref(),
+                    FromHome { format, restore: restore.clone() },
+                )
             });
             join_all(exchanges).await
         };
         let due_format = if is_due { Some(FORMAT_VERSION) } else { None };
-        let at_home = home.exchange(desired, &credentials, &shapes, HOME_MEMBER, seed.as_ref(), due_format);
+        let (own, home_restore) = (FromHome { format: due_format, restore: None }, home.restore.clone());
+        let at_home = home.exchange(desired, &credentials, &shapes, HOME_MEMBER, seed.as_ref(), own);
         let (at_home, elsewhere) = if home_format.is_some() {
-            join(at_home, exchange_others(others, home_format)).await
+            join(at_home, exchange_others(others, home_format, home_restore)).await
         } else {
-            (at_home.await, exchange_others(others, home.format).await)
+            (at_home.await, exchange_others(others, home.format, home.restore.clone()).await)
         };
         let parts: Vec<_> = [at_home].into_iter().chain(elsewhere).collect();
 
@@ -150,6 +177,7 @@ impl BrokerClient {
             whole.pushed |= part.pushed;
             whole.failed |= part.failed;
             whole.electing |= part.electing;
+            whole.copying |= part.copying;
             whole.members.extend(part.members);
             states.push(part.configuration_state);
         }
@@ -218,7 +246,7 @@ async fn configure(
     control: &mut ControlClient,
     members: Option<Members>,
     seed: Option<&Seed>,
-    format: Option<u32>,
+    FromHome { format, restore }: FromHome,
 ) -> Result<ExchangeOutcome, ControlError> {
     let DesiredConfiguration { worker, update, hold, .. } = desired;
     let is_home = members.as_ref().is_none_or(|members| members.index == HOME_MEMBER);
@@ -239,6 +267,15 @@ async fn configure(
     if let Some(id) = &lost_store {
         digest = format!("{digest}-after-{id}");
     }
+    let restore = match (&update.configuration.broker.restore_from, &members) {
+        (Some(wanted), Some(members)) => {
+            let cache = worker.context.cache();
+            let status =
+                cache.resources.brokers.get(&worker.key.namespace, &worker.key.name).and_then(|it| it.status.as_ref());
+            restoring::decide(wanted, (members.index, &current.store_id), status, &restore)
+        }
+        (wanted, _) => Decision::Pass(wanted.clone()),
+    };
     let mut pushed = false;
     let held = if hold.is_some() {
         hold.clone()
@@ -248,6 +285,8 @@ async fn configure(
     } else if current.revision == 0 && !is_home && format.is_none() {
         // On the first format it would store its keys and credentials unsealed.
         Some(Problem::new("PodNotReady", "it waits to learn the format of member 0"))
+    } else if restore == Decision::Wait && (current.revision == 0 || current.digest != digest) {
+        Some(Problem::new("Restoring", "it waits for member 0 to be restored"))
     } else if let Some(Err(problem)) = seed
         && current.revision == 0
     {
@@ -260,6 +299,9 @@ async fn configure(
             ..update.clone()
         };
         own.configuration.lost_store = lost_store;
+        if let Decision::Pass(restore) = restore {
+            own.configuration.broker.restore_from = restore;
+        }
         own.withhold_newer_than(current.format);
         if let Some(Ok(home)) = seed
             && current.revision == 0
@@ -281,13 +323,25 @@ async fn configure(
     };
 
     let observation = Box::new(Observation { too_new, ..control.status().await? });
+    let held = held.or_else(|| {
+        let AddedSetting { field, format } = update.configuration.broker.newer_than(current.format)?;
+        let message = format!("{field}: it needs format {format}; the condition UpgradeFinal says why that waits");
+        Some(Problem::new("SettingTooNew", message))
+    });
+    let copying = match observation.site.role {
+        SiteRole::Restoring => observation.site.restore.as_ref().is_some_and(|restore| restore.fault.is_none()),
+        SiteRole::Standby => pushed,
+        SiteRole::Serving | SiteRole::Superseded => {
+            observation.revision.revision == 0 && hold.is_none() && update.configuration.broker.restore_from.is_some()
+        }
+    };
     let configuration_state = match held {
         Some(problem) if observation.revision.revision == 0 => ConfigurationState::Unavailable(problem),
         Some(problem) => ConfigurationState::Held(problem, observation),
         None if observation.revision.digest == digest => ConfigurationState::Confirmed(observation),
         None => return Err(ControlError::Conflict),
     };
-    Ok(ExchangeOutcome { pushed, ..ExchangeOutcome::of(configuration_state) })
+    Ok(ExchangeOutcome { pushed, copying, ..ExchangeOutcome::of(configuration_state) })
 }
 
 impl MemberClient {
@@ -309,7 +363,7 @@ impl MemberClient {
         shapes: &[Shape],
         index: u32,
         seed: Option<&Seed>,
-        format: Option<u32>,
+        from_home: FromHome,
     ) -> ExchangeOutcome {
         let key = &desired.worker.key;
         let mut member = desired.worker.context.cache().member(key, index, shapes[index as usize]);
@@ -321,7 +375,7 @@ impl MemberClient {
             Some(control) => {
                 self.leaderless_since = Some(None);
                 let seed = if member.shape.stage == Stage::Joining { seed } else { None };
-                configure(desired, control, member_list::members(key, shapes, index), seed, format)
+                configure(desired, control, member_list::members(key, shapes, index), seed, from_home)
                     .await
                     .unwrap_or_else(|error| {
                         tracing::warn!("Broker {key}, member {index}: {error}");
@@ -343,6 +397,7 @@ impl MemberClient {
         };
         if let Some(observation) = outcome.configuration_state.observation() {
             self.format = Some(observation.revision.format);
+            self.restore = Some(observation.site.restore.clone());
             let prefix = if shapes.len() > 1 { format!("member {index}: ") } else { String::new() };
             self.publish_events(desired, index, &prefix, observation);
         }

@@ -13,7 +13,9 @@ mod pass;
 mod rate_limit;
 mod relays;
 mod replica_clients;
+mod restoring;
 mod secrets;
+mod service_accounts;
 mod workload;
 mod writer;
 

@@ -96,8 +96,11 @@ impl SecretProvider {
 
         let (trust, mut owners) = (served.map(|served| objects::trust_entries(&served)), HashMap::new());
         for user in resources.attached::<User>(&worker.key) {
-            if user.metadata.deletion_timestamp.is_none() && broker.admits(&Key::of(&user.metadata).namespace) {
-                owners.entry(user.secret()).or_insert(Owner::User { broker, user, trust: trust.as_ref() });
+            if user.metadata.deletion_timestamp.is_none()
+                && broker.admits(&Key::of(&user.metadata).namespace)
+                && let Some(secret) = user.secret()
+            {
+                owners.entry(secret).or_insert(Owner::User { broker, user, trust: trust.as_ref() });
             }
         }
         self.find_all(worker, others, &owners, &mut gathered).await;

@@ -8,6 +8,10 @@ use super::{Evidence, Refine, problem};
 impl Evidence {
     pub(super) fn absences(&self) -> Vec<Finding> {
         let (own, address, mut findings) = (&self.detail.status, self.address(), Vec::new());
+        if let Some(why) = self.broker.site.role.refusal() {
+            let message = format!("No client can connect, because {why}.");
+            findings.push(problem("NotServing", message, "See how the site stands.").run("weir status".into()));
+        }
         if let Some(lost) = &self.broker.store.lost_store {
             let message =
                 format!("The broker came back without its store {lost}, so the messages that it had are not here.");

@@ -68,6 +68,7 @@ impl Links {
             Ok(Some((answer, role))) => self.accept(cx, id, answer, role),
             Ok(None) => self.defer_attach(cx, id),
             Err(error) => {
+                cx.client.audit_refusal(&mut cx.backend.engine, "attach", &error);
                 cx.amqp.refuse(id, error);
                 self.remove(cx, id, Ending::Expelled);
             }

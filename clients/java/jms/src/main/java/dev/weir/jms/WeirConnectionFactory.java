@@ -46,6 +46,8 @@ public class WeirConnectionFactory extends JmsConnectionFactory
 
     /** See {@link #setCaFile}. */
     private String caFile;
+    /** See {@link #setTokenFile}. */
+    private String tokenFile;
     /** See {@link #setResourceName}. */
     private String resourceName;
 
@@ -97,6 +99,25 @@ public class WeirConnectionFactory extends JmsConnectionFactory
      */
     public void setCaFile(String caFile) {
         this.caFile = caFile;
+    }
+
+    /**
+     * Returns the file of the token to log in with.
+     *
+     * @return its path, or null
+     */
+    public String getTokenFile() {
+        return tokenFile;
+    }
+
+    /**
+     * Logs in with the token in a file, such as a ServiceAccount's projected token, in place of a password. The file is
+     * read for each connection and reconnection, so a rotated token takes effect. In a URI this is {@code jms.tokenFile}.
+     *
+     * @param tokenFile its path, or null to log in with the password
+     */
+    public void setTokenFile(String tokenFile) {
+        this.tokenFile = tokenFile;
     }
 
     /**
@@ -225,6 +246,9 @@ public class WeirConnectionFactory extends JmsConnectionFactory
             properties.put("weir:factory", resourceName);
         }
         info.getExtensionMap().putIfAbsent(JmsConnectionExtensions.SSL_CONTEXT, (any, uri) -> Trust.of(uri, caFile));
+        if (tokenFile != null) {
+            TokenFile.logInWith(tokenFile, info);
+        }
         info.getExtensionMap().merge(
                 JmsConnectionExtensions.AMQP_OPEN_PROPERTIES,
                 (any, uri) -> properties,

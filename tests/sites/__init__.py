@@ -1,0 +1,1 @@
+"""Backups, restores and a standby site."""
