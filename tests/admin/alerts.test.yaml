@@ -332,6 +332,7 @@ tests:
       - {series: 'weir_standby_unshared_messages{broker="close"}', values: 3x20}
       - {series: 'weir_site_role{broker="close", role="Superseded"}', values: 0x20}
       - {series: 'weir_site_role{broker="old", role="Superseded"}', values: 1x20}
+      - {series: 'weir_former_primary_unreachable{broker="promoted"}', values: 1x20}
       - {series: 'weir_oidc_failing{broker="old"}', values: 1x20}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
@@ -342,3 +343,4 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="WeirUnsharedMessages", alertstate="firing", severity="warning", broker="close"}'}
           - {value: 1, labels: 'ALERTS{alertname="WeirSiteSuperseded", alertstate="firing", severity="critical", broker="old"}'}
           - {value: 1, labels: 'ALERTS{alertname="WeirProviderUnreachable", alertstate="firing", severity="warning", broker="old"}'}
+          - {value: 1, labels: 'ALERTS{alertname="WeirFormerPrimaryUnreachable", alertstate="firing", severity="warning", broker="promoted"}'}

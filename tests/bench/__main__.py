@@ -20,6 +20,7 @@ from bench import (
     routing,
     scaling,
     scans,
+    sites,
     xa,
 )
 from bench.report import Report
@@ -42,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[Settings, Report], None]] = {
     "listener": listeners.listener,
     "migration": migration.migration,
     "replicas": replicas.replicas,
+    "sites": sites.sites,
     "xa": xa.xa,
     "peers": peers.peers,
 }
@@ -66,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--publish",
         action="store_true",
-        help=f"write the results of peers, scaling, routing, migration and xa into {PAGE}",
+        help=f"write the results into {PAGE}, where it has marks for them",
     )
     return parser.parse_args()
 

@@ -87,3 +87,16 @@ def provider(name: str, folder: Path, queues: Sequence[str], topics: Sequence[st
     if name == "classic-javax":
         return Provider(server, jndi, {"jars": {"path": str(client_jars(name))}, "api": "Javax"})
     return Provider(server, jndi, {"jars": {"path": str(jndi.jars)}})
+
+
+def token_login() -> Path:
+    """A folder with the class TokenLogin, and the jar of the JMS API."""
+    source = HARNESS / "java/TokenLogin.java"
+
+    def build(folder: Path) -> None:
+        build_java(folder, POMS / "classic.xml", source)
+        for jar in folder.glob("*.jar"):
+            if not jar.name.startswith("jakarta.jms-api"):
+                jar.unlink()
+
+    return cached("token-login", build, source)

@@ -185,3 +185,23 @@ def test_restore_replaces_nothing(start, tmp_path):
     back_up(weir, tmp_path / "backups")
     assert "is not empty" in restore(weir, tmp_path / "backups", weir.data).stdout
     assert "no whole backup" in restore(weir, tmp_path / "weir-0/manifests", tmp_path / "data").stdout
+
+
+def test_broker_with_other_data_prunes_only_its_own_backups(start, tmp_path):
+    weir, folder = start(queue("orders")), tmp_path / "backups"
+    weir.connect().sender("orders").send_all(messages(5))
+    before = back_up(weir, folder)["name"]
+    emptied = start(queue("orders"))
+    for _ in range(3):
+        back_up(emptied, folder, "--keep", "1")
+    assert len(list(folder.glob("backups/*/summary"))) == 2
+    assert restored_seqs(start, weir, folder, before) == list(range(5))
+
+
+def test_restore_does_not_guess_between_the_backups_of_two_brokers(start, tmp_path):
+    first, second, folder = start(), start(), tmp_path / "backups"
+    second.kill()
+    second.write_file("weir.yaml", json.dumps(resource("Broker", "other", allowAnonymous=True)))
+    names = [back_up(weir, folder)["name"] for weir in (first, second.start())]
+    refusal = restore(first, folder, tmp_path / "data").stdout
+    assert f"{names[0]} of default/main, {names[1]} of default/other" in refusal

@@ -162,10 +162,15 @@ def test_old_primary_is_taken_out_of_service_rejoins_and_says_what_it_alone_has(
     second.promote()
     second.send(2, first=100)
     assert first.link.url in wait_until(lambda: second.pod.status()["site"]["formerPrimaryFault"])
+    assert second.pod.metric("weir_former_primary_unreachable") == 1
     second.pod.crash_and_restart()
+    # For a while the old site's name leads to the new one.
+    first.link.group = second.group
+    first.link.mend()
+    wait_until(lambda: "promoted standby" in (second.pod.status()["site"]["formerPrimaryFault"] or ""))
 
     client = first.pod.connect()
-    first.link.mend()
+    first.link.group = first.group
     first.wait_role("Superseded")
     assert "has been promoted" in client.wait_error().description
     first.pod.crash_and_restart()
@@ -211,6 +216,19 @@ def test_standby_keeps_its_copy_when_the_primary_comes_back_empty(pair):
     wait_until(lambda: "other data" in standby.standby()["message"])
     standby.promote()
     assert standby.take_all() == list(range(5))
+
+
+@pytest.mark.parametrize("other_follows", [False, True])
+def test_broker_that_is_made_a_standby_by_mistake_serves_its_messages_again(site, other_follows):
+    own, other = site(), site()
+    own.serve()
+    own.send(5)
+    own.link.cut()
+    other.serve(standbyOf=own.remote() if other_follows else None)
+    own.follow(other)
+    wait_until(lambda: ("a standby itself" if other_follows else "remove standbyOf") in own.standby()["message"])
+    own.promote()
+    assert own.take_all() == list(range(5))
 
 
 def test_standby_needs_manage_on_everything(site):

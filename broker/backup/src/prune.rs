@@ -12,28 +12,25 @@ use crate::{BackupError, Repository};
 const SILENCE_MAX: TimeDelta = TimeDelta::minutes(3);
 
 impl Repository {
-    /// Keeps `keep` whole backups of the broker that has just taken `latest`, and every backup of another broker.
+    /// Keeps `keep` whole backups of the data that `latest` is of, and every backup of other data. So a broker that has
+    /// lost its volume does not delete the backups of what it had.
     pub async fn prune(&self, latest: &BackupSummary, keep: u32) -> Result<(), BackupError> {
         // A backup that starts after this listing has no pack in it, and takes `latest` or a later one as its base.
         let packs = self.packs().await?;
         let backups = self.backups().await?;
         let running = running(&backups, &latest.name);
-        let mut kept = bases_of(&running, &backups);
-        let mut own = 0;
-        for (name, _) in backups.iter().rev().filter(|(_, files)| files.contains_key(SUMMARY)) {
-            let is_kept = match self.summary(name).await {
-                Ok(summary) if summary.broker != latest.broker => true,
-                Ok(_) => {
-                    own += 1;
-                    own <= keep || *name == latest.name
-                }
-                Err(BackupError::Unusable { .. }) => own < keep,
-                Err(error) => return Err(error),
-            };
-            if is_kept {
-                kept.insert(name);
+        let summaries = self.summaries(&backups).await?;
+        let own: Vec<&String> = summaries.iter().filter(|it| it.data_id == latest.data_id).map(|it| &it.name).collect();
+        let mut expired: BTreeSet<&String> = own.iter().rev().skip(keep as usize).copied().collect();
+        expired.remove(&latest.name);
+        // A running backup uses the pages of the last before it, or of the one before that if the last was still running.
+        for name in &running {
+            for base in own.iter().rev().filter(|earlier| *earlier < name).take(2) {
+                expired.remove(base);
             }
         }
+        let whole = backups.iter().filter(|(_, files)| files.contains_key(SUMMARY)).map(|(name, _)| name);
+        let kept: BTreeSet<&String> = whole.filter(|name| !expired.contains(name)).collect();
         for (_, files) in backups.iter().filter(|(name, _)| !kept.contains(name) && !running.contains(name)) {
             // The summary sorts last and goes first, so that what a crash leaves does not pass for a whole backup.
             for file in files.values().rev() {
@@ -44,10 +41,13 @@ impl Repository {
         let mut needed = HashSet::new();
         for name in kept {
             for member in backups[name].keys().filter_map(|file| file.strip_prefix("member-")?.parse().ok()) {
+                // If a file cannot be read, nobody knows which packs its backup needs, so all stay.
                 match self.member_file(name, member).await {
                     Ok(file) => needed.extend(file.packs.into_iter().map(|pack| pack.path)),
-                    // It may be of a later release, so nobody here knows which packs it needs.
-                    Err(BackupError::Unusable { .. }) => return Ok(()),
+                    // Another pruning has just removed it, and sees to the packs.
+                    Err(_) if !self.backups().await?.get(name).is_some_and(|it| it.contains_key(SUMMARY)) => {
+                        return Ok(());
+                    }
                     Err(error) => return Err(error),
                 }
             }
@@ -68,12 +68,4 @@ fn running<'a>(backups: &'a BTreeMap<String, Files>, latest: &str) -> BTreeSet<&
         !files.contains_key(SUMMARY) && files.get(STARTED).is_some_and(is_recent)
     };
     backups.iter().filter(|(_, files)| is_alive(files)).map(|(name, _)| name).collect()
-}
-
-/// The backups whose pages a running one may be using. That is the last before it, unless that was itself still running.
-fn bases_of<'a>(running: &BTreeSet<&'a String>, backups: &'a BTreeMap<String, Files>) -> BTreeSet<&'a String> {
-    let before = |name: &&'a String| {
-        backups.range::<String, _>(..*name).rev().filter(|(_, files)| files.contains_key(SUMMARY)).take(2)
-    };
-    running.iter().flat_map(before).map(|(name, _)| name).collect()
 }

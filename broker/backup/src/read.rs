@@ -1,5 +1,7 @@
 //! Chooses a backup, and reads it back.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -34,6 +36,16 @@ impl Repository {
     /// The backup with this name, or else the newest that is whole.
     pub async fn choose(&self, wanted: Option<&str>) -> Result<Choice, BackupError> {
         let backups = self.backups().await?;
+        if wanted.is_none() {
+            let summaries = self.summaries(&backups).await?.into_iter();
+            let newest: BTreeMap<_, _> = summaries.map(|summary| (summary.broker, summary.name)).collect();
+            if newest.len() > 1 {
+                let each: Vec<_> = newest.iter().map(|(broker, name)| format!("{name} of {broker}")).collect();
+                let cause =
+                    format!("it has backups of several Brokers, so name one; the newest are {}", each.join(", "));
+                return Err(BackupError::Repository { url: self.url.clone(), cause });
+            }
+        }
         let whole = || backups.iter().filter(|(_, files)| files.contains_key(SUMMARY)).map(|(name, _)| name.as_str());
         let name = match wanted.or(whole().next_back()).or(backups.keys().next_back().map(String::as_str)) {
             Some(name) if !backups.contains_key(name) => {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::de::DeserializeOwned;
@@ -23,6 +23,7 @@ use crate::{BackupError, location};
 
 pub(crate) const STARTED: &str = "started";
 pub(crate) const SUMMARY: &str = "summary";
+const SUMMARIES_IN_FLIGHT: usize = 16;
 
 pub struct Repository {
     pub(crate) store: Arc<dyn ObjectStore>,
@@ -77,6 +78,14 @@ impl Repository {
 
     pub(crate) async fn summary(&self, backup: &str) -> Result<BackupSummary, BackupError> {
         self.decode(backup, SUMMARY).await
+    }
+
+    /// The summaries that can be read, oldest first.
+    pub(crate) async fn summaries(&self, backups: &BTreeMap<String, Files>) -> Result<Vec<BackupSummary>, BackupError> {
+        let whole = backups.iter().filter(|(_, files)| files.contains_key(SUMMARY));
+        let reads: Vec<_> = whole.map(|(name, _)| self.summary(name)).collect();
+        let read: Vec<_> = stream::iter(reads).buffered(SUMMARIES_IN_FLIGHT).collect().await;
+        read.into_iter().filter(|summary| !matches!(summary, Err(BackupError::Unusable { .. }))).collect()
     }
 
     pub(crate) async fn member_file(&self, backup: &str, member: u32) -> Result<MemberFile, BackupError> {

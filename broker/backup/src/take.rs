@@ -28,6 +28,11 @@ fn key_of(destination: DestinationId, page: &Page) -> PageKey {
     (destination, [page.first, page.last], [page.count, page.heads_bytes, page.bodies_bytes, page.heads_checksum])
 }
 
+fn image_of(snapshot: &Snapshot) -> Result<Image, BackupError> {
+    let image = Image::decode(snapshot.volume_id, snapshot.index, snapshot.state.clone(), None);
+    image.map_err(|error| BackupError::Broker(format!("its state: {error}")))
+}
+
 /// A backup that is being taken.
 struct Writer<'a> {
     repository: &'a Repository,
@@ -47,7 +52,7 @@ impl Repository {
         let name = began.format("%Y%m%dT%H%M%S%.3fZ").to_string();
         // The mark comes before the choice of a base, so that no pruning can miss the one and remove the other.
         self.write(&path_of(&name, STARTED), Bytes::new()).await?;
-        let base = self.backups().await?.into_iter().rfind(|(_, files)| files.contains_key(SUMMARY));
+        let earlier = self.summaries(&self.backups().await?).await?;
         let stored_packs = self.packs().await?;
 
         if members.len() > 1 {
@@ -63,10 +68,11 @@ impl Repository {
         }
 
         let (broker, at_ms) = (snapshots[0].broker.clone(), began.timestamp_millis() as u64);
+        let data_id = format!("{:032x}", image_of(&snapshots[0])?.source().ids.data);
         let mut writer = Writer {
             repository: self,
-            summary: BackupSummary { name, broker, at_ms, members: count, messages: 0, sent_bytes: 0 },
-            base: base.map(|(name, _)| name),
+            base: earlier.into_iter().rfind(|summary| summary.data_id == data_id).map(|summary| summary.name),
+            summary: BackupSummary { name, broker, data_id, at_ms, members: count, messages: 0, sent_bytes: 0 },
             stored_packs,
             waiting: members.into_iter().zip(snapshots).rev().collect(),
             last_sign: Instant::now(),
@@ -83,8 +89,7 @@ impl Writer<'_> {
     /// Returns the packs that the member needs.
     async fn write_member(&mut self, member: u32) -> Result<Vec<Pack>, BackupError> {
         let (mut source, mut snapshot) = self.waiting.pop().expect("each member has one turn");
-        let image = Image::decode(snapshot.volume_id, snapshot.index, snapshot.state.clone(), None);
-        self.summary.messages += image.map_err(|error| BackupError::Broker(format!("its state: {error}")))?.messages();
+        self.summary.messages += image_of(&snapshot)?.messages();
         let (mut packs, new_pages) = self.reuse_pages(member, &mut snapshot).await;
 
         source.ask_for_pages(new_pages.iter().copied()).await?;

@@ -52,6 +52,8 @@ pub const LOGIN: &str = "login";
 pub const CONFIGURE: &str = "configure";
 pub const BACKUP: &str = "backup";
 pub const EXPORT: &str = "export";
+/// Reading bodies through the admin API.
+pub const BROWSE: &str = "browse";
 /// An AMQP connection through the admin API, as `weir send` and `weir receive` make.
 pub const AMQP: &str = "amqp";
 /// The user of what a broker does by itself.

@@ -92,6 +92,8 @@ pub struct BackupSummary {
     pub name: String,
     /// The namespace and the name of the Broker.
     pub broker: String,
+    /// Names the data of member 0. A Broker has other data once it has lost its volume, or was restored or promoted.
+    pub data_id: String,
     pub at_ms: u64,
     pub members: u32,
     pub messages: u64,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use weir_config::site::SiteRole;
 use weir_format::DecodeError;
 use weir_store::Sequences;
 
@@ -25,6 +26,10 @@ impl Image {
 
     pub fn source(&self) -> &CopySource {
         &self.source
+    }
+
+    pub fn role(&self) -> SiteRole {
+        self.ledger.role()
     }
 
     /// Whether the store has been at that position, so that this state follows from it.

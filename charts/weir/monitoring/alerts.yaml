@@ -271,6 +271,15 @@ groups:
           runbook: |
             Point the clients at the promoted site.
             Give this Broker `standbyOf` that site, and it says which messages only it has.
+      - alert: WeirFormerPrimaryUnreachable
+        expr: max by (namespace, broker) (weir_former_primary_unreachable) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.broker }} was promoted and cannot tell its former primary, so both may be serving.'
+          runbook: |
+            The condition FormerPrimaryTold in `kubectl describe wb NAME` gives the cause. Keep that site out of service yourself.
+            If it is gone for good, silence this alert. The broker stops trying after 30 days.
       - alert: WeirUnsharedMessages
         expr: max by (namespace, broker) (weir_standby_unshared_messages) > 0
         labels: {severity: warning}

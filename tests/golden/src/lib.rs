@@ -186,9 +186,12 @@ mod tests {
             Start,
         }
         let golden = "Command::Start = 0\n";
-        assert_eq!(compare(golden, &lines::<Appended>(), false), Ok(()));
-        assert_eq!(compare(golden, &lines::<Appended>(), true), Err("this is new: Command::Stop = 1".into()));
+        assert_eq!(compare(golden, &lines::<Appended>(), Encoding::Postcard, false), Ok(()));
+        assert_eq!(
+            compare(golden, &lines::<Appended>(), Encoding::Postcard, true),
+            Err("this is new: Command::Stop = 1".into())
+        );
         let moved = Err("this has changed or gone: Command::Start = 0".into());
-        assert_eq!(compare(golden, &lines::<Inserted>(), false), moved);
+        assert_eq!(compare(golden, &lines::<Inserted>(), Encoding::Postcard, false), moved);
     }
 }

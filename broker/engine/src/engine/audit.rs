@@ -1,9 +1,10 @@
 //! The record of who did what.
 
-use weir_config::audit::AuditRecord;
+use weir_config::audit::{AuditRecord, Outcome};
 
 use super::Engine;
 use crate::format::Command;
+use crate::leader::timers::Timer;
 
 /// Each text of a record is cut to this, because a request can name thousands of sequences.
 const TEXT_BYTES_MAX: usize = 1024;
@@ -17,7 +18,25 @@ impl Engine {
         for text in [&mut record.user, &mut record.person, &mut record.detail, &mut record.result] {
             text.truncate(text.floor_char_boundary(TEXT_BYTES_MAX));
         }
-        let record = AuditRecord { at_ms: self.now_ms, last_at_ms: self.now_ms, times: 1, ..record };
+        if record.outcome == Outcome::Refused {
+            if self.leader.refusals.is_empty() {
+                self.leader.timers.set(self.now_ms + 1000, Timer::Refusals);
+            }
+            if !self.leader.refusals.count(&record) {
+                return;
+            }
+        }
+        self.propose_record(AuditRecord { times: 1, ..record });
+    }
+
+    pub(super) fn sum_up_refusals(&mut self) {
+        for record in self.leader.refusals.sum_up() {
+            self.propose_record(record);
+        }
+    }
+
+    fn propose_record(&mut self, record: AuditRecord) {
+        let record = AuditRecord { at_ms: self.now_ms, last_at_ms: self.now_ms, ..record };
         self.leader.journal.propose(Command::Audit(Box::new(record)));
     }
 

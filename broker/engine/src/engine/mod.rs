@@ -42,6 +42,7 @@ use crate::leader::link_notes::LinkNotes;
 use crate::leader::on_demand::OnDemand;
 use crate::leader::overflow::Overflow;
 use crate::leader::quotas::Quotas;
+use crate::leader::refusals::Refusals;
 use crate::leader::statistics::Statistics;
 use crate::leader::stream_claims::StreamClaims;
 use crate::leader::subscriptions::Subscriptions;
@@ -90,6 +91,7 @@ struct Leader {
     link_notes: LinkNotes,
     stream_claims: StreamClaims,
     jobs: Jobs,
+    refusals: Refusals,
     /// An empty list, whose memory is used again for each command's effects.
     spare_effects: Vec<Effect>,
 }
@@ -125,6 +127,7 @@ impl Leader {
             link_notes: LinkNotes::default(),
             stream_claims: StreamClaims::default(),
             jobs: Jobs::default(),
+            refusals: Refusals::default(),
             spare_effects: Vec::new(),
         }
     }
@@ -244,6 +247,7 @@ impl Engine {
                 }
                 Timer::Unclaimed(cursor) => self.end_if_unclaimed(cursor),
                 Timer::Idle(destination) => self.drop_if_idle(destination),
+                Timer::Refusals => self.sum_up_refusals(),
                 Timer::ForgetIds(destination) => {
                     let window_ms =
                         self.ledger.destination(destination).map_or(0, |it| it.settings().deduplication_window_ms);

@@ -3,7 +3,7 @@
 //! One caller at a time may use these, and it has to wait until what it has proposed is applied before it asks how the
 //! copy stands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_config::site::SiteRole;
 use weir_store::Sequences;
@@ -15,6 +15,7 @@ use crate::format::{
 };
 use crate::image::Image;
 use crate::interface::{CopyError, CopyReport, Job, JobAction};
+use crate::ledger::Ledger;
 
 impl Engine {
     pub fn role(&self) -> SiteRole {
@@ -93,6 +94,34 @@ impl Engine {
         Ok(())
     }
 
+    /// Frees the messages of unfinished rounds that the source, as the image shows it, has consumed since.
+    pub fn trim_copy(&mut self, image: &Image) {
+        let Some(copy) = &self.ledger.site().copy else { return };
+        let whole =
+            copy.whole.as_ref().map(|it| Ledger::restore(&it.state).expect("it was read before it was proposed"));
+        let mut kept = copy.held.clone();
+        for (id, held) in &mut kept {
+            let mut needed = image.live(*id).cloned().unwrap_or_default();
+            if let Some(destination) = whole.as_ref().and_then(|ledger| ledger.destination(*id)) {
+                needed.add_all(destination.stored());
+            }
+            // The last one stays, to show how far the copy's pages go.
+            if let Some(last) = held.last() {
+                needed.insert(last);
+            }
+            *held = held.common(&needed);
+        }
+        if kept != copy.held {
+            self.propose_site(SiteCommand::TrimCopy(kept));
+        }
+    }
+
+    /// Whether the image is that of this broker's promoted standby.
+    pub fn was_taken_over_by(&self, volume_id: u128, image: &Image) -> bool {
+        let own = self.ledger.position(volume_id, self.applied().index);
+        image.ledger().site().ancestry.as_ref().is_some_and(|it| self.ledger.has_been_at(own, it.source.position))
+    }
+
     /// How many messages the broker has apart from its copy.
     pub fn own_messages(&self) -> u64 {
         let own = self.ledger.destinations().filter(|(id, _)| *id != DestinationId::CHUNKS);
@@ -102,11 +131,14 @@ impl Engine {
     /// If the image is that of this broker's promoted standby, ends the branches that the standby took over, and returns
     /// the jobs that delete the messages which it took over. What is left then, the standby never had.
     pub fn give_up_shared(&mut self, volume_id: u128, image: &Image) -> Vec<Job> {
-        let Some(ancestry) = &image.ledger().site().ancestry else { return Vec::new() };
-        let own = self.ledger.position(volume_id, self.applied().index);
-        if !self.ledger.has_been_at(own, ancestry.source.position) {
-            return Vec::new();
+        // No bridge runs on a standby, so none would ever settle what it has in doubt.
+        let cursors = self.ledger.destinations().flat_map(|(_, destination)| destination.cursors());
+        let bridges: BTreeSet<u128> = cursors.flat_map(|(_, it)| it.assigned().values()).map(|it| it.bridge).collect();
+        for bridge in bridges {
+            self.release_bridge(bridge);
         }
+        let is_heir = self.was_taken_over_by(volume_id, image);
+        let Some(ancestry) = image.ledger().site().ancestry.as_ref().filter(|_| is_heir) else { return Vec::new() };
         for &branch in &ancestry.branches {
             self.force_branch(branch, Heuristic::RolledBack);
             self.forget_branch(branch);

@@ -133,6 +133,8 @@ pub(crate) enum SiteCommand {
         whole: WholeCopy,
         live: BTreeMap<DestinationId, Sequences>,
     },
+    /// The copy keeps only these messages, which include all of its whole state.
+    TrimCopy(BTreeMap<DestinationId, Sequences>),
     DropCopy,
     /// The whole copy replaces the ledger, under this store's configuration.
     Promote(StoreIds),

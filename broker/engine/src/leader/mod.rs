@@ -34,6 +34,7 @@ pub(crate) mod on_demand;
 pub(crate) mod overflow;
 pub(crate) mod quotas;
 pub(crate) mod recipients;
+pub(crate) mod refusals;
 pub(crate) mod statistics;
 pub(crate) mod stream_claims;
 pub(crate) mod subscriptions;

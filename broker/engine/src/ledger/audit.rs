@@ -1,6 +1,6 @@
 //! The audit trail. Each kind of record has room of its own, so that no flood of one kind can push another out.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use weir_config::audit::{self, AuditRecord, Outcome};
 
@@ -10,8 +10,6 @@ const REPEAT_MS: u64 = 600_000;
 const REPEAT_SEARCH_MAX: usize = 64;
 /// What a record takes beside its text.
 const RECORD_BYTES: usize = 32;
-/// One user's refusals push out only that user's own once there are this many.
-const USER_REFUSALS_MAX: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -31,7 +29,7 @@ impl Kind {
         match (record.action.as_str(), record.outcome) {
             (audit::LOGIN, Outcome::Refused) => Self::FailedLogin,
             (_, Outcome::Requested | Outcome::Refused | Outcome::Failed) => Self::Refusal,
-            (audit::EXPORT, _) => Self::Export,
+            (audit::EXPORT | audit::BROWSE, _) => Self::Export,
             (audit::BACKUP, _) if record.user != audit::BROKER => Self::Export,
             (audit::BACKUP | audit::CONFIGURE | audit::AMQP | audit::LOGIN, _) => Self::Routine,
             _ => Self::Repair,
@@ -61,6 +59,16 @@ fn size(record: &AuditRecord) -> usize {
 
 fn is_same_request(a: &AuditRecord, b: &AuditRecord) -> bool {
     (&a.detail, &a.action, &a.user, &a.person, &a.client) == (&b.detail, &b.action, &b.user, &b.person, &b.client)
+}
+
+/// The user who takes the most room gives it up, so that nobody can push another's few records out.
+fn oldest_of_the_busiest(records: &VecDeque<AuditRecord>) -> usize {
+    let mut users = BTreeMap::<&str, (usize, usize)>::new();
+    for (position, record) in records.iter().enumerate() {
+        let (bytes, _) = users.entry(&record.user).or_insert((0, position));
+        *bytes += size(record);
+    }
+    users.into_values().max().map_or(0, |(_, oldest)| oldest)
 }
 
 impl AuditTrail {
@@ -101,7 +109,7 @@ impl AuditTrail {
         match records.iter_mut().rev().take(REPEAT_SEARCH_MAX).find(is_repeated) {
             Some(first) => {
                 first.last_at_ms = record.at_ms;
-                first.times += 1;
+                first.times += record.times;
                 first.messages += record.messages;
             }
             None => self.append(record),
@@ -111,16 +119,10 @@ impl AuditTrail {
     fn append(&mut self, record: AuditRecord) {
         let kind = Kind::of(&record);
         let (records, bytes) = &mut self.kinds[kind as usize];
-        if kind == Kind::Refusal
-            && records.iter().filter(|old| old.user == record.user).count() >= USER_REFUSALS_MAX
-            && let Some(oldest) = records.iter().position(|old| old.user == record.user)
-        {
-            *bytes -= records.remove(oldest).as_ref().map_or(0, size);
-        }
         *bytes += size(&record);
         records.push_back(record);
         while *bytes > kind.bytes_max() {
-            *bytes -= records.pop_front().as_ref().map_or(0, size);
+            *bytes -= records.remove(oldest_of_the_busiest(records)).as_ref().map_or(0, size);
         }
     }
 
@@ -142,20 +144,21 @@ mod tests {
     }
 
     #[test]
-    fn floods_push_out_only_their_own_kind_and_one_users_refusals_only_that_users() {
+    fn floods_push_out_only_their_own_users_records_of_their_own_kind() {
         let kept = [
             record("ann", "delete", Outcome::Done, "orders"),
             record("ann", audit::EXPORT, Outcome::Done, "orders"),
             record("bob", "delete", Outcome::Refused, "orders"),
         ];
         let mut trail = AuditTrail::of(kept.clone());
-        for number in 0..20_000 {
-            trail.add(record("", audit::LOGIN, Outcome::Refused, number));
-            trail.add(record("eve", "send", Outcome::Refused, number));
-            trail.add(record("operator", audit::CONFIGURE, Outcome::Done, number));
+        for number in (0..600).map(|number| format!("{number:1000}")) {
+            trail.add(record("eve", "delete", Outcome::Done, &number));
+            trail.add(record("", audit::LOGIN, Outcome::Refused, &number));
+            trail.add(record("eve", "send", Outcome::Refused, &number));
+            trail.add(record("operator", audit::CONFIGURE, Outcome::Done, &number));
         }
         assert!(kept.iter().all(|wanted| trail.records().any(|found| found == wanted)));
-        assert!(trail.records().map(size).sum::<usize>() < 300 << 10);
+        assert!(trail.records().map(size).sum::<usize>() < 700 << 10);
     }
 
     #[test]

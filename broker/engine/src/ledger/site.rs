@@ -78,6 +78,10 @@ impl Ledger {
                 (copy.whole, copy.held) = (Some(whole), live);
                 self.effects.push(Effect::CopyChanged);
             }
+            (SiteCommand::TrimCopy(kept), Some(copy)) => {
+                copy.held = kept;
+                self.effects.push(Effect::CopyChanged);
+            }
             (SiteCommand::DropCopy, copy) => {
                 *copy = None;
                 self.effects.extend([Effect::CopyChanged, Effect::RoleChanged]);
@@ -87,7 +91,8 @@ impl Ledger {
                 site.is_superseded = true;
                 self.effects.push(Effect::RoleChanged);
             }
-            (SiteCommand::SetSource(_) | SiteCommand::AddToCopy { .. } | SiteCommand::CompleteCopy { .. }, None) => {}
+            // The other commands are about a copy that has been dropped.
+            (_, None) => {}
         }
     }
 }

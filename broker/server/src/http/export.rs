@@ -42,6 +42,7 @@ pub(super) async fn piece(caller: &Caller, mut query: Query) -> Result<Response,
     let gone = || Failure::new(StatusCode::GONE, format!("no large message with the sequence {sequence} is there"));
     let report = found.run(caller, &selection, JobAction::List { bodies: false }, 1).await?;
     let blob = report.listed.first().and_then(|listed| listed.metadata.blob).ok_or_else(gone)?;
+    caller.handle.add_to_trail(caller.record(audit::BROWSE, &selection.address));
     let mut bytes = Vec::new();
     while bytes.len() < PIECE_BYTES
         && let Some(at) = position

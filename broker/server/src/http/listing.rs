@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use weir_amqp::message::Head;
 use weir_config::admin::{Count, Selection};
+use weir_config::audit::{self, AuditRecord};
 use weir_config::{Action, DestinationKind};
 use weir_engine::{JobAction, Listed};
 
@@ -30,6 +31,10 @@ pub(super) async fn messages(caller: &Caller, mut query: Query) -> Result<Respon
     let found = selection::locate(caller, &selection, Action::Browse).await?;
     let limit = selection.limit.unwrap_or(100).clamp(1, PAGE_MAX);
     let report = found.run(caller, &selection, JobAction::List { bodies }, limit).await?;
+    if bodies {
+        let record = caller.record(audit::BROWSE, &selection.address);
+        caller.handle.add_to_trail(AuditRecord { messages: report.listed.len() as u64, ..record });
+    }
     let (mut messages, mut next, mut shown_bytes) = (Vec::new(), report.next, 0);
     for listed in &report.listed {
         if shown_bytes >= PREVIEWS_BYTES_MAX {

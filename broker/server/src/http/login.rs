@@ -76,10 +76,14 @@ async fn check(handle: &Handle, client: SocketAddr, credential: Credential) -> R
             Ok(Caller { handle: handle.clone(), principal: Principal::User(proven.user), person, client })
         }
         Err(error) => {
+            let failure = match (error, &credential) {
+                (LoginError::Busy, _) => Failure::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()),
+                // A token's fault in a password's place would show that no User with a password has that name.
+                (_, Credential::Password { .. }) => unauthorized(LoginError::Wrong.to_string()),
+                (_, Credential::Token { .. }) => unauthorized(error.to_string()),
+            };
             handle.tell(move |core| core.frontend.record_failed_login(credential.login(), client, error));
-            let status =
-                if error == LoginError::Busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::UNAUTHORIZED };
-            Err(Failure::new(status, error.to_string()))
+            Err(failure)
         }
     }
 }
@@ -93,7 +97,7 @@ pub(super) fn describe_session(caller: &Caller) -> Response {
 pub(super) fn describe_provider(handle: &Handle) -> Response {
     let configuration = handle.configuration();
     let provider = configuration.broker.oidc.as_ref().map(|oidc| {
-        let endpoint = handle.provider.authorization_endpoint();
+        let endpoint = handle.provider.authorization_endpoint(oidc);
         json!({ "authorizationEndpoint": endpoint, "clientId": oidc.client_id, "scope": oidc.scopes.join(" ") })
     });
     reply::json(&json!({ "provider": provider }))

@@ -181,6 +181,11 @@ impl Snapshot {
             "Messages of the standby's own that its primary lacks.",
             |s| known(s.site.standby.as_ref().and_then(|standby| standby.unshared_messages)),
         )?;
+        group.metric(
+            "weir_former_primary_unreachable",
+            "Whether a promoted standby cannot tell its primary.",
+            |s| one(s.site.former_primary_fault.is_some()),
+        )?;
         group.metric("weir_oidc_failing", "Whether the OpenID provider's keys cannot be fetched.", |s| {
             one(s.oidc_fault.is_some())
         })

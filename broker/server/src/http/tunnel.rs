@@ -7,6 +7,7 @@ use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 use weir_config::admin::AMQP_UPGRADE;
 use weir_config::audit::AMQP;
+use weir_config::{Configuration, Oidc};
 
 use super::caller::Caller;
 use super::input::{self, Query};
@@ -27,11 +28,22 @@ pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Fai
         let (Ok(upgraded), Ok(mut core)) = (upgrading.await, connect(&caller)) else { return };
         audit::log(&caller, AMQP, "opened", &purpose);
         caller.handle.add_to_trail(caller.record(AMQP, &purpose));
-        _ = copy_bidirectional_with_sizes(&mut TokioIo::new(upgraded), &mut core, BUFFER_BYTES, BUFFER_BYTES).await;
+        let mut upgraded = TokioIo::new(upgraded);
+        tokio::select! {
+            _ = copy_bidirectional_with_sizes(&mut upgraded, &mut core, BUFFER_BYTES, BUFFER_BYTES) => {}
+            () = provider_changed(&caller), if !caller.person.is_empty() => {}
+        }
         audit::log(&caller, AMQP, "closed", &purpose);
         drop(permit);
     });
     Ok(reply::switch_to(AMQP_UPGRADE))
+}
+
+/// The core knows the tunnel's user but not its token, so it cannot tell when that is no longer taken.
+async fn provider_changed(caller: &Caller) {
+    let terms_of = |configuration: &Configuration| configuration.broker.oidc.as_ref().map(Oidc::terms);
+    let terms = terms_of(&caller.configuration());
+    _ = caller.handle.in_force.clone().wait_for(|now| terms_of(&now.configuration) != terms).await;
 }
 
 fn connect(caller: &Caller) -> std::io::Result<UnixStream> {

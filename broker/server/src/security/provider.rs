@@ -74,8 +74,13 @@ impl Provider {
     }
 
     /// Where a browser logs in.
-    pub(crate) fn authorization_endpoint(&self) -> Option<String> {
-        self.known().discovery.as_ref()?.authorization_endpoint.clone().filter(|url| is_private(url))
+    pub(crate) fn authorization_endpoint(&self, oidc: &Oidc) -> Option<String> {
+        self.discovery(oidc)?.authorization_endpoint.filter(|url| is_private(url))
+    }
+
+    /// What is known may still be about an earlier provider, which must not be sent this one's secret.
+    fn discovery(&self, oidc: &Oidc) -> Option<Discovery> {
+        self.known().discovery.clone().filter(|discovery| discovery.issuer == oidc.issuer)
     }
 
     /// Returns once the provider has been asked for its keys again.
@@ -88,7 +93,7 @@ impl Provider {
     /// Trades the code for an ID token.
     pub(crate) async fn redeem(&self, oidc: &Oidc, code: &AuthorizationCode) -> Result<String, String> {
         let _turn = self.redemptions.try_acquire().map_err(|_| "too many logins; try again in a second")?;
-        let endpoint = self.known().discovery.as_ref().and_then(|discovery| discovery.token_endpoint.clone());
+        let endpoint = self.discovery(oidc).and_then(|discovery| discovery.token_endpoint);
         let fields = [
             ("grant_type", "authorization_code"),
             ("code", &code.code),

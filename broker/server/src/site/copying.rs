@@ -36,10 +36,10 @@ pub(super) async fn ends(handle: &Handle) -> Result<BTreeMap<DestinationId, u64>
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn begin(handle: &'a Handle, image: Image, ends: BTreeMap<DestinationId, u64>) -> Self {
+    pub(super) fn begin(handle: &'a Handle, image: Arc<Image>, ends: BTreeMap<DestinationId, u64>) -> Self {
         let source = image.source().clone();
         handle.tell(|core| core.engine_mut().copy_from(source));
-        Self { handle, image: Arc::new(image), ends }
+        Self { handle, image, ends }
     }
 
     /// The positions of the pages that have a message which the copy lacks.
@@ -65,6 +65,12 @@ impl<'a> Round<'a> {
         loop {
             match self.handle.call(move |core| core.engine().check_room_for_copying(page.bytes())).await? {
                 Err(CopyError::Busy) => sleep(BUSY_PAUSE).await,
+                Err(CopyError::DiskFull) => {
+                    let image = self.image.clone();
+                    self.handle.barrier().await?;
+                    self.handle.call(move |core| core.engine_mut().trim_copy(&image)).await?;
+                    return Err(CopyError::DiskFull.into());
+                }
                 checked => break checked?,
             }
         }

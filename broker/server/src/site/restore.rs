@@ -88,7 +88,7 @@ async fn copy(handle: &Handle, repository: &Repository, name: &str) -> Result<Ba
             core.engine_mut().begin_copy(CopyPurpose::Restore);
         }
     });
-    let round = Round::begin(handle, image, copying::ends(handle).await?);
+    let round = Round::begin(handle, image.into(), copying::ends(handle).await?);
     let wanted = round.wanted(&stored.snapshot);
     let mut pages = stored.pages(&wanted);
     for position in &wanted {

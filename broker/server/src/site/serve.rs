@@ -151,9 +151,13 @@ impl Session<'_> {
     async fn supersede(&mut self, data_id: u128) -> Result<bool, SiteError> {
         let state = self.handle.call(move |core| {
             let has_whole_copy = core.engine().copy_report().is_some_and(|copy| copy.as_of_ms.is_some());
-            (core.frontend.ids().data != data_id || has_whole_copy, core.engine().role())
+            let is_heir = core.engine().data_source().is_some_and(|it| it.ids.data == data_id && it.backup.is_none());
+            (core.frontend.ids().data != data_id || has_whole_copy, is_heir, core.engine().role())
         });
-        let (is_final, role) = state.await?;
+        let (is_final, is_heir, role) = state.await?;
+        if is_heir {
+            return Err(SiteError::Other("that address now leads to a promoted standby, not to its primary".into()));
+        }
         if !is_final && role == SiteRole::Serving {
             self.handle.tell(|core| core.engine_mut().supersede());
             if let Some(record) = self.record.clone() {

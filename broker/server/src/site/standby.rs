@@ -4,6 +4,7 @@
 //! crosses at all.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::*;
@@ -15,6 +16,7 @@ use weir_client::Dialer;
 use weir_client::http::{Cause, upgrade};
 use weir_config::Remote;
 use weir_config::admin::STANDBY_PATH;
+use weir_config::site::SiteRole;
 use weir_config::wording::counted;
 use weir_engine::{CopyPurpose, Image};
 
@@ -73,8 +75,9 @@ async fn follow_connection(handle: &Handle, primary: &Remote) -> Result<Infallib
         let (asked_ms, mut next_round) = (now_ms(), Instant::now() + ROUND);
         if let Some(snapshot) = source.snapshot(ends.clone()).await? {
             next_round += ROUND * (snapshot.state.len() as u32 / STATE_BYTES_PER_SECOND);
-            let image = copying::decode(&snapshot, None)?;
+            let image = Arc::new(copying::decode(&snapshot, None)?);
             check_continues(handle, &image).await?;
+            check_can_begin(handle, &image).await?;
             let round = Round::begin(handle, image, ends);
             let wanted = round.wanted(&snapshot);
             source.ask_for_pages(wanted.iter().copied()).await?;
@@ -112,6 +115,25 @@ async fn check_continues(handle: &Handle, image: &Image) -> Result<(), SiteError
         _ => return Ok(()),
     };
     Err(SiteError::Other(fault.into()))
+}
+
+/// Once the copy is whole, removing `standbyOf` promotes it. So no copy begins that would shut this broker's own data in.
+async fn check_can_begin(handle: &Handle, image: &Arc<Image>) -> Result<(), SiteError> {
+    let image = image.clone();
+    let fault = handle.call(move |core| {
+        let (engine, own) = (core.engine(), core.engine().own_messages());
+        if engine.copy_report().is_some_and(|copy| copy.source.is_some()) {
+            None
+        } else if image.role() == SiteRole::Standby {
+            Some("the broker is a standby itself".into())
+        } else if own > 0 && !engine.was_taken_over_by(core.frontend.volume_id(), &image) {
+            let own = counted(own, "message");
+            Some(format!("it never was this broker's standby; export the {own} here, or remove standbyOf"))
+        } else {
+            None
+        }
+    });
+    fault.await?.map_or(Ok(()), |fault| Err(SiteError::Other(fault)))
 }
 
 /// A former primary deletes the messages that its standby took over. The rest stay in its own queues until someone decides.

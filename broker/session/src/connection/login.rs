@@ -204,7 +204,9 @@ impl Login {
             Some(Principal::User(user)) => {
                 let current = directory.user(&user.login).filter(|current| current.id.namespace == user.id.namespace);
                 let current = current.ok_or("the user has been removed")?;
-                if self.token.as_ref().is_some_and(|proven| !directory.still_holds(proven, &current)) {
+                if current.token_holder != user.token_holder
+                    || self.token.as_ref().is_some_and(|proven| !directory.still_holds(proven, &current))
+                {
                     return Err("the token no longer logs in as this user");
                 }
                 if current.verifier != user.verifier && !self.is_by_certificate {
@@ -223,6 +225,9 @@ fn check_proof(directory: &Directory, scram: &Scram, response: &[u8]) -> Result<
     let user = directory.user(&scram.login).filter(|user| user.verifier.as_ref() == Some(&scram.verifier));
     match (scram.finish(response), user) {
         (Some(signature), Some(user)) => Ok(SaslStep::LoggedIn(Principal::User(user), Some(signature.into_bytes()))),
+        _ if directory.user(&scram.login).is_some_and(|user| user.token_holder.is_some()) => {
+            Err(LoginError::Token("SCRAM cannot carry a token; give the client amqp.saslMechanisms=PLAIN"))
+        }
         _ => Err(LoginError::Wrong),
     }
 }
@@ -233,8 +238,7 @@ pub(super) fn mechanisms(backend: &Backend, directory: &Directory, client: &Clie
     let asks_for_password = client.principal.is_none() && !will_be_refused(backend, client);
     let is_private = client.is_tls || client.address.is_some_and(|address| address.ip().is_loopback());
     let mut offered = Vec::new();
-    // Clients prefer SCRAM, which cannot carry a token, and which adds nothing where nobody can listen.
-    if asks_for_password && !(is_private && directory.has_token_users()) {
+    if asks_for_password {
         offered.push("SCRAM-SHA-256".into());
     }
     // A client sends its password as soon as it sees PLAIN, so refusing it afterward would be too late.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use weir_config::audit::AuditRecord;
 use weir_engine::{BranchAnswer, BranchKey, BranchRequest, DestinationId, Engine};
 use weir_member::Asker;
 
@@ -24,6 +25,9 @@ pub(super) fn request(backend: &mut Backend, principal: Option<&Principal>, to: 
             if !engine.has_branch(&key)
                 && let Some(managed) = engine.find_prepared(&key.xid, |key, used| may_end(engine, principal, key, used))
             {
+                let (user, action) = (principal.name().into(), format!("{completion:?}").to_lowercase());
+                let detail = format!("another user's branch {}, over AMQP", managed.xid);
+                engine.audit(AuditRecord { user, action, detail, ..AuditRecord::default() });
                 key = managed;
             }
             engine.complete_branch(&key, completion, ticket)

@@ -1,6 +1,6 @@
 //! The users, by login.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use base64::prelude::*;
@@ -14,6 +14,7 @@ use super::tokens::{Identity, TokenUse, Tokens, claimed_issuer};
 /// Checking a password takes about a millisecond, during which no client is served. This keeps that to a quarter of the
 /// time. A password that has been right before is recognised at once, and does not count.
 const CHECKS_PER_SECOND_MAX: u32 = 250;
+const PROVEN_TOKENS_MAX: usize = 10_000;
 /// What a login that does not exist appears to use.
 const USUAL_ITERATIONS: u32 = 4096;
 
@@ -82,8 +83,11 @@ struct Account {
 
 pub(crate) struct Directory {
     accounts: HashMap<String, Account>,
-    /// The users that tokens log in as. One that names a subject comes before any that names a group.
+    /// The users that tokens log in as. The broker's own namespace comes first, and a subject comes before a group.
     token_users: Vec<Arc<User>>,
+    namespace: String,
+    /// Keyed hashes of tokens that have been right, so that a flood of wrong logins does not keep their holders out.
+    proven_tokens: HashSet<Vec<u8>>,
     tokens: Tokens,
     key: hmac::Key,
     /// The second in which a password was last checked, and how many were checked in it.
@@ -96,6 +100,8 @@ impl Directory {
         Self {
             accounts: HashMap::new(),
             token_users: Vec::new(),
+            namespace: String::new(),
+            proven_tokens: HashSet::new(),
             tokens: Tokens::default(),
             key: hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()),
             checked_second: 0,
@@ -111,8 +117,11 @@ impl Directory {
         self.accounts = configuration.users.iter().map(account).collect();
         let users = self.accounts.values().map(|account| account.user.clone());
         self.token_users = users.filter(|user| user.token_holder.is_some()).collect();
-        self.token_users
-            .sort_by_cached_key(|it| (matches!(it.token_holder, Some(TokenHolder::Group(_))), it.login.clone()));
+        self.namespace.clone_from(&configuration.broker.namespace);
+        self.token_users.sort_by_cached_key(|it| {
+            let is_group = matches!(it.token_holder, Some(TokenHolder::Group(_)));
+            (it.id.namespace != self.namespace, is_group, it.login.clone())
+        });
         self.tokens = Tokens::new(configuration, provider_keys);
     }
 
@@ -161,18 +170,32 @@ impl Directory {
     }
 
     fn check_token(&mut self, login: &str, token: &str, usage: TokenUse, now_ms: u64) -> Result<Proven, LoginError> {
-        self.count_check(now_ms)?;
+        let hash = hmac::sign(&self.key, token.as_bytes()).as_ref().to_vec();
+        if !self.proven_tokens.remove(&hash) {
+            self.count_check(now_ms)?;
+        }
         let identity = self.tokens.verify(token.trim(), usage, now_ms)?;
         let named = self.user(login).filter(|user| user.token_holder.is_some());
         let user = match named {
             Some(user) if identity.is(&user) => user,
             Some(_) => return Err(LoginError::Token("the token is not that user's")),
-            None => {
-                let found = self.token_users.iter().find(|user| identity.is(user));
-                found.ok_or(LoginError::Token("no User matches the token"))?.clone()
-            }
+            None => self.closest_user(&identity)?,
         };
+        if self.proven_tokens.len() >= PROVEN_TOKENS_MAX {
+            self.proven_tokens.clear();
+        }
+        self.proven_tokens.insert(hash);
         Ok(Proven { user, terms: self.tokens.terms(&identity), identity: Some(identity) })
+    }
+
+    /// Any tenant can make a User for any group, and must not thereby draw the logins that were meant for another.
+    fn closest_user(&self, identity: &Identity) -> Result<Arc<User>, LoginError> {
+        let mut matching = self.token_users.iter().filter(|user| identity.is(user));
+        let first = matching.next().ok_or(LoginError::Token("no User matches the token"))?;
+        if first.id.namespace != self.namespace && matching.any(|user| user.id.namespace != first.id.namespace) {
+            return Err(LoginError::Token("Users of several namespaces match the token, so name one"));
+        }
+        Ok(first.clone())
     }
 
     fn count_check(&mut self, now_ms: u64) -> Result<(), LoginError> {

@@ -144,3 +144,22 @@ fn promoted_copy_can_be_copied_in_turn() {
     }
     assert_eq!(texts(&available(&primary, "orders")), ["a", "b", "c", "d"]);
 }
+
+#[test]
+fn trimming_frees_what_an_unfinished_round_no_longer_needs_and_keeps_the_whole_state() {
+    let (primary, standby) = (site(&["a"]), standby());
+    follow(&primary, &standby);
+    fill(&primary, "orders", &["b", "c", "d"]);
+    fetch(&primary, &standby);
+    standby.checkpoint();
+    consume(&primary, 4);
+    let (image, ends) = (fetch(&primary, &standby), standby.with_engine(|engine| engine.copy_ends()));
+    standby.with_engine(|engine| engine.trim_copy(&image));
+    assert_eq!(standby.with_engine(|engine| engine.copy_ends()), ends);
+
+    promote(&standby);
+    fill(&standby, "orders", &["e"]);
+    standby.checkpoint();
+    standby.crash();
+    assert_eq!(texts(&available(&standby, "orders")), ["a", "e"]);
+}

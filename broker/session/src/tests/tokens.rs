@@ -115,7 +115,7 @@ impl Site {
 #[test]
 fn token_logs_in_as_the_user_that_is_named_or_else_the_closest_match() {
     let site = Site::new();
-    assert_eq!(greet(&site.broker).1, ["PLAIN", "XOAUTH2"]);
+    assert_eq!(greet(&site.broker).1, ["SCRAM-SHA-256", "PLAIN", "XOAUTH2"]);
     assert_eq!(site.log_in_by("PLAIN", &format!("\0ann\0{PASSWORD}")).unwrap().1, "ann");
     let pod = site.cluster.sign(&site.pod_claims(json!({})));
     assert_eq!(site.user_of("billing", &pod).unwrap(), "billing");
@@ -190,4 +190,37 @@ fn connection_outlives_its_token_and_not_what_let_the_token_in() {
         site.broker.configure(edit);
         assert_eq!(condition_of(client.connection_error()), condition::UNAUTHORIZED_ACCESS);
     }
+}
+
+#[test]
+fn tenant_cannot_draw_the_logins_of_another_namespace() {
+    let site = Site::new();
+    site.broker.configure(|configuration| {
+        for (namespace, group) in [("aaa", "ops"), ("aaa", "sales"), ("bbb", "sales")] {
+            let mut tenant = holder(&format!("{namespace}/{group}"), TokenHolder::Group(group.into()));
+            tenant.id.namespace = namespace.into();
+            configuration.users.push(tenant);
+        }
+    });
+    let person = |group| site.provider.sign(&site.claims(PROVIDER, "carl", json!({"groups": group})));
+    assert_eq!(site.user_of("", &person("ops")).unwrap(), "all-ops");
+    assert!(site.user_of("", &person("sales")).unwrap_err().contains("several namespaces"));
+    assert_eq!(site.user_of("bbb/sales", &person("sales")).unwrap(), "bbb/sales");
+}
+
+#[test]
+fn flood_of_failed_logins_is_counted_in_few_entries_and_keeps_no_known_token_out() {
+    let site = Site::new();
+    let token = site.cluster.sign(&site.pod_claims(json!({})));
+    site.user_of("", &token).unwrap();
+    let entries = || site.broker.with_engine(|engine| engine.applied().index);
+    let before = entries();
+    for _ in 0..300 {
+        greet(&site.broker).0.write_sasl(&init("XOAUTH2", Some("auth=Bearer wrong")));
+    }
+    assert_eq!(site.user_of("", &token).unwrap(), "billing");
+    site.broker.pass(1000);
+    assert!(entries() - before < 40);
+    let trail = site.broker.with_engine(|engine| engine.audit_trail());
+    assert_eq!(trail.iter().filter(|it| it.outcome == Outcome::Refused).map(|it| it.times).sum::<u64>(), 300);
 }

@@ -1,7 +1,8 @@
 //! The client of the admin API.
 
 use std::{
-    fmt,
+    fmt, fs,
+    path::{Path, PathBuf},
     sync::Mutex,
     time::{Duration, Instant},
 };
@@ -49,6 +50,8 @@ pub struct Api {
     route: Route,
     /// The host and the credentials.
     headers: HeaderMap,
+    /// It is read for each request, because a long command can outlast a token.
+    pub token_file: Option<PathBuf>,
     idle: Mutex<Vec<(Connection, Instant)>>,
     /// What another command needs to reach the same broker.
     pub flags: String,
@@ -69,6 +72,11 @@ impl fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
+pub fn read_token(path: &Path) -> anyhow::Result<String> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
 pub fn sensitive(text: String) -> anyhow::Result<HeaderValue> {
     let mut value = HeaderValue::try_from(text).context("the credentials hold a character that HTTP cannot carry")?;
     value.set_sensitive(true);
@@ -77,7 +85,7 @@ pub fn sensitive(text: String) -> anyhow::Result<HeaderValue> {
 
 impl Api {
     pub fn new(route: Route, headers: HeaderMap, flags: String) -> Self {
-        Self { route, headers, idle: Mutex::default(), flags }
+        Self { route, headers, token_file: None, idle: Mutex::default(), flags }
     }
 
     /// The member that was asked for, if one was.
@@ -95,7 +103,8 @@ impl Api {
             Route::Server(_, member) => *member = Some(index),
             Route::Pod(forward) => forward.member = Some(index),
         }
-        Self::new(route, self.headers.clone(), format!("{} --member {index}", self.flags))
+        let api = Self::new(route, self.headers.clone(), format!("{} --member {index}", self.flags));
+        Self { token_file: self.token_file.clone(), ..api }
     }
 
     pub fn name(&self) -> String {
@@ -167,6 +176,9 @@ impl Api {
     fn request(&self, method: Method, target: &str, body: Bytes) -> anyhow::Result<Request<Full<Bytes>>> {
         let mut request = Request::builder().method(method).uri(target).body(Full::new(body))?;
         *request.headers_mut() = self.headers.clone();
+        if let Some(path) = &self.token_file {
+            request.headers_mut().insert(header::AUTHORIZATION, sensitive(format!("Bearer {}", read_token(path)?))?);
+        }
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok(request)
     }

@@ -15,7 +15,7 @@ use weir_client::Dialer;
 use weir_config::{ClientTls, MEMBERS_MAX, is_loopback_host, wording::shell_word};
 
 use super::{
-    api::{Api, Route, sensitive},
+    api::{Api, Route, read_token, sensitive},
     cluster,
 };
 
@@ -64,6 +64,13 @@ pub struct Target {
 
 impl Target {
     pub async fn connect(&self) -> anyhow::Result<Api> {
+        let mut api = self.find().await?;
+        let names_user = self.user.is_some() || self.server.as_ref().is_some_and(|server| server.contains('@'));
+        api.token_file = self.token_file.clone().filter(|_| !names_user);
+        Ok(api)
+    }
+
+    async fn find(&self) -> anyhow::Result<Api> {
         let is_typed = |path: &PathBuf| env::var_os(AUTHORITY_VARIABLE).as_deref() != Some(path.as_os_str());
         let is_secure = self.server.as_ref().is_some_and(|server| server.starts_with("https://"));
         ensure!(
@@ -123,11 +130,10 @@ impl Target {
     }
 
     fn token(&self) -> anyhow::Result<Option<String>> {
-        let text = match &self.token_file {
-            Some(path) => Some(fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?),
-            None => env::var(TOKEN_VARIABLE).ok(),
+        let token = match &self.token_file {
+            Some(path) => Some(read_token(path)?),
+            None => env::var(TOKEN_VARIABLE).ok().map(|text| text.trim().to_owned()),
         };
-        let token = text.map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
         ensure!(
             token.as_ref().is_none_or(|token| token.split('.').count() == 3),
             "the token is not a signed JSON Web Token"

@@ -57,6 +57,8 @@ pub(super) fn plan<'a>(planner: &mut Planner<'a>, verdict: &'a Verdict) -> Optio
         ("InSync", members::in_sync(views)),
         ("BackedUp", observation.and_then(|it| site::backed_up(&it.site))),
         ("Following", observation.and_then(|it| site::following(&it.site))),
+        ("Restored", observation.filter(|_| broker.spec.restore_from.is_some()).map(|it| site::restored(&it.site))),
+        ("FormerPrimaryTold", observation.and_then(|it| site::former_primary_told(&it.site))),
         ("ProviderReached", observation.filter(|_| broker.spec.oidc.is_some()).map(provider_reached)),
     ] {
         if let Some(outcome) = outcome {

@@ -45,6 +45,24 @@ pub(super) fn following(site: &SiteStatus) -> Option<Result<&'static str, Proble
     })
 }
 
+/// The condition `Restored`, for a Broker that has `restoreFrom`.
+pub(super) fn restored(site: &SiteStatus) -> Result<&'static str, Problem> {
+    match &site.restore {
+        Some(restore) if restore.done => Ok("Restored"),
+        Some(_) => Err(Problem::new("Restoring", "the condition Ready says how far it is")),
+        None => Err(Problem::new(
+            "NotRestored",
+            "spec.restoreFrom is used only by empty volumes, and with several members only by a new Broker",
+        )),
+    }
+}
+
+/// The condition `FormerPrimaryTold`, which a promoted standby has while it is false.
+pub(super) fn former_primary_told(site: &SiteStatus) -> Option<Result<&'static str, Problem>> {
+    let fault = site.former_primary_fault.as_ref()?;
+    Some(Err(Problem::new("Unreachable", format!("it may still be serving; {fault}"))))
+}
+
 /// A status that has only the site's fields. `all_answer` says that `site` speaks for every member.
 pub(super) fn fields(site: Option<&SiteStatus>, all_answer: bool, old: Option<&BrokerStatus>) -> BrokerStatus {
     let old_restore = old.and_then(|old| old.restore.clone());

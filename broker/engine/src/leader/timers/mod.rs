@@ -34,6 +34,8 @@ pub(crate) enum Timer {
     Idle(DestinationId),
     /// Some of the destination's deduplication ids may be past their window.
     ForgetIds(DestinationId),
+    /// The second in which refusals were counted is over.
+    Refusals,
     /// A read that failed is tried again.
     Reread(DestinationId),
     /// A message of this bucket may have expired or come due. Pass it to [`Timers::run_bucket`].

@@ -25,7 +25,7 @@ final class Reconnection {
 
     private Reconnection() {}
 
-    static URI of(URI uri) throws URISyntaxException {
+    static URI of(URI uri, boolean hasToken) throws URISyntaxException {
         URISupport.CompositeData failover =
                 URISupport.parseComposite("failover".equals(uri.getScheme()) ? uri : new URI("failover:(" + uri + ")"));
         Map<String, String> options = new LinkedHashMap<>(failover.getParameters());
@@ -37,6 +37,10 @@ final class Reconnection {
             Map<String, String> own = new LinkedHashMap<>(URISupport.parseParameters(address));
             for (String[] option : OF_EACH_ADDRESS) {
                 own.putIfAbsent(option[0], option[1]);
+            }
+            if (hasToken) {
+                // Qpid JMS prefers SCRAM, which cannot carry a token.
+                own.putIfAbsent("amqp.saslMechanisms", "PLAIN");
             }
             addresses.add(PropertyUtil.replaceQuery(address, own).toString());
         }

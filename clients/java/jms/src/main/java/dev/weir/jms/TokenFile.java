@@ -31,6 +31,9 @@ final class TokenFile {
             throw new JMSSecurityException("Cannot read the token file " + file + ": " + failure);
         }
         if (info.getUsername() == null) {
+            if (info.isPopulateJMSXUserID()) {
+                throw new JMSSecurityException("With jms.tokenFile, jms.populateJMSXUserID needs the User's login too");
+            }
             info.setUsername(ANY_USER);
         }
         info.getExtensionMap().put(JmsConnectionExtensions.PASSWORD_OVERRIDE, (connection, uri) -> tokens.latest());

@@ -256,7 +256,8 @@ public class WeirConnectionFactory extends JmsConnectionFactory
 
         WeirConnection connection;
         try {
-            connection = new WeirConnection(info, createProvider(Reconnection.of(new URI(getRemoteURI()))), domain);
+            URI uri = Reconnection.of(new URI(getRemoteURI()), tokenFile != null);
+            connection = new WeirConnection(info, createProvider(uri), domain);
         } catch (Exception failure) {
             throw JmsExceptionSupport.create(failure);
         }
