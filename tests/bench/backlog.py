@@ -64,3 +64,16 @@ def backlog(settings: Settings, report: Report) -> None:
     report.goal(
         "Ten times the backlog takes at most 1.5 times the CPU a message", f"{cost:.2f} times", holds=cost <= 1.5
     )
+
+
+def huge_backlog(settings: Settings, report: Report) -> None:
+    """100 million messages of 100 B in a 256 MiB cgroup, and kill -9."""
+    count, size = settings.scaled(100_000_000), 100
+    with confined_weir(settings, queue("orders")) as weir:
+        load(weir, "lean-amqp", send="orders", count=count, size=size, limit_s=3600)
+        peak, killed_at = peak_bytes(weir), time.monotonic()
+        weir.crash_and_restart()
+        first = load(weir, "lean-amqp", receive="orders", count=count // 100, size=size)
+        peak, restart_s = max(peak, peak_bytes(weir)), first.first_message_at - killed_at
+    report.memory_goal(f"Peak memory with {count:,} messages", peak, BUDGET_BYTES)
+    report.goal("It delivers again within 1 s of kill -9", f"{restart_s:.2f} s", holds=restart_s <= 1)

@@ -6,7 +6,7 @@ from html import escape
 from bench.report import figure
 
 # Told apart with any kind of colour blindness.
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#999999"]
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#999999", "#cc79a7", "#56b4e9"]
 WIDTH, LABELS_WIDTH, BARS_WIDTH, BAR_HEIGHT, GROUP_GAP, TOP = 860, 290, 480, 15, 14, 76
 
 

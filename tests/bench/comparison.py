@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.chart import bar_chart
-from bench.contenders import CLASSIC, NAMES, WEIR
+from bench.contenders import NAMES, UNSAFE, WEIR
 from bench.load import CLIENT_BOUND_SHARE, Machine, measure_machine
 from bench.report import Report, spread
 from bench.settings import MIB
@@ -28,7 +28,7 @@ def medians(loads: Loads, measure: str) -> dict[str, float]:
 
 def equals(results: dict[str, float], durable: bool = True) -> dict[str, float]:
     """The peers that give the same promise as Weir."""
-    return {name: value for name, value in results.items() if name != WEIR and not (durable and name == CLASSIC)}
+    return {name: value for name, value in results.items() if name != WEIR and not (durable and name in UNSAFE)}
 
 
 def _cells(values: Figures) -> list[str]:
@@ -94,11 +94,14 @@ class Comparison:
         report.table(["Less is better", *NAMES], self._costs)
         report.note(
             "Each figure is the median of the rounds, ± half their range. A topic's message counts once. "
-            "RabbitMQ's classic queues confirm without a sync, so they compete only with non-durable messages."
+            "RabbitMQ's classic queues, and NATS by default, confirm without a sync, so they compete only with "
+            "non-durable messages."
         )
         losses = "; ".join(self._losses)
         report.goal("No peer with the same durability wins a workload", losses or "none does", holds=not losses)
         if self._bars:
             report.chart = bar_chart(
-                "Messages a second, each workload on its own scale. Classic queues do not sync.", NAMES, self._bars
+                "Messages a second, each workload on its own scale. Classic queues and default NATS do not sync.",
+                NAMES,
+                self._bars,
             )

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.load import Load, load
+from bench.nats import Nats
 from harness import Artemis, Certificate, RabbitMQ, Weir, broker, queue, secret, topic
 from harness.cache import install
 from harness.server import Server
 
 WEIR, ARTEMIS, QUORUM, CLASSIC = "Weir", "Artemis", "RabbitMQ quorum", "RabbitMQ classic"
-NAMES = [WEIR, ARTEMIS, QUORUM, CLASSIC]
+NATS, NATS_DEFAULT = "NATS, synced", "NATS, default"
+NAMES = [WEIR, ARTEMIS, QUORUM, CLASSIC, NATS, NATS_DEFAULT]
+# These confirm a message before it is on the disk.
+UNSAFE = (CLASSIC, NATS_DEFAULT)
 QUEUES, SUBSCRIBERS = 100, 10
 # Weir syncs even a non-durable message, unless its queue says not to.
 UNSYNCED = "unsynced"
@@ -49,7 +53,9 @@ class Contender:
     # Whether it confirms a durable message only once that is synced.
     syncs: bool = True
 
-    def drive(self, *, sends: bool = True, receives: bool = True, **options: object) -> Load:
+    def drive(self, *, sends: bool = True, receives: bool = True, lean: bool = False, **options: object) -> Load:
+        if lean:
+            options["program"] = "lean-nats" if isinstance(self.server, Nats) else "lean-amqp"
         ends = {"send": f"{self.prefix}#", "receive": f"{self.prefix}#"}
         if options.get("topic") and isinstance(self.server, RabbitMQ):
             # RabbitMQ's durable subscription is a queue bound to a fanout exchange.
@@ -95,3 +101,9 @@ def rabbitmq(folder: Path, queues: int, certificate: Certificate | None = None) 
     server = RabbitMQ(folder / "rabbitmq", declared, {kind: names[kind][:SUBSCRIBERS] for kind in names}, certificate)
     server.launcher = RABBITMQ_LAUNCHER
     return [Contender(QUORUM, server, "/queues/quorum"), Contender(CLASSIC, server, "/queues/classic", syncs=False)]
+
+
+def nats(folder: Path) -> list[Contender]:
+    """Only the lean client drives these."""
+    names = {NATS: True, NATS_DEFAULT: False}
+    return [Contender(name, Nats(folder / f"nats-{syncs}", syncs=syncs), syncs=syncs) for name, syncs in names.items()]

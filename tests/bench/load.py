@@ -54,11 +54,23 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def thread_seconds(pid: int) -> dict[str, float]:
+    """The CPU time of each thread so far, by its name and id."""
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return {
+        f"{(it / 'comm').read_text().strip()} {it.name}": int((it / "schedstat").read_text().split()[0]) / 1e9
+        for it in threads
+    }
+
+
 def _build(folder: Path) -> None:
     install("gcc", "libc6-dev", "libqpid-proton11-dev")
     folder.mkdir()
     parts = [SOURCES / f"{name}.c" for name in ("amqp-load", "network", "payload", "traffic")]
     run(*COMPILER, "-o", folder / "amqp-load", *parts, "-lqpid-proton", "-lm")
+    for protocol in ("amqp", "nats"):
+        parts = [SOURCES / f"{name}.c" for name in ("amqp-load", "lean", f"lean-{protocol}", "payload")]
+        run(*COMPILER, "-o", folder / f"lean-{protocol}", *parts, "-lqpid-proton", "-lm")
     run(*COMPILER, "-o", folder / "machine-limits", SOURCES / "machine-limits.c")
 
 
@@ -66,14 +78,14 @@ def _program(name: str) -> Path:
     return cached("bench-programs", _build, *sorted(SOURCES.glob("*.[ch]"))) / name
 
 
-def load(server: Server, **options: object) -> Load:
-    """Runs amqp-load, which fails unless every message arrives in order and intact. Keywords are its options."""
+def load(server: Server, program: object = "amqp-load", **options: object) -> Load:
+    """Runs a load generator, which fails unless every message arrives in order and intact. Keywords are its options."""
     defaults: dict[str, object] = {"port": server.tls_port if "trust" in options else server.port}
     if "duration_ms" in options:
         defaults["count"] = ENDLESS
     options = {"broker_pid": server.pid, **defaults, **options}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    return Load(**json.loads(run(_program("amqp-load"), *flags)))
+    return Load(**json.loads(run(_program(str(program)), *flags)))
 
 
 def measure_machine(folder: Path) -> Machine:

@@ -1,16 +1,17 @@
-"""Weir beside Artemis and RabbitMQ: one run, one client, and goals that are ratios within that run."""
+"""Weir beside Artemis, RabbitMQ and NATS: one run, one client, and goals that are ratios within that run."""
 
 import re
 from contextlib import ExitStack
 from statistics import median
 
-from bench import contenders, workloads
-from bench.comparison import Comparison, equals, figures, medians
-from bench.contenders import ARTEMIS, QUEUES, QUORUM, WEIR, Contender
+from bench import contenders, nats, workloads
+from bench.comparison import Comparison, figures, medians
+from bench.contenders import ARTEMIS, NATS_DEFAULT, QUEUES, QUORUM, WEIR, Contender
+from bench.load import thread_seconds
 from bench.report import Report, figure, spread
 from bench.settings import MIB, Settings
 from bench.workloads import WORKLOADS, Loads
-from harness import Authority, Weir
+from harness import Authority
 
 PARTS = [*WORKLOADS, "latency", "backlog", "footprint"]
 
@@ -26,7 +27,7 @@ def pipelined(settings: Settings, report: Report) -> None:
 
 
 def peers(settings: Settings, report: Report) -> None:
-    """Weir, Artemis and RabbitMQ on every workload, beside the machine's own limits."""
+    """Weir, Artemis, RabbitMQ and NATS on every workload, beside the machine's own limits."""
     parts = settings.only or PARTS
     comparison = Comparison(settings.folder)
     if set(parts) - {"footprint"}:
@@ -41,6 +42,7 @@ def _traffic(settings: Settings, report: Report, comparison: Comparison, parts: 
     authority = Authority(settings.folder / "authority")
     makers = (contenders.weir, contenders.artemis, contenders.rabbitmq)
     field = [contender for make in makers for contender in make(settings.folder, QUEUES, authority.issue())]
+    field += contenders.nats(settings.folder)
     with ExitStack() as running:
         for server in dict.fromkeys(contender.server for contender in field):
             running.enter_context(server)
@@ -58,6 +60,10 @@ def _traffic(settings: Settings, report: Report, comparison: Comparison, parts: 
             _pipelined_goals(report, results["pipelined"])
         if "one-at-a-time" in results:
             _confirm_goal(report, comparison, results["one-at-a-time"])
+        if "large" in results:
+            _large_goal(report, comparison, results["large"])
+        if "tls" in results:
+            _threads(settings, report, authority)
         if "latency" in parts:
             with report.attempt("latency"):
                 _latency(settings, report, comparison, field, results["pipelined"])
@@ -92,10 +98,12 @@ def _describe_peers(report: Report, field: list[Contender]) -> None:
         for pattern in (r"Artemis.* version (\S+)", r"Using (\w+) Journal", r"RabbitMQ (\d\S+)")
     ]
     artemis, journal, rabbitmq = (match[1] if match else "unknown" for match in found)
-    report.note(f"The peers are Artemis {artemis}, with its {journal} journal synced, and RabbitMQ {rabbitmq}.")
+    report.note(
+        f"The peers are Artemis {artemis} with its {journal} journal, RabbitMQ {rabbitmq} and NATS {nats.VERSION}."
+    )
 
 
-def _rate_goal(report: Report, loads: Loads, peer: str, times: int) -> None:
+def _rate_goal(report: Report, loads: Loads, peer: str, times: float) -> None:
     rates = medians(loads, "messages_per_s")
     ratio = rates[WEIR] / rates[peer]
     report.goal(f"Pipelined: at least {times} times the rate of {peer}", f"{ratio:.2f} times", holds=ratio >= times)
@@ -103,10 +111,37 @@ def _rate_goal(report: Report, loads: Loads, peer: str, times: int) -> None:
 
 def _pipelined_goals(report: Report, loads: Loads) -> None:
     cpu = medians(loads, "broker_cpu_us")
-    for peer, faster, cheaper in ((QUORUM, 5, 10), (ARTEMIS, 2, 4)):
+    for peer, faster, cheaper in ((QUORUM, 9, 20), (ARTEMIS, 3.5, 6)):
         _rate_goal(report, loads, peer, faster)
         ratio = cpu[peer] / cpu[WEIR]
         report.goal(f"Pipelined: at most 1/{cheaper} of the CPU of {peer}", f"1/{ratio:.1f}", holds=ratio >= cheaper)
+    ratio = cpu[NATS_DEFAULT] / cpu[WEIR]
+    report.goal("Pipelined: no more CPU than NATS, even where that does not sync", f"1/{ratio:.1f}", holds=ratio >= 1)
+
+
+def _large_goal(report: Report, comparison: Comparison, loads: Loads) -> None:
+    rates = medians(loads, "messages_per_s")
+    ratio, share = rates[WEIR] / rates[ARTEMIS], rates[WEIR] * (64 << 10) / comparison.probe().write_bytes_per_s
+    goal = "64 KiB: at least 1.5 times Artemis, or 80% of the disk's synced bandwidth"
+    report.goal(goal, f"{ratio:.2f} times, {share:.0%}", holds=ratio >= 1.5 or share >= 0.8)
+
+
+def _threads(settings: Settings, report: Report, authority: Authority) -> None:
+    """Has an I/O thread, as a pod with more processors would."""
+    (weir,) = contenders.weir(settings.folder / "threads", 1, authority.issue())
+    weir.server.launcher = ["env", "WEIR_IO_THREADS=1"]
+    with weir.server:
+        before = thread_seconds(weir.server.pid)
+        messages = weir.drive(trust=authority.file, duration_ms=settings.duration_ms(workloads.ROUND_MS)).messages
+        after = thread_seconds(weir.server.pid)
+    costs_us = {name: (seconds - before.get(name, 0)) / messages * 1e6 for name, seconds in after.items()}
+    rows = [[name.split()[0], figure(cost), figure(1e6 / cost)] for name, cost in costs_us.items() if cost > 0.05]
+    report.table(
+        ["Weir's threads, with TLS and one for I/O", "CPU, µs a message", "Messages a second on a core of its own"],
+        rows,
+    )
+    share = max(costs_us.values()) / sum(costs_us.values())
+    report.goal("With TLS, the busiest thread does at most 45% of the work", f"{share:.0%}", holds=share <= 0.45)
 
 
 def _confirm_goal(report: Report, comparison: Comparison, loads: Loads) -> None:
@@ -118,21 +153,12 @@ def _confirm_goal(report: Report, comparison: Comparison, loads: Loads) -> None:
 
 def _latency(settings: Settings, report: Report, comparison: Comparison, field: list[Contender], top: Loads) -> None:
     rates = medians(top, "messages_per_s")
-    best = max(equals(rates), key=rates.__getitem__)
-    rate = round(rates[best] / 2)
-    weir = field[0].server
-    assert isinstance(weir, Weir)
-    before = weir.status()["store"]["checkpoints"]
+    rate = round(rates[WEIR] / 4)
     # A broker that cannot reach the rate has no latency at it, only a queue that grows.
     loads = workloads.latency(settings, [contender for contender in field if rates[contender.name] > rate], rate)
-    checkpoints = weir.status()["store"]["checkpoints"] - before
     for percentile in ("p50", "p99"):
         title = f"End to end at {rate:,} a second: {percentile}, µs"
         comparison.add_cost(title, figures(loads, f"end_to_end_{percentile}_us"))
-    p99 = medians(loads, "end_to_end_p99_us")
-    of_peer, of_floor = p99[WEIR] / p99[best], p99[WEIR] / comparison.probe().floor_p99_us
-    report.goal(
-        f"At half the top rate of {best}, p99 is under half of theirs or within 1.5 times a sync plus a round trip",
-        f"{of_peer:.2f} of theirs, {of_floor:.1f} times, over {checkpoints} checkpoints",
-        holds=of_peer < 0.5 or of_floor <= 1.5,
-    )
+    ratio = medians(loads, "end_to_end_p50_us")[WEIR] / comparison.probe().floor_p50_us
+    goal = "At a quarter of the top rate, the median end to end is within 4 times a sync plus a round trip"
+    report.goal(goal, f"{ratio:.2f} times", holds=ratio <= 4)

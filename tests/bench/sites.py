@@ -39,7 +39,7 @@ def _sent_bytes(backup: subprocess.Popen[bytes]) -> int:
 def _backup(settings: Settings, report: Report) -> None:
     folder, count = settings.folder / "backups", settings.scaled(10_000_000)
     with confined_weir(settings, queue("backlog"), queue("live")) as weir:
-        load(weir, send="backlog", count=count, size=100)
+        load(weir, "lean-amqp", send="backlog", count=count, size=100)
 
         def live() -> float:
             return load(weir, send="live", receive="live", duration_ms=settings.duration_ms(LIVE_MS)).messages_per_s

@@ -12,11 +12,12 @@ from bench import contenders
 from bench.contenders import QUEUES, SUBSCRIBERS, Contender
 from bench.jms import JmsLoad
 from bench.load import Load
+from bench.nats import Nats
 from bench.settings import MIB, Settings
 from harness import RabbitMQ, configuration, idle
 from harness.pod import Pod
 
-WARM_UP_MS, TRIAL_MS, ROUND_MS, LATENCY_ROUND_MS = 800, 1000, 1500, 3000
+WARM_UP_MS, TRIAL_MS, ROUND_MS = 800, 1000, 10_000
 # Long enough for the JVM to compile its hot paths.
 JVM_WARM_UP_MS = 6000
 BACKLOG_MESSAGES = 100_000
@@ -35,6 +36,8 @@ class Workload:
     options: Mapping[str, int] = field(default_factory=dict)
     tls: bool = False
     jms: bool = False
+    # The lean client drives it, which has one producer, one consumer and no TLS.
+    lean: bool = False
 
     @property
     def durable(self) -> bool:
@@ -42,11 +45,11 @@ class Workload:
 
 
 WORKLOADS = {
-    "pipelined": Workload("Durable 1 KiB, pipelined"),
-    "one-at-a-time": Workload("One send at a time", {"window": 1}),
-    "small": Workload("Durable 100 B", {"size": 100}),
-    "large": Workload("Durable 64 KiB", {"size": 64 << 10, "window": 100}),
-    "non-durable": Workload("Non-durable 1 KiB", {"non_durable": 1}),
+    "pipelined": Workload("Durable 1 KiB, pipelined", lean=True),
+    "one-at-a-time": Workload("One send at a time", {"window": 1}, lean=True),
+    "small": Workload("Durable 100 B", {"size": 100}, lean=True),
+    "large": Workload("Durable 64 KiB", {"size": 64 << 10, "window": 100}, lean=True),
+    "non-durable": Workload("Non-durable 1 KiB", {"non_durable": 1}, lean=True),
     "queues": Workload("100 producers, consumers and queues", {"producers": QUEUES, "consumers": QUEUES, "window": 10}),
     "topic": Workload("Topic, 10 durable subscribers", {"topic": 1, "consumers": SUBSCRIBERS}),
     "transactions": Workload("JMS transactions of 10", jms=True),
@@ -61,8 +64,8 @@ def progress(text: str) -> None:
 def warm_up(settings: Settings, field: Sequence[Contender]) -> None:
     progress("warming up")
     for contender in field:
-        full_ms = JVM_WARM_UP_MS if contender.name == contenders.ARTEMIS else ROUND_MS
-        contender.drive(duration_ms=settings.duration_ms(full_ms))
+        full_ms = JVM_WARM_UP_MS if contender.name == contenders.ARTEMIS else WARM_UP_MS
+        contender.drive(lean=True, duration_ms=settings.duration_ms(full_ms))
 
 
 def _native(**options: Any) -> Drive:
@@ -103,8 +106,15 @@ def in_turns(settings: Settings, field: Sequence[Contender], round_ms: int, **op
     return compare(settings, field, _native(**options), WARM_UP_MS, round_ms)
 
 
+def speaking_amqp(field: Sequence[Contender]) -> list[Contender]:
+    return [contender for contender in field if not isinstance(contender.server, Nats)]
+
+
 def throughput(settings: Settings, field: Sequence[Contender], workload: Workload, trust: Path) -> Loads:
     progress(workload.title)
+    if workload.lean:
+        return in_turns(settings, field, ROUND_MS, lean=True, **workload.options)
+    field = speaking_amqp(field)
     if not workload.jms:
         return in_turns(settings, field, ROUND_MS, **workload.options, **({"trust": trust} if workload.tls else {}))
     # RabbitMQ has no transactions in AMQP 1.0.
@@ -119,13 +129,13 @@ def throughput(settings: Settings, field: Sequence[Contender], workload: Workloa
 
 def latency(settings: Settings, field: Sequence[Contender], rate: int) -> Loads:
     progress(f"latency at {rate:,} a second")
-    return in_turns(settings, field, LATENCY_ROUND_MS, rate=rate)
+    return in_turns(settings, field, ROUND_MS, lean=True, rate=rate)
 
 
 def backlog(settings: Settings, field: Sequence[Contender]) -> tuple[Loads, Figures, Loads]:
     """The fills, the seconds from kill -9 to the first delivery, and the drains."""
     progress("backlog")
-    field = _finalists(settings, field, _native(), WARM_UP_MS)
+    field = _finalists(settings, speaking_amqp(field), _native(), WARM_UP_MS)
     count = settings.scaled(BACKLOG_MESSAGES)
     fills: Loads = defaultdict(list)
     restarts: Figures = defaultdict(list)
