@@ -10,8 +10,8 @@ from keycloak import PASSWORD, Keycloak
 
 from harness import AmqpError, broker, message, queue, resource, wait_equal, wait_until
 from harness.api import exchange
-from harness.maven import install_clients
 from harness.manual import blocks, run_block
+from harness.maven import install_clients
 from harness.providers import RELAY_JARS, token_login
 
 OPERATORS = [{"address": "*", "allow": ["Send", "Receive", "Browse", "Manage"]}]

@@ -41,7 +41,11 @@ def test_standby_drill(site, other, tmp_path):
     site.start_broker()
     site.connect().sender("orders").send_all(messages(10))
     other.apply(other.manifest("Queue", "orders"), other.user("app"))
-    sites = {"A": site.name, "B": other.name, **{f"{n}_URL": f"amqps://main.{it.name}.svc" for n, it in zip("AB", (site, other), strict=True)}}
+    sites = {
+        "A": site.name,
+        "B": other.name,
+        **{f"{n}_URL": f"amqps://main.{it.name}.svc" for n, it in zip("AB", (site, other), strict=True)},
+    }
     follow, promote, rejoin = blocks("docs/standby.md", "A drill")
 
     run_block(follow, tmp_path, **sites)
@@ -60,7 +64,9 @@ def test_pod_logs_in_with_its_token_and_the_trail_outlasts_the_broker_pod(releas
     relay_images.load()
     with tempfile.TemporaryDirectory() as root:
         subprocess.run(["cp", "-r", token_login(), Path(root, "login")], check=True)
-        subprocess.run([ROOT / "tests/cluster/cluster", "image", "local.test/login:1", "/bin/cp", f"{root}/."], check=True)
+        subprocess.run(
+            [ROOT / "tests/cluster/cluster", "image", "local.test/login:1", "/bin/cp", f"{root}/."], check=True
+        )
     site.start_broker()
     (declarations, pod_text) = blocks("docs/security.md", "A pod, with its ServiceAccount", "yaml")
     site.kubectl("apply", "-f-", stdin=declarations)
@@ -72,18 +78,28 @@ def test_pod_logs_in_with_its_token_and_the_trail_outlasts_the_broker_pod(releas
     url = f"amqps://main.{site.name}.svc:5671"
     weirs = container["env"][0]["value"].replace("amqps://main.shop.svc:5671", url)
     qpids = f"{url}?transport.trustStoreLocation=/weir/truststore.jks&amqp.saslMechanisms=PLAIN"
-    java = ["java", "-XX:TieredStopAtLevel=1", "-cp", "/work/login:/work/login/*:/opt/weir/weir-relay.jar", "TokenLogin"]
+    java = [
+        "java",
+        "-XX:TieredStopAtLevel=1",
+        "-cp",
+        "/work/login:/work/login/*:/opt/weir/weir-relay.jar",
+        "TokenLogin",
+    ]
     rights = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
     container["securityContext"] = {**rights, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
     container["volumeMounts"].append({"name": "work", "mountPath": "/work"})
     container["image"] = relay_images.RELAY_IMAGE
     pod["spec"]["volumes"].append({"name": "work", "emptyDir": {}})
     pod["spec"]["restartPolicy"] = "Never"
-    copy = {"name": "copy", "image": "local.test/login:1", "command": ["/bin/cp", "-r", "/login", "/work"]}
+    copy = {"name": "copy", "image": "local.test/login:1", "command": ["cp", "-r", "/login", "/work"]}
     pod["spec"]["initContainers"] = [{**container, **copy}]
     pod["spec"]["containers"] = [
         {**container, "name": "weir", "command": [*java, "dev.weir.jms.WeirConnectionFactory", weirs]},
-        {**container, "name": "qpid", "command": [*java, "org.apache.qpid.jms.JmsConnectionFactory", qpids, "billing", "/weir/token"]},
+        {
+            **container,
+            "name": "qpid",
+            "command": [*java, "org.apache.qpid.jms.JmsConnectionFactory", qpids, "billing", "/weir/token"],
+        },
     ]
     site.apply(pod)
     site.wait_status("Queue", "orders", depth=2)

@@ -24,7 +24,13 @@ def run_block(block: str, folder: Path, **variables: str) -> str:
     environment = {**os.environ, "PATH": f"{binary('weir').parent}:{os.environ['PATH']}", **variables}
     command = ["bash", "-euo", "pipefail", "-c", block]
     result = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT_S
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT_S,
     )
     assert result.returncode == 0, f"{block}\n{result.stdout}{result.stderr}"
     return result.stdout

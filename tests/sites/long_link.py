@@ -43,6 +43,8 @@ class LongLink:
 
     def _serve(self, near: socket.socket) -> None:
         with suppress(OSError), near:
+            if self._is_cut:
+                return
             leader = self.group.leader(timeout=0)
             with socket.create_connection((leader.host, leader.tls_port)) as far:
                 self._sockets += [near, far]

@@ -61,7 +61,7 @@ impl Repository {
             }
         }
         let snapshot = async |member: &mut Source| member.snapshot(BTreeMap::new()).await?.ok_or_else(out_of_turn);
-        let snapshots = try_join_all(members.iter_mut().map(|member| snapshot(member))).await?;
+        let snapshots = try_join_all(members.iter_mut().map(snapshot)).await?;
         let count = members.len() as u32;
         if snapshots.iter().any(|snapshot| snapshot.members != count) {
             return Err(BackupError::Broker("a backup takes all members, and their number has changed".into()));

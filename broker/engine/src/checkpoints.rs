@@ -125,7 +125,7 @@ impl Checkpoints {
         if self.running.is_some() {
             return None;
         }
-        let state = ledger.save();
+        let state = ledger.save().into();
         let (destinations, paged_to) = contents(ledger, cache).unzip();
         self.running = Some(paged_to);
         self.log_bytes = 0;

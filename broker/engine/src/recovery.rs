@@ -110,7 +110,12 @@ impl Recovered {
             destination.fresh.retain(|(sequence, _)| destination.live.contains(*sequence));
             destinations.push(destination);
         }
-        store.checkpointer.run(&Snapshot { covers: applied, state, destinations, short_of_space: false })?;
+        store.checkpointer.run(&Snapshot {
+            covers: applied,
+            state: state.into(),
+            destinations,
+            short_of_space: false,
+        })?;
         store.checkpointer.collect()?;
         store.log.seal()
     }

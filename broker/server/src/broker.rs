@@ -35,6 +35,8 @@ pub struct Options {
     /// Any word asks for the store to be salvaged first. Each word works once, so that a restart does not salvage
     /// again.
     pub salvage: Option<String>,
+    /// How many threads help with sockets and TLS. By default that follows the number of processors.
+    pub io_threads: Option<usize>,
 }
 
 /// The operator's port.
@@ -107,8 +109,8 @@ impl Broker {
         // A replica's log is written by Raft, and not by the core.
         let (log, replica_log) = if opened.is_some() { (None, Some(log)) } else { (Some(log), None) };
         let parts = StoreParts { id, volume: volume.clone(), checkpointer, segments, log };
-        let (ports, replicated) =
-            (Ports::new(amqp, options.amqps, connections_max()), opened.as_ref().map(|(opened, _)| opened.for_core()));
+        let ports = Ports::new(amqp, options.amqps, connections_max(), options.io_threads);
+        let replicated = opened.as_ref().map(|(opened, _)| opened.for_core());
         let keyring = match &options.control {
             Some(control) => Keyring::of(secret(control)),
             None => Keyring::with_key(random_bytes()),

@@ -57,6 +57,9 @@ struct Arguments {
     /// Salvage the store before serving, unless that has been done for this word before
     #[arg(long, value_name = "WORD")]
     salvage: Option<String>,
+    /// How many threads help with sockets and TLS [default: the processors less two, at most 6]
+    #[arg(long, value_name = "COUNT", env = "WEIR_IO_THREADS")]
+    io_threads: Option<usize>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -126,7 +129,17 @@ fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let broker = Broker::start(Options { data, amqp, amqps, admin, metrics, control, newest_format: false, salvage })?;
+    let broker = Broker::start(Options {
+        data,
+        amqp,
+        amqps,
+        admin,
+        metrics,
+        control,
+        newest_format: false,
+        salvage,
+        io_threads: arguments.io_threads,
+    })?;
     runtime.block_on(async {
         tokio::select! {
             _ = terminate.recv() => {}

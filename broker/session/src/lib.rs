@@ -19,6 +19,7 @@
 mod admission;
 mod alarms;
 mod backend;
+mod budget;
 mod client;
 mod connection;
 mod consumer;

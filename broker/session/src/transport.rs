@@ -28,8 +28,8 @@ pub enum WriteOutcome {
         bytes: usize,
         /// The socket would take more without blocking.
         is_writable: bool,
-        /// No layer between the caller and the socket, such as TLS, still holds bytes.
-        is_flushed: bool,
+        /// About how much the layers between the caller and the socket, such as TLS, still hold.
+        held_bytes: usize,
     },
     /// The caller should go on reading, because the client's last outcomes may still be in the socket.
     Failed,

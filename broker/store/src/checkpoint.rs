@@ -11,7 +11,7 @@ use crate::{Coverage, Page, PageTable, Segments, Sequences, StoreError, Stored, 
 /// The caller's state after one entry of the log.
 pub struct Snapshot {
     pub covers: Coverage,
-    pub state: Vec<u8>,
+    pub state: bytes::Bytes,
     /// A destination that is left out has no messages.
     pub destinations: Vec<DestinationSnapshot>,
     pub short_of_space: bool,
@@ -113,7 +113,7 @@ impl Checkpointer {
             next_segment: old.next_segment + u64::from(written.is_some()),
             segments: table.pages().map(|page| (page.segment, length(page.segment))).collect::<BTreeMap<_, _>>(),
             pages: Arc::new(table),
-            state: snapshot.state.clone().into(),
+            state: snapshot.state.clone(),
         };
         manifest.prepare(&self.volume)?;
         Manifest::commit(&self.volume)?;

@@ -48,7 +48,7 @@ pub(crate) fn checkpoint(store: &mut Store, live: impl IntoIterator<Item = u64>,
     let destinations = vec![DestinationSnapshot { id: 1, live: live.into_iter().collect(), live_bytes: None, fresh }];
     let snapshot = Snapshot {
         covers: Coverage { term: 1, index: store.log.last_index(), membership: None },
-        state: vec![9],
+        state: vec![9].into(),
         destinations,
         short_of_space: false,
     };

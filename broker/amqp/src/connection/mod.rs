@@ -170,6 +170,16 @@ impl Connection {
         self.output.consume(written);
     }
 
+    /// The memory that the output takes.
+    pub fn output_capacity(&self) -> usize {
+        self.output.capacity()
+    }
+
+    /// Moves the output into `other`, and leaves its old buffer there. So many connections can share one large buffer.
+    pub fn trade_output_buffer(&mut self, other: &mut Vec<u8>) {
+        self.output.trade_buffer(other);
+    }
+
     /// Frees the memory that a burst of output left behind.
     pub fn shrink(&mut self) {
         self.output.shrink();

@@ -94,8 +94,19 @@ impl Output {
         }
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub(super) fn shrink(&mut self) {
+        self.bytes.drain(..std::mem::take(&mut self.written));
         self.bytes.shrink_to_fit();
+    }
+
+    pub(super) fn trade_buffer(&mut self, other: &mut Vec<u8>) {
+        other.clear();
+        other.extend_from_slice(&self.bytes[std::mem::take(&mut self.written)..]);
+        std::mem::swap(&mut self.bytes, other);
     }
 
     /// Whether a frame was added since the last call.

@@ -34,21 +34,22 @@ impl Cache {
 
     /// Evicts down to the budget. It runs last in a turn, so that whatever was read is used at least once.
     pub(crate) fn trim(&mut self) {
-        self.reads.trim_heads((self.budget_bytes / 16).max(HEADS_BYTES_MIN));
-        let loaded_max = (self.budget_bytes / 4).max(LOADED_BYTES_MIN);
+        let budget_bytes = self.budget_bytes();
+        self.reads.trim_heads((budget_bytes / 16).max(HEADS_BYTES_MIN));
+        let loaded_max = (budget_bytes / 4).max(LOADED_BYTES_MIN);
         if !self.swapping {
             // Only a stored backlog that is larger than the budget makes this evict anything.
-            while self.message_bytes() > self.budget_bytes + loaded_max && self.evict_oldest_load() {}
+            while self.message_bytes() > budget_bytes + loaded_max && self.evict_oldest_load() {}
             self.loads.drain(..self.loads.len().saturating_sub(LOADS_MAX));
             return;
         }
         while (self.loaded_bytes > loaded_max || self.loads.len() > LOADS_MAX) && self.evict_oldest_load() {}
         let used = self.message_bytes() + self.reads.heads_bytes();
-        if used <= self.budget_bytes || self.kept_bytes == 0 {
+        if used <= budget_bytes || self.kept_bytes == 0 {
             return;
         }
         // Freeing a little extra spreads the cost of finding the largest destinations over many messages.
-        let mut excess = used - self.budget_bytes + self.budget_bytes / 32;
+        let mut excess = used - budget_bytes + budget_bytes / 32;
         let mut by_size: Vec<_> = self.destinations.iter().map(|(id, cached)| (cached.kept_bytes, *id)).collect();
         by_size.sort_unstable();
         for (kept_bytes, destination) in by_size.into_iter().rev() {

@@ -121,27 +121,32 @@ impl Cache {
         Scan::Finished
     }
 
-    /// Returns the destinations whose readers are to be woken, and any fault that the read met.
-    pub(crate) fn handle_read(
-        &mut self,
-        result: ReadResult,
-        ledger: &Ledger,
-    ) -> (Vec<DestinationId>, Option<StoreError>) {
+    /// Whether [`Self::take_undeferred`] would return any destination.
+    pub(crate) fn has_undeferred(&self) -> bool {
+        self.reads.can_undefer()
+    }
+
+    /// Destinations whose reads had to wait for others to end, and whose readers are now to be woken.
+    pub(crate) fn take_undeferred(&mut self) -> Vec<DestinationId> {
+        self.reads.undefer()
+    }
+
+    /// Returns the destination whose readers are to be woken, and any fault that the read met.
+    pub(crate) fn handle_read(&mut self, result: ReadResult, ledger: &Ledger) -> (DestinationId, Option<StoreError>) {
         let (id, page, path, found) = result.into_parts();
-        let mut woken = self.reads.finish(&page);
-        woken.push(id);
+        self.reads.finish(&page);
         // A checkpoint may have moved the page and deleted its file meanwhile.
         if self.pages.find(id.0, page.first) != Some(&page) {
-            return (woken, None);
+            return (id, None);
         }
-        let Some(destination) = ledger.destination(id) else { return (woken, None) };
+        let Some(destination) = ledger.destination(id) else { return (id, None) };
         let (heads, messages) = match found {
             Ok(found) => found,
             Err(error) => {
                 if matches!(error, StoreError::Damaged { .. }) {
                     self.reads.mark_damaged(&page);
                 }
-                return (woken, Some(error));
+                return (id, Some(error));
             }
         };
         self.reads.keep_heads(&page, heads);
@@ -165,6 +170,6 @@ impl Cache {
                 }
             }
         }
-        (woken, fault)
+        (id, fault)
     }
 }

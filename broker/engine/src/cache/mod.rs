@@ -25,6 +25,7 @@ use crate::format::{DestinationId, Generation, Message};
 #[derive(Default)]
 pub(crate) struct Cache {
     budget_bytes: u64,
+    state_bytes: u64,
     swapping: bool,
     fresh_bytes: u64,
     kept_bytes: u64,
@@ -73,8 +74,24 @@ impl Cache {
         self.swapping = swapping;
     }
 
-    pub(crate) fn budget_bytes(&self) -> u64 {
+    /// The cache makes way for the state of very many destinations and connections, but keeps half of its budget.
+    pub(crate) fn make_way(&mut self, state_bytes: u64) {
+        self.state_bytes = state_bytes;
+    }
+
+    /// As it was configured.
+    pub(crate) fn whole_budget_bytes(&self) -> u64 {
         self.budget_bytes
+    }
+
+    pub(crate) fn budget_bytes(&self) -> u64 {
+        let half = if self.swapping { self.budget_bytes / 2 } else { 0 };
+        self.budget_bytes - self.state_bytes.saturating_sub(self.budget_bytes / 2).min(half)
+    }
+
+    /// Whether most of the room for messages that are read back is free.
+    pub(crate) fn has_room_to_read(&self) -> bool {
+        self.loaded_bytes < self.budget_bytes() / 8
     }
 
     pub(crate) fn is_swapping(&self) -> bool {

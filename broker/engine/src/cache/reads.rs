@@ -8,8 +8,9 @@ use weir_store::{Heads, Page, Segments, StoreError};
 
 use crate::format::{DestinationId, Message, decode_head};
 
-/// Each read in flight can bring in about a megabyte that the budget does not count yet.
-const READS_MAX: usize = 8;
+/// Reads in flight bring in bytes that the budget does not count yet. Small ones may be many, so that they share a wake-up.
+const READ_BYTES_MAX: u64 = 4 << 20;
+const READS_MAX: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadCause {
@@ -108,7 +109,9 @@ pub(super) struct Reads {
     heads_by_age: VecDeque<PageKey>,
     heads_bytes: u64,
     damaged_pages: FxHashSet<PageKey>,
-    in_flight: FxHashSet<PageKey>,
+    /// Each with the most that it can bring.
+    in_flight: FxHashMap<PageKey, u64>,
+    in_flight_bytes: u64,
     outbox: VecDeque<Read>,
     /// The destinations whose read had to wait because too many were in flight, as a queue and as a set.
     deferred: VecDeque<DestinationId>,
@@ -121,7 +124,7 @@ impl Reads {
     }
 
     pub(super) fn is_in_flight(&self, page: &Page) -> bool {
-        self.in_flight.contains(&key(page))
+        self.in_flight.contains_key(&key(page))
     }
 
     pub(super) fn is_deferred(&self, destination: DestinationId) -> bool {
@@ -152,11 +155,16 @@ impl Reads {
         bytes_max: usize,
         cause: ReadCause,
     ) {
-        if self.in_flight.len() >= READS_MAX {
+        if self.room() == 0 {
             if self.deferred_set.insert(destination) {
                 self.deferred.push_back(destination);
             }
-        } else if self.in_flight.insert(key(&page)) {
+        } else if !self.is_in_flight(&page) {
+            // A read brings at least one message, which may be far larger than `bytes_max` where the page has few.
+            let usual_bytes = page.bytes() / u64::from(page.count.max(1));
+            let bytes = u64::from(page.heads_bytes) + (bytes_max as u64).max(usual_bytes).min(page.bytes());
+            self.in_flight.insert(key(&page), bytes);
+            self.in_flight_bytes += bytes;
             self.count(cause, 1);
             let heads = self.heads(&page).cloned();
             self.outbox.push_back(Read { destination, page, heads, sequences, bytes_max });
@@ -167,11 +175,22 @@ impl Reads {
         self.outbox.pop_front()
     }
 
-    /// Returns the deferred destinations that may try again now.
-    pub(super) fn finish(&mut self, page: &Page) -> Vec<DestinationId> {
-        self.in_flight.remove(&key(page));
-        // Not every destination that is woken will read again, so the last read to end wakes them all.
-        let count = if self.in_flight.is_empty() { self.deferred.len() } else { self.deferred.len().min(1) };
+    pub(super) fn finish(&mut self, page: &Page) {
+        self.in_flight_bytes -= self.in_flight.remove(&key(page)).unwrap_or(0);
+    }
+
+    /// How many more reads may start, if they are small.
+    fn room(&self) -> usize {
+        if self.in_flight_bytes < READ_BYTES_MAX { READS_MAX - self.in_flight.len() } else { 0 }
+    }
+
+    pub(super) fn can_undefer(&self) -> bool {
+        !self.deferred.is_empty() && self.room() > 0
+    }
+
+    /// Returns as many of the deferred destinations as could read now. Waking all would cost their square.
+    pub(super) fn undefer(&mut self) -> Vec<DestinationId> {
+        let count = self.deferred.len().min(self.room());
         let woken: Vec<_> = self.deferred.drain(..count).collect();
         for destination in &woken {
             self.deferred_set.remove(destination);

@@ -51,7 +51,7 @@ impl Engine {
         }
         let first_id = journal.new_ids(configuration.destinations.len() as u64);
         journal.propose(Command::Configure {
-            json: json.into(),
+            json: json.into_boxed_slice().into(),
             digest: update.digest.clone(),
             destroy: update.destroy.iter().cloned().collect(),
             first_id,

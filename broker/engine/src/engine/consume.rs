@@ -140,6 +140,24 @@ impl Engine {
         self.read_chunk(blob, position, ReadCause::Delivery)
     }
 
+    /// A message that a consumer was given, and has let go of for lack of memory. It is waited for as a chunk is.
+    pub fn reload(&mut self, consumer: ConsumerId, sequence: u64) -> Chunk {
+        let Some(queue) = self.leader.dispatch.queue(consumer.cursor) else { return Chunk::Lost };
+        let destination = queue.at().destination;
+        if !self.ledger.destination(destination).is_some_and(|it| it.stored().contains(sequence)) {
+            return Chunk::Lost;
+        }
+        match self.cache.get(destination, sequence) {
+            Some(message) => Chunk::Ready(message.clone(), 0),
+            None if self.cache.is_damaged(destination, sequence) => Chunk::Lost,
+            None => {
+                self.cache.load(destination, &[sequence], ReadCause::Delivery, 1);
+                self.leader.reloading.insert(destination);
+                Chunk::Reading
+            }
+        }
+    }
+
     /// Like [`Self::chunk`], but its reads count as browsing.
     pub fn browse_chunk(&mut self, blob: BlobId, position: u64) -> Chunk {
         self.read_chunk(blob, position, ReadCause::Browse)

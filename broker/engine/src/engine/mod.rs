@@ -24,7 +24,7 @@ mod subscribe;
 mod sweep;
 mod transact;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::cache::Cache;
 use crate::checkpoints::Checkpoints;
@@ -52,6 +52,8 @@ use crate::ledger::{Effect, Ledger};
 
 /// One turn runs at most this many timers, so that a burst of them cannot keep clients waiting.
 const TURN_TIMERS_MAX: usize = 64;
+/// About what one destination takes, with its settings and its part of a checkpoint.
+const DESTINATION_BYTES: u64 = 6 << 10;
 /// One turn copies about this much from one destination to another, and one read brings in as much for that.
 const MOVE_STEP_BYTES: u64 = 512 << 10;
 
@@ -66,7 +68,7 @@ pub struct Engine {
     checkpoints: Checkpoints,
     leader: Leader,
     events: VecDeque<Event>,
-    routing_cost: u64,
+    turn_cost: u64,
 }
 
 /// All that only a leader has. It is dropped as a whole when the engine steps down. A follower has an empty one, in which
@@ -92,6 +94,8 @@ struct Leader {
     stream_claims: StreamClaims,
     jobs: Jobs,
     refusals: Refusals,
+    /// The destinations of which a consumer waits for a message to be read again.
+    reloading: BTreeSet<DestinationId>,
     /// An empty list, whose memory is used again for each command's effects.
     spare_effects: Vec<Effect>,
 }
@@ -128,6 +132,7 @@ impl Leader {
             stream_claims: StreamClaims::default(),
             jobs: Jobs::default(),
             refusals: Refusals::default(),
+            reloading: BTreeSet::new(),
             spare_effects: Vec::new(),
         }
     }
@@ -150,13 +155,26 @@ impl Engine {
     /// Begins a turn at this time, in milliseconds since 1970.
     pub fn set_time(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
-        self.routing_cost = 0;
+        self.turn_cost = 0;
+    }
+
+    /// Says how much memory the caller's connections take, for which the cache makes way.
+    pub fn note_connection_bytes(&mut self, bytes: u64) {
+        self.cache.make_way(bytes + self.ledger.destination_count() as u64 * DESTINATION_BYTES);
+    }
+
+    /// Counts work that the caller has done toward [`Self::turn_cost`].
+    pub fn add_turn_cost(&mut self, cost: u64) {
+        self.turn_cost += cost;
     }
 
     /// Does a bounded amount of the work that is due.
     pub fn advance(&mut self) {
         self.run_timers();
         self.admit_waiting_sends();
+        for destination in self.cache.take_undeferred() {
+            self.wake_readers(destination);
+        }
         for cursor in self.leader.dispatch.take_awake() {
             self.serve_queue(cursor);
         }
@@ -171,7 +189,8 @@ impl Engine {
         let leader = &self.leader;
         let has_output = leader.journal.has_output() || !self.events.is_empty() || leader.forwarding.has_updates();
         let has_discards = leader.overflow.has_work(leader.journal.applied_index());
-        if has_output || has_discards || leader.dispatch.has_awake() || leader.jobs.has_work() {
+        let has_readers = self.cache.has_undeferred();
+        if has_output || has_discards || has_readers || leader.dispatch.has_awake() || leader.jobs.has_work() {
             return Some(self.now_ms);
         }
         let checkpoint_ms = self.checkpoints.deadline_ms(&self.cache, self.now_ms);

@@ -62,7 +62,7 @@ impl Engine {
             volume_bytes: space.total_bytes,
             free_bytes: space.free_bytes,
             full: self.checkpoints.is_disk_full(),
-            buffer_bytes: self.cache.budget_bytes(),
+            buffer_bytes: self.cache.whole_budget_bytes(),
             buffer_used_bytes: self.cache.message_bytes(),
             damaged_files: self.checkpoints.damaged_files().iter().cloned().collect(),
             reads: self.cache.read_counts(),

@@ -54,7 +54,7 @@ impl Engine {
             cache,
             checkpoints,
             events: VecDeque::new(),
-            routing_cost: 0,
+            turn_cost: 0,
         }
     }
 

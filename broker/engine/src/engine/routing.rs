@@ -58,8 +58,8 @@ pub(super) struct Published {
 
 impl Engine {
     /// The work that selectors have cost in this turn outside the queues' own scans, in the unit of `Selector::cost`.
-    pub fn routing_cost(&self) -> u64 {
-        self.routing_cost
+    pub fn turn_cost(&self) -> u64 {
+        self.turn_cost
     }
 
     /// Proposes a message that the broker moves, whatever the limits. Returns false if no subscription wants it.
@@ -143,7 +143,7 @@ impl Engine {
         let Some(source) = self.ledger.destination(id) else { return Vec::new() };
         let Some(address) = real_address(source, message) else { return Vec::new() };
         let selectable = Selectable::new(message.head(), 0);
-        self.leader.copy_routes.queues(&self.ledger, (id, source), address, &selectable, &mut self.routing_cost)
+        self.leader.copy_routes.queues(&self.ledger, (id, source), address, &selectable, &mut self.turn_cost)
     }
 
     /// The guard for a message that has a deduplication id, if the destination has a window.
@@ -175,7 +175,7 @@ impl Engine {
             Audience::AllBut(sender) => sender,
         };
         let (address, selectable) = (real_address(topic, &routed.message), Selectable::new(routed.message.head(), 0));
-        let all = leader.subscriptions.recipients().of((id, address), sender, &selectable, &mut self.routing_cost);
+        let all = leader.subscriptions.recipients().of((id, address), sender, &selectable, &mut self.turn_cost);
         let mut addressed = None;
         for in_one_topic in all.chunk_by(|one, other| one.destination == other.destination) {
             let (holder, recipients) = (in_one_topic[0].destination, in_one_topic.iter().map(|at| at.cursor).collect());

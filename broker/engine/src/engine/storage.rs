@@ -72,21 +72,17 @@ impl Engine {
     }
 
     pub fn handle_read(&mut self, result: ReadResult) {
-        let (destinations, fault) = self.cache.handle_read(result, &self.ledger);
+        let (destination, fault) = self.cache.handle_read(result, &self.ledger);
         match fault {
             Some(error @ StoreError::Damaged { .. }) => self.report_damage(&error),
             Some(error) => {
                 tracing::error!(%error, "cannot read a segment, and will try again");
-                for destination in destinations {
-                    self.leader.timers.set(self.now_ms + REREAD_MS, Timer::Reread(destination));
-                }
+                self.leader.timers.set(self.now_ms + REREAD_MS, Timer::Reread(destination));
                 return;
             }
             None => {}
         }
-        for destination in destinations {
-            self.wake_readers(destination);
-        }
+        self.wake_readers(destination);
     }
 
     /// Lets all that waited for a read of the destination try again.
@@ -94,6 +90,9 @@ impl Engine {
         if destination == DestinationId::CHUNKS {
             self.events.push_back(Event::ChunksRead);
             return;
+        }
+        if self.leader.reloading.remove(&destination) {
+            self.events.push_back(Event::ChunksRead);
         }
         self.leader.dispatch.handle_read(&self.ledger, destination);
         self.leader.overflow.handle_read(destination);

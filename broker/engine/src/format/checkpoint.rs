@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weir_config::audit::AuditRecord;
 use weir_config::{DestinationKind, ResourceId};
-use weir_format::{DecodeError, FIRST_FORMAT_VERSION, FORMAT_VERSION, encode_into, take};
+use weir_format::{DecodeError, FIRST_FORMAT_VERSION, FORMAT_VERSION, encode_large, take};
 use weir_store::Sequences;
 
 use super::branch::{BranchKey, PreparedBranch};
@@ -99,11 +99,11 @@ pub(crate) struct CursorRecord<'a> {
 
 impl Checkpoint<'_> {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut bytes = weir_format::encode(&(&self.ledger, &self.forwarding, &self.armed));
-        if let Some(second) = &self.second {
-            encode_into(&(self.format, second), &mut bytes);
+        let first = (&self.ledger, &self.forwarding, &self.armed);
+        match &self.second {
+            Some(second) => encode_large(&(first, self.format, second)),
+            None => encode_large(&first),
         }
-        bytes
     }
 
     pub(crate) fn decode(mut bytes: &[u8]) -> Result<Self, DecodeError> {

@@ -144,6 +144,10 @@ impl Ledger {
         &self.annotations
     }
 
+    pub(crate) fn destination_count(&self) -> usize {
+        self.destinations.len()
+    }
+
     pub(crate) fn audit(&self) -> &AuditTrail {
         &self.audit
     }

@@ -7,6 +7,7 @@ mod changes;
 mod clock;
 mod configuration;
 mod disk_work;
+mod io_threads;
 mod leadership;
 mod mailbox;
 mod members;
@@ -35,6 +36,7 @@ use weir_engine::Engine;
 use weir_session::Frontend;
 use weir_store::Volume;
 
+use self::io_threads::IoThreads;
 use self::mailbox::Task;
 use self::sockets::Sockets;
 use self::stop::Stopping;
@@ -92,7 +94,7 @@ impl Core {
         ports.register(poll.registry())?;
         Ok(Self {
             frontend: Frontend::new(engine, store.id, clock.last_ms()),
-            sockets: Sockets::new(standbys),
+            sockets: Sockets::new(IoThreads::start(ports.io_threads, &mailbox)?, standbys),
             poll,
             readiness: Events::with_capacity(1024),
             tasks,
@@ -161,8 +163,9 @@ impl Core {
     /// How long the next wait for the sockets may last.
     fn timeout(&self) -> Option<Duration> {
         let (frontend, now_ms) = (&self.frontend, self.frontend.now_ms());
-        let waits_for_lease = frontend.has_writers() && self.lacks_lease();
-        let can_write = frontend.has_writers() && !waits_for_lease;
+        let has_writes = frontend.has_writers() || self.sockets.has_loans_to_make();
+        let waits_for_lease = has_writes && self.lacks_lease();
+        let can_write = has_writes && !waits_for_lease;
         if self.ports.may_accept || frontend.has_events() || can_write || self.sockets.can_read(frontend) {
             return Some(Duration::ZERO);
         }
@@ -180,7 +183,7 @@ impl Core {
     fn wait(&mut self, mut timeout: Option<Duration>) {
         // While a sync is being delayed, the sockets are left alone, so that the sends of a stream are read together.
         // Only a task ends that early.
-        let mut task = None;
+        let (mut task, began) = (None, Instant::now());
         if timeout != Some(Duration::ZERO)
             && let Some(nap) = self.sync_delay.nap()
         {
@@ -191,6 +194,7 @@ impl Core {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
             _ => {}
         }
+        self.sockets.io_threads.note_sleep(began);
         let (now_ms, jumped) = self.clock.read();
         self.frontend.handle_time(now_ms);
         if jumped {
@@ -210,6 +214,10 @@ impl Core {
             task(self);
         }
         self.handle_events();
+        if self.sockets.has_loans_to_make() {
+            self.write_sockets();
+            self.handle_events();
+        }
         self.sockets.read(&mut self.frontend, self.poll.registry());
         self.frontend.advance();
         self.handle_events();

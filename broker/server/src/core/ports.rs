@@ -25,18 +25,25 @@ pub(crate) struct Ports {
     amqps_address: SocketAddr,
     tls: Option<Arc<rustls::ServerConfig>>,
     connections_max: usize,
+    pub io_threads: Option<usize>,
     /// Connections may be waiting. Readiness is edge-triggered, so this is kept until a turn has accepted them all.
     pub may_accept: bool,
 }
 
 impl Ports {
-    pub(crate) fn new(amqp: std::net::TcpListener, amqps_address: SocketAddr, connections_max: usize) -> Self {
+    pub(crate) fn new(
+        amqp: std::net::TcpListener,
+        amqps_address: SocketAddr,
+        connections_max: usize,
+        io_threads: Option<usize>,
+    ) -> Self {
         Self {
             amqp: Some(TcpListener::from_std(amqp)),
             amqps: None,
             amqps_address,
             tls: None,
             connections_max,
+            io_threads,
             may_accept: true,
         }
     }

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-const NAP: Duration = Duration::from_micros(250);
+const NAP: Duration = Duration::from_micros(100);
 /// A wait is tried only once this many answers depend on the next entry. A lone sender never has that many.
 const ANSWERS_TO_TRY: usize = 3;
 /// A wait that ends with fewer answers than this was not worth its time.
@@ -113,6 +113,6 @@ mod tests {
 
     #[test]
     fn stream_is_synced_after_two_naps_or_once_its_group_is_large() {
-        assert_eq!([group_of(25, 1024), group_of(5, 100), group_of(25, 8 << 10), group_of(400, 1024)], [26, 64, 8, 1]);
+        assert_eq!([group_of(25, 1024), group_of(5, 100), group_of(25, 8 << 10), group_of(400, 1024)], [14, 64, 8, 1]);
     }
 }

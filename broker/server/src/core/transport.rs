@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::{Buf, Bytes};
 use mio::event::{Event, Source};
 use mio::net::{TcpStream, UnixStream};
 use mio::{Interest, Registry, Token};
@@ -19,6 +20,10 @@ use crate::security::tls::common_name;
 
 /// Holds a standby's first message whole, with or without TLS.
 const PEEK_BYTES: usize = 1024;
+/// What rustls may have encrypted and not yet written.
+const TLS_OUTPUT_BYTES: usize = 64 << 10;
+/// The kernel takes no more for a socket while this much has not left, since its buffers count as the pod's memory too.
+const UNSENT_BYTES_MAX: u32 = 32 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
 trait Stream: Read + Write + Source + AsFd + Send {
@@ -60,6 +65,22 @@ impl Diverted {
     }
 }
 
+/// What the poll has said of a socket.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Readiness {
+    readable: bool,
+    writable: bool,
+    ending: bool,
+}
+
+impl Readiness {
+    pub(super) fn add(&mut self, event: &Event) {
+        self.ending |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.ending;
+        self.writable |= event.is_writable() || event.is_error();
+    }
+}
+
 /// Readiness is edge-triggered, so it is remembered here until a call finds it used up.
 pub(crate) struct Transport {
     socket: Box<dyn Stream>,
@@ -71,11 +92,14 @@ pub(crate) struct Transport {
     /// Given for a client that another replica carries here. It is set if the stream ends because that replica was
     /// lost, and not because the client hung up.
     carrier_lost: Option<Arc<AtomicBool>>,
+    /// Output that has been taken from the connection, and goes before any other.
+    outbox: Bytes,
 }
 
 impl Transport {
     pub(crate) fn tcp(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
+        socket2::SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES_MAX)?;
         Ok(Self::over(Box::new(stream)))
     }
 
@@ -102,17 +126,30 @@ impl Transport {
     }
 
     fn over(socket: Box<dyn Stream>) -> Self {
-        Self { socket, tls: None, readable: false, writable: true, ending: false, carrier_lost: None }
+        Self {
+            socket,
+            tls: None,
+            readable: false,
+            writable: true,
+            ending: false,
+            carrier_lost: None,
+            outbox: Bytes::new(),
+        }
     }
 
     pub(crate) fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
         self.socket.register(registry, token, Interest::READABLE | Interest::WRITABLE)
     }
 
-    pub(crate) fn handle_readiness(&mut self, event: &Event) {
-        self.ending |= event.is_read_closed() || event.is_error();
-        self.readable |= event.is_readable() || self.ending;
-        self.writable |= event.is_writable() || event.is_error();
+    pub(super) fn handle_readiness(&mut self, readiness: Readiness) {
+        self.ending |= readiness.ending;
+        self.readable |= readiness.readable;
+        self.writable |= readiness.writable;
+    }
+
+    /// The stream has ended or failed, or soon will.
+    pub(super) fn is_ending(&self) -> bool {
+        self.ending
     }
 
     pub(crate) fn is_readable(&self) -> bool {
@@ -192,8 +229,35 @@ impl Transport {
         }
     }
 
+    /// Takes bytes for the next write, which another thread may make. Nothing else may be waiting.
+    pub(super) fn stage(&mut self, bytes: &[u8]) {
+        self.outbox = Bytes::copy_from_slice(bytes);
+    }
+
+    /// Writes what waits, and reads what there is. After an error the next call on the socket meets it again.
+    pub(super) fn exchange(&mut self, buffer: &mut [u8]) -> usize {
+        let read = self.write(&[]).and_then(|_| self.read(buffer));
+        if read.is_err() {
+            (self.readable, self.writable, self.ending) = (true, true, true);
+        }
+        read.unwrap_or(0)
+    }
+
     /// Writes what the socket takes, and returns how much of `bytes` that was.
     pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.outbox.is_empty() {
+            let mut outbox = std::mem::take(&mut self.outbox);
+            let written = self.write_through(&outbox);
+            outbox.advance(*written.as_ref().unwrap_or(&0));
+            if !outbox.is_empty() {
+                self.outbox = outbox;
+                return written.map(|_| 0);
+            }
+        }
+        self.write_through(bytes)
+    }
+
+    fn write_through(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut taken = 0;
         while self.writable {
             let result = match &mut self.tls {
@@ -213,8 +277,9 @@ impl Transport {
         Ok(taken)
     }
 
-    pub(crate) fn is_flushed(&self) -> bool {
-        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
+    /// About how much it has taken and not yet given to the socket.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.outbox.len() + if self.tls.as_ref().is_some_and(|tls| tls.wants_write()) { TLS_OUTPUT_BYTES } else { 0 }
     }
 
     /// Tells the client that nothing follows. Dropping the socket instead could reset it before the last frames are

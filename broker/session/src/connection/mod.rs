@@ -13,6 +13,7 @@ use weir_member::Question;
 use self::blame::Blame;
 use self::client_id::ClientIdClaim;
 use self::login::Login;
+use crate::budget::Share;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::ids::ConnectionId;
@@ -78,6 +79,9 @@ pub(crate) struct Connection {
     announced_idle_ms: u32,
     /// The start of an incomplete frame, or what the client has sent ahead while its open was waiting.
     unread: Vec<u8>,
+    /// Since when `unread` has held the start of the same frame.
+    frame_began_ms: u64,
+    share: Share,
     has_unread_frames: bool,
     /// It has left whole frames in `unread` for a later turn, and reads no more before it has acted on those.
     has_yielded: bool,
@@ -102,6 +106,8 @@ impl Connection {
             heartbeat_ms: u64::MAX,
             announced_idle_ms: 0,
             unread: Vec::new(),
+            frame_began_ms: 0,
+            share: Share::default(),
             has_unread_frames: false,
             has_yielded: false,
             has_stopped_reading: false,
@@ -241,9 +247,7 @@ impl Connection {
             }
         }
         if self.heartbeat_ms <= now_ms {
-            // This is a convenient time to give back the memory that a burst has left behind.
-            self.amqp.shrink();
-            self.unread.shrink_to_fit();
+            self.expel_if_stalling_others(shared);
             match self.amqp.handle_tick(now_ms) {
                 Ok(next_ms) => self.heartbeat_ms = next_ms,
                 Err(event) => self.handle_frame(shared, event),
@@ -269,6 +273,8 @@ impl Connection {
 
     /// Closes the connection for a reason of the broker's, so its messages do not count as failed deliveries.
     pub(crate) fn expel(&mut self, shared: &mut Shared, error: &Error) {
+        self.unread = Vec::new();
+        shared.registry.budget.count_frame(&mut self.share, 0);
         self.release(shared, Ending::Expelled);
         self.amqp.close(Some(error));
     }
@@ -277,6 +283,9 @@ impl Connection {
     pub(crate) fn lose(&mut self, shared: &mut Shared) {
         self.release(shared, Ending::Lost);
         self.enter(Stage::Gone, u64::MAX);
+        self.unread = Vec::new();
+        shared.registry.budget.count_frame(&mut self.share, 0);
+        shared.registry.budget.count_output(&mut self.share, 0);
     }
 
     /// Gives up all that the connection holds: its links, its place in the pool and its client id.

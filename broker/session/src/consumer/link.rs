@@ -9,11 +9,12 @@ use weir_config::Action;
 use weir_engine::{Allowance, ConsumerId, Delivery, DestinationId, Engine, Settlement, TransactionId};
 use weir_member::{Browsed, RemoteBrowseId};
 
-use super::outbound::{OUTPUT_BYTES_HIGH, Outbound, Progress};
+use super::outbound::{Outbound, Output, Progress};
 use super::outcomes::{Disposition, settle_leftovers, settlement};
 use super::registry::ConsumerRegistry;
 use super::reply_kind::reply_kind;
 use crate::backend::Backend;
+use crate::budget::OUTPUT_BYTES_HIGH;
 use crate::client::Client;
 use crate::coordinator::Coordinator;
 use crate::ending::Ending;
@@ -200,17 +201,16 @@ impl Consumer {
         &mut self,
         backend: &mut Backend,
         registry: &mut ConsumerRegistry,
-        amqp: &mut Amqp,
+        output: &mut Output<'_>,
         client: &Client,
-        link: LinkId,
     ) {
-        let was_reading = self.is_reading;
-        self.write_queue(backend, registry, amqp, link);
+        let (was_reading, link) = (self.is_reading, output.link);
+        self.write_queue(backend, registry, output);
         while let Some(remote_browse) = self.remote_browse
             && self.queue.is_empty()
-            && amqp.can_transfer(link)
+            && output.amqp.can_transfer(link)
         {
-            match backend.members.next_browsed(remote_browse, amqp.credit(link)) {
+            match backend.members.next_browsed(remote_browse, output.amqp.credit(link)) {
                 Browsed::Message(message, delivery_count) => {
                     let (annotations, now_ms) = (reply_kind(&backend.engine, client, &message), backend.now_ms());
                     let outbound = Outbound::from_other_member(
@@ -222,27 +222,43 @@ impl Consumer {
                     );
                     if !self.is_too_large(&outbound) {
                         self.enqueue(registry, outbound);
-                        self.write_queue(backend, registry, amqp, link);
+                        self.write_queue(backend, registry, output);
                     }
                 }
                 Browsed::Waiting => break,
                 Browsed::End => self.end_remote_browse(backend, registry),
             }
         }
+        let is_stuck = self.is_reading || !output.amqp.can_transfer(link);
+        self.let_go(registry, is_stuck);
         // A chunk from another member is announced by an event of the remote browse, and not by the engine.
         if self.is_reading && !was_reading && self.remote_browse.is_none() {
             registry.await_chunk(client.link_key(link));
         }
     }
 
-    fn write_queue(&mut self, backend: &mut Backend, registry: &mut ConsumerRegistry, amqp: &mut Amqp, link: LinkId) {
+    /// Where memory is short, stops holding the messages that it has queued. A stuck consumer does that sooner.
+    pub(super) fn let_go(&mut self, registry: &mut ConsumerRegistry, is_stuck: bool) {
+        if registry.must_let_go(is_stuck) {
+            // The newest go first, so that the loop ends at those which an earlier call has let go of.
+            for outbound in self.queue.iter_mut().rev().take_while(|outbound| outbound.held_bytes() > 0) {
+                registry.subtract_queued(outbound.let_go());
+            }
+            registry.subtract_queued(self.queue.front_mut().map_or(0, Outbound::let_go));
+        }
+    }
+
+    fn write_queue(&mut self, backend: &mut Backend, registry: &mut ConsumerRegistry, output: &mut Output<'_>) {
         while !self.is_reading
             && let Some(outbound) = self.queue.front_mut()
         {
             let ((tag, tag_bytes), sequence) = (outbound.tag(self.id.cursor), outbound.sequence());
             let outgoing =
                 Outgoing { token: sequence, tag: Some(&tag[..tag_bytes]), settled: self.is_presettled, state: None };
-            match outbound.write(backend, amqp, link, outgoing) {
+            registry.subtract_queued(outbound.held_bytes());
+            let progress = outbound.write(backend, output, self.id, outgoing);
+            registry.add_queued(outbound.held_bytes());
+            match progress {
                 Progress::Sent if self.is_presettled => {
                     backend.engine.settle(self.id, sequence, Settlement::Accept, None);
                 }
@@ -251,7 +267,7 @@ impl Consumer {
                 Progress::Blocked => {
                     // If the client has taken its credit back, other consumers should have these messages.
                     let can_give_back = !outbound.has_started() && !outbound.is_numbered() && !self.is_browser;
-                    if can_give_back && amqp.credit(link) == 0 {
+                    if can_give_back && output.amqp.credit(output.link) == 0 {
                         self.give_back_queue(&mut backend.engine, registry);
                     }
                     return;
@@ -261,12 +277,12 @@ impl Consumer {
                     return;
                 }
             }
-            registry.subtract_queued(outbound.queued_bytes());
+            registry.subtract_queued(outbound.held_bytes());
             self.queue.pop_front();
         }
         if self.queue.is_empty() && self.ends_drain {
             self.ends_drain = false;
-            amqp.finish_drain(link);
+            output.amqp.finish_drain(output.link);
         }
     }
 
@@ -319,15 +335,15 @@ impl Consumer {
     }
 
     fn enqueue(&mut self, registry: &mut ConsumerRegistry, outbound: Outbound) {
-        self.batch_bytes = outbound.queued_bytes() + if self.queue.is_empty() { 0 } else { self.batch_bytes };
-        registry.add_queued(outbound.queued_bytes());
+        self.batch_bytes = outbound.held_bytes() + if self.queue.is_empty() { 0 } else { self.batch_bytes };
+        registry.add_queued(outbound.held_bytes());
         self.queue.push_back(outbound);
     }
 
     /// The messages are released and not marked, because no client can have acted on one that was not sent whole.
     fn give_back_queue(&mut self, engine: &mut Engine, registry: &mut ConsumerRegistry) {
         for outbound in self.queue.drain(..) {
-            registry.subtract_queued(outbound.queued_bytes());
+            registry.subtract_queued(outbound.held_bytes());
             engine.settle(self.id, outbound.sequence(), Settlement::Release, None);
         }
     }

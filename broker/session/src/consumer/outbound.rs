@@ -3,13 +3,34 @@
 use weir_amqp::codec::Map;
 use weir_amqp::connection::{Connection as Amqp, LinkId, Outgoing};
 use weir_amqp::message::{Head, Header};
-use weir_engine::{Blob, Chunk, CursorId, Delivery, Message, Metadata};
+use weir_engine::{Blob, Chunk, ConsumerId, CursorId, Delivery, Message, Metadata};
 use weir_member::RemoteBrowseId;
 
 use crate::backend::Backend;
 
-/// No message is added to a connection's output once that holds this much.
-pub(super) const OUTPUT_BYTES_HIGH: usize = 256 << 10;
+/// Where a consumer writes.
+pub(super) struct Output<'a> {
+    pub amqp: &'a mut Amqp,
+    pub link: LinkId,
+    /// Nothing is added once the connection's output holds this much.
+    pub bytes_high: usize,
+}
+
+/// What is being sent: first the message, and then each chunk of a large body in turn.
+struct Piece {
+    /// `None` while it has been let go of, and has to be read again.
+    content: Option<Message>,
+    /// Given for a chunk.
+    position: Option<u64>,
+    length: usize,
+    sent: usize,
+}
+
+impl Piece {
+    fn new(content: Message, position: Option<u64>, sent: usize) -> Self {
+        Self { length: content.sections().len(), content: Some(content), position, sent }
+    }
+}
 
 pub(super) struct Outbound {
     sequence: u64,
@@ -19,14 +40,12 @@ pub(super) struct Outbound {
     stamp: u64,
     /// Sent in place of the stored header, and perhaps the annotations, if those differ for this delivery.
     header: Vec<u8>,
-    /// What is being sent, and how many of its bytes have gone. It is first the message, and then each chunk in turn.
-    piece: Option<(Message, usize)>,
+    piece: Option<Piece>,
     /// The part of a large body that is still in the store, and the position of its next chunk.
     blob: Option<(Blob, u64)>,
     /// Given for a message that a browser is shown from another member, where its chunks come from too.
     remote_browse: Option<RemoteBrowseId>,
     has_started: bool,
-    queued_bytes: usize,
 }
 
 #[derive(PartialEq, Eq)]
@@ -52,9 +71,15 @@ impl Outbound {
         self.sequence
     }
 
-    /// What it counts for toward the limit on all queued messages.
-    pub(super) fn queued_bytes(&self) -> usize {
-        self.queued_bytes
+    /// The memory that it keeps from being freed.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.piece.as_ref().filter(|piece| piece.content.is_some()).map_or(0, |piece| piece.length)
+    }
+
+    /// Stops holding its bytes, if they can be read again. Returns how many those were.
+    pub(super) fn let_go(&mut self) -> usize {
+        let piece = self.piece.as_mut().filter(|_| self.remote_browse.is_none());
+        piece.and_then(|piece| piece.content.take()).map_or(0, |content| content.sections().len())
     }
 
     /// A bridge's deliveries are numbered, and must keep their order. So they are never given back to be sent later.
@@ -104,54 +129,39 @@ impl Outbound {
             }
         }
         let blob = message.metadata().blob.map(|blob| (blob, 0));
-        let (queued_bytes, piece) = (sections.len(), Some((message, skipped)));
-        Self {
-            queued_bytes,
-            sequence: 0,
-            number: None,
-            stamp: 0,
-            header,
-            piece,
-            blob,
-            remote_browse: None,
-            has_started: false,
-        }
+        let piece = Some(Piece::new(message, None, skipped));
+        Self { sequence: 0, number: None, stamp: 0, header, piece, blob, remote_browse: None, has_started: false }
     }
 
     /// How many bytes are still to be sent.
     pub(super) fn length(&self) -> u64 {
-        let in_piece = self.piece.as_ref().map_or(0, |(piece, offset)| piece.sections().len() - offset);
+        let in_piece = self.piece.as_ref().map_or(0, |piece| piece.length - piece.sent);
         (self.header.len() + in_piece) as u64 + self.blob.map_or(0, |(blob, _)| blob.bytes)
     }
 
     pub(super) fn write(
         &mut self,
         backend: &mut Backend,
-        amqp: &mut Amqp,
-        link: LinkId,
+        output: &mut Output<'_>,
+        consumer: ConsumerId,
         outgoing: Outgoing<'_>,
     ) -> Progress {
-        while amqp.can_transfer(link) && amqp.output_length() < OUTPUT_BYTES_HIGH {
-            if let (None, Some((blob, position))) = (&self.piece, &mut self.blob) {
-                let chunk = match self.remote_browse {
-                    Some(remote_browse) => backend.members.next_chunk(remote_browse),
-                    None => backend.engine.chunk(blob.id, *position),
-                };
-                match chunk {
-                    Chunk::Ready(chunk, next) => {
-                        (blob.bytes, *position) = (blob.bytes.saturating_sub(chunk.body().len() as u64), next);
-                        self.piece = Some((chunk, 0));
-                    }
-                    Chunk::Reading => return Progress::Reading,
-                    Chunk::End | Chunk::Lost => {
-                        return if amqp.abort(link) { Progress::Lost } else { Progress::Blocked };
-                    }
-                }
+        let (amqp, link) = (&mut *output.amqp, output.link);
+        while amqp.can_transfer(link) && amqp.output_length() < output.bytes_high {
+            match self.read_piece(backend, consumer) {
+                Ok(()) => {}
+                Err(Progress::Lost) if !amqp.abort(link) => return Progress::Blocked,
+                Err(progress) => return progress,
             }
-            let Some((piece, offset)) = &mut self.piece else { return Progress::Sent };
-            let (rest, ends) = (&piece.sections()[*offset..], self.blob.is_none_or(|(blob, _)| blob.bytes == 0));
+            let Some(Piece { content: Some(content), sent: offset, .. }) = &mut self.piece else {
+                return Progress::Sent;
+            };
+            let rest = &content.sections()[*offset..];
+            // A message is cut only where it is larger than all that the output may hold.
+            let part = &rest[..rest.len().min(output.bytes_high)];
+            let ends = part.len() == rest.len() && self.blob.is_none_or(|(blob, _)| blob.bytes == 0);
             let whole = self.header.len() + rest.len();
-            let sent = amqp.transfer(link, outgoing, [&self.header, rest], ends);
+            let sent = amqp.transfer(link, outgoing, [&self.header, part], ends);
             let from_header = sent.min(self.header.len());
             self.header.drain(..from_header);
             *offset += sent - from_header;
@@ -163,6 +173,31 @@ impl Outbound {
             }
         }
         Progress::Blocked
+    }
+
+    /// Brings the next chunk into memory, or the piece that it has let go of.
+    fn read_piece(&mut self, backend: &mut Backend, consumer: ConsumerId) -> Result<(), Progress> {
+        let ready = |chunk| match chunk {
+            Chunk::Ready(content, next) => Ok((content, next)),
+            Chunk::Reading => Err(Progress::Reading),
+            Chunk::End | Chunk::Lost => Err(Progress::Lost),
+        };
+        match (&mut self.piece, &mut self.blob) {
+            (Some(Piece { content: Some(_), .. }), _) | (None, None) => {}
+            (Some(Piece { content, position: Some(position), .. }), Some((blob, _))) => {
+                *content = Some(ready(backend.engine.chunk(blob.id, *position))?.0);
+            }
+            (Some(piece), _) => piece.content = Some(ready(backend.engine.reload(consumer, self.sequence))?.0),
+            (None, Some((blob, position))) => {
+                let (content, next) = ready(match self.remote_browse {
+                    Some(remote_browse) => backend.members.next_chunk(remote_browse),
+                    None => backend.engine.chunk(blob.id, *position),
+                })?;
+                blob.bytes = blob.bytes.saturating_sub(content.body().len() as u64);
+                self.piece = Some(Piece::new(content, Some(std::mem::replace(position, next)), 0));
+            }
+        }
+        Ok(())
     }
 }
 

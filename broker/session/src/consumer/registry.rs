@@ -4,11 +4,8 @@ use rustc_hash::FxHashMap;
 use weir_engine::ConsumerId;
 use weir_member::RemoteBrowseId;
 
-use super::outbound::OUTPUT_BYTES_HIGH;
+use crate::budget::{OUTPUT_BYTES_HIGH, QUEUED_BYTES_MAX};
 use crate::ids::LinkKey;
-
-/// All consumers share this, which bounds the messages that wait for their sockets.
-const QUEUED_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct ConsumerRegistry {
@@ -53,6 +50,11 @@ impl ConsumerRegistry {
         self.awaiting_chunks.push(link);
     }
 
+    #[cfg(test)]
+    pub(crate) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
     pub(super) fn add_queued(&mut self, bytes: usize) {
         self.queued_bytes += bytes;
     }
@@ -72,6 +74,11 @@ impl ConsumerRegistry {
     pub(super) fn is_far_over_limit(&self) -> bool {
         self.queued_bytes > 2 * QUEUED_BYTES_MAX
     }
+
+    /// Consumers that can write have some room beyond the stuck ones, so that they need not read each slice from the disk.
+    pub(super) fn must_let_go(&self, is_stuck: bool) -> bool {
+        if is_stuck { self.is_far_over_limit() } else { self.queued_bytes > 3 * QUEUED_BYTES_MAX }
+    }
 }
 
 fn share_bytes(consumers: usize, queued_bytes: usize, last_batch_bytes: usize) -> usize {
@@ -86,9 +93,9 @@ mod tests {
 
     #[test]
     fn busy_consumer_outgrows_its_equal_share_unless_memory_is_short() {
-        assert_eq!(share_bytes(4096, 0, 0), 4 << 10);
-        assert_eq!(share_bytes(4096, 0, 4 << 10), 8 << 10);
-        assert_eq!(share_bytes(4096, 0, 1 << 20), 256 << 10);
-        assert_eq!(share_bytes(4096, 8 << 20, 1 << 20), 4 << 10);
+        assert_eq!(share_bytes(3072, 0, 0), 4 << 10);
+        assert_eq!(share_bytes(3072, 0, 4 << 10), 8 << 10);
+        assert_eq!(share_bytes(3072, 0, 1 << 20), 256 << 10);
+        assert_eq!(share_bytes(3072, 8 << 20, 1 << 20), 4 << 10);
     }
 }

@@ -7,7 +7,7 @@ use weir_amqp::frame::Outcome;
 use weir_engine::{Delivery, Engine, Settlement, TransactionId};
 
 use super::link::Consumer;
-use super::outbound::OUTPUT_BYTES_HIGH;
+use super::outbound::Output;
 use super::outcomes::Disposition;
 use super::registry::ConsumerRegistry;
 use super::stale::StalePrefetches;
@@ -135,6 +135,7 @@ impl Consumers {
         registry: &mut ConsumerRegistry,
         amqp: &mut Amqp,
         client: &Client,
+        output_bytes_high: usize,
     ) {
         if self.has_window_opened {
             self.has_window_opened = false;
@@ -146,7 +147,7 @@ impl Consumers {
         }
         for &link in &self.active {
             if let Some(consumer) = self.consumers.get_mut(&link) {
-                consumer.write(backend, registry, amqp, client, link);
+                consumer.write(backend, registry, &mut Output { amqp, link, bytes_high: output_bytes_high }, client);
             }
         }
         // The first consumer may fill the output, so another goes first next time.
@@ -155,11 +156,20 @@ impl Consumers {
         }
     }
 
+    /// The socket takes no more for now.
+    pub(crate) fn handle_blocked(&mut self, registry: &mut ConsumerRegistry) {
+        if !registry.must_let_go(true) {
+            return;
+        }
+        for link in &self.active {
+            if let Some(consumer) = self.consumers.get_mut(link) {
+                consumer.let_go(registry, true);
+            }
+        }
+    }
+
     /// Lets the engine fill the queues that are empty. Returns whether any other queue could be written at once.
     pub(crate) fn renew_allowances(&mut self, engine: &mut Engine, registry: &ConsumerRegistry, amqp: &Amqp) -> bool {
-        if amqp.output_length() >= OUTPUT_BYTES_HIGH {
-            return false;
-        }
         self.active.retain(|&link| match self.consumers.get_mut(&link) {
             Some(consumer) => consumer.renew_allowance(engine, amqp, link, registry),
             None => false,

@@ -31,6 +31,11 @@ impl Frontend {
         self.connections.get(id).is_some()
     }
 
+    #[cfg(test)]
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.shared.registry.budget.used_bytes() + self.shared.registry.consumers.queued_bytes()
+    }
+
     pub fn connection_count(&self) -> usize {
         self.connections.len()
     }
@@ -56,7 +61,9 @@ impl Frontend {
 
     /// Whether the connection's input has to stay in its socket for now.
     pub fn holds_input_back(&self, id: ConnectionId) -> bool {
-        self.connections.get(id).is_some_and(|connection| connection.must_wait(self.engine().is_congested()))
+        self.connections
+            .get(id)
+            .is_some_and(|connection| connection.must_wait(self.engine().is_congested(), &self.shared.registry.budget))
     }
 
     /// Whether frames still wait that came before the connection was opened, or that it had no time for. If so, the caller must read the
@@ -73,11 +80,11 @@ impl Frontend {
     pub fn input_buffer(&mut self, id: ConnectionId) -> Option<&mut [u8]> {
         let (is_congested, now_ms) = (self.engine().is_congested(), self.now_ms());
         let connection = self.connections.touch(id)?;
-        if connection.must_wait(is_congested) {
+        if connection.must_wait(is_congested, &self.shared.registry.budget) {
             connection.excuse_silence(now_ms);
             return None;
         }
-        Some(connection.prepare_input(&mut self.input))
+        Some(connection.prepare_input(&mut self.input, &self.shared.registry.budget))
     }
 
     /// Acts on every whole frame that has been read into [`Self::input_buffer`].
@@ -105,6 +112,11 @@ impl Frontend {
             return None;
         }
         Some(self.connections.touch(id)?.poll_output(&mut self.shared))
+    }
+
+    /// Stands in for [`Self::poll_output`] while the socket cannot be written. Call [`Self::handle_ready`] once it can.
+    pub fn put_off_write(&mut self, id: ConnectionId) {
+        self.finish_write(id, false);
     }
 
     /// Returns true if those were the connection's last bytes, and the caller should shut the socket for writing.

@@ -22,6 +22,7 @@ use weir_engine::{Engine, Job, JobReport, StoreIds};
 use self::table::ConnectionTable;
 use crate::admission::{Admission, PoolWaiter, Pools};
 use crate::backend::Backend;
+use crate::budget::CONNECTION_BYTES;
 use crate::connection::{Connection, INPUT_BUFFER_BYTES};
 use crate::ids::{ConnectionId, LinkKey};
 use crate::links::{LinkContext, LinkRegistry, Links};
@@ -113,6 +114,7 @@ impl Frontend {
         while let Some(id) = self.connections.pop_due(self.now_ms()) {
             self.with_connection(id, Connection::handle_timeout);
         }
+        self.shared.backend.engine.note_connection_bytes((self.connections.len() * CONNECTION_BYTES) as u64);
         self.advance_engine();
     }
 

@@ -7,6 +7,7 @@ use weir_engine::CursorId;
 use super::bridge_locks::BridgeLocks;
 use super::temporaries::Temporaries;
 use crate::backend::Backend;
+use crate::budget::Budget;
 use crate::client::Client;
 use crate::consumer::ConsumerRegistry;
 use crate::ids::LinkKey;
@@ -15,6 +16,7 @@ use crate::producer::PartialBytes;
 /// What the links of all connections have in common.
 #[derive(Default)]
 pub(crate) struct LinkRegistry {
+    pub budget: Budget,
     pub consumers: ConsumerRegistry,
     pub temporaries: Temporaries,
     pub bridge_locks: BridgeLocks,

@@ -7,15 +7,13 @@ use weir_amqp::message::{BodyMeter, Head};
 use weir_engine::{Blob, DestinationInfo, Engine};
 
 use super::compose::{Received, measure, refuse, route, sections_too_large};
+use crate::budget::PARTIAL_BYTES_MAX;
 use crate::client::Client;
 use crate::errors::{limit_error, refusal_error};
 
 /// A message up to this size is stored in one piece. Every head that is within its limits fits in it.
 const INLINE_BYTES_MAX: usize = 512 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
-/// What all incomplete messages may hold in memory. From half of it on they go to the log as early as they can, and
-/// one connection may hold only a sixteenth.
-const PARTIAL_BYTES_MAX: usize = 32 << 20;
 
 /// The memory that the incomplete messages of a connection, or of the whole broker, hold.
 #[derive(Clone, Copy, Default)]
@@ -119,6 +117,7 @@ impl Partial {
         part: &TransferPart<'_>,
         others: HeldByOthers,
     ) -> Result<(), Error> {
+        // From half of the budget on, messages go to the log as early as they can, and one connection may hold only a sixteenth.
         let is_memory_short = others.in_broker.0 > PARTIAL_BYTES_MAX / 2;
         if let Some(body) = &mut self.large_body {
             body.meter.feed(part.payload)?;

@@ -19,7 +19,7 @@ use crate::pending::Receipt;
 /// Where a method returns an error, the caller must close that producer's link with it.
 #[derive(Default)]
 pub(crate) struct Producers {
-    producers: FxHashMap<LinkId, Producer>,
+    producers: FxHashMap<LinkId, Box<Producer>>,
     /// The producers that are in the middle of a message which belongs to a transaction.
     mid_transaction: FxHashSet<LinkId>,
     partial_bytes: PartialBytes,
@@ -31,7 +31,7 @@ pub(crate) struct Producers {
 
 impl Producers {
     pub(crate) fn insert(&mut self, link: LinkId, producer: Producer) {
-        self.producers.insert(link, producer);
+        self.producers.insert(link, Box::new(producer));
     }
 
     pub(crate) fn remove(
@@ -65,7 +65,7 @@ impl Producers {
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = DestinationId> {
-        self.producers.values().filter_map(Producer::target).map(|resolved| resolved.id)
+        self.producers.values().filter_map(|producer| producer.target()).map(|resolved| resolved.id)
     }
 
     pub(crate) fn refresh_target(&mut self, link: LinkId, resolved: DestinationInfo) {

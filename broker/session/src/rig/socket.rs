@@ -35,7 +35,7 @@ impl Socket {
         if let Some(output) = frontend.poll_output(id) {
             let bytes = if self.is_blocked { 0 } else { output.len() };
             self.to_client.extend_from_slice(&output[..bytes]);
-            let outcome = WriteOutcome::Written { bytes, is_writable: bytes == output.len(), is_flushed: true };
+            let outcome = WriteOutcome::Written { bytes, is_writable: bytes == output.len(), held_bytes: 0 };
             self.broker_has_hung_up |= frontend.handle_write(id, outcome);
         }
     }

@@ -3,6 +3,7 @@
 mod annotations;
 mod anonymous_terminus;
 mod branches;
+mod budget;
 mod connections;
 mod destinations;
 mod durability;

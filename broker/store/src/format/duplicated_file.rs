@@ -39,10 +39,13 @@ impl DuplicatedFile {
     /// Writes and syncs the next contents. Until [`Self::commit`] the old contents stay in force.
     pub(crate) fn prepare(self, volume: &Volume, contents: &impl Serialize) -> Result<(), StoreError> {
         let file = volume.create(self.next_name)?;
-        let payload = weir_format::encode(contents);
+        let payload = weir_format::encode_large(contents);
         let (check, number) = (crc32fast::hash(&payload), payload.len() as u64);
         let header = FileHeader { magic: self.magic, version: volume.format(), check, number }.encode();
-        file.write(0, &[&header[..], &payload, &header, &payload].concat())?;
+        for start in [0, (header.len() + payload.len()) as u64] {
+            file.write(start, &header)?;
+            file.write(start + header.len() as u64, &payload)?;
+        }
         file.sync()
     }
 

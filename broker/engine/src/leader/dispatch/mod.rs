@@ -32,7 +32,8 @@ use crate::ledger::Ledger;
 
 #[derive(Default)]
 pub(crate) struct Dispatch {
-    queues: FxHashMap<CursorId, QueueState>,
+    /// They are boxed, because up to half of a map is empty.
+    queues: FxHashMap<CursorId, Box<QueueState>>,
     shared: Shared,
     /// The queues that have messages to redirect, and that wait for the log or the disk to catch up.
     waiting_for_disk: BTreeSet<CursorId>,
@@ -40,7 +41,7 @@ pub(crate) struct Dispatch {
 
 impl Dispatch {
     pub(crate) fn queue(&self, cursor: CursorId) -> Option<&QueueState> {
-        self.queues.get(&cursor)
+        self.queues.get(&cursor).map(Box::as_ref)
     }
 
     pub(crate) fn consumer(&self, id: ConsumerId) -> Option<&Consumer> {
@@ -59,7 +60,7 @@ impl Dispatch {
     /// Starts to serve a cursor, or takes up a change to its subscription.
     pub(crate) fn add_queue(&mut self, ledger: &Ledger, at: CursorRef) {
         if ledger.get(at).is_some() {
-            self.queues.entry(at.cursor).or_insert_with(|| QueueState::new(at));
+            self.queues.entry(at.cursor).or_insert_with(|| Box::new(QueueState::new(at)));
             self.rebuild(ledger, at.cursor);
         }
     }

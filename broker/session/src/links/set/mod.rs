@@ -143,13 +143,16 @@ impl Links {
         self.consumers.handle_chunk_read(id);
     }
 
-    pub(crate) fn write_deliveries(&mut self, cx: &mut LinkContext<'_>) {
-        self.consumers.write(cx.backend, &mut cx.registry.consumers, cx.amqp, cx.client);
+    pub(crate) fn write_deliveries(&mut self, cx: &mut LinkContext<'_>, output_bytes_high: usize) {
+        self.consumers.write(cx.backend, &mut cx.registry.consumers, cx.amqp, cx.client, output_bytes_high);
     }
 
     /// Returns whether any consumer has more to write at once.
-    pub(crate) fn renew_allowances(&mut self, cx: &mut LinkContext<'_>) -> bool {
-        self.consumers.renew_allowances(&mut cx.backend.engine, &cx.registry.consumers, cx.amqp)
+    pub(crate) fn handle_written(&mut self, cx: &mut LinkContext<'_>, has_room: bool) -> bool {
+        if !has_room {
+            self.consumers.handle_blocked(&mut cx.registry.consumers);
+        }
+        has_room && self.consumers.renew_allowances(&mut cx.backend.engine, &cx.registry.consumers, cx.amqp)
     }
 
     /// `deliveries` are given by link and sequence. `unconfirmed` is empty if the client has settled them. Otherwise it

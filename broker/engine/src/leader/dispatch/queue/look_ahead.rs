@@ -13,6 +13,8 @@ use crate::format::Command;
 const LOOK_AHEAD_MAX: u64 = 4096;
 /// A queue reads ahead its consumers' share of an eighth of the cache, within these bounds.
 const READ_AHEAD_BYTES: RangeInclusive<u64> = 8 << 10..=2 << 20;
+/// A smaller read costs about as much, so it is worth making only where memory is short.
+const CHEAP_READ_BYTES: usize = 32 << 10;
 
 impl Dispatcher<'_> {
     /// Exposes the messages that the consumer is about to take, and has the first that are not in memory read.
@@ -39,7 +41,8 @@ impl Dispatcher<'_> {
         let (id, unread) = (self.queue.at.destination, self.unread_among(&upcoming, ahead_bytes, turn));
         if is_browser || is_plain {
             let cause = if is_browser { ReadCause::Browse } else { ReadCause::Delivery };
-            turn.cache.load(id, unread, cause, ahead_bytes as usize / 2);
+            let least_bytes = if turn.cache.has_room_to_read() { CHEAP_READ_BYTES } else { 0 };
+            turn.cache.load(id, unread, cause, least_bytes.max(ahead_bytes as usize / 2));
         } else {
             // What is gathered is read by sequence, so older messages of a lower priority would be read before the next one.
             turn.to_read.extend(turn.cache.within_first_page(id, unread).filter(|sequence| *sequence >= unread[0]));

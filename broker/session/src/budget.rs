@@ -1,0 +1,81 @@
+//! The memory that all connections together may take for bytes on their way in and out.
+//!
+//! The engine's cache has a budget of its own, the Broker's `messageBuffer`. Past a share here, clients are slowed, and
+//! their bytes wait in their sockets or on the disk.
+
+/// For frames of which only the start has come.
+const FRAME_BYTES_MAX: usize = 8 << 20;
+/// For messages of which only the first frames have come.
+pub(crate) const PARTIAL_BYTES_MAX: usize = 32 << 20;
+/// For messages that wait to be written to their consumers. At twice this, those that have to wait are let go of.
+pub(crate) const QUEUED_BYTES_MAX: usize = 12 << 20;
+/// For output that sockets have not taken. Up to the first, any connection may fill its output. Up to the second, one whose
+/// socket has just taken much may. Up to the third, each may have [`OUTPUT_BYTES_LOW`].
+const OUTPUT_STEPS: [usize; 3] = [6 << 20, 16 << 20, 24 << 20];
+const OUTPUT_BYTES_LOW: usize = 16 << 10;
+
+/// About what a connection with one link takes beside these.
+pub(crate) const CONNECTION_BYTES: usize = 6 << 10;
+
+/// No message is added to a connection's output once that holds this much.
+pub(crate) const OUTPUT_BYTES_HIGH: usize = 256 << 10;
+/// What any connection may always have of input and of output, so that none is cut off by the others.
+pub(crate) const OWN_BYTES: usize = 2 << 10;
+
+#[derive(Default)]
+pub(crate) struct Budget {
+    frames: usize,
+    output: usize,
+    /// Each connection writes into this in turn, so that it needs no large buffer of its own.
+    pub spare_output: Vec<u8>,
+}
+
+/// What one connection has of the budget.
+#[derive(Default)]
+pub(crate) struct Share {
+    frame: usize,
+    output: usize,
+    /// How much its socket took at the last write, unless that filled it.
+    last_written: usize,
+}
+
+impl Share {
+    pub(crate) fn note_write(&mut self, bytes: usize, is_writable: bool) {
+        if bytes > 0 || !is_writable {
+            self.last_written = if is_writable { bytes } else { 0 };
+        }
+    }
+
+    pub(crate) fn frame_bytes(&self) -> usize {
+        self.frame
+    }
+}
+
+impl Budget {
+    #[cfg(test)]
+    pub(crate) fn used_bytes(&self) -> usize {
+        self.frames + self.output
+    }
+
+    pub(crate) fn lacks_room_for_frames(&self) -> bool {
+        self.frames >= FRAME_BYTES_MAX
+    }
+
+    /// How much output one connection may have now.
+    pub(crate) fn output_bytes_high(&self, share: &Share) -> usize {
+        match OUTPUT_STEPS.iter().position(|step| self.output < *step) {
+            Some(0) => OUTPUT_BYTES_HIGH,
+            Some(1) => (2 * share.last_written).clamp(OUTPUT_BYTES_LOW, OUTPUT_BYTES_HIGH),
+            Some(_) => OUTPUT_BYTES_LOW,
+            None => OWN_BYTES,
+        }
+    }
+
+    pub(crate) fn count_frame(&mut self, share: &mut Share, bytes: usize) {
+        self.frames = self.frames + bytes - std::mem::replace(&mut share.frame, bytes);
+    }
+
+    pub(crate) fn count_output(&mut self, share: &mut Share, bytes: usize) {
+        self.output = self.output + bytes - std::mem::replace(&mut share.output, bytes);
+    }
+}
