@@ -187,7 +187,7 @@ impl Engine {
     fn give_up(&mut self, send: &Send, abort: Abort) {
         self.abandon_blob_of(&send.message);
         if let Some(id) = send.transaction {
-            self.abort(id, abort);
+            self.abort_for_send(id, abort);
         }
     }
 

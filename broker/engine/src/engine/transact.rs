@@ -133,6 +133,14 @@ impl Engine {
         had_begun
     }
 
+    /// Aborts the transaction, unless that has been done. Doing it for each send would give back the messages that the
+    /// transaction has received since, and a client that receives until there is no more would never stop.
+    pub fn abort_for_send(&mut self, id: TransactionId, abort: Abort) {
+        if self.leader.transactions.is_active(id) {
+            self.abort(id, abort);
+        }
+    }
+
     fn finish_rollback(&mut self, rollback: Rollback) {
         if rollback.has_waiting_sends {
             self.leader.quotas.handle_room_changed();

@@ -146,7 +146,7 @@ impl Producers {
             can_reject &= producer.allows_rejection();
         }
         if let Some(transaction) = receipt.transaction {
-            backend.engine.abort(transaction, Abort::SendRefused);
+            backend.engine.abort_for_send(transaction, Abort::SendRefused);
         }
         if !can_reject {
             // Closing the link is the only way left to tell the client.

@@ -229,3 +229,19 @@ fn transactional_acquisition_closes_the_link_as_not_implemented() {
     assert_eq!(condition_of(client.link_error(receiver)), condition::NOT_IMPLEMENTED);
     assert!(!client.take_all().iter().any(|frame| matches!(frame, Frame::Transfer { .. })));
 }
+
+#[test]
+fn further_refused_sends_do_not_bring_back_what_an_aborted_transaction_has_received() {
+    let (broker, mut client) = orders(&["a", "b"]);
+    broker.configure(|configuration| configuration.destinations[0].maximum_message_size = 100);
+    let (coordinator, sender, receiver) = (client.coordinator(), client.sender("orders"), client.receiver("orders"));
+    let (transaction, mut seen) = (client.declare(coordinator), Vec::new());
+    while seen.len() < 10
+        && let Some(received) = client.receive(receiver, 1).pop()
+    {
+        seen.push(received.text().to_owned());
+        client.accept_in(&transaction, &received);
+        client.send_in(&transaction, sender, &text(&"too large".repeat(100)));
+    }
+    assert_eq!(seen, ["a", "a", "b"]);
+}
