@@ -36,7 +36,7 @@ def test_trail_shows_who_did_what_after_a_flood_of_failed_logins_and_a_crash(sta
 
     wait_until(lambda: failed_logins() >= 2001, "every failed login to be counted")
     weir.crash_and_restart()
-    trail = ada.json("audit", "--since", "1h")
+    trail = ada.json("audit", "--since", "1d")
     done = {(it["user"], it["action"], it["outcome"], it["messages"]) for it in trail}
     assert {("ada", "export", "done", 5), ("ada", "delete", "done", 5), ("ada", "rollback", "done", 0)} <= done
     assert len({action for name, action, outcome, _ in done if (name, outcome) == ("eve", "refused")}) == 2

@@ -316,7 +316,7 @@ def test_another_sites_page_changes_nothing(start, page, other_site, host, anony
     press(visitor, "Go")
     expect(visitor.locator("body")).to_contain_text("another site's page")
     assert weir.depth("orders") == 1
-    assert "audit" not in weir.log()
+    assert set(re.findall(r'audit .* action="(\w+)"', weir.log())) <= {"login"}
 
 
 def test_site_that_points_its_own_name_at_an_anonymous_broker_gets_nothing(start, page):

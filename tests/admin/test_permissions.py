@@ -148,8 +148,9 @@ def test_session_ends_with_its_password_and_cannot_be_forged_or_renewed(weir):
     token = weir.request("POST", "/v1/session", ("viewer", "secret"))[1]["token"]
     assert call(weir, "GET", "/v1/session", Authorization=f"Bearer {token}")[1]["user"] == "viewer"
     assert call(weir, "POST", "/v1/session", Authorization=f"Bearer {token}")[0] == 401
-    login, until, signature = token.split(".")
-    for forged in (f"a2VlcGVy.{until}.{signature}", f"{login}.{int(until) + 1}.{signature}", f"{login}.{until}."):
+    parts = token.split(".")
+    for position, other in enumerate(["a2VlcGVy", "Ym9zcw", str(int(parts[2]) + 1), ""]):
+        forged = ".".join([*parts[:position], other, *parts[position + 1 :]])
         assert call(weir, "GET", "/v1/session", Authorization=f"Bearer {forged}")[0] == 401
     weir.apply(user("viewer", "changed", {"*": ["Browse"]}))
     assert call(weir, "GET", "/v1/session", Authorization=f"Bearer {token}")[0] == 401

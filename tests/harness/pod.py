@@ -23,6 +23,10 @@ from harness.weir import binary
 UNREACHABLE = (OSError, http.client.HTTPException)
 
 
+class NotLeadingError(AssertionError):
+    """The pod has stopped leading since it was chosen."""
+
+
 def control_secret(folder: Path) -> Path:
     """Fills `folder` with what all pods of one broker share, and returns it."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -136,6 +140,8 @@ class Pod(WeirServer):
     def get(self, path: str, **query: object) -> Any:
         """Reads the admin API through the control port."""
         status, body = self.control("GET", f"{path}?{urlencode(query)}" if query else path)
+        if status == http.client.SERVICE_UNAVAILABLE:
+            raise NotLeadingError(f"GET {path}: {body}")
         assert status == 200, f"GET {path}: {status} {body}"
         return body
 

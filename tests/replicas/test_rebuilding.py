@@ -162,7 +162,12 @@ def test_leader_that_meets_a_damaged_page_loses_no_message(found):
         return set(BACKLOG) - taken
 
     wait_equal(take_more, set(), timeout=60)
-    wait_equal(lambda: group.whole().status()["store"]["damagedFiles"], [])
+
+    def damaged_files():
+        # The leader may hand over at any moment, and then gives no status.
+        return group.whole().control("GET", "/v1/status")[1].get("store", {}).get("damagedFiles")
+
+    wait_equal(damaged_files, [])
 
 
 def test_follower_finds_a_page_that_has_rotted_unread_and_is_rebuilt(found):

@@ -1,9 +1,11 @@
 """`weir backup` and `weir restore`, with a folder."""
 
 import json
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from proton import symbol
@@ -195,6 +197,7 @@ def test_broker_with_other_data_prunes_only_its_own_backups(start, tmp_path):
     for _ in range(3):
         back_up(emptied, folder, "--keep", "1")
     assert len(list(folder.glob("backups/*/summary"))) == 2
+    assert f"{before} of default/main with 5 messages" in restore(weir, folder, tmp_path / "data").stdout
     assert restored_seqs(start, weir, folder, before) == list(range(5))
 
 
@@ -204,4 +207,17 @@ def test_restore_does_not_guess_between_the_backups_of_two_brokers(start, tmp_pa
     second.write_file("weir.yaml", json.dumps(resource("Broker", "other", allowAnonymous=True)))
     names = [back_up(weir, folder)["name"] for weir in (first, second.start())]
     refusal = restore(first, folder, tmp_path / "data").stdout
-    assert f"{names[0]} of default/main, {names[1]} of default/other" in refusal
+    assert f"{names[0]} of default/main with 0 messages, {names[1]} of default/other" in refusal
+
+
+def test_stored_backup_of_each_format_restores(start, tmp_path):
+    weir, stored = start(queue("orders")), Path(__file__).with_name("fixtures")
+    weir.connect().sender("orders").send_all(messages(3, 100))
+    newest = stored / f"format-{weir.get('/v1/revision')['format']}"
+    if os.environ.get("WEIR_REGENERATE") and not newest.exists():
+        back_up(weir, newest)
+    assert newest.exists(), "see 'Changing a format' in docs/disk-format.md"
+    for fixture in stored.iterdir():
+        folder = shutil.copytree(fixture, tmp_path / fixture.name)
+        (backup,) = (folder / "backups").iterdir()
+        assert restored_seqs(start, weir, folder, backup.name) == [0, 1, 2]

@@ -1,12 +1,13 @@
 """Two sites, each pod in a network namespace of its own, with 50 ms for a round trip between them."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 from harness import AmqpError, Authority, message, messages, seqs, stays, wait_equal, wait_until
 from harness.configuration import bridge, configuration, end, queue, tls, user
+from harness.pod import NotLeadingError
 from replicas.network import Network
 from sites.bank import ACCOUNTS, COINS, TOTAL, Teller, deposit, value_of
 from sites.long_link import LongLink
@@ -43,7 +44,10 @@ class Site:
         wait_equal(lambda: self.pod.status()["site"]["role"], role)
 
     def standby(self):
-        return self.pod.status()["site"]["standby"] or {"state": None, "message": ""}
+        with suppress(NotLeadingError):
+            if status := self.pod.status()["site"]["standby"]:
+                return status
+        return {"state": None, "message": ""}
 
     def catch_up(self):
         """Returns once the standby shows that it has all that was accepted before this call."""
@@ -183,6 +187,8 @@ def test_old_primary_is_taken_out_of_service_rejoins_and_says_what_it_alone_has(
     assert first.standby()["unsharedMessages"] == first.pod.metric("weir_standby_unshared_messages") == 3
     listed = first.pod.get("/v1/messages", address="orders")["messages"]
     assert [it["properties"]["seq"] for it in listed] == [10, 11, 12]
+    (finding,) = first.pod.get("/v1/why", address="orders")["findings"]
+    assert "weir export orders" in finding["command"]
 
     first.serve()
     wait_equal(lambda: first.standby()["state"], "PromotionHeld")

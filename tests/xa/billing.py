@@ -7,6 +7,7 @@ from pathlib import Path
 from bridges.relay import Relay
 from harness.configuration import queue, user
 from harness.links import message
+from harness.pod import NotLeadingError
 from harness.server import Server
 from harness.waiting import wait_until
 from members.broker import Broker
@@ -92,8 +93,14 @@ class Billing:
         def left() -> tuple[int, ...]:
             return *self.broker.depths("orders"), *self.prepared()
 
+        def is_recovered() -> bool:
+            try:
+                return not any(left())
+            except NotLeadingError:
+                return False
+
         try:
-            wait_until(lambda: not any(left()), "recovery", RECOVERY_TIMEOUT_S)
+            wait_until(is_recovered, "recovery", RECOVERY_TIMEOUT_S)
         except TimeoutError as error:
             raise TimeoutError(f"{error}; orders on each member, and prepared branches: {left()}") from None
 

@@ -10,7 +10,7 @@ pub enum BackupError {
     Repository { url: String, cause: String },
     #[error("{0}")]
     Broker(String),
-    #[error("{0} has no whole backup")]
+    #[error("{0} has no whole backup; give the place that they were taken to, which has the folders backups and pages")]
     NoBackup(String),
     #[error("backup {backup} cannot be restored: {fault}")]
     Unusable { backup: String, fault: String },

@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 use weir_config::site::BackupSummary;
+use weir_config::wording::counted;
 use weir_store::Page;
 
 use crate::format::{MemberFile, Pack};
@@ -38,11 +39,18 @@ impl Repository {
         let backups = self.backups().await?;
         if wanted.is_none() {
             let summaries = self.summaries(&backups).await?.into_iter();
-            let newest: BTreeMap<_, _> = summaries.map(|summary| (summary.broker, summary.name)).collect();
+            // The newest of all may be that of a former primary, or of a broker that has come back empty.
+            let newest: BTreeMap<_, _> = summaries.map(|summary| (summary.data_id.clone(), summary)).collect();
             if newest.len() > 1 {
-                let each: Vec<_> = newest.iter().map(|(broker, name)| format!("{name} of {broker}")).collect();
-                let cause =
-                    format!("it has backups of several Brokers, so name one; the newest are {}", each.join(", "));
+                let describe = |it: &BackupSummary| {
+                    format!("{} of {} with {}", it.name, it.broker, counted(it.messages, "message"))
+                };
+                let mut each: Vec<_> = newest.values().map(describe).collect();
+                each.sort();
+                let cause = format!(
+                    "its backups are of several stores, so name one; the newest of each are {}",
+                    each.join(", ")
+                );
                 return Err(BackupError::Repository { url: self.url.clone(), cause });
             }
         }

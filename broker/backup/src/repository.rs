@@ -55,7 +55,10 @@ impl Repository {
     pub fn create(location: &BackupLocation) -> Result<Self, BackupError> {
         if !location.url.starts_with(S3_SCHEME) {
             let made = std::fs::create_dir_all(&location.url);
-            made.map_err(|error| BackupError::Repository { url: location.url.clone(), cause: error.to_string() })?;
+            made.map_err(|error| BackupError::Repository {
+                url: location.url.clone(),
+                cause: format!("no folder can be made there: {error}"),
+            })?;
         }
         Self::open(location)
     }

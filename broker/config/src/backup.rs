@@ -21,7 +21,9 @@ pub struct Backup {
 impl Backup {
     /// The first time after `after_ms` that `schedule` names. The error says what is wrong with the schedule.
     pub fn next_time_ms(schedule: &str, after_ms: u64) -> Result<u64, String> {
-        let cron: Cron = schedule.parse().map_err(|error| format!("is not a cron expression: {error}"))?;
+        let cron: Cron = schedule.parse().map_err(|error| {
+            format!("is not a cron expression such as \"0 2 * * *\" (minute, hour, day, month, weekday): {error}")
+        })?;
         let after = DateTime::from_timestamp((after_ms / 1000) as i64, 0).unwrap_or_default();
         let next = cron.find_next_occurrence(&after, false).map_err(|_| "names no time that will come")?;
         Ok(next.timestamp_millis() as u64)
@@ -55,7 +57,8 @@ impl BackupLocation {
     pub fn at(url: &str) -> Result<Self, &'static str> {
         let url = url.strip_prefix("file://").unwrap_or(url);
         match url.strip_prefix(S3_SCHEME).map(|rest| rest.split('/').next().unwrap_or_default()) {
-            None if url.contains("://") => Err("must be s3://bucket/prefix, or a folder"),
+            None if url.contains(":/") || url.starts_with("s3:") => Err("must be s3://bucket/prefix, or a folder"),
+            None if url.starts_with('~') => Err("starts with ~, which only a shell understands"),
             Some(bucket)
                 if bucket.is_empty() || !bucket.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)) =>
             {
@@ -78,6 +81,13 @@ pub struct BucketCredentials {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn mistyped_bucket_is_not_taken_for_a_folder() {
+        for url in ["s3:/bucket", "s3:bucket", "S3://bucket", "gs://bucket", "~/backups"] {
+            assert!(BackupLocation::at(url).is_err(), "{url}");
+        }
+    }
 
     #[test]
     fn schedule_is_in_utc_and_one_that_never_comes_is_refused() {

@@ -6,6 +6,8 @@ use weir_config::audit::{self, AuditRecord, Outcome};
 
 /// A repeat this soon after a record is counted in that record.
 const REPEAT_MS: u64 = 600_000;
+/// Only the steps of one repair share a record, so that its time is when the messages went.
+const REPAIR_STEP_MS: u64 = 5_000;
 /// A repeat is looked for among this many of the latest records.
 const REPEAT_SEARCH_MAX: usize = 64;
 /// What a record takes beside its text.
@@ -100,9 +102,11 @@ impl AuditTrail {
         let is_its_request = |old: &AuditRecord| old.outcome == Outcome::Requested && is_same_request(old, &record);
         self.remove_last(Kind::Refusal, is_its_request);
 
-        let (records, _) = &mut self.kinds[Kind::of(&record) as usize];
+        let kind = Kind::of(&record);
+        let (records, _) = &mut self.kinds[kind as usize];
         let is_repeated = |old: &&mut AuditRecord| {
             record.at_ms.abs_diff(old.at_ms) < REPEAT_MS
+                && (kind != Kind::Repair || record.at_ms.abs_diff(old.last_at_ms) < REPAIR_STEP_MS)
                 && is_same_request(old, &record)
                 && (old.outcome, &old.result) == (record.outcome, &record.result)
         };
@@ -164,7 +168,7 @@ mod tests {
     #[test]
     fn steps_of_one_purge_are_one_record_and_a_request_stays_only_until_its_outcome() {
         let mut trail = AuditTrail::default();
-        for at_ms in [0, 1, 2, REPEAT_MS] {
+        for at_ms in [0, 1, 2, 2 + REPAIR_STEP_MS] {
             trail.add(AuditRecord { at_ms, ..record("ann", "delete", Outcome::Requested, "orders") });
             trail.add(AuditRecord { at_ms, ..record("ann", "delete", Outcome::Done, "orders") });
         }

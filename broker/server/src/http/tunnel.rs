@@ -27,7 +27,7 @@ pub(super) fn open(caller: Caller, mut request: Request) -> Result<Response, Fai
     tokio::spawn(async move {
         let (Ok(upgraded), Ok(mut core)) = (upgrading.await, connect(&caller)) else { return };
         audit::log(&caller, AMQP, "opened", &purpose);
-        caller.handle.add_to_trail(caller.record(AMQP, &purpose));
+        caller.handle.add_to_trail(caller.record(AMQP, format!("opened a connection to {purpose}")));
         let mut upgraded = TokioIo::new(upgraded);
         tokio::select! {
             _ = copy_bidirectional_with_sizes(&mut upgraded, &mut core, BUFFER_BYTES, BUFFER_BYTES) => {}

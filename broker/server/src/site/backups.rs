@@ -73,10 +73,6 @@ pub(super) async fn run(handle: &Handle, secret: Option<&ControlSecret>) -> Resu
 }
 
 async fn take(handle: &Handle, secret: Option<&ControlSecret>, settings: &Backup) -> Result<BackupSummary, SiteError> {
-    if handle.configuration().lost_store.is_some() {
-        // A backup of the new store would be the newest, and so the one that a restore takes.
-        return Err(SiteError::Other("the broker has lost its store, and nobody has acknowledged that".into()));
-    }
     let repository = Repository::create(&settings.to)?;
     let (near, far) = tokio::io::duplex(PIPE_BYTES);
     let mut members = vec![Source::new(near)];

@@ -114,7 +114,12 @@ async fn tend_copy(handle: &Handle) -> Result<(), Stopped> {
         (Some(copy), ..) if copy.as_of_ms.is_some() => promotion::promote_when_possible(handle).await,
         (Some(copy), _, Some(settings)) if copy.purpose == CopyPurpose::Restore => restore::run(handle, settings).await,
         (Some(_), ..) => promotion::give_up(handle).await,
-        (None, ..) => former_primary::keep_out_of_service(handle).await,
+        (None, _, restore) => {
+            if restore.is_some() {
+                restore::warn_if_unused(handle).await?;
+            }
+            former_primary::keep_out_of_service(handle).await
+        }
     }
 }
 

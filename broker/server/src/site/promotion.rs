@@ -18,7 +18,7 @@ pub(super) async fn promote_when_possible(handle: &Handle) -> Result<(), Stopped
         let fault = match promote(handle).await {
             Ok(()) => return Ok(()),
             Err(SiteError::Stopped(stopped)) => return Err(stopped),
-            Err(error) => format!("{error}; `weir export` and `weir purge` them, and it is promoted"),
+            Err(error) => format!("{error}; take them out with `weir export --remove`, and it is promoted"),
         };
         if handle.site.progress().copy_fault.replace(fault.clone()).as_ref() != Some(&fault) {
             handle.announce(true, "PromotionHeld", fault);
@@ -64,7 +64,7 @@ fn announce(handle: &Handle, copy: &CopyReport, current_at_ms: Option<u64>) {
 pub(super) async fn give_up(handle: &Handle) -> Result<(), Stopped> {
     former_primary::forget(handle).await?;
     handle.site.clear();
-    let message = "its copy was not whole yet and has been dropped, so it serves only the messages that it had itself";
+    let message = "it had no whole copy to promote, so it goes on with all the messages that it had itself";
     handle.announce(true, "CopyDropped", message.into());
     handle.call(|core| core.engine_mut().drop_copy()).await
 }

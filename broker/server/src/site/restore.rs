@@ -33,6 +33,14 @@ pub(super) async fn run(handle: &Handle, settings: &Restore) -> Result<(), Stopp
     }
 }
 
+pub(super) async fn warn_if_unused(handle: &Handle) -> Result<(), Stopped> {
+    let has_taken_data = handle.call(|core| core.engine().data_source().is_some()).await?;
+    if !has_taken_data && !handle.configuration().is_away() {
+        handle.announce(true, "NotRestored", "restoreFrom is not used, because this volume has been in use".into());
+    }
+    Ok(())
+}
+
 impl Handle {
     /// Fills the store of a broker that has never been configured. Returns the backup, and the later ones that were passed
     /// over because they are not whole.

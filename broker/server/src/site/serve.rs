@@ -183,7 +183,7 @@ fn check_can_give(engine: &Engine, fetcher: Fetcher) -> Result<(), &'static str>
     } else if engine.role() == SiteRole::Restoring {
         Err("the broker is being restored")
     } else if engine.copy_report().is_some_and(|copy| copy.as_of_ms.is_some()) {
-        Err("the broker is a standby itself")
+        Err("the broker is a standby itself, so ask its primary")
     } else if fetcher == Fetcher::Standby && engine.configuration().members.is_some() {
         Err("the primary has several members, and a standby can follow only a Broker with one")
     } else {

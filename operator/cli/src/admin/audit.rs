@@ -13,9 +13,16 @@ use super::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Only what happened within this time, such as 24h
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| weir_api::Duration::from(text).milliseconds())]
+    /// Only what happened within this time, such as 24h or 7d
+    #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
     since: Option<u64>,
+}
+
+fn milliseconds(text: &str) -> Result<u64, String> {
+    match text.strip_suffix('d').and_then(|days| days.parse::<u32>().ok()) {
+        Some(days) => Ok(u64::from(days) * 86_400_000),
+        None => weir_api::Duration::from(text).milliseconds().map_err(|error| error.to_string()),
+    }
 }
 
 pub async fn execute(api: Api, arguments: Arguments, format: Format) -> anyhow::Result<()> {

@@ -53,7 +53,12 @@ pub async fn status(api: Api, _: Everything, format: Format) -> anyhow::Result<(
         ("Last backup", status.site.backup.as_ref().map(describe_backup).unwrap_or_default()),
         (
             "Former primary",
-            status.site.former_primary_fault.as_ref().map(|it| format!("not reached; {it}")).unwrap_or_default(),
+            status
+                .site
+                .former_primary_fault
+                .as_ref()
+                .map(|it| format!("not reached, so keep it out of service yourself; {it}"))
+                .unwrap_or_default(),
         ),
         ("OpenID provider", status.oidc_fault.as_ref().map(|it| format!("not reached; {it}")).unwrap_or_default()),
         ("Stored", format!("{}, {}", counted(status.stored.messages, "message"), bytes(status.stored.bytes))),

@@ -6,12 +6,22 @@ use weir_config::wording::{counted, shell_word};
 use super::{Evidence, Refine, problem};
 
 impl Evidence {
+    /// While the broker takes no clients, nothing else about a destination matters.
+    pub(super) fn not_serving(&self) -> Option<Finding> {
+        let message = format!("No client can connect, because {}.", self.broker.site.role.refusal()?);
+        let finding = if self.broker.site.standby.is_some() && self.detail.status.stored.messages > 0 {
+            let next = "These are from when it served. Export those that its primary lacks, and import them there.";
+            problem("NotServing", message, next)
+                .run(format!("weir export {} unshared.weir --remove", shell_word(&self.detail.status.address)))
+        } else {
+            problem("NotServing", message, "See how the site stands, and how many messages its copy has.")
+                .run("weir status".into())
+        };
+        Some(finding)
+    }
+
     pub(super) fn absences(&self) -> Vec<Finding> {
         let (own, address, mut findings) = (&self.detail.status, self.address(), Vec::new());
-        if let Some(why) = self.broker.site.role.refusal() {
-            let message = format!("No client can connect, because {why}.");
-            findings.push(problem("NotServing", message, "See how the site stands.").run("weir status".into()));
-        }
         if let Some(lost) = &self.broker.store.lost_store {
             let message =
                 format!("The broker came back without its store {lost}, so the messages that it had are not here.");

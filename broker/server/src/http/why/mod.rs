@@ -115,7 +115,9 @@ fn consumed(status: &DestinationStatus) -> u64 {
 impl Evidence {
     fn judge(&self) -> Diagnosis {
         let status = &self.detail.status;
-        let mut findings = if status.retained {
+        let mut findings = if let Some(not_serving) = self.not_serving() {
+            vec![not_serving]
+        } else if status.retained {
             vec![self.retained()]
         } else {
             [
