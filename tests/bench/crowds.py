@@ -15,7 +15,7 @@ from bench.confined import CGROUP_BYTES
 from bench.load import Load, load
 from bench.report import Report, figure, mib
 from bench.settings import MIB, Settings
-from harness import Client, idle, message
+from harness import AmqpError, Client, idle, message, stays
 from harness.configuration import Part, queue, topic
 from harness.confinement import MemoryCgroup
 from harness.links import Receiver
@@ -45,11 +45,17 @@ class Crowds:
                 watching = pool.submit(_watch, pod, is_over)
                 try:
                     yield pod
+                except (RuntimeError, AmqpError, OSError):
+                    if stays(lambda: pod.running):
+                        raise
                 finally:
                     is_over.set()
-                self.delays_ms.append(watching.result())
-                self.peaks.append(pod.memory_bytes("VmHWM"))
-        self.rows.append([title, mib(self.peaks[-1]), f"{figure(self.delays_ms[-1])} ms"])
+                if pod.running:
+                    self.delays_ms.append(watching.result())
+                    self.peaks.append(pod.memory_bytes("VmHWM"))
+                    self.rows.append([title, mib(self.peaks[-1]), f"{figure(self.delays_ms[-1])} ms"])
+                else:
+                    self.rows.append([title, "killed", ""])
         shutil.rmtree(pod.folder)
 
 
@@ -148,6 +154,8 @@ def crowds(settings: Settings, report: Report) -> None:
         with report.attempt(case.__name__):
             case(results)
     report.table(["Case", "Peak memory", "Another queue's worst p99"], results.rows)
-    report.memory_goal("Every peak", max(results.peaks), PEAK_BYTES_MAX)
+    killed = len(results.rows) - len(results.peaks)
+    report.goal("The broker is never killed", f"killed in {killed} of {len(results.rows)} cases", holds=not killed)
+    report.memory_goal("Every other peak", max(results.peaks), PEAK_BYTES_MAX)
     worst_ms = max(results.delays_ms)
     report.goal(f"Another queue waits under {DELAY_MS_MAX} ms", f"{figure(worst_ms)} ms", holds=worst_ms < DELAY_MS_MAX)
